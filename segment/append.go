@@ -1,0 +1,192 @@
+package segment
+
+import (
+	"errors"
+	"math"
+)
+
+// ErrTooLarge is the error for a group that no segment can hold.
+var ErrTooLarge = errors.New("too large for one segment")
+
+// Appender finishes a group that Append began. On a log that is not scratch,
+// no other group can begin until Commit.
+type Appender struct {
+	log         *Log
+	segment     *writable
+	base        uint32
+	next, limit uint32
+}
+
+// Append writes a batch, whose records can be read once it returns, and keeps
+// extra bytes of the same segment for records that depend on where they lie.
+// It spoils the batch's bytes. Unless it fails, the caller must Commit.
+func (l *Log) Append(b *Batch, extra int) (Appender, error) {
+	records := b.records()
+	size := len(records) + extra
+	if size > math.MaxInt32 {
+		return Appender{}, ErrTooLarge
+	}
+	hashRecords(records)
+	l.mu.Lock()
+	var err error
+	if l.opts.Scratch {
+		err = l.makeRoom(size)
+	} else {
+		l.takeNotes()
+		err = l.makeRoom(size + markSize + l.noteReserve())
+	}
+	if err != nil {
+		l.mu.Unlock()
+		return Appender{}, err
+	}
+	a := Appender{log: l, segment: l.active, base: l.end, next: l.end + uint32(len(records)), limit: l.end + uint32(size)}
+	if l.opts.Scratch {
+		l.end = a.limit
+		l.Retain(a.segment.id)
+		l.mu.Unlock()
+		placeRecords(records, a.segment.salt, a.base)
+		copy(a.segment.data[a.base:], records)
+		return a, nil
+	}
+	placeRecords(records, a.segment.salt, a.base)
+	if err := l.writeBatch(b); err != nil {
+		l.mu.Unlock()
+		return Appender{}, err
+	}
+	return a, nil
+}
+
+// Base returns the position of the batch's first record.
+func (a *Appender) Base() Position { return At(a.segment.id, a.base) }
+
+// Add appends one record, from the extra bytes. It can be read once Add returns.
+func (a *Appender) Add(kind Kind, payload []byte) Position {
+	at := a.next
+	if a.next += uint32(HeaderSize + len(payload)); a.next > a.limit {
+		panic("segment: more was added than Append was told")
+	}
+	if a.log.opts.Scratch {
+		appendRecord(a.segment.data[at:at:a.limit], a.segment.salt, at, kind, payload)
+	} else {
+		a.log.addPending(kind, payload)
+	}
+	return At(a.segment.id, at)
+}
+
+// Commit ends the group. It is durable once Synced reaches the position returned.
+func (a *Appender) Commit() Position {
+	l := a.log
+	if l.opts.Scratch {
+		l.mu.Lock()
+		if l.active == a.segment && l.end == a.limit {
+			l.end = a.next
+		}
+		l.mu.Unlock()
+		l.Release(a.segment.id)
+		return 0
+	}
+	defer l.mu.Unlock()
+	return l.endGroup(a.base)
+}
+
+// Note queues a record that may wait for the next Append or Sync, and that a
+// full disk may lose. It lands after every group that has begun.
+func (l *Log) Note(kind Kind, payload []byte) {
+	l.tailMu.Lock()
+	defer l.tailMu.Unlock()
+	_, room := l.notes.Add(kind, len(payload))
+	copy(room, payload)
+	l.dirty.Store(true)
+}
+
+// noteReserve is the end of each segment that only notes may use, so that a
+// disk too full for a new segment still takes them.
+func (l *Log) noteReserve() int { return l.opts.SegmentSize / 64 }
+
+// The methods below need mu.
+
+func (l *Log) takeNotes() {
+	l.tailMu.Lock()
+	size := l.notes.Len()
+	l.tailMu.Unlock()
+	if size == 0 {
+		return
+	}
+	err := l.makeRoom(size + markSize)
+	start := l.end
+	l.tailMu.Lock()
+	notes := l.notes.records()
+	if err == nil {
+		hashRecords(notes[:size])
+		placeRecords(notes[:size], l.active.salt, l.end)
+		l.pending = append(l.pending, notes[:size]...)
+		l.end += uint32(size)
+	}
+	if later := copy(notes, notes[size:]); later > 0 {
+		l.notes.buf = l.notes.buf[:headroom+later]
+	} else {
+		l.notes.Reset()
+	}
+	l.tailMu.Unlock()
+	if err == nil {
+		l.endGroup(start)
+	}
+}
+
+func (l *Log) endGroup(start uint32) Position {
+	l.addMark(kindMark)
+	end := At(l.active.id, l.end)
+	l.dataEnd.Store(uint64(end))
+	l.backlog.Add(int64(l.end - start))
+	l.dirty.Store(true)
+	return end
+}
+
+func (l *Log) addMark(kind Kind, flags ...byte) {
+	var payload [sealSize - HeaderSize]byte
+	l.marked = l.Synced()
+	l.addPending(kind, append(le.AppendUint64(payload[:0], uint64(l.marked)), flags...))
+}
+
+func (l *Log) addPending(kind Kind, payload []byte) {
+	l.tailMu.Lock()
+	l.pending = appendRecord(l.pending, l.active.salt, l.end, kind, payload)
+	l.tailMu.Unlock()
+	l.end += uint32(HeaderSize + len(payload))
+}
+
+func (l *Log) writeBatch(b *Batch) error {
+	if b.Len() == 0 {
+		return nil
+	}
+	if len(l.pending) > headroom {
+		if err := l.writePending(); err != nil {
+			return err
+		}
+	}
+	bytes := b.buf[headroom-len(l.pending):]
+	copy(bytes, l.pending)
+	l.end += uint32(b.Len())
+	return l.write(bytes)
+}
+
+func (l *Log) writePending() error {
+	if len(l.pending) == 0 {
+		return nil
+	}
+	return l.write(l.pending)
+}
+
+// write writes the bytes that lie just below end, all that is pending among them.
+func (l *Log) write(bytes []byte) error {
+	if _, err := l.active.file.WriteAt(bytes, int64(l.end)-int64(len(bytes))); err != nil {
+		return l.fail(err)
+	}
+	l.tailMu.Lock()
+	defer l.tailMu.Unlock()
+	l.active.readable.Store(l.end)
+	if l.pending = l.pending[:0]; cap(l.pending) > 1<<20 {
+		l.pending = nil
+	}
+	return nil
+}
