@@ -1,0 +1,158 @@
+package catalog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"syscall"
+
+	"github.com/leveretmq/leveret/segment"
+)
+
+var copyNames = [2]string{"catalog.a", "catalog.b"}
+
+// fileCopy is one of the two files, as found.
+type fileCopy struct {
+	header     // zero if it cannot be read
+	name       string
+	data       []byte
+	end        int64 // where the unbroken run of records stops
+	missing    bool
+	unreadable bool // the disk would not give its bytes
+	damage     error
+}
+
+// survey is what a directory holds. Taking one changes nothing.
+type survey struct {
+	names  []string
+	copies [2]*fileCopy
+}
+
+func takeSurvey(dir segment.FS) (s survey, err error) {
+	if s.names, err = dir.List(); err != nil {
+		return s, err
+	}
+	for i, name := range copyNames {
+		if s.copies[i], err = readCopy(dir, name); err != nil {
+			return s, err
+		}
+	}
+	s.copies[0].compareWith(s.copies[1])
+	s.copies[1].compareWith(s.copies[0])
+	return s, nil
+}
+
+func readCopy(dir segment.FS, name string) (*fileCopy, error) {
+	data, err := segment.ReadFile(dir, name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return &fileCopy{name: name, missing: true}, nil
+	case errors.Is(err, syscall.EIO), errors.Is(err, segment.ErrDamaged):
+		return &fileCopy{name: name, unreadable: true, damage: damageAt(name, 0, err.Error())}, nil
+	case err != nil:
+		return nil, err
+	}
+	c := &fileCopy{name: name, data: data}
+	if c.header, c.damage = decodeHeader(name, data); errors.Is(c.damage, segment.ErrNewerFormat) {
+		return nil, c.damage
+	}
+	if c.damage != nil {
+		return c, nil
+	}
+	for c.end = headerSize; ; {
+		r, ok := recordAt(data, c.end)
+		if !ok || r.generation != c.generation {
+			break
+		}
+		c.end += r.size()
+	}
+	if c.end < c.synced {
+		c.damage = damageAt(name, c.end, fmt.Sprintf("no valid record, though the file was synced up to %d", c.synced))
+	}
+	return c, nil
+}
+
+// compareWith finds the damage that only the other copy can reveal.
+func (c *fileCopy) compareWith(twin *fileCopy) {
+	switch {
+	case c.damage != nil:
+	case c.missing:
+		// A crash can interrupt the making of the first two files.
+		unborn := twin.missing || twin.damage == nil && twin.twinSynced == 0 && twin.end == headerSize
+		if !unborn {
+			c.damage = damageAt(c.name, 0, "the file is missing")
+		}
+	case twin.twinSynced > 0 && c.before(twin.generation, twin.twinSynced):
+		c.damage = damageAt(c.name, c.end, "it lacks records that "+twin.name+" says were synced")
+	}
+}
+
+func (c *fileCopy) before(generation uint64, offset int64) bool {
+	return c.generation < generation || c.generation == generation && c.end < offset
+}
+
+// replay rebuilds the state from an undamaged copy.
+func (c *fileCopy) replay() *state {
+	s := newState()
+	for offset := int64(headerSize); offset < c.end; {
+		r, _ := recordAt(c.data, offset)
+		s.apply(r.payload)
+		offset += r.size()
+	}
+	return s
+}
+
+func (s survey) problems() (problems []error) {
+	for _, c := range s.copies {
+		if c.damage != nil {
+			problems = append(problems, c.damage)
+		}
+	}
+	return problems
+}
+
+// best returns the undamaged copy that reaches furthest, or nil. In a new
+// directory that is a missing one, with no records.
+func (s survey) best() (best *fileCopy) {
+	for _, c := range s.copies {
+		if c.damage == nil && (best == nil || best.before(c.generation, c.end)) {
+			best = c
+		}
+	}
+	return best
+}
+
+// inStep reports whether the copies are sound and differ at most in how far they reach.
+func (s survey) inStep() bool {
+	a, b := s.copies[0], s.copies[1]
+	if a.damage != nil || b.damage != nil || a.missing || a.generation != b.generation {
+		return false
+	}
+	shared := min(a.end, b.end)
+	return bytes.Equal(a.data[headerSize:shared], b.data[headerSize:shared])
+}
+
+// latest returns the highest generation and boot that either header states.
+func (s survey) latest() (generation uint64, boot uint32) {
+	a, b := s.copies[0], s.copies[1]
+	return max(a.generation, b.generation), max(a.boot, b.boot)
+}
+
+// quarantine keeps a damaged file under a new name. Where it can it leaves the
+// original, since a directory with neither file passes for a new one.
+func (s survey) quarantine(dir segment.FS, c *fileCopy) error {
+	if c.missing || c.damage == nil {
+		return nil
+	}
+	for n := 1; ; n++ {
+		switch name := fmt.Sprintf("%s.damaged-%d", c.name, n); {
+		case slices.Contains(s.names, name):
+		case c.unreadable:
+			return dir.Rename(c.name, name)
+		default:
+			return segment.WriteFile(dir, name, c.data)
+		}
+	}
+}
