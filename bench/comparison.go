@@ -1,0 +1,120 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/leveretmq/leveret/bench/internal/client"
+	"github.com/leveretmq/leveret/bench/internal/load"
+	"github.com/leveretmq/leveret/bench/internal/relay"
+	"github.com/leveretmq/leveret/bench/internal/report"
+)
+
+// comparison runs loads on targets, which take turns so that a slow spell of the
+// machine falls on all of them alike.
+type comparison struct {
+	loads     []load.Load
+	targets   []load.Target
+	rounds    int
+	timeout   time.Duration
+	relayArgs []string // starts the bare copy, if it is wanted
+	bareCPU   int      // negative for any
+
+	json   bool
+	chart  string
+	out    io.Writer
+	status status
+}
+
+// run prints what was measured even if a later round fails.
+func (c *comparison) run(ctx context.Context) error {
+	if err := c.preflight(ctx); err != nil {
+		return err
+	}
+	if c.relayArgs != nil {
+		child, err := relay.Start(c.relayArgs, c.bareCPU)
+		if err != nil {
+			return fmt.Errorf("starting the bare copy: %w", err)
+		}
+		defer child.Stop()
+		bare := load.Target{Name: bareName, Address: client.Address{HostPort: child.HostPort}, Bare: true, Timeout: c.timeout}
+		if slices.ContainsFunc(c.targets, func(t load.Target) bool { return t.PID != 0 }) {
+			bare.PID = child.PID
+		}
+		c.targets = append(c.targets, bare)
+	}
+	var results report.Report
+	err := c.measure(ctx, &results)
+	if len(results.Loads) == 0 {
+		return err
+	}
+	return errors.Join(err, c.write(&results))
+}
+
+// preflight finds at once the mistakes that would otherwise waste a long run.
+func (c *comparison) preflight(ctx context.Context) error {
+	if _, err := os.Stat(filepath.Dir(c.chart)); err != nil {
+		return fmt.Errorf("--chart: %w", err)
+	}
+	for _, target := range c.targets {
+		conn, err := client.Dial(ctx, target.Address, target.Timeout)
+		if err == nil {
+			err = conn.Close()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *comparison) measure(ctx context.Context, results *report.Report) error {
+	for round := 1; round <= c.rounds; round++ {
+		for i, l := range c.loads {
+			for _, target := range c.targets {
+				if target.Bare && !l.HasBareCopy() {
+					continue
+				}
+				label := fmt.Sprintf("%s on %s", l.Name, target.Name)
+				if c.rounds > 1 {
+					label = fmt.Sprintf("round %d/%d, %s", round, c.rounds, label)
+				}
+				var progress load.Progress
+				stop := c.status.watch(label, &progress)
+				sample, err := l.Run(ctx, target, &progress)
+				stop()
+				if err != nil {
+					return fmt.Errorf("%s failed: %w", label, err)
+				}
+				c.status.printf("%s: %s\n", label, sample.Line(l.Headline))
+				if i == len(results.Loads) {
+					results.Loads = append(results.Loads, &report.Load{Name: l.Name, Headline: l.Headline, Settings: l.Spec})
+				}
+				results.Loads[i].Add(target.Name, sample)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *comparison) write(results *report.Report) error {
+	write := results.WriteTable
+	if c.json {
+		write = results.WriteJSON
+	}
+	if err := write(c.out); err != nil || c.chart == "" {
+		return err
+	}
+	var svg bytes.Buffer
+	if err := results.WriteChart(&svg); err != nil {
+		return err
+	}
+	return os.WriteFile(c.chart, svg.Bytes(), 0o644)
+}

@@ -1,0 +1,198 @@
+// Package client is the least AMQP 0-9-1 client that a load generator needs: one
+// channel a connection, no heartbeats and no goroutines.
+//
+// Invariants:
+//   - One goroutine at a time reads a Conn. Any may write to it or abort it.
+//   - Receiving a message allocates nothing, and keeps only the head of its body.
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/leveretmq/leveret/frame"
+)
+
+const (
+	// Channel is the one channel that a Conn opens.
+	Channel = 1
+
+	maxFrameSize = 128 << 10
+	// pipelineDepth keeps the replies to one write of CallAll within a socket's buffer.
+	pipelineDepth = 256
+)
+
+// Method is any method that can be sent.
+type Method interface {
+	Append(dst []byte, channel uint16) []byte
+}
+
+// Conn is a connection with its channel open.
+type Conn struct {
+	receiver
+	// FrameMax is the negotiated limit on a frame's size.
+	FrameMax uint32
+
+	socket  net.Conn
+	timeout time.Duration
+	unwatch func() bool
+}
+
+// Dial connects, logs in and opens the channel. timeout bounds every wait for a
+// reply. The connection is aborted when ctx ends.
+func Dial(ctx context.Context, addr Address, timeout time.Duration) (*Conn, error) {
+	c, err := DialBare(ctx, addr, timeout)
+	if err != nil {
+		return nil, err
+	}
+	c.bare = false
+	if err := c.handshake(addr); err != nil {
+		c.Abort()
+		return nil, fmt.Errorf("cannot open an AMQP connection to %s: %w", addr, err)
+	}
+	return c, nil
+}
+
+// DialBare connects to a relay of bytes. There is no handshake, and what another
+// connection publishes arrives as deliveries.
+func DialBare(ctx context.Context, addr Address, timeout time.Duration) (*Conn, error) {
+	dialer := &net.Dialer{Timeout: timeout}
+	dial := dialer.DialContext
+	if addr.TLS {
+		dial = (&tls.Dialer{NetDialer: dialer}).DialContext
+	}
+	socket, err := dial(ctx, "tcp", addr.HostPort)
+	if err != nil {
+		return nil, fmt.Errorf("cannot connect to %s: %w", addr, err)
+	}
+	return &Conn{
+		receiver: receiver{source: socket, bare: true},
+		FrameMax: maxFrameSize,
+		socket:   socket,
+		timeout:  timeout,
+		unwatch:  context.AfterFunc(ctx, func() { _ = socket.Close() }),
+	}, nil
+}
+
+func (c *Conn) handshake(addr Address) error {
+	if _, err := c.exchange([]byte(frame.ProtocolHeader), frame.IDConnectionStart); err != nil {
+		return err
+	}
+	capabilities := frame.AppendField(nil, "authentication_failure_close", frame.Bool(true))
+	capabilities = frame.AppendField(capabilities, "consumer_cancel_notify", frame.Bool(true))
+	properties := frame.AppendField(nil, "product", frame.String("leveret bench"))
+	login := frame.ConnectionStartOk{
+		ClientProperties: frame.AppendField(properties, "capabilities", frame.Nested(capabilities)),
+		Mechanism:        "PLAIN",
+		Response:         "\x00" + addr.User + "\x00" + addr.password,
+		Locale:           "en_US",
+	}
+	args, err := c.exchange(login.Append(nil, 0), frame.IDConnectionTune)
+	if err != nil {
+		return err
+	}
+	var tune frame.ConnectionTune
+	if err := tune.Decode(args); err != nil {
+		return err
+	}
+	if tune.FrameMax != 0 {
+		c.FrameMax = min(max(tune.FrameMax, frame.MinFrameMax), maxFrameSize)
+	}
+	out := (&frame.ConnectionTuneOk{ChannelMax: tune.ChannelMax, FrameMax: c.FrameMax}).Append(nil, 0)
+	out = (&frame.ConnectionOpen{VirtualHost: addr.Vhost}).Append(out, 0)
+	if _, err := c.exchange(out, frame.IDConnectionOpenOk); err != nil {
+		return err
+	}
+	return c.Call(&frame.ChannelOpen{}, frame.IDChannelOpenOk)
+}
+
+// exchange writes out and awaits one reply. The result borrows the read buffer.
+func (c *Conn) exchange(out []byte, reply frame.MethodID) ([]byte, error) {
+	// SetDeadline fails only on a closed socket, which the write reports too.
+	_ = c.socket.SetDeadline(time.Now().Add(c.timeout))
+	defer func() { _ = c.socket.SetDeadline(time.Time{}) }()
+	if len(out) > 0 {
+		if err := c.Write(out); err != nil {
+			return nil, err
+		}
+	}
+	event, err := c.Next()
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("waiting for %v: %w", reply, err)
+	case event != Reply || c.Method != reply:
+		return nil, fmt.Errorf("waiting for %v, got %v", reply, c.Method)
+	}
+	return c.args, nil
+}
+
+// Call sends a request and waits for its reply.
+func (c *Conn) Call(request Method, reply frame.MethodID) error {
+	_, err := c.exchange(request.Append(nil, Channel), reply)
+	return err
+}
+
+// CallAll makes n requests of one kind without waiting for each in turn.
+func (c *Conn) CallAll(n int, request func(i int) Method, reply frame.MethodID) error {
+	var out []byte
+	for first := 0; first < n; first += pipelineDepth {
+		end := min(first+pipelineDepth, n)
+		for i := first; i < end; i++ {
+			out = request(i).Append(out, Channel)
+		}
+		for range end - first {
+			if _, err := c.exchange(out, reply); err != nil {
+				return err
+			}
+			out = out[:0]
+		}
+	}
+	return nil
+}
+
+// Declare declares a queue and returns its name and depth.
+func (c *Conn) Declare(request *frame.QueueDeclare) (frame.QueueDeclareOk, error) {
+	var ok frame.QueueDeclareOk
+	args, err := c.exchange(request.Append(nil, Channel), frame.IDQueueDeclareOk)
+	if err == nil {
+		err = ok.Decode(args)
+	}
+	return ok, err
+}
+
+// Write sends encoded frames.
+func (c *Conn) Write(frames []byte) error {
+	_, err := c.socket.Write(frames)
+	return err
+}
+
+// Send sends a method and leaves any reply to the goroutine that reads.
+func (c *Conn) Send(m Method) error { return c.Write(m.Append(nil, Channel)) }
+
+func goodbye() []byte {
+	return (&frame.ConnectionClose{ReplyCode: frame.ReplySuccess}).Append(nil, 0)
+}
+
+// BeginClose starts the closing handshake. The goroutine that reads will see the
+// Reply connection.close-ok.
+func (c *Conn) BeginClose() error { return c.Write(goodbye()) }
+
+// Close makes the closing handshake and releases the socket.
+func (c *Conn) Close() error {
+	defer c.Abort()
+	_, err := c.exchange(goodbye(), frame.IDConnectionCloseOk)
+	if tcp, ok := c.socket.(*net.TCPConn); ok && err == nil {
+		// Nothing is in flight, and churn would use up the ports in TIME_WAIT.
+		_ = tcp.SetLinger(0)
+	}
+	return err
+}
+
+// Abort releases the socket with no handshake.
+func (c *Conn) Abort() {
+	c.unwatch()
+	_ = c.socket.Close()
+}

@@ -1,0 +1,195 @@
+package client
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/leveretmq/leveret/frame"
+)
+
+const (
+	// HeadSize is how much of a delivered body is kept.
+	HeadSize = 16
+
+	// The read buffer starts small, for idle connections, and grows when filled.
+	minReadBuffer = 1 << 10
+	maxReadBuffer = 512 << 10
+)
+
+// Event says what has arrived.
+type Event int
+
+// The events.
+const (
+	NeedMore  Event = iota // no whole event is buffered: call Fill
+	Delivered              // see Message
+	Confirmed              // see Confirm
+	Reply                  // any other method: see Method
+)
+
+// Message is what is kept of a delivery.
+type Message struct {
+	Tag        uint64
+	Size       uint64
+	Head       [HeadSize]byte
+	Properties []byte // only with KeepProperties
+}
+
+// Refusal is the broker's reason for closing the channel or the connection.
+type Refusal struct {
+	Code frame.ReplyCode
+	Text string
+}
+
+func (r *Refusal) Error() string { return fmt.Sprintf("the broker refused: %d %q", r.Code, r.Text) }
+
+// receiver turns bytes into events. Each field is valid until the next event.
+type receiver struct {
+	Message Message
+	Confirm frame.BasicAck
+	Method  frame.MethodID
+	// KeepProperties asks for a copy of each message's encoded properties.
+	KeepProperties bool
+
+	source     io.Reader
+	bare       bool
+	buf        []byte
+	start, end int        // buf[start:end] is read and not yet parsed
+	content    frame.Type // the content frame that must come next, if any
+	bodyRead   uint64
+	args       []byte
+}
+
+// Next waits for an event.
+func (r *receiver) Next() (Event, error) {
+	for {
+		if event, err := r.Poll(); event != NeedMore || err != nil {
+			return event, err
+		}
+		if err := r.Fill(); err != nil {
+			return NeedMore, err
+		}
+	}
+}
+
+// Fill reads the socket once. Call it only after Poll has returned NeedMore.
+func (r *receiver) Fill() error {
+	rest := r.buf[r.start:r.end]
+	if r.end == len(r.buf) && len(r.buf) < maxReadBuffer {
+		r.buf = make([]byte, max(minReadBuffer, 2*len(r.buf)))
+	}
+	r.start, r.end = 0, copy(r.buf, rest)
+	n, err := r.source.Read(r.buf[r.end:])
+	r.end += n
+	switch {
+	case n > 0:
+		return nil
+	case errors.Is(err, io.EOF):
+		return errors.New("the broker hung up")
+	}
+	return err
+}
+
+// Poll returns the next buffered event. A close, a nack, a returned message and
+// a cancelled consumer are errors, since no load expects them.
+func (r *receiver) Poll() (Event, error) {
+	for {
+		f, n, err := frame.Next(r.buf[r.start:r.end], maxFrameSize)
+		if err != nil {
+			return NeedMore, fmt.Errorf("not AMQP 0-9-1: %w", err)
+		}
+		if n == 0 {
+			return NeedMore, nil
+		}
+		r.start += n
+		switch {
+		case f.Type == frame.TypeMethod:
+			if event, err := r.method(f.Payload); event != NeedMore || err != nil {
+				return event, err
+			}
+			continue
+		case f.Type == frame.TypeHeartbeat:
+			continue
+		case f.Type != r.content || r.content == 0:
+			return NeedMore, fmt.Errorf("unexpected frame of type %d", f.Type)
+		case f.Type == frame.TypeHeader:
+			if err := r.header(f.Payload); err != nil {
+				return NeedMore, err
+			}
+		default:
+			r.body(f.Payload)
+		}
+		if r.bodyRead > r.Message.Size {
+			return NeedMore, errors.New("a body is longer than its header says")
+		}
+		if r.bodyRead == r.Message.Size {
+			r.content = 0
+			return Delivered, nil
+		}
+	}
+}
+
+func (r *receiver) header(payload []byte) error {
+	_, size, properties, err := frame.DecodeHeader(payload)
+	if r.KeepProperties {
+		r.Message.Properties = append(r.Message.Properties[:0], properties...)
+	}
+	r.Message.Size, r.bodyRead, r.content = size, 0, frame.TypeBody
+	return err
+}
+
+func (r *receiver) body(payload []byte) {
+	if r.bodyRead == 0 && len(payload) >= HeadSize {
+		r.Message.Head = [HeadSize]byte(payload)
+	} else if r.bodyRead < HeadSize {
+		copy(r.Message.Head[r.bodyRead:], payload)
+	}
+	r.bodyRead += uint64(len(payload))
+}
+
+func (r *receiver) method(payload []byte) (Event, error) {
+	id, args, err := frame.SplitMethod(payload)
+	if err != nil {
+		return NeedMore, err
+	}
+	r.Method = id
+	switch {
+	case id != frame.IDBasicDeliver && (id != frame.IDBasicPublish || !r.bare):
+		return r.control(id, args)
+	case r.content != 0:
+		return NeedMore, errors.New("a delivery began inside another")
+	case !r.bare:
+		// Only the tag is needed, and it follows the consumer's name.
+		if len(args) == 0 || len(args) < 1+int(args[0])+8 {
+			return NeedMore, frame.ErrMalformed
+		}
+		r.Message.Tag = binary.BigEndian.Uint64(args[1+int(args[0]):])
+	}
+	r.content = frame.TypeHeader
+	return NeedMore, nil
+}
+
+func (r *receiver) control(id frame.MethodID, args []byte) (Event, error) {
+	switch id {
+	case frame.IDBasicAck:
+		return Confirmed, r.Confirm.Decode(args)
+	case frame.IDBasicNack:
+		return NeedMore, errors.New("the broker nacked a publish")
+	case frame.IDBasicReturn:
+		return NeedMore, errors.New("the broker returned a message as unroutable")
+	case frame.IDBasicCancel:
+		return NeedMore, errors.New("the broker cancelled the consumer")
+	case frame.IDConnectionBlocked, frame.IDConnectionUnblocked:
+		return NeedMore, nil
+	case frame.IDChannelClose, frame.IDConnectionClose:
+		var m frame.ChannelClose // both have the same fields
+		if err := m.Decode(args); err != nil {
+			return NeedMore, err
+		}
+		return NeedMore, &Refusal{Code: m.ReplyCode, Text: m.ReplyText}
+	}
+	r.args = args
+	return Reply, nil
+}

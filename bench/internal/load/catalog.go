@@ -1,0 +1,144 @@
+// Package load defines the loads and runs one round of one on one target.
+//
+// Invariants:
+//   - A round yields figures only if every message that it should receive came
+//     once, and in order wherever a broker owes order.
+//   - Streaming a message takes no allocation, lock or clock read of its own.
+//   - No goroutine parks or yields while it holds a lock, and every busy loop runs
+//     out of credit, so one thread can serve them all.
+//   - A round deletes what it declared, however it ends, except what it exists to leave.
+package load
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/leveretmq/leveret/bench/internal/report"
+)
+
+// Load is a named way to exercise a broker.
+type Load struct {
+	Name     string
+	Summary  string
+	Headline report.Metric
+	Spec     Spec
+
+	flags    string // the settings that have an effect, separated by spaces
+	run      func(*round, Spec) (report.Sample, error)
+	copyable bool // a relay can stand in for the broker, given a plain enough Spec
+}
+
+// Takes reports whether the flag of that name has an effect on the load.
+func (l Load) Takes(flag string) bool { return slices.Contains(strings.Fields(l.flags), flag) }
+
+// HasBareCopy reports whether a copy of bytes is a meaningful limit for the load.
+func (l Load) HasBareCopy() bool {
+	s := l.Spec
+	return l.copyable && s.Publishers == 1 && s.Queues == 1 && s.Consumers == 1 &&
+		s.Confirms == 0 && s.AckEvery == 0 && s.Priorities == 0 && !s.Persistent
+}
+
+const (
+	timeFlags    = " duration warmup"
+	queueFlags   = " queue-type queue-arg"
+	consumeFlags = " prefetch ack-every"
+	streamFlags  = "publishers consumers queues size rate window confirms headers priorities persistent unbatched" +
+		consumeFlags + queueFlags + timeFlags
+
+	defaultDuration = 5 * time.Second
+	defaultQueue    = "leveret-bench.backlog"
+)
+
+// timed completes the Spec of a load that runs for a set time.
+func timed(s Spec) Spec {
+	s.Publishers, s.Consumers, s.Queues = max(s.Publishers, 1), max(s.Consumers, 1), max(s.Queues, 1)
+	s.Duration, s.Warmup = defaultDuration, time.Second
+	return s
+}
+
+func direct(name, summary string, headline report.Metric, s Spec) Load {
+	return Load{name, summary, headline, timed(s), streamFlags, runDirect, true}
+}
+
+var (
+	smallSpec   = Spec{Size: 16, Window: 20_000}
+	durableSpec = Spec{Size: 1024, Window: 5000, Persistent: true, Confirms: 1000, Prefetch: 1000, AckEvery: 100}
+)
+
+var core = []Load{
+	direct("small", "16 B, transient, auto-ack", report.Rate, smallSpec),
+	direct("1k", "1 KiB, transient, auto-ack", report.Rate, Spec{Size: 1024, Window: 5000}),
+	direct("64k", "64 KiB, transient, auto-ack", report.Rate, Spec{Size: 64 << 10, Window: 100}),
+	direct("durable", "1 KiB, persistent, confirmed and acked", report.Rate, durableSpec),
+	{"fanout", "1 KiB to ten queues; deliveries are counted", report.Rate,
+		timed(Spec{Size: 1024, Window: 2000, Queues: 10}), streamFlags, runFanout, false},
+	{"topic", "1,000 wildcard bindings and a new key for each message", report.Rate,
+		timed(smallSpec), strings.Replace(streamFlags, " queues", "", 1), runTopic, false},
+	direct("priority", "16 B at mixed priorities from 0 to 10", report.Rate, Spec{Size: 16, Window: 20_000, Priorities: 10}),
+	direct("latency", "one message at a time, publish to delivery", report.P50, Spec{Size: 16, Window: 1}),
+}
+
+var realistic = []Load{
+	direct("unbatched", "one write and one ack for each message, ten headers", report.Rate,
+		Spec{Size: 256, Window: 1000, Headers: 10, Unbatched: true, Prefetch: 1000, AckEvery: 1}),
+	direct("publishers", "100 publishers with one unconfirmed message each, 100 queues", report.Rate,
+		Spec{Publishers: 100, Queues: 100, Size: 1024, Window: 5000, Persistent: true, Confirms: 1}),
+	direct("workers", "100 consumers of one queue, prefetch 1", report.Rate,
+		Spec{Consumers: 100, Size: 256, Window: 1000, Prefetch: 1, AckEvery: 1}),
+	{"rpc", "ten callers and a server over direct reply-to", report.Rate,
+		timed(Spec{Publishers: 10, Size: 256}), "publishers consumers size" + queueFlags + timeFlags, runRPC, false},
+	{"churn", "connect, declare, bind, publish, close", report.Rate,
+		timed(Spec{Publishers: 8, Size: 256}), "publishers size" + timeFlags, runChurn, false},
+	{"lone-confirm", "a lone publisher's confirms while small saturates the broker", report.ConfirmP50,
+		timed(Spec{Size: 1024, Window: 1000, Persistent: true, Confirms: 1}), streamFlags, runLoneConfirm, false},
+	{"tail", "100,000 a second while a backlog drains and leaves sparse storage", report.P999,
+		timed(Spec{Size: 256, Window: 20_000, Rate: 100_000, Count: 2_000_000, Rest: 5 * time.Second}),
+		streamFlags + " count rest compressible", runTail, false},
+}
+
+var scale = []Load{
+	{"expiry", "lateness of messages with random TTLs, dead-lettered", report.Max,
+		Spec{Count: 1_000_000, Size: 16, TTL: 10 * time.Second, Confirms: 1000},
+		"count size ttl rate confirms headers persistent" + consumeFlags + queueFlags, runExpiry, false},
+	{"fill", "publish confirmed persistent messages to --queue and leave them", report.Rate,
+		Spec{Count: 1_000_000, Size: 256, Queue: defaultQueue, Persistent: true, Confirms: 1000},
+		"count size queue rate confirms headers persistent compressible ttl delay" + queueFlags, runFill, false},
+	{"drain", "consume and check what fill or sparse left, then delete --queue", report.Rate,
+		Spec{Queue: defaultQueue, Prefetch: 1000, AckEvery: 100}, "count queue" + consumeFlags, runDrain, false},
+	{"sparse", "pass --bytes through a busy queue; leave one in 1,000 in --queue", report.Rate,
+		Spec{Bytes: 10 << 30, Queue: defaultQueue, Size: 1024, Window: 5000, Persistent: true, Confirms: 1000, Prefetch: 1000, AckEvery: 100},
+		"bytes size queue rate window confirms headers persistent compressible" + consumeFlags + queueFlags, runSparse, false},
+	{"idle-queues", "memory and idle CPU of durable queues holding one message each", report.MemoryEach,
+		Spec{Count: 100_000, Size: 256, Duration: defaultDuration, Warmup: time.Second},
+		"count size" + queueFlags + timeFlags, runIdleQueues, false},
+	{"idle-connections", "memory and idle CPU of open connections", report.MemoryEach,
+		Spec{Count: 10_000, Duration: defaultDuration, Warmup: time.Second}, "count" + timeFlags, runIdleConnections, false},
+}
+
+// Catalog returns every load.
+func Catalog() []Load { return slices.Concat(core, realistic, scale) }
+
+// Select returns the loads that names list, singly or by group, each once.
+func Select(names []string) ([]Load, error) {
+	groups := map[string][]Load{"core": core, "realistic": realistic, "all": slices.Concat(core, realistic)}
+	var known []string
+	for _, l := range Catalog() {
+		groups[l.Name] = []Load{l}
+		known = append(known, l.Name)
+	}
+	var loads []Load
+	for _, name := range names {
+		group, ok := groups[name]
+		if !ok {
+			return nil, fmt.Errorf("unknown load %q: choose core, realistic, all or any of %s", name, strings.Join(known, ", "))
+		}
+		for _, l := range group {
+			if !slices.ContainsFunc(loads, func(chosen Load) bool { return chosen.Name == l.Name }) {
+				loads = append(loads, l)
+			}
+		}
+	}
+	return loads, nil
+}

@@ -1,0 +1,162 @@
+package load
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/leveretmq/leveret/bench/internal/client"
+	"github.com/leveretmq/leveret/frame"
+)
+
+const (
+	// batchBytes is the most that one write carries, unless one message is larger.
+	batchBytes = 256 << 10
+	// poolBytes is far more than a block of compressed storage can see at once.
+	poolBytes = 16 << 20
+	// keyBlanks is the part of a routing key that changes with every message.
+	keyBlanks = "____.____.____"
+)
+
+// route says how one message is published.
+type route struct {
+	exchange, key string
+	stream        uint32
+	priority      uint8
+	ttl           time.Duration
+	kept          bool // no consumer will receive it
+	changingKey   bool // key holds keyBlanks
+	mandatory     bool
+}
+
+// slot is one encoded message in a ring.
+type slot struct {
+	start, body, end int // offsets of its first frame, its first body frame and its end
+	key              int // offset of keyBlanks, or zero
+	stream           uint32
+	kept             bool
+	ttl              time.Duration
+}
+
+// bodyPrefix is the distance from a body frame's start to its payload.
+const bodyPrefix = frame.Overhead - 1
+
+// ring is messages encoded once, to be patched and sent over and over.
+type ring struct {
+	frames []byte
+	slots  []slot
+}
+
+// newRing encodes whole cycles of routes, until it holds the largest batch that
+// the settings allow.
+func newRing(s Spec, cycle []route, frameMax uint32, bodies *bodyPool) ring {
+	batch := batchBytes
+	for _, limit := range []int{s.Window, s.Confirms} {
+		if limit > 0 {
+			batch = min(batch, limit)
+		}
+	}
+	var r ring
+	for len(r.slots) < batch && len(r.frames) < batchBytes {
+		for _, to := range cycle {
+			r.add(s, to, frameMax, bodies.next())
+		}
+	}
+	return r
+}
+
+func (r *ring) add(s Spec, to route, frameMax uint32, body []byte) {
+	at := slot{start: len(r.frames), stream: to.stream, kept: to.kept, ttl: to.ttl}
+	publish := frame.BasicPublish{Exchange: []byte(to.exchange), RoutingKey: []byte(to.key), Mandatory: to.mandatory}
+	r.frames = publish.Append(r.frames, client.Channel)
+	if to.changingKey {
+		at.key = bytes.LastIndex(r.frames, []byte(keyBlanks))
+	}
+	r.frames = frame.AppendHeader(r.frames, client.Channel, uint64(len(body)), properties(s, to))
+	at.body = len(r.frames)
+	r.frames = frame.AppendBody(r.frames, client.Channel, body, frameMax)
+	at.end = len(r.frames)
+	r.slots = append(r.slots, at)
+}
+
+// putKey fills in keyBlanks with three words that no other n below 1<<48 gives.
+func putKey(key []byte, n uint64) {
+	const digits = "0123456789abcdef"
+	n *= 0x9E3779B97F4B // odd, so it changes every word and still never repeats
+	for ; len(key) > 0; key, n = key[min(5, len(key)):], n>>16 {
+		key[3], key[2], key[1], key[0] = digits[n&15], digits[n>>4&15], digits[n>>8&15], digits[n>>12&15]
+	}
+}
+
+func properties(s Spec, to route) []byte {
+	var p frame.Properties
+	for i := range s.Headers {
+		value := frame.Long(int64(i))
+		if i%2 == 0 {
+			value = frame.String(fmt.Sprint("value-", i))
+		}
+		p.Headers = frame.AppendField(p.Headers, fmt.Sprint("header-", i), value)
+	}
+	if s.Delay > 0 {
+		p.Headers = frame.AppendField(p.Headers, "x-delay", frame.Long(s.Delay.Milliseconds()))
+	}
+	if p.Headers != nil {
+		p.Present |= frame.HasHeaders
+	}
+	if s.Persistent {
+		p.Present, p.DeliveryMode = p.Present|frame.HasDeliveryMode, 2
+	}
+	if s.Priorities > 0 {
+		p.Present, p.Priority = p.Present|frame.HasPriority, to.priority
+	}
+	if to.ttl > 0 {
+		p.Present, p.Expiration = p.Present|frame.HasExpiration, strconv.AppendInt(nil, to.ttl.Milliseconds(), 10)
+	}
+	return p.Append(nil)
+}
+
+// appendMessage appends a whole publish.
+func appendMessage(dst []byte, conn *client.Conn, publish *frame.BasicPublish, properties, body []byte) []byte {
+	dst = publish.Append(dst, client.Channel)
+	dst = frame.AppendHeader(dst, client.Channel, uint64(len(body)), properties)
+	return frame.AppendBody(dst, client.Channel, body, conn.FrameMax)
+}
+
+// bodyPool hands out successive pieces of text as bodies, and starts again at its end.
+type bodyPool struct {
+	text     []byte
+	size, at int
+}
+
+// newBodyPool makes at least span bytes of noise, or of JSON records.
+func newBodyPool(s Spec, span int) *bodyPool {
+	span = max(span, s.Size)
+	source := rand.NewChaCha8([32]byte{})
+	if !s.Compressible {
+		text := make([]byte, span)
+		_, _ = source.Read(text) // never fails
+		return &bodyPool{text: text, size: s.Size}
+	}
+	random := rand.New(source)
+	statuses := []string{"created", "paid", "shipped", "delivered", "refunded"}
+	var text []byte
+	for len(text) < span {
+		text = fmt.Appendf(text,
+			`{"order_id":"%016x","customer_id":%d,"status":%q,"currency":"EUR","created_at":"2026-03-14T09:%02d:%02dZ",`+
+				`"items":[{"sku":"SKU-%05d","quantity":%d,"unit_price":%d.99}],"shipping":{"method":"standard","country":"NL"}}`,
+			random.Uint64(), random.IntN(1e6), statuses[random.IntN(len(statuses))], random.IntN(60), random.IntN(60),
+			random.IntN(1e5), 1+random.IntN(9), random.IntN(200))
+	}
+	return &bodyPool{text: text, size: s.Size}
+}
+
+// next returns a body that borrows the pool.
+func (p *bodyPool) next() []byte {
+	if p.at+p.size > len(p.text) {
+		p.at = 0
+	}
+	p.at += p.size
+	return p.text[p.at-p.size : p.at]
+}

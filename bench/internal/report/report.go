@@ -1,0 +1,90 @@
+// Package report summarises rounds of measurement as a table, JSON or a chart.
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"slices"
+)
+
+// Report holds loads and targets in the order in which they first ran.
+type Report struct {
+	Loads []*Load `json:"loads"`
+}
+
+// Load compares the targets under one load.
+type Load struct {
+	Name string `json:"name"`
+	// Headline is the metric by which targets are compared.
+	Headline Metric    `json:"headline"`
+	Settings any       `json:"settings"`
+	Results  []*Result `json:"results"`
+}
+
+// Result is every round of one load on one target.
+type Result struct {
+	Target string `json:"target"`
+	Median Sample `json:"median"`
+	// Spread is the range of the headline over the rounds, as a share of its median.
+	Spread float64 `json:"spread"`
+	// Ratio is how many times better than this one the first target's headline
+	// is, or zero if they cannot be compared.
+	Ratio  float64  `json:"ratio,omitempty"`
+	Rounds []Sample `json:"rounds"`
+}
+
+// Add records one round.
+func (l *Load) Add(target string, sample Sample) {
+	i := slices.IndexFunc(l.Results, func(r *Result) bool { return r.Target == target })
+	if i < 0 {
+		i = len(l.Results)
+		l.Results = append(l.Results, &Result{Target: target})
+	}
+	l.Results[i].Rounds = append(l.Results[i].Rounds, sample)
+	l.Results[i].summarise(l.Headline)
+	first := l.Results[0].Median[l.Headline]
+	for _, r := range l.Results {
+		switch own := r.Median[l.Headline]; {
+		case own <= 0 || first <= 0:
+			r.Ratio = 0
+		case l.Headline.higherIsBetter():
+			r.Ratio = first / own
+		default:
+			r.Ratio = own / first
+		}
+	}
+}
+
+func (r *Result) summarise(headline Metric) {
+	values := map[Metric][]float64{}
+	for _, round := range r.Rounds {
+		for metric, v := range round {
+			values[metric] = append(values[metric], v)
+		}
+	}
+	r.Median, r.Spread = Sample{}, 0
+	for metric, v := range values {
+		slices.Sort(v)
+		median := (v[(len(v)-1)/2] + v[len(v)/2]) / 2
+		r.Median[metric] = median
+		if metric == headline && median > 0 {
+			r.Spread = (v[len(v)-1] - v[0]) / median
+		}
+	}
+}
+
+// WriteJSON writes the whole report, every round included.
+func (r *Report) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}
+
+// Line describes a sample by its rate and, if that is another, its headline.
+func (s Sample) Line(headline Metric) string {
+	line := Quantity(s[Rate]) + "/s"
+	if v, ok := s[headline]; ok && headline != Rate {
+		line += ", " + headline.column().label + " " + headline.column().format(v)
+	}
+	return line
+}
