@@ -18,6 +18,12 @@ func wordAt(key []byte, at int) (word []byte, next int) {
 	return key[at:end], end + 1
 }
 
+// hasWord reports whether word is the word at a position.
+func hasWord(key []byte, at int, word string) bool {
+	end := at + len(word)
+	return (end == len(key) || end < len(key) && key[end] == '.') && string(key[at:end]) == word
+}
+
 // positions is a set of positions in one key, a bit for each.
 type positions []uint64
 

@@ -22,6 +22,10 @@ type node[D comparable] struct {
 	star, hash *node[D]
 	literals   dict[string, *node[D]]
 	dests      bag[D] // of the patterns that end here
+
+	// Most nodes have one literal edge. Repeating it here spares Route the map.
+	sole     *node[D]
+	soleWord string
 }
 
 func (t *topic[D]) Bind(dest D, key string, _ frame.Table) {
@@ -78,6 +82,12 @@ func (n *node[D]) setChild(word string, child *node[D]) {
 	default:
 		n.literals.put(word, child)
 	}
+	n.sole, n.soleWord = nil, ""
+	if len(n.literals.m) == 1 {
+		for word, child := range n.literals.m {
+			n.sole, n.soleWord = child, word
+		}
+	}
 }
 
 func (n *node[D]) leaf() bool { return n.star == nil && n.hash == nil && n.literals.m == nil }
@@ -103,10 +113,15 @@ func (n *node[D]) match(dst []D, key []byte, at int) []D {
 		if at == endOf(key) {
 			return n.dests.appendTo(dst)
 		}
-		word, next := wordAt(key, at)
 		var literal *node[D]
-		if n.literals.m != nil {
-			literal = n.literals.m[string(word)]
+		var next int
+		if n.sole != nil && hasWord(key, at, n.soleWord) {
+			literal, next = n.sole, at+len(n.soleWord)+1
+		} else {
+			var word []byte
+			if word, next = wordAt(key, at); len(n.literals.m) > 1 {
+				literal = n.literals.m[string(word)]
+			}
 		}
 		if literal == nil {
 			n, at = n.star, next
