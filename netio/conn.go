@@ -1,0 +1,186 @@
+package netio
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+// Handler is a protocol's side of one connection. Its methods are called on the
+// connection's loop and must not block. A panic in one aborts the connection.
+type Handler interface {
+	// Receive borrows data until it returns. It reports the bytes used and, if it
+	// stopped for lack of bytes, how many it needs (counted from the first unused
+	// one) before another call is useful. Unused bytes are offered again.
+	Receive(data []byte) (used, need int)
+	// Drained says that output that had been Congested has fallen below the mark.
+	Drained()
+	// Alarm says that the time given to SetAlarm has come.
+	Alarm()
+	// Shutdown says that the engine is stopping: say goodbye and Close.
+	Shutdown()
+	// Closed is the last call. err is nil if we closed the connection, and io.EOF
+	// if the peer closed or reset it.
+	Closed(err error)
+}
+
+// Stats counts a connection's traffic, as of the end of its last turn.
+type Stats struct {
+	RecvBytes, RecvCount uint64 // bytes read, and reads
+	SendBytes, SendCount uint64 // bytes written, and writes
+	SendPending          uint64 // bytes committed or lent, and not yet written
+}
+
+// Conn is one connection. Loop, RemoteAddr, LocalAddr, TLS and Stats may be
+// called from any goroutine; the other methods only on its loop. After it has
+// closed they do nothing.
+type Conn struct {
+	loop          *Loop
+	local, remote net.Addr
+	tls           *tls.ConnectionState
+	bridge        *bridge // nil for plain TCP
+	handler       Handler // nil once Closed has been called
+
+	fd        int          // -1 when there is none
+	polled    polledSocket // nil while parked and after the input has ended
+	ownsFD    bool         // fd is our duplicate, not gnet's
+	unparking bool
+
+	in         input
+	holds      int
+	backlogged bool  // held by us, for output above backlogCap
+	resuming   bool  // a task to deliver buffered input is in the mailbox
+	inputErr   error // why no more input will come
+
+	out       output
+	congested bool     // Drained is owed
+	waiter    *os.File // set while a goroutine waits for room in the socket
+	outputErr error    // why no more output can go
+
+	unsettled, postponed bool // is in the loop's list of that name
+
+	closed    bool  // the handler is done with it; output may still be draining
+	closeErr  error // for Closed
+	aborted   bool
+	lingering bool
+	writeShut bool
+	destroyed bool
+	progress  lingerProgress
+
+	timers              connTimers
+	lastRead, lastWrite time.Time
+
+	recvBytes, recvCount, sendBytes, sendCount, sendPending atomic.Uint64
+}
+
+func newConn(socket net.Conn) *Conn {
+	return &Conn{fd: -1, local: cloneAddr(socket.LocalAddr()), remote: cloneAddr(socket.RemoteAddr())}
+}
+
+// cloneAddr keeps the zone of an address, which enroll clears.
+func cloneAddr(address net.Addr) net.Addr {
+	if tcp, ok := address.(*net.TCPAddr); ok && tcp != nil && tcp.Zone != "" {
+		return new(*tcp)
+	}
+	return address
+}
+
+func (c *Conn) open(s polledSocket, accept func(*Conn) Handler) {
+	c.attach(s)
+	c.loop.conns[c] = struct{}{}
+	c.lastRead, c.lastWrite = c.loop.now, c.loop.now
+	defer c.abortOnPanic()
+	if c.handler = accept(c); c.handler == nil {
+		c.Close()
+	}
+}
+
+// Loop returns the loop that serves c.
+func (c *Conn) Loop() *Loop { return c.loop }
+
+// RemoteAddr returns the peer's address.
+func (c *Conn) RemoteAddr() net.Addr { return c.remote }
+
+// LocalAddr returns our address.
+func (c *Conn) LocalAddr() net.Addr { return c.local }
+
+// TLS returns the result of the handshake, or nil without TLS.
+func (c *Conn) TLS() *tls.ConnectionState { return c.tls }
+
+// Stats returns the traffic so far. For TLS it counts plain text.
+func (c *Conn) Stats() Stats {
+	return Stats{
+		RecvBytes: c.recvBytes.Load(), RecvCount: c.recvCount.Load(),
+		SendBytes: c.sendBytes.Load(), SendCount: c.sendCount.Load(),
+		SendPending: c.sendPending.Load(),
+	}
+}
+
+// LastRead returns when bytes last arrived, or when reading began or began again.
+func (c *Conn) LastRead() time.Time { return c.lastRead }
+
+// LastWrite returns when the socket last took bytes, or when it was opened.
+func (c *Conn) LastWrite() time.Time { return c.lastWrite }
+
+// SetAlarm has Alarm called once, at most about 50 ms after at. It replaces the
+// previous alarm; the zero time only cancels it.
+func (c *Conn) SetAlarm(at time.Time) {
+	if c.closed || at.IsZero() {
+		c.loop.timers.cancel(c, alarmTimer)
+		return
+	}
+	c.loop.timers.setAfter(c, alarmTimer, at.Sub(c.loop.now))
+}
+
+func (c *Conn) timerExpired(kind timerKind) {
+	switch {
+	case kind == alarmTimer:
+		c.call(Handler.Alarm)
+	case kind == retryTimer:
+		c.settleLater()
+	case c.lingering:
+		c.checkLinger()
+	case !c.closed: // the grace has run out
+		c.abort(c.peerError())
+	}
+}
+
+func (c *Conn) call(method func(Handler)) {
+	defer c.abortOnPanic()
+	method(c.handler)
+}
+
+func (c *Conn) abortOnPanic() {
+	if value := recover(); value != nil {
+		c.abort(fmt.Errorf("netio: panic in handler: %v", value))
+		c.loop.reportPanic(value, "panic in a connection's handler", "peer", c.remote)
+	}
+}
+
+func (c *Conn) settleLater() {
+	if !c.unsettled {
+		c.unsettled = true
+		c.loop.unsettled.add(c)
+	}
+}
+
+// settle makes the socket agree with what happened during the turn. Conn's
+// methods only record wishes, which is why they never re-enter the handler.
+func (c *Conn) settle() {
+	c.unsettled = false
+	if c.destroyed {
+		return
+	}
+	if !c.aborted {
+		c.flush()
+	}
+	if !c.closed {
+		c.settleInput()
+	}
+	if c.closed {
+		c.settleClose()
+	}
+}

@@ -1,0 +1,48 @@
+// Package netio runs connections on event loops. It owns listeners, TLS, buffers
+// and back-pressure, and knows no protocol.
+//
+// A loop works in turns. A turn reads the clock once, handles one read or one
+// ring of the doorbell, runs the mailbox, and then writes once to each connection
+// that has new output.
+//
+// Invariants:
+//   - A connection stays on one loop. Its Handler is called only there, and never
+//     from inside a Conn method.
+//   - Every Handler gets Closed exactly once, as its last call.
+//   - Input that has arrived is delivered before Closed, unless we close first or
+//     a hold outlasts the grace given to a peer that has gone.
+//   - An idle connection holds no buffer, and no goroutine unless it is bridged
+//     (TLS and Adopt).
+//   - A loop never blocks on a peer.
+package netio
+
+import "time"
+
+const (
+	// readBufferSize is the most that one turn reads. gnet rounds it up to a power of two.
+	readBufferSize = 256 << 10
+	// heldInputLimit is how much a held connection buffers before it is parked.
+	heldInputLimit = 256 << 10
+	// heldInputCap ends a held connection that cannot be parked for lack of descriptors.
+	heldInputCap = 32 << 20
+	// congestionMark is the pending output at which a connection is Congested.
+	congestionMark = 512 << 10
+	// backlogCap is the pending copied output above which input is held, until half has gone.
+	backlogCap = 8 << 20
+	// maxWriteBytes and maxWriteSlices (IOV_MAX) bound a connection's write in one turn.
+	maxWriteBytes  = 1 << 20
+	maxWriteSlices = 1024
+	// mailboxRounds is how many generations of tasks run before I/O is polled again.
+	mailboxRounds = 4
+	// timerTick is the grid that timers fire on, so that neighbours share a wake-up.
+	timerTick = 50 * time.Millisecond
+)
+
+// timeouts are an engine's bounds on slow peers. Tests shorten them.
+type timeouts struct {
+	handshake time.Duration // to complete a TLS handshake
+	linger    time.Duration // for a closing connection to make progress
+	grace     time.Duration // for a hold to end once the peer has gone
+}
+
+var defaultTimeouts = timeouts{handshake: 10 * time.Second, linger: 5 * time.Second, grace: 10 * time.Second}

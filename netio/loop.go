@@ -1,0 +1,246 @@
+package netio
+
+import (
+	"errors"
+	"os"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/panjf2000/gnet/v2"
+)
+
+// Task is work for a loop.
+type Task interface{ Run() }
+
+// TaskFunc makes a Task of a function.
+type TaskFunc func()
+
+// Run calls f.
+func (f TaskFunc) Run() { f() }
+
+// Loop is one goroutine that serves many connections.
+type Loop struct {
+	engine *Engine
+	index  int
+	poller *gnet.Client
+	load   atomic.Int64 // connections assigned
+
+	// bell is a socket whose other end the loop polls. gnet's Execute would
+	// allocate, and runs ahead of I/O for as long as it is called again.
+	bell *os.File
+
+	mu      sync.Mutex
+	mailbox []Task
+	inTurn  bool // the mailbox will be looked at before the loop sleeps
+	rung    bool // a byte is on its way through the bell
+	stopped bool
+
+	// The rest belongs to the loop's goroutine.
+	now           time.Time
+	conns         map[*Conn]struct{}
+	spareMailbox  []Task
+	yielding      bool             // the mailbox has had its rounds, and waits for the bell
+	unsettled     worklist[*Conn]  // to settle at the end of this turn
+	postponed     worklist[*Conn]  // to continue when the bell is answered
+	repaid        worklist[func()] // done functions of loans that have ended
+	timers        timers
+	inputBuffers  bufferPool
+	outputBuffers bufferPool
+	gathered      [][]byte
+	vectors       vectorWriter
+	stopping      bool
+}
+
+var bellByte = []byte{0}
+
+func startLoop(e *Engine, index int) (*Loop, error) {
+	l := &Loop{engine: e, index: index, conns: map[*Conn]struct{}{}}
+	l.timers.init(l)
+	l.inputBuffers.init(l, &sharedInputBuffers)
+	l.outputBuffers.init(l, &sharedOutputBuffers)
+
+	bell, ear, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	l.bell = bell
+	if l.poller, err = startPoller(l); err != nil {
+		return nil, errors.Join(err, bell.Close(), ear.Close())
+	}
+	socket, err := fileConn(ear)
+	if err == nil {
+		err = l.enroll(socket, func(s polledSocket) {
+			s.SetContext(l)
+			debug.SetPanicOnFault(true)
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.stop())
+	}
+	return l, nil
+}
+
+func (l *Loop) stop() error {
+	l.mu.Lock()
+	l.stopped, l.mailbox = true, nil
+	l.mu.Unlock()
+	err := l.poller.Stop()
+	l.timers.clock.Stop()
+	l.inputBuffers.trimmer.Stop()
+	l.outputBuffers.trimmer.Stop()
+	return errors.Join(err, l.bell.Close())
+}
+
+// Index returns the loop's number, from 0 to Engine.Loops()-1.
+func (l *Loop) Index() int { return l.index }
+
+// Now returns the time at which this turn began. Call it only on the loop.
+func (l *Loop) Now() time.Time { return l.now }
+
+// Post runs t on the loop, after the tasks posted before it. Any goroutine may
+// call it. After Stop it does nothing.
+func (l *Loop) Post(t Task) {
+	l.mu.Lock()
+	if l.stopped {
+		l.mu.Unlock()
+		return
+	}
+	l.mailbox = append(l.mailbox, t)
+	l.unlockAndRing(!l.inTurn)
+}
+
+// unlockAndRing releases mu and, if wanted, makes sure that a turn will follow.
+func (l *Loop) unlockAndRing(wanted bool) {
+	ring := wanted && !l.rung
+	l.rung = l.rung || wanted
+	l.mu.Unlock()
+	if ring {
+		_, _ = l.bell.Write(bellByte) // fails only once the loop has stopped
+	}
+}
+
+func (l *Loop) beginTurn() {
+	l.now = time.Now()
+	l.mu.Lock()
+	l.inTurn = true
+	l.mu.Unlock()
+}
+
+// answerBell takes up the work that stood back for I/O to be polled.
+func (l *Loop) answerBell() {
+	l.mu.Lock()
+	l.rung = false
+	l.mu.Unlock()
+	l.yielding = false
+	l.postponed.drain((*Conn).continueOutput)
+}
+
+// endTurn runs the mailbox and then writes. What it leaves undone, it rings for.
+func (l *Loop) endTurn() {
+	rounds := mailboxRounds
+	if l.yielding {
+		rounds = 0
+	}
+	for {
+		for rounds > 0 && l.runMailbox() {
+			rounds--
+		}
+		l.unsettled.drain((*Conn).settle)
+		l.repaid.drain(func(done func()) { l.run(TaskFunc(done)) })
+
+		l.mu.Lock()
+		more := len(l.mailbox) > 0 || !l.unsettled.empty() || !l.repaid.empty()
+		if more && rounds > 0 {
+			l.mu.Unlock()
+			l.runMailbox()
+			rounds--
+			continue
+		}
+		l.inTurn, l.yielding = false, more
+		l.unlockAndRing(more || !l.postponed.empty())
+		return
+	}
+}
+
+// runMailbox runs the tasks posted so far, and reports whether there were any.
+func (l *Loop) runMailbox() bool {
+	l.mu.Lock()
+	tasks := l.mailbox
+	if len(tasks) == 0 {
+		l.mu.Unlock()
+		return false
+	}
+	l.mailbox = l.spareMailbox
+	l.mu.Unlock()
+	for _, t := range tasks {
+		l.run(t)
+	}
+	l.spareMailbox = recycle(tasks)
+	return true
+}
+
+func (l *Loop) run(t Task) {
+	defer func() {
+		if value := recover(); value != nil {
+			l.reportPanic(value, "panic in a task")
+		}
+	}()
+	t.Run()
+}
+
+func (l *Loop) reportPanic(value any, message string, attributes ...any) {
+	options := &l.engine.options
+	options.Logger.Error(message, append(attributes, "panic", value, "stack", string(debug.Stack()))...)
+	if options.OnPanic != nil {
+		options.OnPanic(value)
+	}
+}
+
+func (l *Loop) shutdownAll() {
+	l.stopping = true
+	for c := range l.conns {
+		if !c.closed {
+			c.call(Handler.Shutdown)
+		} else if c.lingering {
+			c.checkLingerLater()
+		}
+	}
+}
+
+func (l *Loop) abortAll() {
+	for c := range l.conns {
+		c.Abort()
+	}
+}
+
+// worklist is a list that may grow while it is drained, and reuses its memory.
+type worklist[T any] struct{ items, spare []T }
+
+func (w *worklist[T]) add(item T) { w.items = append(w.items, item) }
+
+func (w *worklist[T]) empty() bool { return len(w.items) == 0 }
+
+// drain visits the present items. Those added meanwhile wait for the next call.
+func (w *worklist[T]) drain(visit func(T)) {
+	items := w.items
+	if len(items) == 0 {
+		return
+	}
+	w.items = w.spare
+	for _, item := range items {
+		visit(item)
+	}
+	w.spare = recycle(items)
+}
+
+// recycle empties a list for reuse, unless a burst has made it huge.
+func recycle[T any](list []T) []T {
+	const maxKept = 1 << 16
+	if cap(list) > maxKept {
+		return nil
+	}
+	clear(list)
+	return list[:0]
+}
