@@ -93,9 +93,9 @@ func (c *comparison) measure(ctx context.Context, results *report.Report) error 
 				if err != nil {
 					return fmt.Errorf("%s failed: %w", label, err)
 				}
-				c.status.printf("%s: %s\n", label, sample.Line(l.Headline))
+				c.status.printf("%s: %s\n", label, sample.Line(l.Headline()))
 				if i == len(results.Loads) {
-					results.Loads = append(results.Loads, &report.Load{Name: l.Name, Headline: l.Headline, Settings: l.Spec})
+					results.Loads = append(results.Loads, &report.Load{Name: l.Name, Headline: l.Headline(), Settings: l.Spec})
 				}
 				results.Loads[i].Add(target.Name, sample)
 			}

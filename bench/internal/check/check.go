@@ -13,8 +13,6 @@ import (
 const (
 	// StampSize is the size of a Stamp, and so of the smallest body.
 	StampSize = 16
-	// MaxStreams is how many streams a Stamp can tell apart.
-	MaxStreams = 1 << (64 - seqBits)
 
 	seqBits = 40
 )

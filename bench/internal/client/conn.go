@@ -135,10 +135,14 @@ func (c *Conn) Call(request Method, reply frame.MethodID) error {
 	return err
 }
 
-// CallAll makes n requests of one kind without waiting for each in turn.
-func (c *Conn) CallAll(n int, request func(i int) Method, reply frame.MethodID) error {
+// CallAll makes n requests of one kind without waiting for each in turn. If ctx
+// ends, it stops at a point where no request is unanswered.
+func (c *Conn) CallAll(ctx context.Context, n int, request func(i int) Method, reply frame.MethodID) error {
 	var out []byte
 	for first := 0; first < n; first += pipelineDepth {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
 		end := min(first+pipelineDepth, n)
 		for i := first; i < end; i++ {
 			out = request(i).Append(out, Channel)

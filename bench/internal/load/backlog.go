@@ -62,6 +62,9 @@ func (r *round) claimQueue(s Spec) error {
 	if messages > 0 {
 		return fmt.Errorf("%s already holds %d messages: drain it, or choose another --queue", s.Queue, messages)
 	}
+	if exists && s.Delay > 0 {
+		return fmt.Errorf("%s exists, and delayed messages may be on their way to it: drain it, or choose another --queue", s.Queue)
+	}
 	return r.withConn(func(conn *client.Conn) error {
 		if !exists {
 			r.queues = append(r.queues, s.Queue)

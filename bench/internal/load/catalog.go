@@ -20,11 +20,11 @@ import (
 
 // Load is a named way to exercise a broker.
 type Load struct {
-	Name     string
-	Summary  string
-	Headline report.Metric
-	Spec     Spec
+	Name    string
+	Summary string
+	Spec    Spec
 
+	headline report.Metric
 	flags    string // the settings that have an effect, separated by spaces
 	run      func(*round, Spec) (report.Sample, error)
 	copyable bool // a relay can stand in for the broker, given a plain enough Spec
@@ -32,6 +32,15 @@ type Load struct {
 
 // Takes reports whether the flag of that name has an effect on the load.
 func (l Load) Takes(flag string) bool { return slices.Contains(strings.Fields(l.flags), flag) }
+
+// Headline returns the metric by which brokers are compared. Rates say nothing
+// when the generator sets them.
+func (l Load) Headline() report.Metric {
+	if l.headline == report.Rate && l.Spec.Rate > 0 && l.Takes("duration") {
+		return report.P99
+	}
+	return l.headline
+}
 
 // HasBareCopy reports whether a copy of bytes is a meaningful limit for the load.
 func (l Load) HasBareCopy() bool {
@@ -59,7 +68,7 @@ func timed(s Spec) Spec {
 }
 
 func direct(name, summary string, headline report.Metric, s Spec) Load {
-	return Load{name, summary, headline, timed(s), streamFlags, runDirect, true}
+	return Load{Name: name, Summary: summary, Spec: timed(s), headline: headline, flags: streamFlags, run: runDirect, copyable: true}
 }
 
 var (
@@ -72,10 +81,18 @@ var core = []Load{
 	direct("1k", "1 KiB, transient, auto-ack", report.Rate, Spec{Size: 1024, Window: 5000}),
 	direct("64k", "64 KiB, transient, auto-ack", report.Rate, Spec{Size: 64 << 10, Window: 100}),
 	direct("durable", "1 KiB, persistent, confirmed and acked", report.Rate, durableSpec),
-	{"fanout", "1 KiB to ten queues; deliveries are counted", report.Rate,
-		timed(Spec{Size: 1024, Window: 2000, Queues: 10}), streamFlags, runFanout, false},
-	{"topic", "1,000 wildcard bindings and a new key for each message", report.Rate,
-		timed(smallSpec), strings.Replace(streamFlags, " queues", "", 1), runTopic, false},
+	{
+		Name: "fanout", Summary: "1 KiB to ten queues; deliveries are counted",
+		Spec:     timed(Spec{Size: 1024, Window: 2000, Queues: 10}),
+		headline: report.Rate, run: runFanout,
+		flags: streamFlags,
+	},
+	{
+		Name: "topic", Summary: "1,000 wildcard bindings and a new key for each message",
+		Spec:     timed(smallSpec),
+		headline: report.Rate, run: runTopic,
+		flags: strings.Replace(streamFlags, " queues", "", 1),
+	},
 	direct("priority", "16 B at mixed priorities from 0 to 10", report.Rate, Spec{Size: 16, Window: 20_000, Priorities: 10}),
 	direct("latency", "one message at a time, publish to delivery", report.P50, Spec{Size: 16, Window: 1}),
 }
@@ -87,34 +104,69 @@ var realistic = []Load{
 		Spec{Publishers: 100, Queues: 100, Size: 1024, Window: 5000, Persistent: true, Confirms: 1}),
 	direct("workers", "100 consumers of one queue, prefetch 1", report.Rate,
 		Spec{Consumers: 100, Size: 256, Window: 1000, Prefetch: 1, AckEvery: 1}),
-	{"rpc", "ten callers and a server over direct reply-to", report.Rate,
-		timed(Spec{Publishers: 10, Size: 256}), "publishers consumers size" + queueFlags + timeFlags, runRPC, false},
-	{"churn", "connect, declare, bind, publish, close", report.Rate,
-		timed(Spec{Publishers: 8, Size: 256}), "publishers size" + timeFlags, runChurn, false},
-	{"lone-confirm", "a lone publisher's confirms while small saturates the broker", report.ConfirmP50,
-		timed(Spec{Size: 1024, Window: 1000, Persistent: true, Confirms: 1}), streamFlags, runLoneConfirm, false},
-	{"tail", "100,000 a second while a backlog drains and leaves sparse storage", report.P999,
-		timed(Spec{Size: 256, Window: 20_000, Rate: 100_000, Count: 2_000_000, Rest: 5 * time.Second}),
-		streamFlags + " count rest compressible", runTail, false},
+	{
+		Name: "rpc", Summary: "ten callers and a server over direct reply-to",
+		Spec:     timed(Spec{Publishers: 10, Size: 256}),
+		headline: report.Rate, run: runRPC,
+		flags: "publishers consumers size" + queueFlags + timeFlags,
+	},
+	{
+		Name: "churn", Summary: "connect, declare, bind, publish, close",
+		Spec:     timed(Spec{Publishers: 8, Size: 256}),
+		headline: report.Rate, run: runChurn,
+		flags: "publishers size" + timeFlags,
+	},
+	{
+		Name: "lone-confirm", Summary: "a lone publisher's confirms while small saturates the broker",
+		Spec:     timed(Spec{Size: 1024, Window: 1000, Persistent: true, Confirms: 1}),
+		headline: report.ConfirmP50, run: runLoneConfirm,
+		flags: streamFlags,
+	},
+	{
+		Name: "tail", Summary: "100,000 a second while a backlog drains and leaves sparse storage",
+		Spec:     timed(Spec{Size: 256, Window: 20_000, Rate: 100_000, Count: 2_000_000, Rest: 5 * time.Second}),
+		headline: report.P999, run: runTail,
+		flags: streamFlags + " count rest compressible",
+	},
 }
 
 var scale = []Load{
-	{"expiry", "lateness of messages with random TTLs, dead-lettered", report.Max,
-		Spec{Count: 1_000_000, Size: 16, TTL: 10 * time.Second, Confirms: 1000},
-		"count size ttl rate confirms headers persistent" + consumeFlags + queueFlags, runExpiry, false},
-	{"fill", "publish confirmed persistent messages to --queue and leave them", report.Rate,
-		Spec{Count: 1_000_000, Size: 256, Queue: defaultQueue, Persistent: true, Confirms: 1000},
-		"count size queue rate confirms headers persistent compressible ttl delay" + queueFlags, runFill, false},
-	{"drain", "consume and check what fill or sparse left, then delete --queue", report.Rate,
-		Spec{Queue: defaultQueue, Prefetch: 1000, AckEvery: 100}, "count queue" + consumeFlags, runDrain, false},
-	{"sparse", "pass --bytes through a busy queue; leave one in 1,000 in --queue", report.Rate,
-		Spec{Bytes: 10 << 30, Queue: defaultQueue, Size: 1024, Window: 5000, Persistent: true, Confirms: 1000, Prefetch: 1000, AckEvery: 100},
-		"bytes size queue rate window confirms headers persistent compressible" + consumeFlags + queueFlags, runSparse, false},
-	{"idle-queues", "memory and idle CPU of durable queues holding one message each", report.MemoryEach,
-		Spec{Count: 100_000, Size: 256, Duration: defaultDuration, Warmup: time.Second},
-		"count size" + queueFlags + timeFlags, runIdleQueues, false},
-	{"idle-connections", "memory and idle CPU of open connections", report.MemoryEach,
-		Spec{Count: 10_000, Duration: defaultDuration, Warmup: time.Second}, "count" + timeFlags, runIdleConnections, false},
+	{
+		Name: "expiry", Summary: "lateness of messages with random TTLs, dead-lettered",
+		Spec:     Spec{Count: 1_000_000, Size: 16, TTL: 10 * time.Second, Confirms: 1000},
+		headline: report.Max, run: runExpiry,
+		flags: "count size ttl rate confirms headers persistent" + consumeFlags + queueFlags,
+	},
+	{
+		Name: "fill", Summary: "publish confirmed persistent messages to --queue and leave them",
+		Spec:     Spec{Count: 1_000_000, Size: 256, Queue: defaultQueue, Persistent: true, Confirms: 1000},
+		headline: report.Rate, run: runFill,
+		flags: "count size queue rate confirms headers persistent compressible ttl delay" + queueFlags,
+	},
+	{
+		Name: "drain", Summary: "consume and check what fill or sparse left, then delete --queue",
+		Spec:     Spec{Queue: defaultQueue, Prefetch: 1000, AckEvery: 100},
+		headline: report.Rate, run: runDrain,
+		flags: "count queue" + consumeFlags,
+	},
+	{
+		Name: "sparse", Summary: "pass --bytes through a busy queue; leave one in 1,000 in --queue",
+		Spec:     Spec{Bytes: 10 << 30, Queue: defaultQueue, Size: 1024, Window: 5000, Persistent: true, Confirms: 1000, Prefetch: 1000, AckEvery: 100},
+		headline: report.Rate, run: runSparse,
+		flags: "bytes size queue rate window confirms headers persistent compressible" + consumeFlags + queueFlags,
+	},
+	{
+		Name: "idle-queues", Summary: "memory and idle CPU of durable queues holding one message each",
+		Spec:     Spec{Count: 100_000, Size: 256, Duration: defaultDuration, Warmup: time.Second},
+		headline: report.MemoryEach, run: runIdleQueues,
+		flags: "count size" + queueFlags + timeFlags,
+	},
+	{
+		Name: "idle-connections", Summary: "memory and idle CPU of open connections",
+		Spec:     Spec{Count: 10_000, Duration: defaultDuration, Warmup: time.Second},
+		headline: report.MemoryEach, run: runIdleConnections,
+		flags: "count" + timeFlags,
+	},
 }
 
 // Catalog returns every load.

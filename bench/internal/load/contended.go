@@ -34,7 +34,7 @@ func runTail(r *round, s Spec) (report.Sample, error) {
 		return nil, err
 	}
 	cold, idle := queues[0], queues[1]
-	// The idle queue's stream is 1 here, so that the backlog reads as a fill does.
+	// The backlog has stream 0, as drainFlow expects.
 	fill, err := r.newFlow(
 		Spec{Size: s.Size, Compressible: s.Compressible, Persistent: true, Confirms: durableSpec.Confirms},
 		plan{
@@ -72,10 +72,10 @@ func runTail(r *round, s Spec) (report.Sample, error) {
 }
 
 // runBeside times one flow, and adds the rate of another that competes with it.
-func runBeside(timed, rival *flow, begin func()) (report.Sample, error) {
+func runBeside(measured, rival *flow, begin func()) (report.Sample, error) {
 	var since time.Duration
 	var before int64
-	sample, err := timed.runTimed(func() {
+	sample, err := measured.runTimed(func() {
 		since, before = clock(), rival.delivered.count.Load()
 		begin()
 	})

@@ -48,7 +48,7 @@ type round struct {
 	fail     context.CancelCauseFunc
 	target   Target
 	progress *Progress
-	prefix   string // makes the names of queues and exchanges unique
+	prefix   string // makes names unique; short, as every message carries one
 	tasks    sync.WaitGroup
 
 	queues, exchanges []string // to delete at the end
@@ -56,7 +56,7 @@ type round struct {
 
 // Run runs one round of a valid load.
 func (l Load) Run(ctx context.Context, target Target, progress *Progress) (report.Sample, error) {
-	r := &round{target: target, progress: progress, prefix: "leveret-bench." + rand.Text()[:6] + "."}
+	r := &round{target: target, progress: progress, prefix: "bench." + rand.Text()[:4] + "."}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	r.enter("setting up")
 	sample, err := l.run(r, l.Spec)
@@ -93,12 +93,16 @@ func (r *round) dial() (*client.Conn, error) {
 	return client.Dial(r.ctx, r.target.Address, r.target.Timeout)
 }
 
-// withConn lends use a connection of its own.
+// withConn lends use a connection of its own. It outlives a failure of the round,
+// or a declaration still in flight could land after the cleaning up.
 func (r *round) withConn(use func(*client.Conn) error) error {
 	if r.target.Bare {
 		return nil // a relay has nothing to declare
 	}
-	conn, err := r.dial()
+	if err := context.Cause(r.ctx); err != nil {
+		return err
+	}
+	conn, err := client.Dial(context.WithoutCancel(r.ctx), r.target.Address, r.target.Timeout)
 	if err != nil {
 		return err
 	}
@@ -147,10 +151,10 @@ func (r *round) join(group *atomic.Int64) error {
 func (r *round) declareQueues(label string, n int, arguments frame.Table) ([]string, error) {
 	names := make([]string, n)
 	for i := range names {
-		names[i] = fmt.Sprint(r.prefix, label, ".", i)
+		names[i] = fmt.Sprint(r.prefix, label, i)
 	}
 	return names, r.withConn(func(conn *client.Conn) error {
-		return conn.CallAll(n, func(i int) client.Method {
+		return conn.CallAll(r.ctx, n, func(i int) client.Method {
 			r.queues = append(r.queues, names[i])
 			r.progress.done.Add(1)
 			return &frame.QueueDeclare{Queue: names[i], Durable: true, Arguments: arguments}
@@ -167,7 +171,7 @@ func (r *round) declareExchange(declare frame.ExchangeDeclare, bindings []frame.
 		if err := conn.Call(&declare, frame.IDExchangeDeclareOk); err != nil {
 			return err
 		}
-		return conn.CallAll(len(bindings), func(i int) client.Method {
+		return conn.CallAll(r.ctx, len(bindings), func(i int) client.Method {
 			bindings[i].Exchange = declare.Exchange
 			return &bindings[i]
 		}, frame.IDQueueBindOk)
@@ -184,13 +188,13 @@ func (r *round) cleanUp(ctx context.Context) error {
 		return err
 	}
 	defer conn.Abort()
-	if err := conn.CallAll(len(r.queues), func(i int) client.Method {
+	if err := conn.CallAll(ctx, len(r.queues), func(i int) client.Method {
 		r.progress.done.Add(1)
 		return &frame.QueueDelete{Queue: r.queues[i]}
 	}, frame.IDQueueDeleteOk); err != nil {
 		return err
 	}
-	if err := conn.CallAll(len(r.exchanges), func(i int) client.Method {
+	if err := conn.CallAll(ctx, len(r.exchanges), func(i int) client.Method {
 		return &frame.ExchangeDelete{Exchange: r.exchanges[i]}
 	}, frame.IDExchangeDeleteOk); err != nil {
 		return err

@@ -85,6 +85,8 @@ func threeFigures(v float64) string {
 		decimals = 0
 	} else if a >= 9.995 {
 		decimals = 1
+	} else if a < 0.9995 {
+		return strconv.FormatFloat(v, 'g', 3, 64)
 	}
 	return strconv.FormatFloat(v, 'f', decimals, 64)
 }
