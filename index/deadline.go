@@ -1,0 +1,172 @@
+package index
+
+import (
+	"cmp"
+	"container/heap"
+	"math"
+	"slices"
+)
+
+const never = math.MaxInt64
+
+// One call of Expire does about this much, so that its caller can let others at the queue.
+const (
+	expireItems = 8 << 10
+	expireLoads = 64
+	// expireCached is how many entries expiry may keep in memory. Scattered
+	// deadlines bring it back to the same chunks again and again.
+	expireCached = 1 << 20
+)
+
+// NextDue returns when Expire or Wake may next have work, or zero for never.
+func (q *Queue) NextDue() int64 {
+	due := int64(never)
+	if len(q.due) > 0 {
+		due = q.due[0].nextDue
+	}
+	if len(q.waiting) > 0 {
+		due = min(due, q.waiting[0].until)
+	}
+	return due % never
+}
+
+// Expire takes ready messages whose deadline has come, wherever they stand, and
+// appends them to items by deadline and then by Seq. If NextDue has still come,
+// there are more.
+func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
+	type expired struct {
+		deadline int64
+		item     Item
+	}
+	var found []expired
+	var spare []Entry
+	var err error
+	for loads := 0; len(q.due) > 0 && q.due[0].nextDue <= now && len(found) < expireItems && loads < expireLoads; {
+		c := q.due[0]
+		if c.readyCount == 0 {
+			q.due.remove(c)
+			continue
+		}
+		if !c.resident() {
+			if loads++; q.cached < expireCached {
+				err = q.load(c)
+			}
+		}
+		var entries []Entry
+		if err == nil {
+			entries, err = q.peek(c, &spare)
+		}
+		if err != nil {
+			break
+		}
+		_, ln := q.lane(c.First.Lane())
+		next := int64(never)
+		for slot := c.ready.next(0); slot < ChunkSize; slot = c.ready.next(slot + 1) {
+			if entry := &entries[slot]; entry.Deadline > now {
+				next = min(next, entry.Deadline)
+			} else if entry.Deadline != 0 {
+				found = append(found, expired{entry.Deadline, c.item(slot, entry, ln.suspect, now)})
+				q.makeTaken(ln, c, slot, int64(entry.Size))
+			}
+		}
+		c.touched = true
+		if c.nextDue = next; next == never {
+			q.due.remove(c)
+		} else {
+			heap.Fix(&q.due, 0)
+		}
+	}
+	slices.SortFunc(found, func(a, b expired) int {
+		return cmp.Or(cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.item.Seq, b.item.Seq))
+	})
+	for _, e := range found {
+		items = append(items, e.item)
+	}
+	return items, err
+}
+
+// Postpone has a taken message wait, until a time or its own deadline, before it is ready again.
+func (q *Queue) Postpone(seq Seq, size uint32, until int64) {
+	c, slot, ok := q.find(seq)
+	if !ok {
+		return
+	}
+	if c.soonest != 0 && c.soonest < until && q.load(c) == nil && c.entries[slot].Deadline != 0 {
+		until = min(until, c.entries[slot].Deadline+1)
+	}
+	heap.Push(&q.waiting, wait{until, seq, size})
+	q.waitingTotal.add(1, int64(size))
+}
+
+// Wake makes ready the postponed messages whose time has come.
+func (q *Queue) Wake(now int64) {
+	for len(q.waiting) > 0 && q.waiting[0].until <= now {
+		w := heap.Pop(&q.waiting).(wait)
+		q.waitingTotal.add(-1, -int64(w.size))
+		q.Requeue(w.seq, w.size)
+	}
+}
+
+// dueHeap holds one element for each chunk with deadlines, not one for each message.
+type dueHeap []*chunk
+
+func (h *dueHeap) lower(c *chunk, deadline int64) {
+	if c.duePlace == 0 {
+		c.nextDue = deadline
+		heap.Push(h, c)
+	} else if deadline < c.nextDue {
+		c.nextDue = deadline
+		heap.Fix(h, c.duePlace-1)
+	}
+}
+
+func (h *dueHeap) remove(c *chunk) {
+	if c.duePlace != 0 {
+		heap.Remove(h, c.duePlace-1)
+	}
+}
+
+func (h *dueHeap) Len() int { return len(*h) }
+
+func (h *dueHeap) Less(i, j int) bool {
+	a, b := (*h)[i], (*h)[j]
+	return a.nextDue < b.nextDue || a.nextDue == b.nextDue && a.First < b.First
+}
+
+func (h *dueHeap) Swap(i, j int) {
+	s := *h
+	s[i], s[j] = s[j], s[i]
+	s[i].duePlace, s[j].duePlace = i+1, j+1
+}
+
+func (h *dueHeap) Push(c any) {
+	*h = append(*h, c.(*chunk))
+	c.(*chunk).duePlace = len(*h)
+}
+
+func (h *dueHeap) Pop() any {
+	last := len(*h) - 1
+	c := (*h)[last]
+	(*h)[last], *h = nil, (*h)[:last]
+	c.duePlace, c.nextDue = 0, 0
+	return c
+}
+
+type wait struct {
+	until int64
+	seq   Seq
+	size  uint32
+}
+
+type waitHeap []wait
+
+func (h *waitHeap) Len() int           { return len(*h) }
+func (h *waitHeap) Less(i, j int) bool { return (*h)[i].until < (*h)[j].until }
+func (h *waitHeap) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *waitHeap) Push(w any)         { *h = append(*h, w.(wait)) }
+
+func (h *waitHeap) Pop() any {
+	w := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return w
+}

@@ -1,0 +1,63 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/segment"
+)
+
+// Reader reads messages. It is for one goroutine at a time, and a Message that
+// it fills is valid until the next call on it.
+type Reader struct {
+	logs [2]segment.Reader
+	last int
+}
+
+// NewReader returns a Reader that pins nothing yet.
+func (s *Store) NewReader() Reader {
+	return Reader{logs: [2]segment.Reader{s.logs[0].NewReader(), s.logs[1].NewReader()}}
+}
+
+// IsLoss reports whether an error from a Reader means that the message is gone for good.
+// After any other error it can be tried again.
+func IsLoss(err error) bool {
+	return errors.Is(err, segment.ErrDamaged) || errors.Is(err, segment.ErrDropped)
+}
+
+// Read fills m with a taken message of a queue. It reports damage itself.
+func (r *Reader) Read(q *Queue, item *index.Item, m *Message) error {
+	r.last = logIndex(item.Seq.Lane().Durable())
+	at := segment.At(item.Segment, item.Offset)
+	var record segment.Record
+	var err error
+	switch {
+	case item.Offset == 0:
+		err = &segment.Damage{File: fmt.Sprintf("segment %010d", item.Segment), At: at, Cause: "the record of a message's place is lost"}
+	case item.Fresh:
+		record, err = r.logs[r.last].ReadFresh(at)
+	default:
+		record, err = r.logs[r.last].Read(at)
+	}
+	if err == nil {
+		if record.Kind == kindMessage && m.decode(record.Payload) {
+			return nil
+		}
+		err = &segment.Damage{File: fmt.Sprintf("segment %010d", item.Segment), At: at, Cause: errMalformed.Error()}
+	}
+	// A dropped message was settled, and only the record of that is lost.
+	if errors.Is(err, segment.ErrDamaged) {
+		q.store.report(Damage{Queue: q.owner.String(), Messages: 1, Err: err})
+	}
+	return err
+}
+
+// Keep makes the last Message stay valid until release is called.
+func (r *Reader) Keep() (release func()) { return r.logs[r.last].Keep() }
+
+// Release lets go of the segments that the Reader has pinned. It can be used again.
+func (r *Reader) Release() {
+	r.logs[0].Release()
+	r.logs[1].Release()
+}

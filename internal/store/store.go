@@ -1,0 +1,178 @@
+// Package store keeps queues in two shared logs: a durable one that is synced
+// and recovered, and a scratch one that is neither. It knows no queue rules.
+//
+// Invariants:
+//   - The log is the truth. A checkpoint only saves replaying it and remembers what was settled.
+//   - A checkpoint never points past what is synced.
+//   - A record is deleted only once its being unneeded is durable.
+//   - A settlement is never durable before a batch that began earlier, so
+//     "store the copy, then settle the original" loses nothing.
+//
+// Lock order: a Batch between Begin and Commit, then one Queue, then the store's own locks.
+package store
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/segment"
+)
+
+// Options configure a Store.
+type Options struct {
+	// Dir holds the durable log and the checkpoint. If it is nil, nothing is durable.
+	Dir     segment.FS
+	Scratch segment.FS
+	NoSync  bool
+	// SegmentSize and ScratchSize are the sizes of the two logs' files. Zero is the default.
+	SegmentSize, ScratchSize int
+	// SyncDefinitions makes the definitions of the queues durable.
+	SyncDefinitions func() error
+	// Damaged, if set, hears of all damage, which is logged too.
+	Damaged func(Damage)
+	Logger  *slog.Logger
+
+	// A simulation replaces these, to have every step in hand.
+	Go   func(work func())
+	Salt func() uint64
+	Rest func() // between the steps of compaction
+}
+
+// Damage is a report of bytes that are not what was written.
+type Damage struct {
+	Queue    string // empty if unknown
+	Messages uint64 // known to be lost
+	Err      error
+}
+
+const (
+	scratchLog = 0
+	durableLog = 1
+)
+
+func logIndex(durable bool) int {
+	if durable {
+		return durableLog
+	}
+	return scratchLog
+}
+
+// Store is the two logs and the queues in them.
+type Store struct {
+	opts    Options
+	logs    [2]*segment.Log
+	work    sync.WaitGroup
+	closing atomic.Bool
+
+	queuesMu sync.Mutex
+	queues   map[uint64]*Queue
+
+	checkpoints checkpointer
+	compactor   compactor
+	upkeep      upkeep
+}
+
+// Open opens the logs. The caller then Adds the durable queues and calls Recover.
+func Open(opts Options) (*Store, error) {
+	opts.SegmentSize = cmp.Or(opts.SegmentSize, 32<<20)
+	opts.ScratchSize = cmp.Or(opts.ScratchSize, 8<<20) // small, so that the few in use stay in the processor's cache
+	if opts.Go == nil {
+		opts.Go = func(work func()) { go work() }
+	}
+	if opts.Rest == nil {
+		opts.Rest = rest
+	}
+	s := &Store{opts: opts, queues: map[uint64]*Queue{}}
+	var err error
+	if opts.Dir != nil {
+		s.logs[durableLog], err = segment.Open(segment.Options{
+			Dir: opts.Dir, SegmentSize: opts.SegmentSize, NoSync: opts.NoSync,
+			BeforeSync: opts.SyncDefinitions, Go: opts.Go, Salt: opts.Salt,
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	s.logs[scratchLog], err = segment.Open(segment.Options{
+		Dir: opts.Scratch, SegmentSize: opts.ScratchSize, Scratch: true, Go: opts.Go, Salt: opts.Salt,
+	})
+	return s, err
+}
+
+// Durable reports whether the store has a durable log.
+func (s *Store) Durable() bool { return s.logs[durableLog] != nil }
+
+func (s *Store) logOf(lane index.Lane) *segment.Log { return s.logs[logIndex(lane.Durable())] }
+
+// Go runs work in the background. Close waits for it.
+func (s *Store) Go(work func()) {
+	s.work.Add(1)
+	s.opts.Go(func() {
+		defer s.work.Done()
+		work()
+	})
+}
+
+// Err returns the failure that has stopped the durable log, if any.
+func (s *Store) Err() error {
+	if !s.Durable() {
+		return nil
+	}
+	return s.logs[durableLog].Err()
+}
+
+// Synced reports whether a position from Commit is durable.
+func (s *Store) Synced(at segment.Position) bool {
+	return at == 0 || at <= s.logs[durableLog].Synced()
+}
+
+// AfterSync has w told once a position from Commit is durable, or cannot be.
+func (s *Store) AfterSync(at segment.Position, w segment.Waiter) { s.logs[durableLog].AfterSync(at, w) }
+
+// Sync makes everything so far durable.
+func (s *Store) Sync() error {
+	if !s.Durable() {
+		return nil
+	}
+	if err := s.opts.SyncDefinitions(); err != nil {
+		return err
+	}
+	return s.logs[durableLog].Sync()
+}
+
+// Behind reports whether so much awaits a sync that publishers should wait for it.
+func (s *Store) Behind() bool { return s.logs[durableLog].Backlog() > 2*int64(s.opts.SegmentSize) }
+
+func (s *Store) report(d Damage) {
+	s.opts.Logger.Error("storage is damaged", "queue", d.Queue, "messages_lost", d.Messages, "error", d.Err)
+	if s.opts.Damaged != nil {
+		s.opts.Damaged(d)
+	}
+}
+
+func (s *Store) allQueues() []*Queue {
+	s.queuesMu.Lock()
+	queues := slices.AppendSeq(make([]*Queue, 0, len(s.queues)), maps.Values(s.queues))
+	s.queuesMu.Unlock()
+	return queues
+}
+
+// Close writes a last checkpoint, which says that the stop was clean. Nothing may use the store any more.
+func (s *Store) Close() error {
+	s.closing.Store(true)
+	s.work.Wait()
+	var err error
+	if s.Durable() {
+		if s.checkpoints.recovered {
+			err = errors.Join(s.logs[durableLog].Trim(), s.checkpoint(true))
+		}
+		err = errors.Join(err, s.logs[durableLog].Close())
+	}
+	return errors.Join(err, s.logs[scratchLog].Close())
+}
