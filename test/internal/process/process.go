@@ -1,0 +1,173 @@
+// Package process runs the leveret binary as a child of a test, on free
+// loopback ports. A process that is still running when its test ends is killed.
+package process
+
+import (
+	"bytes"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/leveretmq/leveret/test/internal/target"
+)
+
+const (
+	readyLine    = "Server startup complete"
+	amqpPortFlag = "--amqp-port"
+)
+
+// PortFlags lists the port flag of every listener that is on by default. Each
+// gets a free port, so that brokers can run side by side.
+var PortFlags = []string{amqpPortFlag}
+
+// Broker is one run of `leveret serve`.
+type Broker struct {
+	// AMQPURL logs in as guest.
+	AMQPURL string
+	// Home is the process's working, home and temporary directory. It starts empty.
+	Home string
+
+	t      testing.TB
+	cmd    *exec.Cmd
+	log    logBuffer
+	exited chan struct{}
+}
+
+// Start runs `leveret serve` with these flags and waits until it is ready.
+func Start(t testing.TB, flags ...string) *Broker {
+	t.Helper()
+	b := Launch(t, flags...)
+	target.Eventually(t, "the line "+readyLine, func() bool {
+		if b.hasExited() {
+			t.Fatalf("the broker ended while starting: %v", b.cmd.ProcessState)
+		}
+		return b.WasReady()
+	})
+	return b
+}
+
+// Launch is Start without the wait. A port among the flags replaces the free one.
+func Launch(t testing.TB, flags ...string) *Broker {
+	t.Helper()
+	path, err := binary()
+	target.Must(t, err)
+	b := &Broker{Home: t.TempDir(), t: t, exited: make(chan struct{})}
+	args := []string{"serve"}
+	for flag, port := range freePorts(t) {
+		args = append(args, flag, port)
+		if flag == amqpPortFlag {
+			b.AMQPURL = "amqp://guest:guest@127.0.0.1:" + port + "/"
+		}
+	}
+	b.cmd = exec.Command(path, append(args, flags...)...)
+	b.cmd.Dir, b.cmd.Stderr = b.Home, &b.log
+	b.cmd.Env = append(os.Environ(), "HOME="+b.Home, "TMPDIR="+b.Home)
+	target.Must(t, b.cmd.Start())
+	go func() {
+		_ = b.cmd.Wait() // the outcome is in ProcessState
+		close(b.exited)
+	}()
+	t.Cleanup(func() {
+		_ = b.cmd.Process.Kill()
+		<-b.exited
+		if t.Failed() {
+			t.Logf("log of process %d:\n%s", b.cmd.Process.Pid, b.Log())
+		}
+	})
+	return b
+}
+
+func freePorts(t testing.TB) map[string]string {
+	t.Helper()
+	ports := map[string]string{}
+	for _, flag := range PortFlags {
+		listener, port := Listen(t)
+		defer func() { _ = listener.Close() }() // held until all are chosen, so they differ
+		ports[flag] = port
+	}
+	return ports
+}
+
+// Listen takes a free loopback port. The caller closes the listener.
+func Listen(t testing.TB) (listener net.Listener, port string) {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	target.Must(t, err)
+	return listener, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+}
+
+// Open returns a channel on a new connection to the broker.
+func (b *Broker) Open() *target.Chan {
+	b.t.Helper()
+	return target.DialURL(b.t, b.AMQPURL, amqp.Config{}).Open()
+}
+
+// Kill sends SIGKILL and waits. It fails the test if the broker ended otherwise.
+func (b *Broker) Kill() {
+	b.t.Helper()
+	_ = b.cmd.Process.Kill()
+	if code := b.Wait(); code != -1 {
+		b.t.Fatalf("the broker had already exited with status %d", code)
+	}
+}
+
+// Stop sends SIGTERM and waits. It fails the test unless the exit status is 0.
+func (b *Broker) Stop() {
+	b.t.Helper()
+	target.Must(b.t, b.cmd.Process.Signal(syscall.SIGTERM))
+	if code := b.Wait(); code != 0 {
+		b.t.Fatalf("after SIGTERM the broker ended with %v, want status 0", b.cmd.ProcessState)
+	}
+}
+
+// Wait returns the exit status, or -1 if a signal ended the process.
+func (b *Broker) Wait() int {
+	b.t.Helper()
+	select {
+	case <-b.exited:
+	case <-time.After(target.Patience):
+		b.t.Fatal("timed out waiting for the broker to exit")
+	}
+	return b.cmd.ProcessState.ExitCode()
+}
+
+// WasReady reports whether the broker has announced that it is serving.
+func (b *Broker) WasReady() bool { return strings.Contains(b.Log(), readyLine) }
+
+// Log returns what the broker has written to standard error.
+func (b *Broker) Log() string { return b.log.String() }
+
+func (b *Broker) hasExited() bool {
+	select {
+	case <-b.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// logBuffer may be read while the process writes to it.
+type logBuffer struct {
+	mu  sync.Mutex
+	buf bytes.Buffer
+}
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.buf.Write(p)
+}
+
+func (l *logBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.buf.String()
+}
