@@ -114,6 +114,11 @@ func (c *Chan) Subscribe(queue string, autoAck bool, args amqp.Table) <-chan amq
 	return deliveries
 }
 
+// Recover sends basic.recover, which amqp091-go deprecates but Spring AMQP uses.
+func (c *Chan) Recover(requeue bool) error {
+	return c.Channel.Recover(requeue) //nolint:staticcheck // the method itself is under test
+}
+
 // Inspect returns a queue's counts of ready messages and of consumers.
 func (c *Chan) Inspect(queue string) amqp.Queue {
 	c.t.Helper()
