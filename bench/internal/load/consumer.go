@@ -16,8 +16,8 @@ const (
 	// sampleEvery thins the latencies of an unthrottled flood. It is prime, so as
 	// not to fall in step with a batch or a cycle of routes.
 	sampleEvery = 61
-	// earlyTolerance allows for brokers that keep deadlines in coarse wall time.
-	earlyTolerance = 20 * time.Millisecond
+	// earlyTolerance allows for coarse clocks: LavinMQ's moves in steps of 100 ms.
+	earlyTolerance = 250 * time.Millisecond
 	// backgroundPause is long enough to park a goroutine, and no longer.
 	backgroundPause = 10 * time.Microsecond
 )

@@ -68,7 +68,7 @@ func (r *round) newFlow(s Spec, p plan) (*flow, error) {
 	}
 	if p.backlog > 0 {
 		f.stride = 0 // its stamps may be from another process's clock
-	} else if s.Rate == 0 && s.Window > 1000 {
+	} else if s.Rate == 0 && s.Confirms == 0 && s.Window > 1000 {
 		f.stride = sampleEvery
 	}
 	for _, queue := range p.sinks {
@@ -77,7 +77,10 @@ func (r *round) newFlow(s Spec, p plan) (*flow, error) {
 			if err != nil {
 				return nil, err
 			}
-			f.consumers = append(f.consumers, &consumer{flow: f, sink: queue, conn: conn, reader: queue.ledger.Reader(!p.unordered)})
+			f.consumers = append(f.consumers, &consumer{
+				flow: f, sink: queue, conn: conn, reader: queue.ledger.Reader(!p.unordered),
+				skip: len(f.consumers) % max(f.stride, 1), // staggered, so that many slow consumers still give samples
+			})
 		}
 	}
 	if err := f.connectPublishers(); err != nil {

@@ -20,6 +20,7 @@ type meter struct {
 
 	mu        sync.Mutex
 	histogram *hdrhistogram.Histogram
+	early     time.Duration // the most by which an event beat its due time
 }
 
 // add notes n events at now, with the latencies of some of them.
@@ -36,6 +37,7 @@ func (m *meter) add(n int, now time.Duration, latencies ...time.Duration) {
 		m.histogram = hdrhistogram.New(1, int64(longest), 3)
 	}
 	for _, latency := range latencies {
+		m.early = max(m.early, -latency)
 		_ = m.histogram.RecordValue(int64(min(max(latency, 0), longest))) // in range, so it cannot fail
 	}
 }
@@ -54,6 +56,11 @@ func (m *meter) percentiles(sample report.Sample, names ...report.Metric) {
 
 func (m *meter) latencies(sample report.Sample) {
 	m.percentiles(sample, report.P50, report.P99, report.P999, report.Max)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.early > 0 {
+		sample[report.Early] = float64(m.early)
+	}
 }
 
 // mark is the state of things at one end of a measurement.

@@ -53,7 +53,8 @@ func (r *round) dialConsumer(queue string) (*client.Conn, error) {
 		return nil, err
 	}
 	conn.KeepProperties = true
-	return conn, conn.Call(&frame.BasicConsume{Queue: queue, ConsumerTag: consumerTag, NoAck: true}, frame.IDBasicConsumeOk)
+	// The broker picks the tag: LavinMQ routes direct replies by it, across connections.
+	return conn, conn.Call(&frame.BasicConsume{Queue: queue, NoAck: true}, frame.IDBasicConsumeOk)
 }
 
 func runRPC(r *round, s Spec) (report.Sample, error) {

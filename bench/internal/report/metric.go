@@ -15,6 +15,7 @@ const (
 	P99            Metric = "p99_ns"
 	P999           Metric = "p999_ns"
 	Max            Metric = "max_ns"
+	Early          Metric = "early_ns"
 	ConfirmP50     Metric = "confirm_p50_ns"
 	ConfirmP99     Metric = "confirm_p99_ns"
 	ConfirmP999    Metric = "confirm_p999_ns"
@@ -43,6 +44,7 @@ var columns = []column{
 	{P99, "p99", duration},
 	{P999, "p99.9", duration},
 	{Max, "max", duration},
+	{Early, "most early", duration},
 	{ConfirmP50, "confirm p50", duration},
 	{ConfirmP99, "confirm p99", duration},
 	{ConfirmP999, "confirm p99.9", duration},
