@@ -211,6 +211,7 @@ func (l *Loop) shutdownAll() {
 
 func (l *Loop) abortAll() {
 	for c := range l.conns {
+		c.settle() // a goodbye gets its one write, however short the wait was
 		c.Abort()
 	}
 }

@@ -1,0 +1,248 @@
+package netio
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+func frames(sizes ...int) []byte {
+	var stream []byte
+	for _, size := range sizes {
+		stream = append(binary.BigEndian.AppendUint32(stream, uint32(size)), noise(size)...)
+	}
+	return stream
+}
+
+// receiveFrames collects whole length-prefixed frames, and stops if each holds the connection.
+func receiveFrames(each func(*probe)) func(*probe, []byte) (int, int) {
+	return func(p *probe, data []byte) (used, need int) {
+		for p.Reading() {
+			rest := data[used:]
+			if len(rest) < 4 {
+				return used, 4
+			}
+			size := 4 + int(binary.BigEndian.Uint32(rest))
+			if len(rest) < size {
+				return used, size
+			}
+			p.got = append(p.got, rest[:size]...)
+			used += size
+			p.hook(each)
+		}
+		return used, 1 << 30 // ignored after Hold
+	}
+}
+
+func TestInputSplitAtEveryPairOfBoundaries(t *testing.T) {
+	t.Parallel()
+	stream := frames(0, 1, 9, 3, 0, 20)
+	_, p := newRig(t, Options{}).connect(hooks{receive: receiveFrames(nil)})
+	p.do(func() {
+		for i := range len(stream) + 1 {
+			for j := i; j <= len(stream); j++ {
+				p.got = nil
+				for _, part := range [][]byte{stream[:i], stream[i:j], stream[j:]} {
+					read := bytes.Clone(part)
+					p.received(read)
+					clear(read)
+				}
+				if !bytes.Equal(p.got, stream) || p.in.carry != nil {
+					t.Errorf("split at %d and %d: got %x, carry %x", i, j, p.got, p.in.bytes())
+				}
+			}
+		}
+	})
+}
+
+func TestOnlyTheStraddlingFrameIsCopied(t *testing.T) {
+	t.Parallel()
+	stream, copied := frames(100, 100, 100), 0
+	_, p := newRig(t, Options{}).connect(hooks{receive: func(p *probe, data []byte) (int, int) {
+		copied = max(copied, len(p.in.bytes()))
+		return receiveFrames(nil)(p, data)
+	}})
+	p.do(func() {
+		p.received(stream[:2])
+		p.received(stream[2:])
+	})
+	wantSame(t, p.got, stream)
+	if copied != 104 {
+		t.Errorf("copied %d bytes, want one frame of 104", copied)
+	}
+}
+
+func TestCarryGrowsWithBytesNotWithNeed(t *testing.T) {
+	t.Parallel()
+	client, p := newRig(t, Options{}).connect(hooks{receive: receiveFrames(nil)})
+	write(t, client, []byte{0x40, 0, 0, 0, 1})
+	p.until("the bytes are carried", func() bool { return len(p.in.bytes()) == 5 })
+	p.do(func() {
+		if size := cap(p.in.carry.B); size > maxSharedBuffer {
+			t.Errorf("carry has room for %d bytes", size)
+		}
+	})
+}
+
+func TestSearchForADelimiterIsNotQuadratic(t *testing.T) {
+	t.Parallel()
+	calls := 0
+	_, p := newRig(t, Options{}).connect(hooks{receive: func(p *probe, data []byte) (int, int) {
+		calls++
+		used := bytes.LastIndexByte(data, '\n') + 1
+		p.got = append(p.got, data[:used]...)
+		return used, len(data) - used + 1
+	}})
+	stream := append(bytes.Repeat([]byte("x"), 100_000), "\nnext\n"...)
+	p.do(func() {
+		p.received(stream[:10])
+		p.received(stream[10:])
+	})
+	wantSame(t, p.got, stream)
+	if calls > 25 {
+		t.Errorf("%d calls for one line", calls)
+	}
+}
+
+func TestHoldsKeepTheStreamIntact(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 2))
+	sizes := make([]int, 3000)
+	for i := range sizes {
+		sizes[i] = random.IntN(1 << random.IntN(18))
+	}
+	stream, parks := frames(sizes...), 0
+	client, p := newRig(t, Options{}).connect(hooks{receive: receiveFrames(func(p *probe) {
+		switch random.IntN(100) {
+		case 0:
+			p.Hold()
+			p.Resume()
+		case 1, 2:
+			p.Hold()
+			p.Loop().Post(TaskFunc(p.Resume))
+		case 3, 4:
+			p.Hold()
+			var resumeOnceParked TaskFunc
+			resumeOnceParked = func() {
+				if p.polled != nil {
+					p.Loop().Post(resumeOnceParked)
+					return
+				}
+				parks++
+				p.Resume()
+			}
+			p.Loop().Post(resumeOnceParked)
+		}
+	})})
+	write(t, client, stream)
+	must(t, client.Close())
+	p.wantClosed(io.EOF)
+	wantSame(t, p.got, stream)
+	if parks < 20 {
+		t.Errorf("parked only %d times", parks)
+	}
+}
+
+func TestHoldPushesBackWhileOutputFlows(t *testing.T) {
+	t.Parallel()
+	client, p := newRig(t, Options{}).connect(hooks{})
+	p.do(func() { p.Hold(); p.Hold() })
+	stream := noise(16 << 20)
+	sent := writeInBackground(client, stream)
+	p.until("it parks", p.parked)
+	p.do(func() { p.Resume(); p.send([]byte("still here")) })
+	wantRead(t, client, []byte("still here"))
+	if read := p.Stats().RecvBytes; read > heldInputLimit+readBufferSize {
+		t.Errorf("read %d bytes while held", read)
+	}
+	p.do(func() {
+		p.Resume()
+		if len(p.got) > 0 || !p.Reading() || p.LastRead() != p.Loop().Now() {
+			t.Errorf("after Resume: %d bytes delivered, Reading %v, LastRead %v", len(p.got), p.Reading(), p.LastRead())
+		}
+	})
+	must(t, await(t, sent))
+	p.until("all has arrived", func() bool { return len(p.got) == len(stream) })
+	wantSame(t, p.got, stream)
+}
+
+func TestInputOutlivesThePeer(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		park, reset bool
+	}{"closed": {}, "reset": {reset: true}, "closed while parked": {park: true}, "reset while parked": {park: true, reset: true}} {
+		t.Run(name, func(t *testing.T) {
+			client, p := newRig(t, Options{}).connect(hooks{})
+			p.do(p.Hold)
+			var stream []byte
+			if tc.park {
+				stream = noise(heldInputLimit)
+				write(t, client, stream)
+				p.until("it parks", p.parked)
+			}
+			write(t, client, []byte("last words"))
+			if tc.reset {
+				reset(t, client)
+			} else {
+				must(t, client.Close())
+			}
+			p.until("a write fails", func() bool {
+				p.send([]byte("heartbeat"))
+				return p.outputErr != nil
+			})
+			p.do(func() {
+				if !p.Congested() {
+					t.Error("a dead connection invites more output")
+				}
+				p.Resume()
+			})
+			p.wantClosed(io.EOF)
+			wantSame(t, p.got, append(stream, "last words"...))
+		})
+	}
+}
+
+func TestEndlessHoldEndsAfterAFailedWrite(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{})
+	r.timeouts.grace = time.Millisecond
+	client, p := r.connect(hooks{})
+	p.do(p.Hold)
+	write(t, client, noise(heldInputLimit))
+	p.until("it parks", p.parked)
+	reset(t, client)
+	p.until("it closes", func() bool {
+		p.send([]byte("heartbeat"))
+		return p.ended
+	})
+	p.wantClosed(io.EOF)
+	r.untilEmpty()
+}
+
+func TestEndlessHoldEndsAfterEOFWithNothingToDeliver(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{})
+	r.timeouts.grace = time.Millisecond
+	client, p := r.connect(hooks{})
+	p.do(p.Hold)
+	must(t, client.Close())
+	p.wantClosed(io.EOF)
+	r.untilEmpty()
+}
+
+func TestPeerThatDoesNotReadIsHeld(t *testing.T) {
+	t.Parallel()
+	client, p := newRig(t, Options{}).connect(hooks{receive: echo})
+	must(t, client.SetReadBuffer(128<<10))
+	stream := noise(24 << 20)
+	sent := writeInBackground(client, stream)
+	p.until("it parks", func() bool { return p.parked() && !p.Reading() })
+	if pending := p.Stats().SendPending; pending > backlogCap+2*readBufferSize {
+		t.Errorf("%d bytes pending", pending)
+	}
+	wantRead(t, client, stream)
+	must(t, await(t, sent))
+}
