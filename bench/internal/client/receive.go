@@ -76,11 +76,12 @@ func (r *receiver) Next() (Event, error) {
 
 // Fill reads the socket once. Call it only after Poll has returned NeedMore.
 func (r *receiver) Fill() error {
-	rest := r.buf[r.start:r.end]
 	if r.end == len(r.buf) && len(r.buf) < maxReadBuffer {
-		r.buf = make([]byte, max(minReadBuffer, 2*len(r.buf)))
+		r.buf = append(r.buf, make([]byte, max(minReadBuffer, len(r.buf)))...)
 	}
-	r.start, r.end = 0, copy(r.buf, rest)
+	if r.start > 0 {
+		r.start, r.end = 0, copy(r.buf, r.buf[r.start:r.end])
+	}
 	n, err := r.source.Read(r.buf[r.end:])
 	r.end += n
 	switch {
