@@ -27,9 +27,9 @@ func Put(d Definition) Command { return Command{opPut, d.address(), string(d.val
 // along, and a user its permissions and topic permissions.
 func Delete(d Definition) Command { return Command{op: opDelete, at: d.address()} }
 
-// String leaves out the value, which may hold a secret.
-func (c Command) String() string {
-	return fmt.Sprintf("command %d on kind %d, %q in vhost %q", c.op, c.at.kind, c.at.name(), c.at.vhost)
+// Format leaves out the value, which may hold a secret.
+func (c Command) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "command %d on kind %d, %q in vhost %q", c.op, c.at.kind, c.at.name(), c.at.vhost) // a Formatter cannot report an error
 }
 
 func (c Command) appendTo(payload []byte) []byte {

@@ -36,6 +36,9 @@ func (f fields) list(items []string) fields {
 
 // cutField splits off the first field. If that is malformed, all results are zero.
 func cutField[S ~string | ~[]byte](s S) (field, rest S, ok bool) {
+	if len(s) > 0 && s[0] < 0x80 && int(s[0]) < len(s) { // most lengths take one byte
+		return s[1 : 1+s[0]], s[1+s[0]:], true
+	}
 	length, n := binary.Uvarint([]byte(s[:min(len(s), binary.MaxVarintLen64)]))
 	if n <= 0 || length > uint64(len(s)-n) {
 		return field, rest, false
@@ -72,12 +75,12 @@ func (r *fieldReader) list() (items []string) {
 	return items
 }
 
-// compareFields orders two sequences by their first field that differs.
-func compareFields(a, b fieldReader) int {
-	for a != "" || b != "" {
-		if order := strings.Compare(a.text(), b.text()); order != 0 {
+// compareFields orders two sequences by their first field that differs, or else as bytes.
+func compareFields(a, b string) int {
+	for x, y := fieldReader(a), fieldReader(b); x != "" || y != ""; {
+		if order := strings.Compare(x.text(), y.text()); order != 0 {
 			return order
 		}
 	}
-	return 0
+	return strings.Compare(a, b)
 }

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -25,7 +24,10 @@ func All[T Definition](c *Catalog) []T {
 	var zero T
 	entries := c.entries(zero.address().kind)
 	slices.SortFunc(entries, func(a, b entry) int {
-		return cmp.Or(strings.Compare(a.at.vhost, b.at.vhost), compareFields(fieldReader(a.at.key), fieldReader(b.at.key)))
+		if a.at.vhost != b.at.vhost {
+			return strings.Compare(a.at.vhost, b.at.vhost)
+		}
+		return compareFields(a.at.key, b.at.key)
 	})
 	all := make([]T, len(entries))
 	for i, e := range entries {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"syscall"
 
@@ -35,22 +34,28 @@ func takeSurvey(dir segment.FS) (s survey, err error) {
 		return s, err
 	}
 	for i, name := range copyNames {
-		if s.copies[i], err = readCopy(dir, name); err != nil {
+		if !slices.Contains(s.names, name) {
+			s.copies[i] = &fileCopy{name: name, missing: true}
+		} else if s.copies[i], err = readCopy(dir, name); err != nil {
 			return s, err
 		}
 	}
 	s.copies[0].compareWith(s.copies[1])
 	s.copies[1].compareWith(s.copies[0])
+	for i, c := range s.copies {
+		// A copy's tail passes for torn only while its twin still has those records.
+		if c.damage == nil && s.copies[1-i].damage != nil && c.end < c.twinSynced {
+			c.damage = damageAt(c.name, c.end, fmt.Sprintf("no valid record, though the catalog was synced up to %d", c.twinSynced))
+		}
+	}
 	return s, nil
 }
 
 func readCopy(dir segment.FS, name string) (*fileCopy, error) {
 	data, err := segment.ReadFile(dir, name)
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return &fileCopy{name: name, missing: true}, nil
 	case errors.Is(err, syscall.EIO), errors.Is(err, segment.ErrDamaged):
-		return &fileCopy{name: name, unreadable: true, damage: damageAt(name, 0, err.Error())}, nil
+		return &fileCopy{name: name, unreadable: true, damage: fmt.Errorf("%w: %w", damageAt(name, 0, "it cannot be read"), err)}, nil
 	case err != nil:
 		return nil, err
 	}
