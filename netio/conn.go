@@ -126,7 +126,8 @@ func (c *Conn) LastRead() time.Time { return c.lastRead }
 func (c *Conn) LastWrite() time.Time { return c.lastWrite }
 
 // SetAlarm has Alarm called once, at most about 50 ms after at. It replaces the
-// previous alarm; the zero time only cancels it.
+// previous alarm; the zero time only cancels it. Waking an idle process costs far
+// more than an alarm does, so round alarms that need no precision to whole seconds.
 func (c *Conn) SetAlarm(at time.Time) {
 	if c.closed || at.IsZero() {
 		c.loop.timers.cancel(c, alarmTimer)

@@ -5,8 +5,11 @@ import (
 	"time"
 )
 
-// instant is a time since the loop started. Zero means never.
+// instant is a time since epoch. Zero means never.
 type instant = time.Duration
+
+// epoch is common to all loops, so that their timers wake the process together.
+var epoch = time.Now()
 
 // timerKind names one of a connection's timers.
 type timerKind int
@@ -28,14 +31,13 @@ type connTimers struct {
 // timers orders a loop's connections by their earliest timer, and sleeps until the first.
 type timers struct {
 	loop  *Loop
-	epoch time.Time
 	conns timerHeap
 	clock *time.Timer
 	wake  instant // when clock fires
 }
 
 func (t *timers) init(l *Loop) {
-	t.loop, t.epoch = l, time.Now()
+	t.loop = l
 	t.clock = stoppedTimer(l, t.fire)
 }
 
@@ -46,7 +48,7 @@ func stoppedTimer(l *Loop, f TaskFunc) *time.Timer {
 	return timer
 }
 
-func (t *timers) now() instant { return t.loop.now.Sub(t.epoch) }
+func (t *timers) now() instant { return t.loop.now.Sub(epoch) }
 
 // setAfter starts one of c's timers. It never expires in the present turn.
 func (t *timers) setAfter(c *Conn, kind timerKind, delay time.Duration) {
