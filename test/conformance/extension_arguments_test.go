@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"fmt"
@@ -31,7 +31,7 @@ func TestInvalidExtensionArgument(t *testing.T) {
 			name := target.Name(t)
 			args := mergeArgs(amqp.Table{"x-retry-delay": 1}, amqp.Table{tc.key: tc.value})
 			_, _ = ch.QueueDeclare(name, true, false, false, false, args)
-			expectPreconditionNaming(t, ch, fmt.Sprintf("invalid arg '%s' for %s", tc.key, inVhost(t, "queue", name)))
+			expectPreconditionNaming(t, ch, fmt.Sprintf("invalid arg '%s' for %s", tc.key, describe(t, "queue", name)))
 			expectSame(t, "publish to the refused queue", offerMessage(t, ch, "", name, textMessage("m")), outcomeUnroutable)
 		})
 	}

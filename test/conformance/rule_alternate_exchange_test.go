@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"testing"
@@ -64,13 +64,13 @@ func TestAlternateExchangeArgument(t *testing.T) {
 	runRule(t, "type", func(t *testing.T, ch *target.Chan) {
 		name := target.Name(t)
 		_ = ch.ExchangeDeclare(name, "direct", true, false, false, false, amqp.Table{"alternate-exchange": int32(1)})
-		expectPrecondition(ch, "invalid type 'signedint' for arg 'alternate-exchange' in %s", inVhost(t, "exchange", name))
+		expectPrecondition(ch, "invalid type 'signedint' for arg 'alternate-exchange' in %s", describe(t, "exchange", name))
 	})
 	runRule(t, "redeclare", func(t *testing.T, ch *target.Chan) {
 		name := ch.Exchange("direct", alternateArgs("a"))
 		target.Must(t, ch.ExchangeDeclare(name, "direct", true, false, false, false, amqp.Table{"alternate-exchange": "a", "other": 1}))
 		_ = ch.ExchangeDeclare(name, "direct", true, false, false, false, nil)
 		expectPrecondition(ch, "inequivalent arg 'alternate-exchange' for %s: received none but current is the value 'a' of type 'longstr'",
-			inVhost(t, "exchange", name))
+			describe(t, "exchange", name))
 	})
 }

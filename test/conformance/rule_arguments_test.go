@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"fmt"
@@ -47,7 +47,7 @@ func TestInvalidQueueArgument(t *testing.T) {
 			name := target.Name(t)
 			args := mergeArgs(amqp.Table{"x-queue-type": tc.kind}, amqp.Table{tc.key: tc.value})
 			_, _ = ch.QueueDeclare(name, true, false, false, false, args)
-			expectPrecondition(ch, "invalid arg '%s' for %s: %s", tc.key, inVhost(t, "queue", name), tc.why)
+			expectPrecondition(ch, "invalid arg '%s' for %s: %s", tc.key, describe(t, "queue", name), tc.why)
 			expectSame(t, "publish to the refused queue", offerMessage(t, ch, "", name, textMessage("m")), outcomeUnroutable)
 		})
 	}
@@ -57,7 +57,7 @@ func TestDeadLetterExchangeMustBeAString(t *testing.T) {
 	t.Parallel()
 	ch, name := target.Open(t), target.Name(t)
 	_, _ = ch.QueueDeclare(name, true, false, false, false, amqp.Table{"x-dead-letter-exchange": true})
-	expectPrecondition(ch, "invalid type 'bool' for arg 'x-dead-letter-exchange' in %s", inVhost(t, "queue", name))
+	expectPrecondition(ch, "invalid type 'bool' for arg 'x-dead-letter-exchange' in %s", describe(t, "queue", name))
 }
 
 func TestArgumentOfAnotherQueueType(t *testing.T) {
@@ -75,7 +75,7 @@ func TestArgumentOfAnotherQueueType(t *testing.T) {
 		runRule(t, tc.key, func(t *testing.T, ch *target.Chan) {
 			name := target.Name(t)
 			_, _ = ch.QueueDeclare(name, true, false, false, false, amqp.Table{"x-queue-type": tc.kind, tc.key: tc.value})
-			expectPrecondition(ch, "invalid arg '%s' for %s of queue type rabbit_%s_queue", tc.key, inVhost(t, "queue", name), tc.kind)
+			expectPrecondition(ch, "invalid arg '%s' for %s of queue type rabbit_%s_queue", tc.key, describe(t, "queue", name), tc.kind)
 		})
 	}
 }
@@ -140,7 +140,7 @@ func TestInequivalentQueueArguments(t *testing.T) {
 			queue := ch.Queue(args(tc.first))
 			_, _ = ch.QueueDeclare(queue, true, false, false, false, args(tc.second))
 			expectPrecondition(ch, "inequivalent arg '%s' for %s: received %s but current is %s",
-				tc.key, inVhost(t, "queue", queue), tc.received, tc.current)
+				tc.key, describe(t, "queue", queue), tc.received, tc.current)
 			_, err := ch.Conn.Open().QueueDeclare(queue, true, false, false, false, args(tc.first))
 			target.Must(t, err)
 		})
@@ -156,7 +156,7 @@ func TestInvalidConsumerArgument(t *testing.T) {
 		runRule(t, key, func(t *testing.T, ch *target.Chan) {
 			queue := ch.Queue(nil)
 			_, _ = ch.Consume(queue, "", false, false, false, false, amqp.Table{key: "first"})
-			expectPrecondition(ch, "invalid arg '%s' for %s%s", key, inVhost(t, "queue", queue), why)
+			expectPrecondition(ch, "invalid arg '%s' for %s%s", key, describe(t, "queue", queue), why)
 			expectSame(t, "consumers", ch.Conn.Open().Inspect(queue).Consumers, 0)
 		})
 	}

@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"strings"
@@ -60,7 +60,7 @@ func TestDirectReplyAddressLivesWithItsConsumer(t *testing.T) {
 	server.Fill(renewed, "in time")
 	expectDelivered(t, replies, "in time")
 	_, _ = server.QueueDeclare(address, false, false, false, false, nil)
-	server.ExpectClose(amqp.NotFound, "NOT_FOUND - no "+inVhost(t, "queue", address))
+	server.ExpectClose(amqp.NotFound, notFoundText(t, "queue", address))
 }
 
 func TestDirectReplyToMalformedAddressIsReturned(t *testing.T) {
@@ -89,6 +89,6 @@ func TestDirectReplyErrors(t *testing.T) {
 	})
 	runRule(t, "get", func(t *testing.T, ch *target.Chan) {
 		_, _, _ = ch.Get(directReplyQueue, true)
-		ch.ExpectClose(amqp.NotFound, "NOT_FOUND - no "+inVhost(t, "queue", directReplyQueue))
+		ch.ExpectClose(amqp.NotFound, notFoundText(t, "queue", directReplyQueue))
 	})
 }

@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"testing"
@@ -58,7 +58,7 @@ func TestExchangeBindingEnds(t *testing.T) {
 			}
 			expectSame(t, "publish", offerMessage(t, ch, kept, "", textMessage("m")), outcomeUnroutable)
 			_ = ch.ExchangeDeclarePassive(autoDeleted, "fanout", true, true, false, false, nil)
-			ch.ExpectClose(amqp.NotFound, "NOT_FOUND - no "+inVhost(t, "exchange", autoDeleted))
+			ch.ExpectClose(amqp.NotFound, notFoundText(t, "exchange", autoDeleted))
 		})
 	}
 }
@@ -78,7 +78,7 @@ func TestExchangeBindingErrors(t *testing.T) {
 				ch.ExpectClose(amqp.AccessRefused, "ACCESS_REFUSED - operation not permitted on the default exchange")
 				return
 			}
-			ch.ExpectClose(amqp.NotFound, "NOT_FOUND - no "+inVhost(t, "exchange", tc.missing))
+			ch.ExpectClose(amqp.NotFound, notFoundText(t, "exchange", tc.missing))
 		})
 	}
 }
@@ -93,5 +93,5 @@ func TestInternalExchangeIsReachedOnlyByBinding(t *testing.T) {
 	ch.Send(front, "", textMessage("m"))
 	expectQueued(t, ch, queue, "m")
 	target.Must(t, ch.Publish(inner, "", false, false, textMessage("x")))
-	ch.ExpectClose(amqp.AccessRefused, "ACCESS_REFUSED - cannot publish to internal "+inVhost(t, "exchange", inner))
+	ch.ExpectClose(amqp.AccessRefused, "ACCESS_REFUSED - cannot publish to internal "+describe(t, "exchange", inner))
 }

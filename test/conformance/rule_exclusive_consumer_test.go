@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"testing"
@@ -21,7 +21,7 @@ func TestExclusiveConsumerConflicts(t *testing.T) {
 			target.Must(t, err)
 			rival := ch.Conn.Open()
 			_, _ = rival.Consume(queue, "", true, tc.second, false, false, nil)
-			rival.ExpectClose(amqp.AccessRefused, "ACCESS_REFUSED - "+inVhost(t, "queue", queue)+" in exclusive use")
+			rival.ExpectClose(amqp.AccessRefused, "ACCESS_REFUSED - "+describe(t, "queue", queue)+" in exclusive use")
 			ch.Fill(queue, "a", "b")
 			expectDelivered(t, deliveries, "a", "b")
 		})

@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"fmt"
@@ -61,16 +61,9 @@ func queueBoundTo(ch *target.Chan, exchange, key string) string {
 	return queue
 }
 
-// inVhost names a queue or exchange as reply texts do.
-func inVhost(t *testing.T, kind, name string) string {
-	return fmt.Sprintf("%s '%s' in vhost '%s'", kind, name, target.Vhost(t))
-}
-
 func expectPrecondition(ch *target.Chan, format string, args ...any) {
 	ch.ExpectClose(amqp.PreconditionFailed, "PRECONDITION_FAILED - "+fmt.Sprintf(format, args...))
 }
-
-func textMessage(body string) amqp.Publishing { return amqp.Publishing{Body: []byte(body)} }
 
 // publishOutcome is what a publisher in confirm mode learns of a mandatory message.
 type publishOutcome struct{ acked, returned bool }

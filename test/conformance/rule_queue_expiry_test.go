@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"testing"
@@ -25,7 +25,7 @@ func TestUnusedQueueExpiresWithoutDeadLetters(t *testing.T) {
 	awaitQueueExpiry(t, ch, queue, func() {})
 	expectQueued(t, ch, dead)
 	_, _ = ch.QueueDeclarePassive(queue, false, false, false, false, nil)
-	ch.ExpectClose(amqp.NotFound, "NOT_FOUND - no "+inVhost(t, "queue", queue))
+	ch.ExpectClose(amqp.NotFound, notFoundText(t, "queue", queue))
 }
 
 // The uses share one wait: each queue must outlive a witness that is younger

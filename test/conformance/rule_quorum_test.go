@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"fmt"
@@ -19,7 +19,7 @@ func TestQuorumRefusesProperty(t *testing.T) {
 		runRule(t, property, func(t *testing.T, ch *target.Chan) {
 			name := target.Name(t)
 			_, _ = ch.QueueDeclare(name, tc.durable, tc.autoDelete, tc.exclusive, false, quorumArgs(nil))
-			expectPrecondition(ch, "invalid property '%s' for %s", property, inVhost(t, "queue", name))
+			expectPrecondition(ch, "invalid property '%s' for %s", property, describe(t, "queue", name))
 		})
 	}
 	runRule(t, "server-named", func(_ *testing.T, ch *target.Chan) {
@@ -34,13 +34,13 @@ func TestQuorumRefusesOperation(t *testing.T) {
 		queue := ch.Queue(quorumArgs(nil))
 		target.Must(t, ch.Qos(1, 0, true))
 		_, _ = ch.Consume(queue, "", false, false, false, false, nil)
-		ch.Conn.ExpectClose(amqp.NotImplemented, "NOT_IMPLEMENTED - "+inVhost(t, "queue", queue)+" does not support global qos")
+		ch.Conn.ExpectClose(amqp.NotImplemented, "NOT_IMPLEMENTED - "+describe(t, "queue", queue)+" does not support global qos")
 	})
 	for _, flag := range []string{"if-unused", "if-empty"} {
 		runRule(t, flag, func(t *testing.T, ch *target.Chan) {
 			queue := ch.Queue(quorumArgs(nil))
 			_, _ = ch.QueueDelete(queue, flag == "if-unused", flag == "if-empty", false)
-			ch.Conn.ExpectClose(amqp.NotImplemented, "NOT_IMPLEMENTED - cannot delete "+inVhost(t, "queue", queue)+
+			ch.Conn.ExpectClose(amqp.NotImplemented, "NOT_IMPLEMENTED - cannot delete "+describe(t, "queue", queue)+
 				". queue.delete operations with "+flag+" flag set are not supported by quorum queues")
 		})
 	}

@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"testing"
@@ -68,12 +68,12 @@ func TestSingleActiveConsumerRefusals(t *testing.T) {
 	runRule(t, "exclusive", func(t *testing.T, ch *target.Chan) {
 		queue := ch.Queue(singleActiveArgs)
 		_, _ = ch.Consume(queue, "", true, true, false, false, nil)
-		ch.ExpectClose(amqp.AccessRefused, "ACCESS_REFUSED - "+inVhost(t, "queue", queue)+" in exclusive use")
+		ch.ExpectClose(amqp.AccessRefused, "ACCESS_REFUSED - "+describe(t, "queue", queue)+" in exclusive use")
 	})
 	runRule(t, "get from quorum", func(t *testing.T, ch *target.Chan) {
 		queue := ch.Queue(quorumArgs(singleActiveArgs))
 		_, _, _ = ch.Get(queue, true)
-		ch.ExpectClose(amqp.ResourceLocked, "RESOURCE_LOCKED - cannot obtain access to locked "+inVhost(t, "queue", queue)+
+		ch.ExpectClose(amqp.ResourceLocked, "RESOURCE_LOCKED - cannot obtain access to locked "+describe(t, "queue", queue)+
 			`. basic.get operations are not supported by <<"quorum">> queues with single active consumer`)
 	})
 }

@@ -1,4 +1,4 @@
-package conformance
+package conformance_test
 
 import (
 	"errors"
@@ -163,4 +163,17 @@ func TestTxCommitToFullQueue(t *testing.T) {
 	_ = tx.TxCommit()
 	expectPrecondition(tx, "partial tx completion")
 	expectQueued(t, ch, queue, "a")
+}
+
+func TestTxCommitSkipsADeletedQueue(t *testing.T) {
+	t.Parallel()
+	target.Differs(t, "RabbitMQ closes the connection with 506 partway through the commit")
+	ch := target.Open(t)
+	exchange, tx := ch.Exchange("fanout", nil), openTx(t, ch)
+	deleted, kept := queueBoundTo(ch, exchange, ""), queueBoundTo(ch, exchange, "")
+	publishInTx(t, tx, exchange, "", "m")
+	_, err := ch.QueueDelete(deleted, false, false, false)
+	target.Must(t, err)
+	target.Must(t, tx.TxCommit())
+	expectQueued(t, ch, kept, "m")
 }

@@ -27,8 +27,9 @@ type broker struct {
 	// The rest describes the current step.
 	seen    []string
 	deaths  int
-	refused bool // a queue refused one of the client's messages
-	racy    bool // the outcome depends on timing in a way that schedules do not cover
+	feeding [channelCount]*queue // the queue that has delivered to each channel
+	refused bool                 // a queue refused one of the client's messages
+	racy    bool                 // the outcome depends on timing in a way that schedules do not cover
 }
 
 // A schedule fixes the choices that a broker is free to make.
@@ -82,6 +83,7 @@ func newBroker(s schedule) *broker {
 // apply runs one step to its end and returns what a client must observe.
 func (b *broker) apply(s step) observation {
 	b.seen, b.deaths, b.refused, b.racy = nil, 0, false, false
+	clear(b.feeding[:])
 	ch := b.channels[s.channel]
 	code := s.operation.predict(ch)
 	if code != 0 {

@@ -58,8 +58,11 @@ func (ch *channel) consumers() (own []*consumer) {
 }
 
 func (ch *channel) deliver(q *queue, e entry, c *consumer) {
-	// A message that meets a closing channel may or may not get to the client.
-	ch.broker.racy = ch.broker.racy || ch.closed
+	// A message that meets a closing channel may or may not get to the client,
+	// and two queues that deliver to one channel race for its tags.
+	b := ch.broker
+	b.racy = b.racy || ch.closed || b.feeding[ch.id] != nil && b.feeding[ch.id] != q
+	b.feeding[ch.id] = q
 	if !c.noAck {
 		c.unacked++
 	}

@@ -134,9 +134,12 @@ func (op settle) perform(s *session) error {
 	return s.Nack(op.tag, op.multiple, op.how == requeue)
 }
 
+func (recoverAll) perform(s *session) error {
+	return s.Recover(true) //nolint:staticcheck // the method itself is under test
+}
+
 func (op qos) perform(s *session) error        { return s.Qos(op.prefetch, 0, false) }
 func (op cancel) perform(s *session) error     { return s.Cancel(op.tag, false) }
-func (recoverAll) perform(s *session) error    { return s.Recover(true) }
 func (confirmSelect) perform(s *session) error { return s.Confirm(false) }
 func (txSelect) perform(s *session) error      { return s.Tx() }
 func (txCommit) perform(s *session) error      { return s.TxCommit() }

@@ -201,6 +201,9 @@ func (txCommit) predict(ch *channel) int {
 	}
 	b := ch.broker
 	for _, m := range ch.txMessages {
+		// For a queue deleted since the publish, RabbitMQ closes the connection
+		// or not, depending on what the channel still remembers of it.
+		b.racy = b.racy || len(without(m.queues, b.queues...)) > 0
 		ch.enqueue(m)
 	}
 	for _, s := range ch.txSettlements {
