@@ -15,11 +15,7 @@ import (
 // connection of its own to the broker that they share.
 func runRule(t *testing.T, name string, check func(t *testing.T, ch *target.Chan)) {
 	t.Helper()
-	target.URL(t)
-	t.Run(name, func(t *testing.T) {
-		t.Parallel()
-		check(t, target.Open(t))
-	})
+	runParallel(t, name, func(t *testing.T) { check(t, target.Open(t)) })
 }
 
 // onBothQueueTypes runs check for classic and for quorum queues. kind holds the
