@@ -66,3 +66,18 @@ func (w *Wheel[T]) Advance(now int64, due []T) []T {
 	w.tick = max(w.tick, last)
 	return due
 }
+
+// Next returns a time, no later than limit, before which no timer is due.
+func (w *Wheel[T]) Next(limit int64) int64 {
+	for tick := w.tick + 1; w.count > 0 && tick <= min(limit/WheelTick, w.tick+wheelSlots); tick++ {
+		for t := w.slots[tick%wheelSlots]; t != nil; t = t.next {
+			if t.tick <= tick {
+				return tick * WheelTick
+			}
+		}
+	}
+	if w.count > 0 {
+		return min(limit, (w.tick+wheelSlots)*WheelTick)
+	}
+	return limit
+}
