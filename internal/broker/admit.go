@@ -1,0 +1,113 @@
+package broker
+
+import "github.com/leveretmq/leveret/index"
+
+// admit offers a queue its share of a batch.
+func (q *Queue) admit(w *Worker, messages []int32) {
+	q.Lock()
+	defer q.unlock(w)
+	if q.deleted {
+		return
+	}
+	if q.rules == plainRules && q.releaseTo == nil {
+		for _, i := range messages {
+			m := &w.staged[i]
+			w.batch.Append(&q.Queue, m.ref, 0, m.size, deadline(m.ttl, w.now), w.now)
+			w.instant = w.instant || m.ttl == 0
+		}
+	} else {
+		for _, i := range messages {
+			q.admitByRules(w, &w.staged[i])
+		}
+	}
+	w.batch.Log(&q.Queue)
+	if w.instant { // a TTL of zero is one chance to be delivered
+		w.instant = false
+		q.dispatch(w.now)
+		q.expire(w)
+	}
+	if len(q.doomed) >= maxDoomed && q.burying {
+		w.receipt.Wait = q.awaitProgress()
+	}
+}
+
+// deadline rounds up, so that a message never expires early.
+func deadline(ttl, now int64) int64 {
+	if ttl == unlimited {
+		return 0
+	}
+	return now + ttl + min(ttl, 1)
+}
+
+// admitByRules takes one message at a time, because whether there is room for
+// it, and which consumer gets it, depends on what became of the one before.
+func (q *Queue) admitByRules(w *Worker, m *staged) {
+	r := q.rules
+	if r.overflow != overflowDropHead && q.exceeds(1, m.size) {
+		if w.refuse(q, m); r.overflow == overflowRejectDLX && r.deadLetters {
+			w.keepRefused(q, m)
+		}
+		return
+	}
+	keyed := q.keys != nil && m.key >= 0
+	if keyed && q.keys.has(w.keys[m.key]) {
+		w.refuse(q, m)
+		return
+	}
+	ttl := min(m.ttl, r.ttl)
+	if q.releaseTo != nil {
+		ttl = m.delay
+	}
+	seq := w.batch.Append(&q.Queue, m.ref, r.level(m.priority), m.size, deadline(ttl, w.now), w.now)
+	if keyed {
+		q.keys.add(w.keys[m.key], seq)
+	}
+	q.dispatch(w.now)
+	if ttl == 0 && r.bounded() {
+		q.expire(w)
+	}
+	w.instant = w.instant || ttl == 0
+	q.trim(w)
+}
+
+// level returns the lane of a message's priority. Quorum queues have two.
+func (r *rules) level(priority uint8) uint8 {
+	if r.quorum {
+		return min(priority/5, 1)
+	}
+	return min(priority, r.maxPriority)
+}
+
+// exceeds reports whether the queue would be over its limits with more messages and bytes.
+func (q *Queue) exceeds(count int, size uint32) bool {
+	ready := q.Index.Ready()
+	// Dead letters that their target refuses take up room, or they would pile up without bound.
+	return int64(ready.Count+len(q.stuck)+count) > q.rules.maxLength || ready.Bytes+int64(size) > q.rules.maxBytes
+}
+
+// overflowing reports whether the next publish is likely to drop the head.
+func (q *Queue) overflowing() bool {
+	return q.rules.bounded() && q.rules.overflow == overflowDropHead && q.exceeds(index.ChunkSize, 1<<20)
+}
+
+// trim drops the head for as long as the queue is over its limits.
+func (q *Queue) trim(w *Worker) {
+	if !q.rules.bounded() || q.rules.overflow != overflowDropHead {
+		return
+	}
+	for q.brokenUntil == 0 && q.exceeds(0, 0) {
+		var item index.Item
+		switch q.Index.Take(w.now, &item) {
+		case index.Taken:
+			q.doom(item, reasonMaxLength)
+		case index.Expired:
+			q.doom(item, reasonExpired)
+		case index.Cold:
+			if err := q.Index.LoadHead(); err != nil {
+				q.breakDown(err, w.now)
+			}
+		case index.Empty: // the rest wait for their retry time
+			return
+		}
+	}
+}

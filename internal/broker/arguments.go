@@ -1,0 +1,142 @@
+package broker
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/leveretmq/leveret/frame"
+)
+
+// maxTTL is RabbitMQ's limit on any time in milliseconds: ten years.
+const maxTTL = 315_360_000_000
+
+// A check returns why a value is refused, in RabbitMQ's words, or "".
+type check func(frame.Value) string
+
+func integer(least, most int64) check {
+	return func(v frame.Value) string {
+		n, ok := v.Int()
+		switch {
+		case !ok:
+			return fmt.Sprintf(`"expected integer, got %s"`, v.TypeName())
+		case n < least && n < 0:
+			return fmt.Sprintf("{value_negative,%d}", n)
+		case n < least:
+			return "{value_zero,0}"
+		case n > most && most == math.MaxUint8:
+			return fmt.Sprintf("{max_value_exceeded,%d}", n)
+		case n > most:
+			return fmt.Sprintf("{value_too_large,%d}", n)
+		}
+		return ""
+	}
+}
+
+func ofKind(kind byte) check {
+	return func(v frame.Value) string {
+		if v.Kind != kind {
+			return fmt.Sprintf("{unacceptable_type,%s}", v.TypeName())
+		}
+		return ""
+	}
+}
+
+// oneOf takes a function that words the refusal of a text that is not among the choices.
+func oneOf(refusal func(text string) string, choices ...string) check {
+	return func(v frame.Value) string {
+		if why := ofKind('S')(v); why != "" || slices.Contains(choices, string(v.Data)) {
+			return why
+		}
+		return refusal(string(v.Data))
+	}
+}
+
+func atom(name string) func(string) string { return func(string) string { return name } }
+
+func unsupported(what string) func(string) string {
+	return func(text string) string { return fmt.Sprintf(`"unsupported queue %s '%s'"`, what, text) }
+}
+
+func shortText(v frame.Value) string {
+	if why := ofKind('S')(v); why != "" || len(v.Data) <= math.MaxUint8 {
+		return why
+	}
+	return `"longer than 255 bytes"`
+}
+
+func queueVersion(v frame.Value) string {
+	if n, ok := v.Int(); ok && n != 1 && n != 2 {
+		return unsupported("version")(strconv.FormatInt(n, 10))
+	}
+	return integer(1, 2)(v)
+}
+
+func anything(frame.Value) string { return "" }
+
+func invalidArgument(name resource, key, why string) error {
+	return preconditionf("invalid arg '%s' for %s: %s", key, name, why)
+}
+
+func invalidType(name resource, key string, value frame.Value) error {
+	return preconditionf("invalid type '%s' for arg '%s' in %s", value.TypeName(), key, name)
+}
+
+func foreignArgument(name resource, key string, quorum bool) error {
+	return preconditionf("invalid arg '%s' for %s of queue type rabbit_%s_queue", key, name, queueType(quorum))
+}
+
+// compareArgument is what a redeclare asks of one argument. Integers of different widths can be equal.
+func compareArgument(name resource, key string, received, current frame.Table) error {
+	a, hasA := received.Get(key)
+	b, hasB := current.Get(key)
+	x, intA := a.Int()
+	y, intB := b.Int()
+	if intA && intB && x == y || a.Kind == b.Kind && bytes.Equal(a.Data, b.Data) {
+		return nil
+	}
+	if hasA && hasB && (a.Kind == b.Kind || intA && intB) {
+		return name.inequivalent(key, valueText(a), valueText(b))
+	}
+	describe := func(v frame.Value, present bool) string {
+		if !present {
+			return "none"
+		}
+		return fmt.Sprintf("the value '%s' of type '%s'", valueText(v), v.TypeName())
+	}
+	return preconditionf("inequivalent arg '%s' for %s: received %s but current is %s", key, name, describe(a, hasA), describe(b, hasB))
+}
+
+func valueText(v frame.Value) string {
+	if text, ok := v.Text(); ok {
+		return string(text)
+	}
+	if n, ok := v.Int(); ok {
+		return strconv.FormatInt(n, 10)
+	}
+	if b, ok := v.Bool(); ok {
+		return strconv.FormatBool(b)
+	}
+	if f, ok := v.Float(); ok {
+		return strconv.FormatFloat(f, 'g', -1, 64)
+	}
+	return fmt.Sprintf("%x", v.Data)
+}
+
+// looseInt reads a number as the plugins do: from an integer, a float or digits in a string.
+func looseInt(v frame.Value) (int64, bool) {
+	if n, ok := v.Int(); ok {
+		return n, true
+	}
+	if f, ok := v.Float(); ok {
+		return int64(f), math.Abs(f) < math.MaxInt64
+	}
+	text, _ := v.Text()
+	if len(text) == 0 {
+		return 0, false
+	}
+	n, err := strconv.ParseInt(string(text), 10, 64)
+	return n, err == nil
+}

@@ -1,0 +1,134 @@
+package broker
+
+import (
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/router"
+)
+
+// endpoint is a queue or an exchange as the destination of bindings. VHost.mu guards inbound.
+type endpoint struct {
+	queue    *Queue
+	exchange *Exchange
+	inbound  map[binding]struct{}
+}
+
+// String is the stable name by which a consistent-hash exchange places keys.
+func (e *endpoint) String() string {
+	if e.queue != nil {
+		return "q" + e.queue.def.Name
+	}
+	return "x" + e.exchange.def.Name
+}
+
+type binding struct {
+	source         *Exchange
+	destination    *endpoint
+	key, arguments string
+}
+
+// resolve needs mu.
+func (v *VHost) resolve(def catalog.Binding) (binding, error) {
+	b := binding{source: v.exchanges[def.Source], key: def.Key, arguments: string(def.Arguments.Sorted())}
+	if b.source == nil {
+		return b, v.exchangeName(def.Source).notFound()
+	}
+	if !def.ToExchange {
+		q := v.queues[def.Destination]
+		if q == nil {
+			return b, v.queueName(def.Destination).notFound()
+		}
+		b.destination = &q.endpoint
+	} else if x := v.exchanges[def.Destination]; x != nil {
+		b.destination = &x.endpoint
+	} else {
+		return b, v.exchangeName(def.Destination).notFound()
+	}
+	return b, nil
+}
+
+// definition also reports whether the binding belongs in the catalog.
+func (b binding) definition() (def catalog.Binding, durable bool) {
+	def = catalog.Binding{VHost: b.source.def.VHost, Source: b.source.def.Name, Key: b.key, Arguments: frame.Table(b.arguments)}
+	if q := b.destination.queue; q != nil {
+		def.Destination, durable = q.def.Name, q.def.Durable
+	} else {
+		x := b.destination.exchange
+		def.Destination, def.ToExchange, durable = x.def.Name, true, x.def.Durable
+	}
+	return def, durable && b.source.def.Durable
+}
+
+func (b binding) exists() bool {
+	_, ok := b.source.outbound[b]
+	return ok
+}
+
+func (b binding) attach() {
+	if b.source.outbound == nil {
+		b.source.outbound = map[binding]struct{}{}
+	}
+	if b.destination.inbound == nil {
+		b.destination.inbound = map[binding]struct{}{}
+	}
+	b.source.outbound[b], b.destination.inbound[b] = struct{}{}, struct{}{}
+	b.source.table.Bind(b.destination, b.key, frame.Table(b.arguments))
+}
+
+func (b binding) checkOwner(c *Client) error {
+	if q := b.destination.queue; q != nil && q.owner != nil && q.owner != c {
+		return q.locked()
+	}
+	return nil
+}
+
+func touchesDefault(def catalog.Binding) bool {
+	return def.Source == "" || def.ToExchange && def.Destination == ""
+}
+
+// Bind adds a binding, unless it exists.
+func (c *Client) Bind(def catalog.Binding) error {
+	if touchesDefault(def) {
+		return errDefaultExchange
+	}
+	v := c.vhost
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	b, err := v.resolve(def)
+	if err == nil {
+		err = b.checkOwner(c)
+	}
+	if err != nil || b.exists() {
+		return err
+	}
+	if err := router.CheckBinding(b.source.kind, def.Key, def.Arguments); err != nil {
+		return preconditionf("%s", err)
+	}
+	if def, durable := b.definition(); durable {
+		if err := v.broker.define(catalog.Put(def)); err != nil {
+			return err
+		}
+	}
+	b.attach()
+	return nil
+}
+
+// Unbind removes a binding. A missing one is no error.
+func (c *Client) Unbind(def catalog.Binding) error {
+	if touchesDefault(def) {
+		return errDefaultExchange
+	}
+	v := c.vhost
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	b, missing := v.resolve(def)
+	if missing != nil || !b.exists() {
+		return nil
+	}
+	if err := b.checkOwner(c); err != nil {
+		return err
+	}
+	r := removal{vhost: v}
+	r.binding(b)
+	return r.finish()
+}

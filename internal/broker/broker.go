@@ -1,0 +1,160 @@
+// Package broker holds vhosts, exchanges, queues and consumers, and the rules
+// that move messages among them. It knows no wire protocol: it borrows from
+// AMQP only the reply codes and the encoding of tables and properties.
+//
+// Invariants:
+//   - A Session, and a Worker, is used by one goroutine at a time.
+//   - No call that a front end makes on an event loop waits for a sync or a
+//     cold read. Such a call returns a function to run elsewhere instead.
+//   - A message that leaves a queue for another is settled only after its copy is stored.
+//
+// Lock order: Broker.mu, VHost.mu, a store batch, one Queue, then Session.mu or the timers.
+package broker
+
+import (
+	"cmp"
+	crypto "crypto/rand"
+	"encoding/base64"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/segment"
+)
+
+// Limits on what a client may send.
+const (
+	MaxMessageSize = 128 << 20
+	// MaxUncommitted bounds the bytes in the open transactions of one client.
+	MaxUncommitted = 512 << 20
+)
+
+// Options configure a Broker.
+type Options struct {
+	Catalog *catalog.Catalog
+	// Store says where messages go. The broker fills in SyncDefinitions and Logger.
+	Store store.Options
+	// Seed is what a fresh catalog starts with. The default is DefaultSeed.
+	Seed []catalog.Definition
+	// LoopbackUsers may log in only from this machine.
+	LoopbackUsers []string
+	// ConsumerTimeout is how long a delivery may go unacknowledged, unless its queue or consumer says. Zero is for ever.
+	ConsumerTimeout time.Duration
+	Logger          *slog.Logger
+	// Now gives the time in Unix milliseconds. The default is the system's.
+	Now func() int64
+}
+
+// DefaultSeed returns a vhost, and an administrator who may do anything in it.
+func DefaultSeed(vhost, user, password string) []catalog.Definition {
+	return []catalog.Definition{
+		catalog.VHost{Name: vhost, Description: "Default virtual host"},
+		catalog.NewUser(user, password, "administrator"),
+		catalog.Permission{VHost: vhost, User: user, Configure: ".*", Write: ".*", Read: ".*"},
+	}
+}
+
+// Broker is one node's vhosts and the store under them.
+type Broker struct {
+	Alarms Alarms
+
+	opts    Options
+	catalog *catalog.Catalog
+	store   *store.Store
+	log     *slog.Logger
+	timers  timers
+	workers sync.Pool
+	done    chan struct{}
+
+	transientIDs atomic.Uint64
+	flushing     atomic.Bool
+
+	mu     sync.RWMutex
+	vhosts map[string]*VHost
+}
+
+// Open recovers a broker from its catalog and store. The caller then calls Run, or else Tick.
+func Open(opts Options) (*Broker, error) {
+	if opts.Now == nil {
+		opts.Now = func() int64 { return time.Now().UnixMilli() }
+	}
+	if opts.Seed == nil {
+		opts.Seed = DefaultSeed("/", "guest", "guest")
+	}
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	opts.Store.SyncDefinitions, opts.Store.Logger = opts.Catalog.Flush, opts.Logger
+	s, err := store.Open(opts.Store)
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{opts: opts, catalog: opts.Catalog, store: s, log: opts.Logger, done: make(chan struct{}), vhosts: map[string]*VHost{}}
+	b.timers.sooner = make(chan struct{}, 1)
+	b.workers.New = func() any { return b.NewWorker() }
+	if err := b.load(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return b, nil
+}
+
+// Close stops the broker. Its clients must be closed, and Run must have returned. The catalog stays open.
+func (b *Broker) Close() error {
+	b.Interrupt()
+	return b.store.Close()
+}
+
+// Interrupt makes Run and every wait return, ahead of Close.
+func (b *Broker) Interrupt() {
+	if !b.interrupted() {
+		close(b.done)
+	}
+}
+
+func (b *Broker) interrupted() bool {
+	select {
+	case <-b.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// VHost returns the vhost of a name, or nil.
+func (b *Broker) VHost(name string) *VHost {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.vhosts[name]
+}
+
+// DefinitionsDirty reports whether a change to the definitions still awaits SyncDefinitions.
+func (b *Broker) DefinitionsDirty() bool { return b.catalog.Dirty() }
+
+// SyncDefinitions blocks until every change to the definitions so far is durable.
+func (b *Broker) SyncDefinitions() error { return storageError(b.catalog.Flush()) }
+
+// Sync blocks until everything so far is durable, settlements too.
+func (b *Broker) Sync() error { return storageError(b.store.Sync()) }
+
+// Synced reports whether the position of a Receipt is durable.
+func (b *Broker) Synced(at segment.Position) bool { return b.store.Synced(at) }
+
+// AfterSync has w told once the position of a Receipt is durable, or cannot be.
+func (b *Broker) AfterSync(at segment.Position, w segment.Waiter) { b.store.AfterSync(at, w) }
+
+func (b *Broker) define(commands ...catalog.Command) error {
+	if len(commands) == 0 {
+		return nil
+	}
+	b.timers.stir()
+	return storageError(b.catalog.Apply(commands...))
+}
+
+// UniqueName returns prefix and 22 characters that nobody can guess.
+func UniqueName(prefix string) string {
+	var id [16]byte
+	_, _ = crypto.Read(id[:]) // documented never to fail
+	return prefix + base64.RawURLEncoding.EncodeToString(id[:])
+}

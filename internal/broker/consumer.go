@@ -1,0 +1,247 @@
+package broker
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/index"
+)
+
+const timeoutArgument = "x-consumer-timeout"
+
+// Subscription asks for a consumer.
+type Subscription struct {
+	Queue     string
+	Tag       string // empty gets a new one
+	AutoAck   bool
+	Exclusive bool
+	Arguments frame.Table
+}
+
+// Consumer joins a queue to a session. A session also has one, which never
+// subscribes, for each queue from which it holds messages by Get.
+type Consumer struct {
+	Tag string
+
+	queue     *Queue
+	session   *Session
+	autoAck   bool
+	exclusive bool
+	priority  int64
+	prefetch  int
+	timeout   int64
+	// limited says that its messages count toward the session's shared prefetch.
+	limited bool
+
+	// The queue's lock guards these.
+	subscribed bool
+	orphaned   bool // its queue has been deleted
+	enlisted   bool // its session knows that it has work
+	prev, next *Consumer
+	unsettled  int // assigned, and not yet settled or put back
+	backlog    int // bytes assigned, and not yet delivered
+	inbox      *[]index.Item
+
+	// These are the session's.
+	outbox   *[]index.Item // an inbox that is being delivered
+	sent     int           // of the outbox
+	counting bool          // deliveries carry x-delivery-count
+	slot     uint32        // in the ledger, while inLedger is above zero
+	inLedger int
+}
+
+var inboxes = sync.Pool{New: func() any { return new([]index.Item) }}
+
+func (c *Consumer) hasCredit() bool { return c.unsettled < c.prefetch && c.backlog < inboxBytes }
+
+func (c *Consumer) claimCredit() bool {
+	if !c.hasCredit() || (c.limited && !c.session.claimShared()) {
+		return false
+	}
+	c.unsettled++
+	return true
+}
+
+func (c *Consumer) returnCredit(count int) {
+	if c.unsettled -= count; c.limited {
+		c.session.returnShared(count)
+	}
+}
+
+func (c *Consumer) assign(item index.Item) {
+	if c.inbox == nil {
+		c.inbox = inboxes.Get().(*[]index.Item)
+		c.enlist()
+	}
+	*c.inbox = append(*c.inbox, item)
+	c.backlog += int(item.Size) + deliveryOverhead
+}
+
+func (c *Consumer) enlist() {
+	if !c.enlisted {
+		c.enlisted = true
+		c.session.enlist(c)
+	}
+}
+
+// Consume starts a consumer. Its messages come through Deliver, never during this call.
+func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
+	defer w.finish()
+	if s.consumers[sub.Tag] != nil {
+		return nil, Errorf(frame.NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
+	}
+	find := s.client.findQueue
+	if sub.Queue == replyName {
+		find = func(string) (*Queue, error) { return s.openReplyQueue(sub) }
+	}
+	q, err := find(sub.Queue)
+	if err != nil {
+		return nil, err
+	}
+	if sub.Tag == "" {
+		sub.Tag = UniqueName("amq.ctag-")
+	}
+	c := &Consumer{
+		Tag: sub.Tag, queue: q, session: s, autoAck: sub.AutoAck, exclusive: sub.Exclusive && !q.quorum,
+		prefetch: math.MaxInt, limited: !sub.AutoAck,
+	}
+	if s.prefetch > 0 && !sub.AutoAck {
+		c.prefetch = s.prefetch
+	}
+	if q != s.replies {
+		if err := c.parseArguments(sub.Arguments); err != nil {
+			return nil, err
+		}
+	}
+	if err := q.subscribe(w, c); err != nil {
+		return nil, err
+	}
+	if s.consumers == nil {
+		s.consumers = map[string]*Consumer{}
+	}
+	s.consumers[c.Tag] = c
+	return c, nil
+}
+
+func (c *Consumer) parseArguments(arguments frame.Table) error {
+	q := c.queue
+	for key, value := range arguments.All() {
+		var why string
+		switch string(key) {
+		case "x-priority":
+			why = integer(math.MinInt64, math.MaxInt64)(value)
+			c.priority, _ = value.Int()
+		case timeoutArgument:
+			why = integer(1, maxTTL)(value)
+			c.timeout, _ = value.Int()
+		case "x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered":
+			return foreignArgument(q.name(), string(key), q.quorum)
+		}
+		if why != "" {
+			return invalidArgument(q.name(), string(key), why)
+		}
+	}
+	return nil
+}
+
+func (q *Queue) subscribe(w *Worker, c *Consumer) error {
+	q.Lock()
+	defer q.unlock(w)
+	if q.deleted {
+		return q.name().notFound()
+	}
+	if len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive) || c.exclusive && q.rules.singleActive {
+		return Errorf(frame.AccessRefused, "%s in exclusive use", q)
+	}
+	c.subscribed, c.timeout = true, q.timeoutFor(c)
+	q.consumers = append(q.consumers, c)
+	q.unpark(c)
+	q.elect()
+	return nil
+}
+
+func (q *Queue) timeoutFor(c *Consumer) int64 {
+	return cmp.Or(c.timeout, q.rules.consumerTimeout, q.vhost.broker.opts.ConsumerTimeout.Milliseconds())
+}
+
+// Cancel ends a consumer. What it has been delivered stays unacknowledged. An unknown tag is no error.
+func (s *Session) Cancel(w *Worker, tag string) {
+	if c := s.consumers[tag]; c != nil {
+		s.withdraw(w, c)
+		s.dismiss(w, c)
+		w.finish()
+	}
+}
+
+// withdraw takes a consumer off its queue, which it pauses until dismiss.
+// Messages that come back meanwhile then go out again in their order.
+func (s *Session) withdraw(w *Worker, c *Consumer) {
+	q := c.queue
+	q.Lock()
+	defer q.unlock(w)
+	q.paused++
+	q.park(c)
+	c.subscribed, q.usedAt = false, w.now
+	if i := slices.Index(q.consumers, c); i >= 0 {
+		q.consumers = slices.Delete(q.consumers, i, i+1)
+	}
+	if q.active == c {
+		q.active = nil
+	}
+	q.elect()
+	c.putBackUndelivered()
+	q.trim(w)
+}
+
+// putBackUndelivered needs the queue's lock.
+func (c *Consumer) putBackUndelivered() {
+	for _, box := range []*[]index.Item{c.outbox, c.inbox} {
+		if box == nil {
+			continue
+		}
+		items := *box
+		if box == c.outbox {
+			items = items[c.sent:]
+		}
+		for _, item := range items {
+			c.queue.putBack(item.Seq, item.Size)
+		}
+		c.returnCredit(len(items))
+		recycle(box)
+	}
+	c.outbox, c.inbox, c.sent, c.backlog = nil, nil, 0, 0
+}
+
+func recycle(box *[]index.Item) {
+	*box = (*box)[:0]
+	inboxes.Put(box)
+}
+
+func (q *Queue) putBack(seq index.Seq, size uint32) {
+	if q.deleted {
+		q.settle(seq, size)
+	} else {
+		q.Index.Requeue(seq, size)
+	}
+}
+
+func (s *Session) dismiss(w *Worker, c *Consumer) {
+	q := c.queue
+	delete(s.consumers, c.Tag)
+	if s.replies == q {
+		s.replies = nil
+	}
+	q.Lock()
+	q.paused--
+	unused := q.def.AutoDelete && len(q.consumers) == 0
+	q.unlock(w)
+	// A stop of the broker is not the consumers leaving, so it must not take a durable queue with it.
+	if unused && !s.client.vhost.broker.interrupted() {
+		q.vhost.mu.Lock()
+		defer q.vhost.mu.Unlock()
+		q.vhost.discardQueue(q, func() bool { return len(q.consumers) == 0 })
+	}
+}

@@ -1,0 +1,202 @@
+package broker
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+// reason is why a message leaves its queue undelivered.
+type reason uint8
+
+const (
+	reasonRejected reason = iota
+	reasonExpired
+	reasonMaxLength
+	reasonDeliveryLimit
+)
+
+func (r reason) String() string {
+	return [...]string{"rejected", "expired", "maxlen", "delivery_limit"}[r]
+}
+
+const (
+	// maxDoomed is the backlog of dead letters at which a queue's publishers, and its expiry, wait.
+	maxDoomed = 64 << 10
+	// One round of dead-lettering takes at most this many messages, and about a full batch of bytes.
+	buryRound = 1024
+)
+
+type doomed struct {
+	item   index.Item
+	reason reason
+	// only, if not nil, are the targets that have yet to take it.
+	only []*Queue
+}
+
+// doom notes that a taken message must leave. unlock sees to the rest.
+func (q *Queue) doom(item index.Item, why reason) {
+	q.doomed = append(q.doomed, doomed{item: item, reason: why})
+}
+
+func (q *Queue) dropDoomed() {
+	for i := range q.doomed {
+		q.settle(q.doomed[i].item.Seq, q.doomed[i].item.Size)
+	}
+	if q.doomed = q.doomed[:0]; cap(q.doomed) > 16 {
+		q.doomed = nil
+	}
+}
+
+// refusedLetter is a message that reject-publish-dlx has turned away. Its
+// publisher gets a nack, so it needs no care for crashes.
+type refusedLetter struct {
+	queue   *Queue
+	rules   *rules
+	message store.Message
+}
+
+func (w *Worker) keepRefused(q *Queue, s *staged) {
+	item := w.batch.Item(s.ref)
+	var m store.Message
+	if w.reader.Read(&q.Queue, &item, &m) != nil {
+		return
+	}
+	for _, field := range []*[]byte{&m.Exchange, &m.RoutingKey, &m.Hidden, &m.Properties, &m.Body} {
+		*field = bytes.Clone(*field)
+	}
+	w.refused = append(w.refused, refusedLetter{q, q.rules, m})
+}
+
+// buryAll does the dead-lettering that the worker has undertaken, with a second
+// worker, for the first one's Receipt is not yet read. On an event loop it does
+// one small round of each queue's, so that the usual few letters have arrived
+// before the client's next command, and leaves the rest to the background.
+func (w *Worker) buryAll() {
+	b := w.broker
+	digger := b.borrowWorker()
+	defer b.returnWorker(digger)
+	digger.patient = w.patient
+	for _, letter := range w.refused {
+		digger.sendDeadLetter(letter.queue, letter.rules, &Publishing{Message: letter.message}, doomed{reason: reasonMaxLength})
+	}
+	if len(w.refused) > 0 {
+		digger.Commit()
+	}
+	for _, q := range w.graves {
+		if !q.bury(digger) {
+			b.store.Go(q.buryInBackground)
+		}
+	}
+	clear(w.graves)
+	w.graves, w.refused = w.graves[:0], nil
+}
+
+func (q *Queue) buryInBackground() {
+	b := q.vhost.broker
+	w := b.borrowWorker()
+	defer b.returnWorker(w)
+	w.patient = true
+	q.bury(w)
+}
+
+// bury needs q.burying, which keeps the letters in order. It reports whether it has finished and cleared that.
+func (q *Queue) bury(w *Worker) (finished bool) {
+	b := q.vhost.broker
+	for round := 0; ; round++ {
+		q.Lock()
+		letters, rules := q.nextRound(), q.rules
+		if len(letters) == 0 || b.interrupted() { // what is left stays in its queue, and is doomed again after the restart
+			q.burying = false
+			q.signalProgress()
+			q.Unlock()
+			return true
+		}
+		if !w.patient && (round > 0 || letters[len(letters)-1].item.Size > fullBatch) {
+			q.Unlock()
+			return false
+		}
+		if q.doomed = q.doomed[len(letters):]; len(q.doomed) == 0 {
+			q.doomed = nil
+		}
+		q.Unlock()
+		if wait := q.forward(w, rules, letters); wait != nil && w.patient {
+			b.catchUp() // not wait, for two queues that dead-letter to each other would wait for ever
+		}
+		w.now = b.opts.Now()
+	}
+}
+
+func (q *Queue) nextRound() []doomed {
+	count := 0
+	for size := 0; count < min(len(q.doomed), buryRound) && size < fullBatch; count++ {
+		size += int(q.doomed[count].item.Size)
+	}
+	return q.doomed[:count:count]
+}
+
+// forward publishes letters, and then settles those that need no second try.
+func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (wait func()) {
+	again := make([]bool, len(letters))
+	var p Publishing
+	for i := range letters {
+		p.Token = uint64(i)
+		if err := w.reader.Read(&q.Queue, &letters[i].item, &p.Message); err != nil {
+			again[i] = !store.IsLoss(err)
+		} else if q.releaseTo != nil {
+			w.sendDelayed(q, &p)
+		} else if r.deadLetters {
+			again[i] = !w.sendDeadLetter(q, r, &p, letters[i]) && r.atLeastOnce
+		}
+	}
+	receipt := w.Commit()
+	for _, refusal := range receipt.Refused {
+		if letter := &letters[refusal.Token]; r.atLeastOnce {
+			if !again[refusal.Token] {
+				again[refusal.Token], letter.only = true, nil
+			}
+			letter.only = append(letter.only, refusal.queue)
+		}
+	}
+	q.Lock()
+	defer q.unlock(w)
+	for i, letter := range letters {
+		if (again[i] || receipt.Err != nil) && !q.deleted {
+			q.stuck, q.retryAt = append(q.stuck, letter), sooner(q.retryAt, w.now+retryAfter)
+		} else {
+			q.settle(letter.item.Seq, letter.item.Size)
+		}
+	}
+	if len(q.doomed) < maxDoomed/2 {
+		q.signalProgress()
+	}
+	return receipt.Wait
+}
+
+// sendDeadLetter stages the copy of a message that has died in a queue. It reports whether there was a route.
+func (w *Worker) sendDeadLetter(q *Queue, r *rules, p *Publishing, letter doomed) (routed bool) {
+	if p.reopen() != nil {
+		return true // properties were checked on their way in, so there is nothing to try again
+	}
+	history := recordDeath(p, q.def.Name, letter.reason, r, w.now)
+	w.route.enter(q.vhost)
+	defer w.route.leave() // reading the next letter may wait for the disk
+	x := q.vhost.exchanges[r.deadExchange]
+	if x == nil {
+		return false
+	}
+	w.route.find(x, p, w.now)
+	// A target that has been deleted and declared again is the same target.
+	owed := func(target *Queue) bool {
+		return slices.ContainsFunc(letter.only, func(q *Queue) bool { return q.def.Name == target.def.Name })
+	}
+	w.route.keep(func(target *Queue) bool {
+		return (letter.only == nil || owed(target)) && (target.releaseTo != nil || !history.cycles(target.def.Name))
+	})
+	if len(w.route.queues) > 0 {
+		w.stage(p)
+	}
+	return w.route.routed
+}

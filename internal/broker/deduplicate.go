@@ -1,0 +1,139 @@
+package broker
+
+import (
+	"container/list"
+	"sync"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+const deduplicatingType = "x-message-deduplication"
+
+func deduplicationKey(headers frame.Table) (string, bool) {
+	v, ok := headers.Get("x-deduplication-header")
+	if !ok || v.Kind == 'V' {
+		return "", false
+	}
+	if text, ok := v.Text(); ok {
+		return "s" + string(text), true
+	}
+	return "v" + valueText(v), true
+}
+
+// liveKeys are the deduplication keys of a queue's unsettled messages.
+type liveKeys struct {
+	held  map[string]struct{}
+	bySeq map[index.Seq]string
+}
+
+func newLiveKeys() *liveKeys { return &liveKeys{map[string]struct{}{}, map[index.Seq]string{}} }
+
+func (k *liveKeys) has(key string) bool {
+	_, ok := k.held[key]
+	return ok
+}
+
+func (k *liveKeys) add(key string, seq index.Seq) { k.held[key], k.bySeq[seq] = struct{}{}, key }
+
+func (k *liveKeys) release(seq index.Seq) {
+	if key, ok := k.bySeq[seq]; ok {
+		delete(k.held, key)
+		delete(k.bySeq, seq)
+	}
+}
+
+// rememberKeys reads the keys back from the messages, after a restart.
+func (q *Queue) rememberKeys(w *Worker) (err error) {
+	if q.keys == nil {
+		return nil
+	}
+	var p Publishing
+	failure := q.Index.Each(0, func(item index.Item, _ bool) bool {
+		if err = w.reader.Read(&q.Queue, &item, &p.Message); store.IsLoss(err) {
+			err = nil
+		} else if err == nil && p.reopen() == nil {
+			if key, ok := deduplicationKey(p.Decoded.Headers); ok {
+				q.keys.add(key, item.Seq)
+			}
+		}
+		return err == nil
+	})
+	if err != nil {
+		return err
+	}
+	return failure
+}
+
+func (q *Queue) forgetPurgedKeys() {
+	if q.keys == nil {
+		return
+	}
+	kept := newLiveKeys()
+	for u := range q.Index.Usages {
+		for i := range u.Span.Count {
+			if key, ok := q.keys.bySeq[u.First+index.Seq(i)]; ok && u.Live(i) {
+				kept.add(key, u.First+index.Seq(i))
+			}
+		}
+	}
+	q.keys = kept
+}
+
+// keyCache is the keys that a deduplicating exchange has lately seen. When it is full, the oldest goes.
+type keyCache struct {
+	size, ttl int64
+
+	mu    sync.Mutex
+	byKey map[string]*list.Element
+	order list.List // of cachedKey
+}
+
+type cachedKey struct {
+	key   string
+	until int64
+}
+
+func newKeyCache(arguments frame.Table) (*keyCache, error) {
+	c := &keyCache{ttl: maxTTL, byKey: map[string]*list.Element{}}
+	v, _ := arguments.Get("x-cache-size")
+	if c.size, _ = looseInt(v); c.size <= 0 {
+		return nil, preconditionf("Missing or invalid argument, 'x-cache-size' must be an integer greater than 0")
+	}
+	if v, ok := arguments.Get("x-cache-ttl"); ok {
+		if c.ttl, _ = looseInt(v); c.ttl <= 0 {
+			return nil, preconditionf("Invalid argument, 'x-cache-ttl' must be an integer greater than 0")
+		}
+	}
+	if v, ok := arguments.Get("x-cache-persistence"); ok && string(v.Data) != "disk" && string(v.Data) != "memory" {
+		return nil, preconditionf("Invalid argument, 'x-cache-persistence' must be either 'disk' or 'memory'")
+	}
+	return c, nil
+}
+
+// repeats reports whether a message is a duplicate, and remembers it if not.
+func (c *keyCache) repeats(headers frame.Table, now int64) bool {
+	key, ok := deduplicationKey(headers)
+	if !ok {
+		return false
+	}
+	v, _ := headers.Get("x-cache-ttl")
+	ttl, ok := looseInt(v)
+	if !ok || ttl <= 0 {
+		ttl = c.ttl
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.byKey[key]; e != nil {
+		if e.Value.(cachedKey).until > now {
+			return true
+		}
+		c.order.Remove(e)
+	}
+	c.byKey[key] = c.order.PushBack(cachedKey{key, now + min(ttl, maxTTL)})
+	if int64(c.order.Len()) > c.size {
+		delete(c.byKey, c.order.Remove(c.order.Front()).(cachedKey).key)
+	}
+	return false
+}

@@ -1,0 +1,232 @@
+package broker
+
+import (
+	"math"
+	"slices"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+// Delivery is a message on its way to a client. It is borrowed for one call of an Outlet.
+type Delivery struct {
+	store.Message
+	Tag         uint64
+	Redelivered bool
+
+	reader *store.Reader
+}
+
+// Keep makes the delivery's Body stay valid until release is called.
+func (d *Delivery) Keep() (release func()) { return d.reader.Keep() }
+
+// Outlet is where a session's deliveries go.
+type Outlet interface {
+	// Congested reports whether deliveries should wait.
+	Congested() bool
+	// Deliver sends a message, and returns what Congested now would.
+	Deliver(c *Consumer, d *Delivery) (congested bool)
+	// Cancelled says that a consumer has ended because its queue has.
+	Cancelled(c *Consumer)
+}
+
+// Deliver hands out what has been assigned to the session's consumers. If it
+// returns false the outlet was congested, and the owner must call again once it is not.
+func (s *Session) Deliver(w *Worker, out Outlet) (done bool) {
+	defer w.finish()
+	if s.starved.Load() && (s.shared.Load() == 0 || s.sharedUsed.Load() < s.shared.Load()) {
+		s.feedStarved(w)
+	}
+	s.mu.Lock()
+	s.draining = append(s.draining, s.ready...)
+	clear(s.ready)
+	s.ready, s.awake = s.ready[:0], false
+	s.mu.Unlock()
+	served := 0
+	for _, c := range s.draining {
+		if out.Congested() || !s.drain(w, c, out) {
+			break
+		}
+		served++
+	}
+	s.draining = slices.Delete(s.draining, 0, served)
+	return len(s.draining) == 0
+}
+
+// feedStarved offers shared credit to the consumers, in an order that varies, so that none is left out for ever.
+func (s *Session) feedStarved(w *Worker) {
+	s.starved.Store(false)
+	for _, c := range s.consumers {
+		c.queue.Lock()
+		c.queue.unpark(c)
+		c.queue.unlock(w)
+	}
+}
+
+// drain delivers one inbox, and reports whether it got to the end.
+func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
+	q := c.queue
+	if c.outbox == nil {
+		q.Lock()
+		c.outbox, c.inbox, c.counting = c.inbox, nil, q.rules.countsDeliveries()
+		q.Unlock()
+	}
+	var items []index.Item
+	if c.outbox != nil {
+		items = (*c.outbox)[c.sent:]
+	}
+	firstTag := s.ledger.lastTag + 1
+	count, bytes, err := s.send(w, c, items, out)
+	if c.timeout > 0 && !c.autoAck && count > 0 {
+		s.watched = append(s.watched, watch{firstTag, s.ledger.lastTag, w.now, c.timeout})
+	}
+
+	q.Lock()
+	gone := w.items
+	if c.autoAck {
+		gone = items[:count]
+	}
+	for i := range gone {
+		q.settle(gone[i].Seq, gone[i].Size)
+	}
+	c.returnCredit(len(gone))
+	c.sent, c.backlog = c.sent+count, c.backlog-bytes
+	finished := count == len(items) || err != nil
+	if err != nil {
+		q.breakDown(err, w.now)
+		c.putBackUndelivered()
+	} else if finished && c.outbox != nil {
+		recycle(c.outbox)
+		c.outbox, c.sent = nil, 0
+	}
+	ended := finished && c.inbox == nil && c.orphaned && c.subscribed
+	if finished {
+		if c.enlisted = false; c.inbox != nil {
+			c.enlist()
+		}
+	}
+	c.subscribed = c.subscribed && !ended
+	q.unpark(c)
+	q.elect()
+	q.unlock(w)
+	if ended {
+		delete(s.consumers, c.Tag)
+		out.Cancelled(c)
+	}
+	return finished
+}
+
+// send goes through items until the outlet is congested. It leaves in w.items those that damage has lost.
+func (s *Session) send(w *Worker, c *Consumer, items []index.Item, out Outlet) (count, bytes int, err error) {
+	w.items = w.items[:0]
+	for congested := false; count < len(items) && !congested; count++ {
+		item := &items[count]
+		if err := s.prepare(w, c, item); err == nil {
+			congested = out.Deliver(c, &w.delivery)
+		} else if store.IsLoss(err) {
+			w.items = append(w.items, *item)
+		} else {
+			return count, bytes, err
+		}
+		bytes += int(item.Size) + deliveryOverhead
+	}
+	return count, bytes, nil
+}
+
+// prepare reads a message into w.delivery, gives it its tag and enters it in the ledger.
+func (s *Session) prepare(w *Worker, c *Consumer, item *index.Item) error {
+	d := &w.delivery
+	if err := w.reader.Read(&c.queue.Queue, item, &d.Message); err != nil {
+		return err
+	}
+	s.ledger.lastTag++
+	d.Tag, d.Redelivered = s.ledger.lastTag, item.Redelivered
+	if !c.autoAck {
+		s.ledger.add(c, item)
+	}
+	if c.counting && item.Returns > 0 {
+		var p frame.Properties
+		if p.Decode(d.Properties) == nil {
+			p.Present, p.Headers = p.Present|frame.HasHeaders, p.Headers.With("x-delivery-count", frame.Long(int64(item.Returns)))
+			d.Properties = p.Append(nil)
+		}
+	}
+	return nil
+}
+
+// Get takes one message from a queue and gives it to got, with how many remain
+// ready. If the queue is empty, got is not called. If the message must first be
+// read from disk, Get returns a function that waits for that, and should then be called again.
+func (s *Session) Get(w *Worker, queue string, autoAck bool, got func(d *Delivery, remaining int)) (wait func(), err error) {
+	defer w.finish()
+	q, err := s.client.findQueue(queue)
+	if err != nil {
+		return nil, err
+	}
+	c := s.getters[q]
+	if c == nil || autoAck {
+		c = &Consumer{queue: q, session: s, autoAck: autoAck, prefetch: math.MaxInt}
+	}
+	for {
+		item, remaining, wait, err := q.takeOne(w, c)
+		if item.Seq == 0 {
+			return wait, err
+		}
+		if err = s.prepare(w, c, &item); err == nil {
+			got(&w.delivery, remaining)
+			if !autoAck {
+				s.holdGot(w, c)
+				return nil, nil
+			}
+		}
+		q.Lock()
+		if c.unsettled--; err == nil || store.IsLoss(err) {
+			q.settle(item.Seq, item.Size)
+		} else {
+			q.putBack(item.Seq, item.Size)
+		}
+		q.unlock(w)
+		if !store.IsLoss(err) {
+			return nil, storageError(err)
+		}
+	}
+}
+
+func (s *Session) holdGot(w *Worker, c *Consumer) {
+	if s.getters == nil {
+		s.getters = map[*Queue]*Consumer{}
+	}
+	if s.getters[c.queue] = c; c.timeout > 0 {
+		s.watched = append(s.watched, watch{s.ledger.lastTag, s.ledger.lastTag, w.now, c.timeout})
+	}
+}
+
+// takeOne returns a zero item if it has none to give now.
+func (q *Queue) takeOne(w *Worker, c *Consumer) (item index.Item, remaining int, wait func(), err error) {
+	q.Lock()
+	defer q.unlock(w)
+	if q.quorum && q.rules.singleActive {
+		return item, 0, nil, Errorf(frame.ResourceLocked, "cannot obtain access to locked %s. basic.get operations "+
+			`are not supported by <<"quorum">> queues with single active consumer`, q)
+	}
+	q.usedAt, c.timeout, c.counting = w.now, q.timeoutFor(c), q.rules.countsDeliveries()
+	for {
+		var next index.Item
+		switch q.Index.Take(w.now, &next) {
+		case index.Empty:
+			return item, 0, nil, nil
+		case index.Expired:
+			q.doom(next, reasonExpired)
+		case index.Taken:
+			c.unsettled++
+			q.Prefetch()
+			return next, q.Index.Ready().Count, nil, nil
+		case index.Cold:
+			if q.brokenUntil == 0 {
+				q.Prefetch()
+			}
+			return item, 0, q.awaitProgress(), nil
+		}
+	}
+}

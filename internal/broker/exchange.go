@@ -1,0 +1,163 @@
+package broker
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/router"
+)
+
+const alternateArgument = "alternate-exchange"
+
+// Exchange routes messages. VHost.mu guards its bindings; the rest never changes.
+type Exchange struct {
+	endpoint
+	def   catalog.Exchange
+	kind  router.Kind
+	table router.Table[*endpoint]
+	// outbound are the bindings of which it is the source.
+	outbound map[binding]struct{}
+
+	alternate string
+	hashed    func(*Publishing, []byte) []byte // what a consistent-hash exchange hashes, if not the routing key
+	held      *Queue                           // where a delayed exchange keeps messages
+	seen      *keyCache                        // of a deduplicating exchange
+}
+
+func (v *VHost) newExchange(def catalog.Exchange) (*Exchange, error) {
+	x := &Exchange{def: def}
+	x.exchange = x
+	var err error
+	if x.kind, err = routingKind(def); err != nil {
+		return nil, err
+	}
+	if value, ok := def.Arguments.Get(alternateArgument); ok {
+		if value.Kind != 'S' {
+			return nil, invalidType(v.exchangeName(def.Name), alternateArgument, value)
+		}
+		x.alternate = string(value.Data)
+	}
+	if x.kind == router.ConsistentHash {
+		x.hashed, err = parseHashed(def.Arguments)
+	} else if def.Type == deduplicatingType {
+		x.seen, err = newKeyCache(def.Arguments)
+	}
+	x.table = router.New[*endpoint](x.kind)
+	return x, err
+}
+
+func routingKind(def catalog.Exchange) (router.Kind, error) {
+	name := def.Type
+	switch name {
+	case "":
+		return 0, preconditionf("invalid exchange type ''")
+	case deduplicatingType:
+		return router.Fanout, nil
+	case delayedType:
+		var err error
+		if name, err = delayedRoutingType(def.Arguments); err != nil {
+			return 0, err
+		}
+	}
+	kind, ok := router.ParseKind(name)
+	if !ok {
+		return 0, preconditionf("unknown exchange type '%s'", name)
+	}
+	return kind, nil
+}
+
+// addExchange needs mu.
+func (v *VHost) addExchange(x *Exchange) {
+	if x.def.Type == delayedType {
+		x.held = v.newQueue(catalog.Queue{VHost: v.name, Name: x.def.Name, ID: x.def.QueueID, Durable: x.def.Durable}, plainRules)
+		x.held.releaseTo = x
+	}
+	v.exchanges[x.def.Name] = x
+}
+
+// DeclareExchange creates an exchange, or checks that the one of its name is equivalent.
+func (c *Client) DeclareExchange(def catalog.Exchange) error {
+	v := c.vhost
+	if def.Type != delayedType { // whose arguments are checked only if it is new
+		if _, err := routingKind(def); err != nil {
+			return err
+		}
+	}
+	if def.Name == "" {
+		return errDefaultExchange
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	name := v.exchangeName(def.Name)
+	if x := v.exchanges[def.Name]; x != nil {
+		return x.checkEquivalent(name, def)
+	}
+	if strings.HasPrefix(def.Name, reservedPrefix) {
+		return name.reserved()
+	}
+	def.VHost, def.Arguments, def.QueueID = v.name, slices.Clone(def.Arguments), 0
+	if def.Type == delayedType {
+		def.QueueID = v.newQueueID(def.Durable)
+	}
+	x, err := v.newExchange(def)
+	if err == nil && def.Durable {
+		err = v.broker.define(catalog.Put(def))
+	}
+	if err == nil {
+		v.addExchange(x)
+	}
+	return err
+}
+
+func (x *Exchange) checkEquivalent(name resource, def catalog.Exchange) error {
+	switch {
+	case def.Type != x.def.Type:
+		return name.inequivalent("type", def.Type, x.def.Type)
+	case def.Durable != x.def.Durable:
+		return name.inequivalent("durable", def.Durable, x.def.Durable)
+	case def.AutoDelete != x.def.AutoDelete:
+		return name.inequivalent("auto_delete", def.AutoDelete, x.def.AutoDelete)
+	case def.Internal != x.def.Internal:
+		return name.inequivalent("internal", def.Internal, x.def.Internal)
+	}
+	return compareArgument(name, alternateArgument, def.Arguments, x.def.Arguments)
+}
+
+// CheckExchange is a passive declare.
+func (c *Client) CheckExchange(name string) error {
+	if name == "" {
+		return errDefaultExchange
+	}
+	v := c.vhost
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if v.exchanges[name] == nil {
+		return v.exchangeName(name).notFound()
+	}
+	return nil
+}
+
+// DeleteExchange deletes an exchange and its bindings. A missing one is no error.
+func (c *Client) DeleteExchange(name string, ifUnused bool) error {
+	v := c.vhost
+	if name == "" {
+		return errDefaultExchange
+	}
+	if strings.HasPrefix(name, reservedPrefix) {
+		return Errorf(frame.AccessRefused, "deletion of system %s not allowed", v.exchangeName(name))
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	x := v.exchanges[name]
+	if x == nil {
+		return nil
+	}
+	if ifUnused && len(x.outbound) > 0 {
+		return preconditionf("%s in use", v.exchangeName(name))
+	}
+	r := removal{vhost: v}
+	r.exchange(x)
+	return r.finish()
+}

@@ -1,0 +1,84 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+)
+
+// ErrCatalogLost stops a start that would take every stored message for garbage.
+var ErrCatalogLost = errors.New("there are stored messages and no definitions: restore the catalog, or move the messages away to start afresh")
+
+// load builds the vhosts from the catalog, and fills their queues from the store.
+func (b *Broker) load() error {
+	if err := b.seed(); err != nil {
+		return err
+	}
+	for _, def := range catalog.All[catalog.VHost](b.catalog) {
+		b.vhosts[def.Name] = b.newVHost(def.Name)
+	}
+	var queues []*Queue
+	for _, def := range catalog.All[catalog.Queue](b.catalog) {
+		if v := b.vhosts[def.VHost]; v != nil {
+			rules, err := parseRules(v.queueName(def.Name), def.Arguments)
+			if err != nil {
+				return fmt.Errorf("the catalog holds a bad definition: %w", err)
+			}
+			v.queues[def.Name] = v.newQueue(def, rules)
+			queues = append(queues, v.queues[def.Name])
+		}
+	}
+	for _, def := range catalog.All[catalog.Exchange](b.catalog) {
+		if v := b.vhosts[def.VHost]; v != nil {
+			x, err := v.newExchange(def)
+			if err != nil {
+				return fmt.Errorf("the catalog holds a bad definition: %w", err)
+			}
+			if v.addExchange(x); x.held != nil {
+				queues = append(queues, x.held)
+			}
+		}
+	}
+	for _, def := range catalog.All[catalog.Binding](b.catalog) {
+		if v := b.vhosts[def.VHost]; v != nil {
+			if link, err := v.resolve(def); err == nil {
+				link.attach()
+			}
+		}
+	}
+	if err := b.store.Recover(); err != nil {
+		return err
+	}
+	return b.resume(queues)
+}
+
+func (b *Broker) seed() error {
+	if !b.catalog.Fresh() {
+		return nil
+	}
+	if b.store.HasData() {
+		return ErrCatalogLost
+	}
+	var commands []catalog.Command
+	for _, def := range b.opts.Seed {
+		commands = append(commands, catalog.Put(def))
+	}
+	return errors.Join(b.catalog.Apply(commands...), b.catalog.Flush())
+}
+
+// resume restores what queues derive from their messages, and sets their timers.
+func (b *Broker) resume(queues []*Queue) error {
+	w := b.NewWorker()
+	defer w.reader.Release()
+	for _, q := range queues {
+		q.Lock()
+		err := q.rememberKeys(w)
+		q.schedule()
+		q.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

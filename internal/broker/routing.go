@@ -1,0 +1,167 @@
+package broker
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/leveretmq/leveret/router"
+)
+
+// routing finds the queues of one message after another. It holds the vhost's
+// read lock from enter to leave, and for that long remembers its last answer.
+type routing struct {
+	vhost *VHost
+
+	// The answer. Routed can be true with no queue, for a reply whose requester has gone.
+	queues                        []*Queue
+	routed                        bool
+	delay                         int64
+	durable, quorum, deduplicates bool // of any of the queues
+	changed                       bool // queues differs from what the Worker last saw
+
+	// The question, if the answer depended on nothing else.
+	exchange *Exchange
+	key      []byte
+
+	before    []*Queue
+	exchanges []*Exchange
+	matches   []*endpoint
+	seen      map[*endpoint]struct{}
+	buf       []byte
+}
+
+func (r *routing) enter(v *VHost) {
+	if r.vhost != v {
+		r.leave()
+		v.mu.RLock()
+		r.vhost = v
+	}
+}
+
+func (r *routing) leave() {
+	if r.vhost != nil {
+		r.vhost.mu.RUnlock()
+		r.vhost, r.exchange = nil, nil
+	}
+}
+
+// find walks the bindings from an exchange, and visits each exchange once.
+func (r *routing) find(start *Exchange, p *Publishing, now int64) {
+	if r.exchange == start && len(p.moreKeys) == 0 && bytes.Equal(r.key, p.RoutingKey) {
+		return
+	}
+	r.before, r.queues = r.queues, r.before[:0]
+	r.routed, r.delay, r.exchange = false, 0, start
+	r.exchanges = append(r.exchanges[:0], start)
+	for i := 0; i < len(r.exchanges); i++ {
+		r.visit(r.exchanges[i], p, now)
+	}
+	if len(r.seen) > 0 {
+		clear(r.seen)
+	}
+	if r.key = append(r.key[:0], p.RoutingKey...); len(p.moreKeys) > 0 {
+		r.exchange = nil
+	}
+	if r.routed = r.routed || len(r.queues) > 0; !slices.Equal(r.queues, r.before) {
+		r.summarize()
+	}
+}
+
+func (r *routing) summarize() {
+	r.changed, r.durable, r.quorum, r.deduplicates = true, false, false, false
+	for _, q := range r.queues {
+		r.durable = r.durable || q.durable
+		r.quorum = r.quorum || q.quorum && q.durable
+		r.deduplicates = r.deduplicates || q.deduplicates
+	}
+}
+
+// keep narrows the answer to the queues that pass a test.
+func (r *routing) keep(test func(*Queue) bool) {
+	count := len(r.queues)
+	if r.queues = slices.DeleteFunc(r.queues, func(q *Queue) bool { return !test(q) }); len(r.queues) < count {
+		r.exchange = nil
+		r.summarize()
+	}
+}
+
+func (r *routing) visit(x *Exchange, p *Publishing, now int64) {
+	r.matches = r.matches[:0]
+	if x.held != nil || x.seen != nil || x.hashed != nil || x.kind == router.Headers {
+		r.exchange = nil
+	}
+	if x.held != nil {
+		if r.delay = delayOf(p.Decoded.Headers); r.delay > 0 {
+			r.add(&x.held.endpoint)
+			return
+		}
+	}
+	switch {
+	case x.seen != nil && x.seen.repeats(p.Decoded.Headers, now):
+	case x.hashed != nil:
+		r.buf = x.hashed(p, r.buf[:0])
+		r.match(x, r.buf, p)
+	default:
+		r.match(x, p.RoutingKey, p)
+		if x.kind == router.Direct || x.kind == router.Topic {
+			for _, key := range p.moreKeys {
+				r.match(x, key, p)
+			}
+		}
+	}
+	if len(r.matches) == 0 && x.alternate != "" {
+		if alternate := r.vhost.exchanges[x.alternate]; alternate != nil {
+			r.add(&alternate.endpoint)
+		}
+	}
+	for _, e := range r.matches {
+		r.add(e)
+	}
+}
+
+func (r *routing) match(x *Exchange, key []byte, p *Publishing) {
+	if x.def.Name != "" {
+		r.matches = x.table.Route(r.matches, key, p.Decoded.Headers)
+	} else if q := r.vhost.queues[string(key)]; q != nil {
+		r.matches = append(r.matches, &q.endpoint)
+	} else if q := r.vhost.replies[string(key)]; q != nil {
+		r.matches = append(r.matches, &q.endpoint)
+	} else if isReplyAddress(key) {
+		r.routed = true
+	}
+}
+
+// fewEndpoints is how many are quicker to search than to hash.
+const fewEndpoints = 16
+
+func (r *routing) add(e *endpoint) {
+	if len(r.queues)+len(r.exchanges) < fewEndpoints {
+		if e.queue != nil && slices.Contains(r.queues, e.queue) || e.queue == nil && slices.Contains(r.exchanges, e.exchange) {
+			return
+		}
+	} else if r.repeats(e) {
+		return
+	}
+	if e.queue != nil {
+		r.queues = append(r.queues, e.queue)
+	} else {
+		r.exchanges = append(r.exchanges, e.exchange)
+	}
+}
+
+func (r *routing) repeats(e *endpoint) bool {
+	if len(r.seen) == 0 {
+		if r.seen == nil {
+			r.seen = map[*endpoint]struct{}{}
+		}
+		for _, q := range r.queues {
+			r.seen[&q.endpoint] = struct{}{}
+		}
+		for _, x := range r.exchanges {
+			r.seen[&x.endpoint] = struct{}{}
+		}
+	}
+	_, seen := r.seen[e]
+	r.seen[e] = struct{}{}
+	return seen
+}

@@ -1,0 +1,146 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/leveretmq/leveret/index"
+)
+
+// Verdict is what a consumer says of a delivery.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Ack Verdict = iota
+	Requeue
+	Reject
+)
+
+type settlement struct {
+	consumer *Consumer
+	item     index.Item
+	verdict  Verdict
+}
+
+// Settle gives a verdict on a delivery or, with multiple, on all up to it. It
+// takes effect at the Worker's next Commit, or in a transaction at the session's.
+func (s *Session) Settle(w *Worker, tag uint64, multiple bool, verdict Verdict) error {
+	var ok bool
+	if w.debts, ok = s.ledger.take(w.debts[:0], tag, multiple); !ok {
+		return preconditionf("unknown delivery tag %d", tag)
+	}
+	if s.tx != nil {
+		s.tx.hold(w.debts, verdict)
+	} else {
+		s.pay(w, w.debts, verdict)
+	}
+	return nil
+}
+
+// Recover requeues every unacknowledged delivery at once, except those that an open transaction has settled.
+func (s *Session) Recover(w *Worker) {
+	w.debts, _ = s.ledger.take(w.debts[:0], 0, true)
+	s.pay(w, w.debts, Requeue)
+	w.applySettlements(false)
+	w.finish()
+}
+
+// pay turns debts that have left the ledger into the worker's settlements.
+func (s *Session) pay(w *Worker, debts []debt, verdict Verdict) {
+	start := len(w.settlements)
+	for i := range debts {
+		c := s.ledger.release(&debts[i])
+		if c.inLedger == 0 && c.Tag == "" {
+			delete(s.getters, c.queue)
+		}
+		w.settlements = append(w.settlements, settlement{c, debts[i].item(), verdict})
+		w.orderMatters = w.orderMatters || verdict != Ack || len(c.queue.def.Arguments) > 0
+	}
+	if verdict == Requeue { // a queue must have all of them back before it hands out any
+		slices.SortStableFunc(w.settlements[start:], func(a, b settlement) int {
+			return cmp.Compare(a.consumer.queue.def.ID, b.consumer.queue.def.ID)
+		})
+	}
+}
+
+// applySettlements takes each queue's lock once for each run of its settlements.
+func (w *Worker) applySettlements(inBatch bool) {
+	for rest := w.settlements; len(rest) > 0; {
+		rest = rest[rest[0].consumer.queue.settleRun(w, rest, inBatch):]
+	}
+	clear(w.settlements)
+	if w.settlements, w.orderMatters = w.settlements[:0], false; cap(w.settlements) > 64<<10 {
+		w.settlements, w.debts = nil, nil
+	}
+}
+
+// settleRun applies the leading settlements that are the queue's and have one verdict, and returns how many.
+func (q *Queue) settleRun(w *Worker, settlements []settlement, inBatch bool) (count int) {
+	q.Lock()
+	defer q.unlock(w)
+	verdict := settlements[0].verdict
+	for count < len(settlements) && settlements[count].consumer.queue == q && settlements[count].verdict == verdict {
+		c, start := settlements[count].consumer, count
+		for ; count < len(settlements) && settlements[count].consumer == c && settlements[count].verdict == verdict; count++ {
+			switch item := &settlements[count].item; verdict {
+			case Ack:
+				q.settle(item.Seq, item.Size)
+			case Requeue:
+				q.requeue(*item, w.now)
+			case Reject:
+				q.doom(*item, reasonRejected)
+			}
+		}
+		c.returnCredit(count - start)
+		q.unpark(c)
+	}
+	if inBatch {
+		w.batch.LogSettled(&q.Queue)
+	}
+	if q.elect(); verdict == Requeue {
+		q.expire(w)
+		q.trim(w)
+	}
+	return count
+}
+
+func (q *Queue) requeue(item index.Item, now int64) {
+	r, returns := q.rules, q.Index.CountReturn(item.Seq)
+	var until int64
+	switch {
+	case int64(returns) > r.deliveryLimit && !q.vhost.broker.interrupted():
+		q.doom(item, reasonDeliveryLimit)
+		return
+	case r.retryDelay > 0 && !q.deleted:
+		until = deadline(min(r.retryDelay<<min(returns-1, 24), r.retryMax), now)
+		q.Index.Postpone(item.Seq, item.Size, until)
+	default:
+		q.putBack(item.Seq, item.Size)
+	}
+	if until != 0 || r.countsDeliveries() {
+		q.NoteReturn(item.Seq, returns, until)
+	}
+}
+
+// watch is a run of deliveries that must be settled in time.
+type watch struct {
+	firstTag, lastTag uint64
+	since, timeout    int64
+}
+
+// Watching reports whether the owner should call Overdue, about once a second.
+func (s *Session) Watching() bool { return len(s.watched) > 0 }
+
+// Overdue returns the consumer timeout that a delivery has outlasted, or zero.
+func (s *Session) Overdue(now time.Time) (timeout time.Duration) {
+	s.watched = slices.DeleteFunc(s.watched, func(w watch) bool {
+		owed := s.ledger.owes(w.firstTag, w.lastTag)
+		if owed && now.UnixMilli() > w.since+w.timeout {
+			timeout = time.Duration(w.timeout) * time.Millisecond
+		}
+		return !owed
+	})
+	return timeout
+}

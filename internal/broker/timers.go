@@ -1,0 +1,114 @@
+package broker
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveretmq/leveret/index"
+)
+
+// The longest waits between ticks, in milliseconds. An idle broker should hardly wake.
+const (
+	busyTick = 50
+	idleTick = 1000
+	// stayBusy covers the store's follow-up work: the sync, and then the mark that records it.
+	stayBusy = 500
+)
+
+// timers holds one timer for each queue that has something to do at a set time.
+type timers struct {
+	sooner  chan struct{} // tells Run to tick now
+	stirred atomic.Bool
+
+	mu        sync.Mutex
+	wheel     index.Wheel[*Queue]
+	wakeAt    int64
+	busyUntil int64
+}
+
+func (t *timers) set(timer *index.Timer[*Queue], at int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.wheel.Set(timer, at); at+index.WheelTick < t.wakeAt {
+		t.wake()
+	}
+}
+
+func (t *timers) stop(timer *index.Timer[*Queue]) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.wheel.Stop(timer)
+}
+
+// stir says that the store has been given work, which needs frequent ticks.
+func (t *timers) stir() {
+	if t.stirred.Load() {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.stirred.Store(true); t.wakeAt > t.busyUntil {
+		t.wake()
+	}
+}
+
+func (t *timers) wake() {
+	t.wakeAt = 0
+	select {
+	case t.sooner <- struct{}{}:
+	default:
+	}
+}
+
+func (t *timers) advance(now int64) (due []*Queue, next int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.stirred.Swap(false) {
+		t.busyUntil = now + stayBusy
+	}
+	limit := now + idleTick
+	if now < t.busyUntil {
+		limit = now + busyTick
+	}
+	due = t.wheel.Advance(now, nil)
+	t.wakeAt = t.wheel.Next(limit)
+	return due, t.wakeAt
+}
+
+// Run calls Tick whenever it is due, until Interrupt.
+func (b *Broker) Run() {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-b.done:
+			return
+		case <-timer.C:
+		case <-b.timers.sooner:
+		}
+		timer.Reset(time.Duration(b.Tick()-b.opts.Now()) * time.Millisecond)
+	}
+}
+
+// Tick starts the background work that is due, and returns when it should next be called.
+func (b *Broker) Tick() (next int64) {
+	now := b.opts.Now()
+	due, next := b.timers.advance(now)
+	for queues := range slices.Chunk(due, 64) {
+		b.store.Go(func() {
+			for _, q := range queues {
+				q.attend()
+			}
+		})
+	}
+	if b.catalog.Dirty() && b.flushing.CompareAndSwap(false, true) {
+		b.store.Go(func() {
+			defer b.flushing.Store(false)
+			_ = b.catalog.Flush() // nobody waits for these changes; whoever next does will get the error
+		})
+	}
+	b.store.Tick(now)
+	return next
+}

@@ -1,0 +1,116 @@
+package broker
+
+// transaction holds a session's work until it commits.
+type transaction struct {
+	// worker stages the publishes, which are routed at once, as in RabbitMQ. It is nil until there is one.
+	worker   *Worker
+	bytes    int
+	debts    []debt
+	verdicts []Verdict
+}
+
+var errNotTransactional = preconditionf("channel is not transactional")
+
+// ErrPartialCommit is for a transaction that took effect, except that a queue refused a message.
+var ErrPartialCommit = preconditionf("partial tx completion")
+
+// BeginTransactions makes every later publish and settlement wait for a commit.
+func (s *Session) BeginTransactions() {
+	if s.tx == nil {
+		s.tx = new(transaction)
+	}
+}
+
+// Transactional reports whether BeginTransactions has been called.
+func (s *Session) Transactional() bool { return s.tx != nil }
+
+func (t *transaction) hold(debts []debt, verdict Verdict) {
+	t.debts = append(t.debts, debts...)
+	for range debts {
+		t.verdicts = append(t.verdicts, verdict)
+	}
+}
+
+func (s *Session) publishInTransaction(w *Worker, p *Publishing) (routed bool, err error) {
+	t, c := s.tx, s.client
+	if t.worker == nil {
+		t.worker = c.vhost.broker.borrowWorker()
+	}
+	// Unroutable messages count too, since the front end keeps those that it must return.
+	size := len(p.Properties) + len(p.Body) + deliveryOverhead
+	if c.uncommitted+size > MaxUncommitted {
+		return false, preconditionf("open transactions hold more than the limit of %d bytes for one connection", MaxUncommitted)
+	}
+	w.route.leave() // or a waiting writer would come between its read lock and the next
+	defer t.worker.route.leave()
+	before := t.worker.batch.Size()
+	t.worker.now = w.now
+	routed, err = s.publish(t.worker, p)
+	size = max(size, t.worker.batch.Size()-before)
+	t.bytes, c.uncommitted = t.bytes+size, c.uncommitted+size
+	return routed, err
+}
+
+// Rollback forgets the transaction's publishes. What it had settled is unacknowledged again.
+func (s *Session) Rollback() error {
+	if s.tx == nil {
+		return errNotTransactional
+	}
+	s.rollback()
+	return nil
+}
+
+func (s *Session) rollback() {
+	t := s.tx
+	s.ledger.restore(t.debts)
+	if t.worker != nil {
+		t.worker.forgetStaged()
+		s.client.vhost.broker.returnWorker(t.worker)
+	}
+	s.resetTransaction()
+}
+
+func (s *Session) resetTransaction() {
+	s.client.uncommitted -= s.tx.bytes
+	*s.tx = transaction{}
+}
+
+// Commit is a transaction that has ended, and is ready to take effect.
+type Commit struct {
+	// Size is about how many bytes Apply will write.
+	Size   int
+	worker *Worker
+}
+
+// EndTransaction closes the session's transaction and begins the next. The caller must Apply the result.
+func (s *Session) EndTransaction() (Commit, error) {
+	t := s.tx
+	if t == nil {
+		return Commit{}, errNotTransactional
+	}
+	c := Commit{Size: t.bytes, worker: t.worker}
+	if c.worker == nil {
+		c.worker = s.client.vhost.broker.borrowWorker()
+	}
+	for start, end := 0, 1; start < len(t.debts); end++ {
+		if end == len(t.debts) || t.verdicts[end] != t.verdicts[start] {
+			s.pay(c.worker, t.debts[start:end], t.verdicts[start])
+			start = end
+		}
+	}
+	s.resetTransaction()
+	return c, nil
+}
+
+// Apply stores the messages and the acknowledgements as one group, which a crash keeps whole or not at all.
+// Any goroutine may call it. Refusals come as Err, with the rest applied.
+func (c Commit) Apply() Receipt {
+	w := c.worker
+	defer w.broker.returnWorker(w)
+	w.now = w.broker.opts.Now()
+	receipt := w.commit(true)
+	if len(receipt.Refused) > 0 {
+		receipt.Refused, receipt.Err = nil, ErrPartialCommit
+	}
+	return receipt
+}

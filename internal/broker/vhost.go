@@ -1,0 +1,62 @@
+package broker
+
+import (
+	"sync"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+)
+
+// reservedPrefix starts the names that only the broker may create.
+const reservedPrefix = "amq."
+
+// VHost is a name space of exchanges and queues.
+type VHost struct {
+	broker *Broker
+	name   string
+
+	// mu guards the maps and all bindings. Publishers hold it, for reading, once for each batch.
+	mu        sync.RWMutex
+	exchanges map[string]*Exchange
+	queues    map[string]*Queue
+	replies   map[string]*Queue // of direct reply-to
+	// version changes whenever something that a session has remembered may be wrong.
+	version uint64
+}
+
+var predeclared = []catalog.Exchange{
+	{Name: "", Type: "direct"},
+	{Name: "amq.direct", Type: "direct"},
+	{Name: "amq.fanout", Type: "fanout"},
+	{Name: "amq.topic", Type: "topic"},
+	{Name: "amq.headers", Type: "headers"},
+	{Name: "amq.match", Type: "headers"},
+	{Name: "amq.rabbitmq.trace", Type: "topic", Internal: true},
+	{Name: "amq.rabbitmq.log", Type: "topic", Internal: true},
+}
+
+func (b *Broker) newVHost(name string) *VHost {
+	v := &VHost{
+		broker: b, name: name,
+		exchanges: map[string]*Exchange{}, queues: map[string]*Queue{}, replies: map[string]*Queue{},
+	}
+	for _, def := range predeclared {
+		def.VHost, def.Durable = name, true
+		x, err := v.newExchange(def)
+		if err != nil {
+			panic(err)
+		}
+		v.addExchange(x)
+	}
+	return v
+}
+
+func (v *VHost) queueName(name string) resource    { return resource{"queue", name, v.name} }
+func (v *VHost) exchangeName(name string) resource { return resource{"exchange", name, v.name} }
+
+// newQueueID keeps the top bit for queues that the catalog never sees.
+func (v *VHost) newQueueID(durable bool) uint64 {
+	if durable {
+		return v.broker.catalog.NextID()
+	}
+	return 1<<63 | v.broker.transientIDs.Add(1)
+}

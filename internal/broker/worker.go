@@ -1,0 +1,224 @@
+package broker
+
+import (
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/segment"
+)
+
+// fullBatch is where a batch stops gaining by growing, and begins to fall out of the processor's cache.
+const fullBatch = 512 << 10
+
+// Worker is the working memory of one goroutine, such as an event loop. It
+// gathers publishes and settlements, so that Commit takes each lock once for all of them.
+// Between a Publish and the next Commit, it must be given nothing but more of those two.
+type Worker struct {
+	broker *Broker
+	now    int64
+	// patient says that it is on no event loop, and may do long jobs itself.
+	patient bool
+
+	route    routing
+	batch    store.Batch
+	staged   []staged
+	keys     []string // for deduplication
+	targets  []target
+	targetOf map[*Queue]int
+	current  []int // the targets of route.queues
+	instant  bool  // a message with a TTL of zero has been admitted
+	receipt  Receipt
+
+	settlements  []settlement
+	orderMatters bool
+
+	graves  []*Queue // whose doomed messages it has undertaken to bury
+	refused []refusedLetter
+
+	reader   store.Reader
+	delivery Delivery
+	items    []index.Item
+	debts    []debt
+}
+
+// staged is what admission needs to know of a message in the batch.
+type staged struct {
+	token      uint64
+	ttl, delay int64
+	ref        store.Ref
+	size       uint32
+	key        int32 // in Worker.keys, or -1
+	priority   uint8
+}
+
+type target struct {
+	queue    *Queue
+	messages []int32
+}
+
+// Receipt is the outcome of a Commit.
+type Receipt struct {
+	// At must be synced before any message of the batch is confirmed.
+	At segment.Position
+	// Refused lists the messages that a queue would not take. It is valid until the next Commit.
+	Refused []Refusal
+	// Err means that nothing was stored.
+	Err error
+	// Wait, if not nil, blocks until the broker has caught up. The publisher should be held until then.
+	Wait func()
+}
+
+// Refusal names a message by the Token of its Publishing.
+type Refusal struct {
+	Token uint64
+	queue *Queue
+}
+
+// NewWorker returns a Worker.
+func (b *Broker) NewWorker() *Worker {
+	w := &Worker{broker: b, batch: b.store.NewBatch(), reader: b.store.NewReader(), targetOf: map[*Queue]int{}}
+	w.delivery.reader = &w.reader
+	return w
+}
+
+func (b *Broker) borrowWorker() *Worker {
+	w := b.workers.Get().(*Worker)
+	w.now, w.patient = b.opts.Now(), false
+	return w
+}
+
+func (b *Broker) returnWorker(w *Worker) {
+	w.finish()
+	b.workers.Put(w)
+}
+
+// SetTime gives the worker the time, in Unix milliseconds, for all that it does next.
+func (w *Worker) SetTime(now int64) { w.now = now }
+
+// Idle reports whether Commit has nothing to do.
+func (w *Worker) Idle() bool { return w.route.vhost == nil && len(w.staged)+len(w.settlements) == 0 }
+
+// MustCommit reports whether Commit has to come before the next Publish: the
+// batch is full, or a settlement could change what a queue does with that message.
+func (w *Worker) MustCommit() bool { return w.orderMatters || w.batch.Size() >= 2*fullBatch }
+
+// stage adds a message to the batch, for the queues that it was just routed to.
+func (w *Worker) stage(p *Publishing) {
+	r := &w.route
+	if r.changed {
+		w.retarget()
+	}
+	i := int32(len(w.staged))
+	w.staged = append(w.staged, staged{
+		token: p.Token, ttl: p.ttl, delay: r.delay, size: uint32(len(p.Body)), key: -1, priority: p.Decoded.Priority,
+		ref: w.batch.Add(&p.Message, r.quorum || r.durable && p.Decoded.DeliveryMode == persistent, len(r.queues)),
+	})
+	if r.deduplicates {
+		if key, ok := deduplicationKey(p.Decoded.Headers); ok {
+			w.staged[i].key, w.keys = int32(len(w.keys)), append(w.keys, key)
+		}
+	}
+	for _, t := range w.current {
+		w.targets[t].messages = append(w.targets[t].messages, i)
+	}
+}
+
+const persistent = 2
+
+func (w *Worker) retarget() {
+	w.current, w.route.changed = w.current[:0], false
+	for _, q := range w.route.queues {
+		t, ok := w.targetOf[q]
+		if !ok {
+			t = len(w.targets)
+			if w.targetOf[q] = t; t < cap(w.targets) {
+				w.targets = w.targets[:t+1] // with the buffer of an earlier batch
+			} else {
+				w.targets = append(w.targets, target{})
+			}
+			w.targets[t].queue = q
+		}
+		w.current = append(w.current, t)
+	}
+}
+
+func (w *Worker) refuse(q *Queue, m *staged) {
+	w.receipt.Refused = append(w.receipt.Refused, Refusal{m.token, q})
+}
+
+// Commit stores and enqueues what has been published, and then applies the settlements.
+func (w *Worker) Commit() Receipt { return w.commit(false) }
+
+// commit with atomic puts the acknowledgements in the same group as the messages. If that fails, they stay to be undone.
+func (w *Worker) commit(atomic bool) Receipt {
+	w.route.leave()
+	clear(w.receipt.Refused)
+	w.receipt = Receipt{Refused: w.receipt.Refused[:0]}
+	if len(w.staged) > 0 || atomic {
+		w.store(atomic)
+	}
+	if w.receipt.Err != nil {
+		// An acknowledgement may have counted on what was published before it.
+		for i := range w.settlements {
+			w.settlements[i].verdict = Requeue
+		}
+	}
+	w.applySettlements(false)
+	w.broker.timers.stir()
+	w.finish()
+	return w.receipt
+}
+
+func (w *Worker) store(atomic bool) {
+	defer w.forgetStaged()
+	if atomic {
+		count := 0
+		for _, s := range w.settlements {
+			if s.item.Seq.Lane().Durable() {
+				count++
+			}
+		}
+		w.batch.PlanSettles(count)
+	}
+	if err := w.batch.Begin(); err != nil {
+		w.receipt.Err = storageError(err)
+		return
+	}
+	defer w.endBatch() // also after a panic, or no other batch could ever begin
+	for i := range w.targets {
+		w.targets[i].queue.admit(w, w.targets[i].messages)
+	}
+	if atomic {
+		w.applySettlements(true)
+	}
+}
+
+func (w *Worker) endBatch() {
+	s := w.broker.store
+	if w.receipt.At = w.batch.Commit(); w.receipt.At != 0 && s.Behind() {
+		w.receipt.Wait = w.broker.catchUp
+	}
+}
+
+// catchUp leaves a failure to the next Commit.
+func (b *Broker) catchUp() { _ = b.store.Sync() }
+
+func (w *Worker) forgetStaged() {
+	w.batch.Reset()
+	for i := range w.targets {
+		delete(w.targetOf, w.targets[i].queue)
+		w.targets[i] = target{messages: w.targets[i].messages[:0]}
+	}
+	clear(w.keys)
+	w.staged, w.keys, w.targets, w.route.changed = w.staged[:0], w.keys[:0], w.targets[:0], true
+	if cap(w.staged) > 64<<10 {
+		w.staged, w.targets = nil, nil
+	}
+}
+
+// finish does what had to wait until no lock was held, and lets go of mapped files.
+func (w *Worker) finish() {
+	w.reader.Release()
+	if len(w.graves)+len(w.refused) > 0 {
+		w.buryAll()
+	}
+}
