@@ -13,7 +13,7 @@ func (q *Queue) Wanted() (span Span, ok bool) {
 	}
 	ln, _, _ := q.head()
 	for _, c := range ln.chunks[ln.cursor:min(ln.cursor+lookahead, len(ln.chunks))] {
-		if !c.resident() && !c.loading && c.readyCount > 0 {
+		if !c.resident() && !c.loading && c.readyCount > 0 && c.logged == c.Count {
 			c.loading, c.closed = true, true
 			return c.Span, true
 		}

@@ -92,7 +92,7 @@ func (q *Queue) Postpone(seq Seq, size uint32, until int64) {
 		return
 	}
 	if c.soonest != 0 && c.soonest < until && q.load(c) == nil && c.entries[slot].Deadline != 0 {
-		until = min(until, c.entries[slot].Deadline+1)
+		until = min(until-1, c.entries[slot].Deadline) + 1
 	}
 	heap.Push(&q.waiting, wait{until, seq, size})
 	q.waitingTotal.add(1, int64(size))

@@ -114,6 +114,9 @@ func (ln *lane) last() *chunk {
 func (q *Queue) newChunk(ln *lane, segment uint32, now int64) *chunk {
 	c := chunks.Get().(*chunk)
 	c.First, c.Segment, c.born = ln.next, segment, now
+	if last := ln.last(); last != nil && len(last.entries) == 0 && last.entries != nil {
+		c.entries, last.entries = last.entries, nil // the buffer that Log left to a cold chunk
+	}
 	ln.chunks = append(ln.chunks, c)
 	q.Storage.Retain(c.First.Lane(), segment)
 	return c
@@ -179,11 +182,19 @@ func (q *Queue) Log(write func(Run) (link uint32)) {
 		c.Link = write(Run{First: c.First + Seq(c.logged), Link: c.Link, Entries: c.entries[c.logged-c.base:]})
 		c.logged = c.Count
 		if q.cached > maxCached || !c.resident() {
-			q.evict(c)
+			buffer := c.entries[:0]
+			if q.evict(c); c == q.lastChunk(c.First.Lane()) {
+				c.entries = buffer
+			}
 		}
 	}
 	clear(q.unlogged)
 	q.unlogged = q.unlogged[:0]
+}
+
+func (q *Queue) lastChunk(id Lane) *chunk {
+	_, ln := q.lane(id)
+	return ln.last()
 }
 
 // find returns the place of an unsettled message.
@@ -210,11 +221,17 @@ func (ln *lane) search(seq Seq) int {
 	return sort.Search(len(ln.chunks), func(i int) bool { return ln.chunks[i].end() > seq })
 }
 
-// Settle forgets a taken message.
+// Settle forgets a message that is taken or ready.
 func (q *Queue) Settle(seq Seq, size uint32) {
-	if c, slot, ok := q.find(seq); ok {
-		q.settle(c, slot, int64(size))
+	c, slot, ok := q.find(seq)
+	if !ok {
+		return
 	}
+	if c.ready.has(slot) {
+		_, ln := q.lane(seq.Lane())
+		q.makeTaken(ln, c, slot, int64(size))
+	}
+	q.settle(c, slot, int64(size))
 }
 
 func (q *Queue) settle(c *chunk, slot int, size int64) {

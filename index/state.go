@@ -3,8 +3,10 @@ package index
 import (
 	"encoding/binary"
 	"errors"
+	"maps"
 	"math"
 	"math/bits"
+	"slices"
 )
 
 // ErrBadState is the error for bytes that AppendState did not write.
@@ -106,7 +108,7 @@ func (r *Recovery) State(state []byte) error {
 		ln.next = next
 	}
 	for len(in.rest) > 0 {
-		r.Returned(Seq(in.upTo(math.MaxUint64)), 0, int64(in.upTo(never-1)))
+		r.Returned(Seq(in.upTo(math.MaxUint64)), 0, int64(in.upTo(never)))
 	}
 	if in.failed {
 		return ErrBadState
@@ -118,7 +120,7 @@ func (r *Recovery) chunk(in *numbers, lv *level, ln *lane, next Seq) bool {
 	distance := in.upTo(uint64(next - ln.next))
 	span := Span{First: next - Seq(distance), Count: int(in.upTo(min(ChunkSize, distance)))}
 	span.Segment, span.Link = uint32(in.upTo(math.MaxUint32)), uint32(in.upTo(math.MaxUint32))
-	bytes, soonest := int64(in.upTo(ChunkSize*math.MaxUint32)), int64(in.upTo(never-1))
+	bytes, soonest := int64(in.upTo(ChunkSize*math.MaxUint32)), int64(in.upTo(never))
 	flags, count := in.upTo(hasHoles|hasReturns), 0
 	for word := range (span.Count + 63) / 64 {
 		span.live[word] = math.MaxUint64 >> max(64*(word+1)-span.Count, 0)
@@ -215,8 +217,11 @@ func (r *Recovery) Returned(seq Seq, returns uint16, until int64) {
 	if !ok {
 		return
 	}
-	if returns > 0 && r.Queue.CountReturn(seq) > 0 {
-		c.returns[slot] = max(c.returns[slot]-1, returns)
+	if returns > 0 {
+		if c.returns == nil {
+			c.returns = make([]uint16, ChunkSize)
+		}
+		c.returns[slot] = max(c.returns[slot], returns)
 	}
 	if until != 0 {
 		if r.waits == nil {
@@ -242,7 +247,7 @@ func (r *Recovery) Finish(crashed bool) error {
 			}
 		}
 	}
-	for seq, until := range r.waits {
+	for _, seq := range slices.Sorted(maps.Keys(r.waits)) {
 		if c, slot, ok := q.find(seq); ok {
 			if err := q.load(c); err != nil {
 				return err
@@ -250,7 +255,7 @@ func (r *Recovery) Finish(crashed bool) error {
 			_, ln := q.lane(seq.Lane())
 			size := c.entries[slot].Size
 			q.makeTaken(ln, c, slot, int64(size))
-			q.Postpone(seq, size, until)
+			q.Postpone(seq, size, r.waits[seq])
 		}
 	}
 	return nil

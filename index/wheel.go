@@ -29,7 +29,7 @@ func (w *Wheel[T]) Len() int { return w.count }
 // Set has Advance return the timer's value once a time, in milliseconds, has come.
 func (w *Wheel[T]) Set(t *Timer[T], at int64) {
 	w.Stop(t)
-	t.tick = max((at+WheelTick-1)/WheelTick, w.tick+1)
+	t.tick = max((at-1)/WheelTick+1, w.tick+1)
 	t.link = &w.slots[t.tick%wheelSlots]
 	if t.next = *t.link; t.next != nil {
 		t.next.link = &t.next
