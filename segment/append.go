@@ -8,6 +8,8 @@ import (
 // ErrTooLarge is the error for a group that no segment can hold.
 var ErrTooLarge = errors.New("too large for one segment")
 
+const maxGroup = math.MaxInt32
+
 // Appender finishes a group that Append began. On a log that is not scratch,
 // no other group can begin until Commit.
 type Appender struct {
@@ -23,17 +25,21 @@ type Appender struct {
 func (l *Log) Append(b *Batch, extra int) (Appender, error) {
 	records := b.records()
 	size := len(records) + extra
-	if size > math.MaxInt32 {
+	if size > maxGroup {
 		return Appender{}, ErrTooLarge
 	}
 	hashRecords(records)
 	l.mu.Lock()
 	var err error
 	if l.opts.Scratch {
-		err = l.makeRoom(size)
+		err = l.makeRoom(size, false)
 	} else {
 		l.takeNotes()
-		err = l.makeRoom(size + markSize + l.noteReserve())
+		if len(records) == 0 { // like a note, it only says something of earlier records
+			err = l.makeRoom(size+markSize, true)
+		} else {
+			err = l.makeRoom(size+markSize+l.noteReserve(), false)
+		}
 	}
 	if err != nil {
 		l.mu.Unlock()
@@ -42,13 +48,13 @@ func (l *Log) Append(b *Batch, extra int) (Appender, error) {
 	a := Appender{log: l, segment: l.active, base: l.end, next: l.end + uint32(len(records)), limit: l.end + uint32(size)}
 	if l.opts.Scratch {
 		l.end = a.limit
-		l.Retain(a.segment.id)
+		l.addWriter(a.segment.segmentFile)
 		l.mu.Unlock()
-		placeRecords(records, a.segment.salt, a.base)
+		placeRecords(records, a.segment.key, a.base)
 		copy(a.segment.data[a.base:], records)
 		return a, nil
 	}
-	placeRecords(records, a.segment.salt, a.base)
+	placeRecords(records, a.segment.key, a.base)
 	if err := l.writeBatch(b); err != nil {
 		l.mu.Unlock()
 		return Appender{}, err
@@ -66,7 +72,7 @@ func (a *Appender) Add(kind Kind, payload []byte) Position {
 		panic("segment: more was added than Append was told")
 	}
 	if a.log.opts.Scratch {
-		appendRecord(a.segment.data[at:at:a.limit], a.segment.salt, at, kind, payload)
+		appendRecord(a.segment.data[at:at:a.limit], a.segment.key, at, kind, payload)
 	} else {
 		a.log.addPending(kind, payload)
 	}
@@ -82,15 +88,33 @@ func (a *Appender) Commit() Position {
 			l.end = a.next
 		}
 		l.mu.Unlock()
-		l.Release(a.segment.id)
+		l.removeWriter(a.segment.segmentFile)
 		return 0
 	}
 	defer l.mu.Unlock()
 	return l.endGroup(a.base)
 }
 
-// Note queues a record that may wait for the next Append or Sync, and that a
-// full disk may lose. It lands after every group that has begun.
+// addWriter keeps a scratch segment from being packed or reused under an appender.
+func (l *Log) addWriter(s *segmentFile) {
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	s.holders++
+	s.writers++
+}
+
+func (l *Log) removeWriter(s *segmentFile) {
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	s.writers--
+	l.release(s)
+}
+
+// LostNotes counts the times that notes were dropped because no segment could be made.
+func (l *Log) LostNotes() uint64 { return l.lostNotes.Load() }
+
+// Note queues a record that may wait for the next Append or Sync, and that is
+// lost if no segment can be made for it. It lands after every group that has begun.
 func (l *Log) Note(kind Kind, payload []byte) {
 	l.tailMu.Lock()
 	defer l.tailMu.Unlock()
@@ -112,13 +136,13 @@ func (l *Log) takeNotes() {
 	if size == 0 {
 		return
 	}
-	err := l.makeRoom(size + markSize)
+	err := l.makeRoom(size+markSize, true)
 	start := l.end
 	l.tailMu.Lock()
 	notes := l.notes.records()
 	if err == nil {
 		hashRecords(notes[:size])
-		placeRecords(notes[:size], l.active.salt, l.end)
+		placeRecords(notes[:size], l.active.key, l.end)
 		l.pending = append(l.pending, notes[:size]...)
 		l.end += uint32(size)
 	}
@@ -130,6 +154,8 @@ func (l *Log) takeNotes() {
 	l.tailMu.Unlock()
 	if err == nil {
 		l.endGroup(start)
+	} else {
+		l.lostNotes.Add(1)
 	}
 }
 
@@ -150,7 +176,7 @@ func (l *Log) addMark(kind Kind, flags ...byte) {
 
 func (l *Log) addPending(kind Kind, payload []byte) {
 	l.tailMu.Lock()
-	l.pending = appendRecord(l.pending, l.active.salt, l.end, kind, payload)
+	l.pending = appendRecord(l.pending, l.active.key, l.end, kind, payload)
 	l.tailMu.Unlock()
 	l.end += uint32(HeaderSize + len(payload))
 }

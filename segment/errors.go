@@ -3,6 +3,7 @@ package segment
 import (
 	"errors"
 	"fmt"
+	"syscall"
 )
 
 var (
@@ -16,12 +17,20 @@ var (
 	ErrClosed = errors.New("log is closed")
 )
 
+// IsFull reports whether an error means that the disk has no room.
+func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
 // Damage says where a log has lost bytes. It matches ErrDamaged.
 type Damage struct {
-	File   string
+	File string
+	// At has the segment's id and an offset in File.
 	At     Position
 	Length int // zero if unknown
 	Cause  string
+}
+
+func missingFile(id uint32) *Damage {
+	return &Damage{File: fmt.Sprintf("segment %010d", id), At: At(id, 0), Cause: "the file is missing"}
 }
 
 func (d *Damage) Error() string {

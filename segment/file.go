@@ -2,7 +2,9 @@ package segment
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"sync/atomic"
 
@@ -11,7 +13,9 @@ import (
 
 const (
 	formatVersion  = 1
-	fileHeaderSize = 16
+	fileHeaderSize = 24
+	// Every format begins with a magic number, a version and a check of those two.
+	versionedSize = 16
 
 	plainMagic  = "LVRT-SEG"
 	packedMagic = "LVRT-PAK"
@@ -25,6 +29,10 @@ const (
 type segmentFile struct {
 	id   uint32
 	salt uint64
+	key  uint64 // the id and the salt, for checksums
+	// capacity is the size that a plain file was made with, or zero if its header is damaged.
+	capacity  int64
+	badHeader bool
 	// readable is how many bytes of the file may be read through the map.
 	readable atomic.Uint32
 	// mapMu keeps the file from being replaced while it is being mapped, or mapped twice.
@@ -33,6 +41,7 @@ type segmentFile struct {
 	name     string
 	size     int64
 	holders  int // Retain calls, readers and appenders
+	writers  int // appenders
 	view     *view
 	active   bool // it is being appended to, or is not yet synced
 	packed   bool
@@ -43,10 +52,11 @@ type segmentFile struct {
 
 // view is a mapping. It is unmapped when its segment and every reader have let go.
 type view struct {
-	data    []byte
-	unmap   func() error
-	holders int
-	packed  *packedView
+	data     []byte
+	unmap    func() error
+	writable bool
+	holders  int
+	packed   *packedView
 }
 
 // The salt is in the name, so that recycling a file is one rename and no damage to its bytes can lose the salt.
@@ -54,37 +64,54 @@ func fileName(id uint32, salt uint64, suffix string) string {
 	return fmt.Sprintf("%010d-%016x%s", id, salt, suffix)
 }
 
+func newSegmentFile(id uint32, salt uint64) *segmentFile {
+	return &segmentFile{id: id, salt: salt, key: salt ^ uint64(id)*0x9e3779b97f4a7c15}
+}
+
 func parseFileName(name string) (s *segmentFile, ok bool) {
-	s = &segmentFile{name: name}
+	var id uint32
+	var salt uint64
 	var suffix string
-	if _, err := fmt.Sscanf(name, "%10d-%16x%s", &s.id, &s.salt, &suffix); err != nil {
+	if _, err := fmt.Sscanf(name, "%10d-%16x%s", &id, &salt, &suffix); err != nil {
 		return nil, false
 	}
-	s.packed = suffix == packedSuffix
-	return s, (s.packed || suffix == plainSuffix) && s.id != 0 && name == fileName(s.id, s.salt, suffix)
+	s = newSegmentFile(id, salt)
+	s.name, s.packed = name, suffix == packedSuffix
+	return s, (s.packed || suffix == plainSuffix) && id != 0 && name == fileName(id, salt, suffix)
 }
 
-func fileHeader(magic string) []byte {
+func fileHeader(magic string, capacity uint32) []byte {
 	header := le.AppendUint32([]byte(magic), formatVersion)
-	return le.AppendUint32(header, uint32(xxhash.Sum64(header)))
+	header = le.AppendUint32(header, uint32(xxhash.Sum64(header)))
+	return le.AppendUint32(le.AppendUint32(header, capacity), ^capacity)
 }
 
-// checkFileHeader tells a later release's file, whose header is sound, from a damaged one.
-func (s *segmentFile) checkFileHeader(data []byte) error {
-	magic := plainMagic
+// inspect takes the size and the header of an existing file. It tells a later
+// release's file, which is an error, from one whose header is damaged.
+func (s *segmentFile) inspect(dir FS) error {
+	data, unmap, err := mapFile(dir, s.name)
+	if err != nil {
+		return err
+	}
+	var header [fileHeaderSize]byte
+	_ = guard(func() { copy(header[:], data) }) // a fault leaves a header that is wrong
+	s.size = int64(len(data))
+	s.readable.Store(uint32(len(data)))
+	magic, version, capacity := plainMagic, le.Uint32(header[8:]), le.Uint32(header[versionedSize:])
 	if s.packed {
 		magic = packedMagic
 	}
-	if bytes.HasPrefix(data, fileHeader(magic)) {
-		return nil
+	if version > formatVersion && le.Uint32(header[12:]) == uint32(xxhash.Sum64(header[:12])) {
+		err = fmt.Errorf("%s has format %d, and this release reads up to %d: %w", s.name, version, formatVersion, ErrNewerFormat)
+	} else if s.badHeader = !bytes.Equal(header[:], fileHeader(magic, capacity)); !s.badHeader {
+		s.capacity = int64(capacity)
 	}
-	if len(data) >= fileHeaderSize && le.Uint32(data[12:]) == uint32(xxhash.Sum64(data[:12])) &&
-		le.Uint32(data[8:]) > formatVersion {
-		return fmt.Errorf("%s has format %d, and this release reads up to %d: %w",
-			s.name, le.Uint32(data[8:]), formatVersion, ErrNewerFormat)
-	}
-	return &Damage{File: s.name, At: At(s.id, 0), Length: fileHeaderSize, Cause: "the file header is wrong"}
+	return errors.Join(err, unmap())
 }
+
+// finished reports whether the file can have no torn tail. Only what is synced
+// is ever packed or cut to length, so a short file without its seal is damaged.
+func (s *segmentFile) finished() bool { return s.packed || s.size < max(s.capacity, fileHeaderSize) }
 
 // pin holds a segment and its mapping, which it makes if there is none.
 func (l *Log) pin(id uint32) (*segmentFile, *view, error) {
@@ -92,7 +119,7 @@ func (l *Log) pin(id uint32) (*segmentFile, *view, error) {
 	s := l.files[id]
 	if s == nil {
 		l.filesMu.Unlock()
-		return nil, nil, &Damage{File: fmt.Sprintf("segment %010d", id), At: At(id, 0), Cause: "the file is missing"}
+		return nil, nil, missingFile(id)
 	}
 	s.holders++
 	v := s.holdView()
@@ -126,12 +153,14 @@ func (l *Log) mapSegment(s *segmentFile) (*view, error) {
 		return v, nil
 	}
 	data, unmap, err := mapFile(l.opts.Dir, name)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, missingFile(s.id)
+	} else if err != nil {
 		return nil, err
 	}
 	v = &view{data: data, unmap: unmap, holders: 2}
 	if packed {
-		v.packed = indexBlocks(data, s.salt)
+		v.packed = indexBlocks(data, s.key)
 	}
 	l.filesMu.Lock()
 	s.view = v

@@ -27,6 +27,8 @@ type Options struct {
 	NoSync bool
 	// BeforeSync, if set, makes durable whatever the log's records depend on.
 	BeforeSync func() error
+	// Spend, if set, runs a write of about size bytes that has to succeed on a full disk too.
+	Spend func(size int64, write func() error) error
 	// Go runs work in the background. The default starts a goroutine.
 	Go func(work func())
 	// Salt gives random numbers that clients cannot guess.
@@ -54,12 +56,13 @@ type Log struct {
 	waiters []waiter
 	syncing bool
 
-	syncMu  sync.Mutex
-	dataEnd atomic.Uint64 // the end of the last group that holds records
-	synced  atomic.Uint64
-	backlog atomic.Int64 // bytes appended and not yet synced
-	dirty   atomic.Bool
-	failure atomic.Pointer[error]
+	syncMu    sync.Mutex
+	dataEnd   atomic.Uint64 // the end of the last group that holds records
+	synced    atomic.Uint64
+	backlog   atomic.Int64 // bytes appended and not yet synced
+	dirty     atomic.Bool
+	lostNotes atomic.Uint64
+	failure   atomic.Pointer[error]
 
 	spareMu    sync.Mutex
 	spare      *writable
@@ -73,13 +76,17 @@ type Log struct {
 	blocks blockCache
 }
 
-// Open opens the log in a directory. A log that is not scratch needs Recover before it is appended to.
+// Open opens the log in a directory. A log that is not scratch is left
+// untouched, and needs Recover before it is appended to.
 func Open(opts Options) (*Log, error) {
 	if opts.Go == nil {
 		opts.Go = func(work func()) { go work() }
 	}
 	if opts.Salt == nil {
 		opts.Salt = rand.Uint64
+	}
+	if opts.Spend == nil {
+		opts.Spend = func(_ int64, write func() error) error { return write() }
 	}
 	l := &Log{opts: opts, files: map[uint32]*segmentFile{}, nextID: 1}
 	names, err := opts.Dir.List()
@@ -92,25 +99,16 @@ func Open(opts Options) (*Log, error) {
 		case !ok:
 		case opts.Scratch:
 			err = opts.Dir.Remove(name)
-		case s.name == name && l.files[s.id] == nil: // of a packed file and its original, the packed one sorts first
-			l.files[s.id] = s
-			err = l.measure(s)
+		case s.name == name:
+			if err = s.inspect(opts.Dir); l.files[s.id] == nil { // of a packed file and its original, the packed one sorts first
+				l.files[s.id] = s
+			}
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return l, nil
-}
-
-func (l *Log) measure(s *segmentFile) error {
-	f, err := l.opts.Dir.Open(s.name)
-	if err != nil {
-		return err
-	}
-	s.size, err = f.Size()
-	s.readable.Store(uint32(s.size))
-	return errors.Join(err, f.Close())
 }
 
 func (l *Log) background(work func()) {
@@ -137,13 +135,15 @@ func (l *Log) fail(err error) error {
 // Close syncs and seals the log, and lets go of its files. Readers and appenders must be done.
 func (l *Log) Close() error {
 	var err error
-	if l.active != nil && !l.opts.Scratch {
-		if err = l.Sync(); err == nil {
-			err = l.seal(l.active.segmentFile, l.end, l.Synced())
-		}
+	durable := l.active != nil && !l.opts.Scratch
+	if durable {
+		err = l.Sync()
 	}
 	_ = l.fail(ErrClosed)
 	l.work.Wait()
+	if durable && err == nil {
+		err = l.sealLast()
+	}
 	if l.spare != nil {
 		l.free = append(l.free, l.spare.segmentFile)
 	}
@@ -164,4 +164,11 @@ func (l *Log) Close() error {
 	}
 	l.active, l.spare, l.filled, l.files, l.free = nil, nil, nil, nil, nil
 	return err
+}
+
+func (l *Log) sealLast() error {
+	if err := l.Err(); !errors.Is(err, ErrClosed) { // a sync in the background failed
+		return err
+	}
+	return l.seal(l.active.segmentFile, l.end, l.Synced())
 }

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"sync"
@@ -29,10 +30,27 @@ var encoder = sync.OnceValues(func() (*zstd.Encoder, error) {
 		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(2*BlockSize))
 })
 
-// Pack rewrites a sealed segment with only the records at the given rising
-// offsets, compressed where that pays. Their positions do not change, so no
-// index has to follow. pause is called between blocks; its error stops the work.
-func (l *Log) Pack(id uint32, keep []uint32, pause func() error) error {
+// Selection lists, by rising offset, the records that a packed segment keeps.
+type Selection struct {
+	Keep []uint32
+	// Vital are those of Keep that others depend on. They get a second copy, in another block.
+	Vital []uint32
+}
+
+// Pack rewrites a sealed segment with only some of its records, compressed
+// where that pays. Their positions do not change, so no index has to follow.
+// pause is called between blocks; its error stops the work.
+func (l *Log) Pack(id uint32, records Selection, pause func() error) error {
+	return l.pack(id, &packer{records: records, pause: pause})
+}
+
+// Mend is Pack for a damaged segment, whatever that saves. It first keeps a
+// copy of the file. The records must be sound.
+func (l *Log) Mend(id uint32, records Selection) error {
+	return l.pack(id, &packer{records: records, pause: func() error { return nil }, mending: true})
+}
+
+func (l *Log) pack(id uint32, p *packer) error {
 	r := l.NewReader()
 	defer r.Release()
 	if err := r.enter(id); err != nil {
@@ -40,23 +58,28 @@ func (l *Log) Pack(id uint32, keep []uint32, pause func() error) error {
 	}
 	s := r.segment
 	l.filesMu.Lock()
-	oldName, oldSize, unfit := s.name, s.size, s.active || s.damaged
+	oldName, unfit := s.name, s.active || s.writers > 0 || (s.damaged && !p.mending)
+	p.source, p.oldSize = &r, s.size
 	l.filesMu.Unlock()
 	if unfit {
 		return fmt.Errorf("%s is active or damaged: %w", oldName, ErrNoGain)
 	}
-	p := packer{source: &r, pause: pause, oldSize: oldSize}
+	if p.mending {
+		if err := l.keepEvidence(s); err != nil {
+			return err
+		}
+	}
 	name := fileName(id, s.salt, packedSuffix)
 	// Readers keep the view that r pins, whatever becomes of the names meanwhile.
 	s.mapMu.Lock()
 	defer s.mapMu.Unlock()
-	err := replaceFile(l.opts.Dir, name, l.syncs(), func(f File) error { return p.write(f, keep) })
-	if err != nil {
+	if err := replaceFile(l.opts.Dir, name, l.syncs(), p.write); err != nil {
 		return err
 	}
 	l.filesMu.Lock()
 	l.releaseView(s.view)
 	s.name, s.size, s.packed, s.view = name, p.written, true, nil
+	s.damaged, s.badHeader, s.evidence = false, false, false
 	l.filesMu.Unlock()
 	if oldName == name {
 		return nil
@@ -65,48 +88,72 @@ func (l *Log) Pack(id uint32, keep []uint32, pause func() error) error {
 }
 
 type packer struct {
-	source  *Reader
+	records Selection
 	pause   func() error
+	mending bool
+	source  *Reader
 	oldSize int64
 
-	file        File
-	written     int64
-	kept        int64 // the bytes of the records so far, before compression
-	first, last uint32
-	plain       []byte
-	payload     []byte
-	out         []byte
+	file    File
+	written int64
+	out     []byte // the rest of the file so far
+	lead    int64  // the bytes before the first kindBlock
+	kept    int64  // the bytes of those blocks so far, before compression
+
+	first, last, next uint32 // offsets in the block being built
+	plain             []byte
 }
 
-func (p *packer) write(f File, keep []uint32) error {
-	p.file, p.out = f, fileHeader(packedMagic)
-	s := p.source.segment
-	for _, offset := range keep {
-		record, err := p.source.Read(At(s.id, offset))
+// write puts the copies first, where a file that is cut short still has them.
+func (p *packer) write(f File) error {
+	p.file, p.out = f, fileHeader(packedMagic, 0)
+	if len(p.records.Vital) > 0 {
+		if err := p.addBlocks(kindCopy, p.records.Vital); err != nil {
+			return err
+		}
+		p.out = appendRecord(p.out, p.source.segment.key, uint32(p.size()), kindPad, make([]byte, pageSize))
+	}
+	p.lead, p.kept = p.size(), 0
+	if err := p.addBlocks(kindBlock, p.records.Keep); err != nil {
+		return err
+	}
+	p.out = appendSeal(p.out, p.source.segment.key, uint32(p.size()), 0)
+	return p.flush()
+}
+
+func (p *packer) size() int64 { return p.written + int64(len(p.out)) }
+
+func (p *packer) tooLarge(size int64) bool { return !p.mending && size > p.oldSize*7/8 }
+
+func (p *packer) addBlocks(kind Kind, offsets []uint32) error {
+	for _, offset := range offsets {
+		record, err := p.source.Read(At(p.source.segment.id, offset))
 		if errors.Is(err, ErrDropped) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		if len(p.plain)+len(record.Payload) > BlockSize {
-			if err := p.endBlock(); err != nil {
+		length := len(record.Payload)
+		if length > maxCompressed && p.tooLarge(p.size()+int64(length)) {
+			return ErrNoGain
+		}
+		if len(p.plain)+length > BlockSize {
+			if err := p.endBlock(kind); err != nil {
 				return err
 			}
 		}
 		if len(p.plain) == 0 {
-			p.first = offset
+			p.first, p.next = offset, offset
 		}
-		p.last = offset
-		p.plain = appendRecord(le.AppendUint32(p.plain, offset), s.salt, offset, record.Kind, record.Payload)
+		// The block's checksum stands for the records' own, which would not compress.
+		p.plain = binary.AppendUvarint(append(p.plain, byte(record.Kind)), uint64(offset-p.next))
+		p.plain = append(binary.AppendUvarint(p.plain, uint64(length)), record.Payload...)
+		p.last, p.next = offset, record.end().Offset()
 	}
-	if err := p.endBlock(); err != nil {
-		return err
-	}
-	p.addRecord(kindSeal, append(le.AppendUint64(nil, 0), sealFinal))
-	return p.flush()
+	return p.endBlock(kind)
 }
 
-func (p *packer) endBlock() error {
+func (p *packer) endBlock(kind Kind) error {
 	if len(p.plain) == 0 {
 		return nil
 	}
@@ -114,22 +161,24 @@ func (p *packer) endBlock() error {
 	if err != nil {
 		return err
 	}
-	b := le.AppendUint32(le.AppendUint32(le.AppendUint32(p.payload[:0], p.first), p.last), uint32(len(p.plain)))
+	start, offset := len(p.out), uint32(p.size())
+	b := le.AppendUint64(le.AppendUint32(p.out, 0), uint64(kind))
+	b = le.AppendUint32(le.AppendUint32(le.AppendUint32(b, p.first), p.last), uint32(len(p.plain)))
 	if b = append(b, codecZstd); len(p.plain) <= maxCompressed {
 		b = zipper.EncodeAll(p.plain, b)
 	}
-	if size := len(b) - blockPrefix; size == 0 || size > len(p.plain)*7/8 {
-		b = append(append(b[:blockPrefix-1], codecNone), p.plain...)
+	if body := start + HeaderSize + blockPrefix; len(b) == body || len(b)-body > len(p.plain)*7/8 {
+		b = append(append(b[:body-1], codecNone), p.plain...)
 	}
-	p.addRecord(kindBlock, b)
+	le.PutUint32(b[start:], uint32(len(b)-start-HeaderSize))
+	hashRecords(b[start:])
+	placeRecords(b[start:], p.source.segment.key, offset)
 	p.kept += int64(len(p.plain))
-	p.payload, p.plain = b, p.plain[:0]
-	// Give up early on a segment that has so far proved dense and incompressible.
-	size := p.written + int64(len(p.out))
-	if size > p.oldSize*7/8 || (p.source.view.packed == nil && p.kept > p.oldSize/8 && size > int64(p.last)*7/8) {
+	p.out, p.plain = b, p.plain[:0]
+	if p.tooLarge(p.size()) || (kind == kindBlock && p.hopeless()) {
 		return ErrNoGain
 	}
-	if len(p.out) >= 256<<10 {
+	if len(p.out) >= copyBuffer {
 		if err := p.flush(); err != nil {
 			return err
 		}
@@ -137,12 +186,16 @@ func (p *packer) endBlock() error {
 	return p.pause()
 }
 
-func (p *packer) addRecord(kind Kind, payload []byte) {
-	p.out = appendRecord(p.out, ^p.source.segment.salt, uint32(p.written)+uint32(len(p.out)), kind, payload)
+// hopeless reports whether a segment has so far proved dense and incompressible,
+// and its last record to keep lies near its end.
+func (p *packer) hopeless() bool {
+	keep := p.records.Keep
+	return !p.mending && p.source.view.packed == nil && p.kept > p.oldSize/8 && p.size()-p.lead > int64(p.last)*7/8 &&
+		p.tooLarge(int64(keep[len(keep)-1]))
 }
 
 func (p *packer) flush() error {
 	_, err := p.file.WriteAt(p.out, p.written)
-	p.written, p.out = p.written+int64(len(p.out)), p.out[:0]
+	p.written, p.out = p.size(), p.out[:0]
 	return err
 }

@@ -33,18 +33,16 @@ func (r *Reader) read(at Position, verify bool) (Record, error) {
 			return Record{}, err
 		}
 	}
+	if r.view.packed != nil {
+		return r.unpack(at)
+	}
 	var data []byte
-	if offset := at.Offset(); r.view.packed != nil {
-		var err error
-		if data, err = r.unpack(at); err != nil {
-			return Record{}, err
-		}
-	} else if readable := r.segment.readable.Load(); offset < readable && int(readable) <= len(r.view.data) {
+	if offset, readable := at.Offset(), r.segment.readable.Load(); offset < readable && int(readable) <= len(r.view.data) {
 		data = r.view.data[offset:readable]
 	} else {
 		data = r.unwritten(offset)
 	}
-	kind, payload, ok := parseRecord(data, r.segment.salt, at.Offset(), verify)
+	kind, payload, ok := parseRecord(data, r.segment.key, at.Offset(), verify)
 	if !ok {
 		return Record{}, r.damage(at, "a record fails its checksum")
 	}

@@ -30,10 +30,20 @@ func (l *Log) Segments() []Info {
 	for _, s := range l.sortedFiles() {
 		infos = append(infos, Info{
 			ID: s.id, Name: s.name, Size: s.size, Packed: s.packed,
-			Active: s.active, Held: s.holders > 0, Damaged: s.damaged,
+			Active: s.active || s.writers > 0, Held: s.holders > 0, Damaged: s.damaged,
 		})
 	}
 	return infos
+}
+
+// FileName returns the name of a segment's file, if the log has the segment.
+func (l *Log) FileName(id uint32) (name string, ok bool) {
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	if s := l.files[id]; s != nil {
+		return s.name, true
+	}
+	return "", false
 }
 
 func (l *Log) sortedFiles() []*segmentFile {
@@ -71,7 +81,7 @@ func (l *Log) release(s *segmentFile) {
 // recycle needs filesMu. It forgets a dead segment, and reports whether its file was kept for reuse.
 func (l *Log) recycle(s *segmentFile) bool {
 	delete(l.files, s.id)
-	if s.packed || s.damaged || s.size != int64(l.opts.SegmentSize) || len(l.free) >= maxFree {
+	if s.packed || s.damaged || s.size != int64(l.opts.SegmentSize) || s.size != s.capacity || len(l.free) >= maxFree {
 		return false
 	}
 	s.used = true
@@ -110,6 +120,18 @@ func (l *Log) takeFree(size int64) *segmentFile {
 	return s
 }
 
+// DropFree deletes the dead files that were kept for reuse, and reports whether there were any.
+func (l *Log) DropFree() (dropped bool, err error) {
+	l.filesMu.Lock()
+	free := l.free
+	l.free = nil
+	l.filesMu.Unlock()
+	for _, s := range free {
+		err = errors.Join(err, l.destroy(s))
+	}
+	return len(free) > 0, err
+}
+
 // destroy deletes a segment that nobody can reach any more.
 func (l *Log) destroy(s *segmentFile) error {
 	var err error
@@ -128,11 +150,12 @@ func (l *Log) Trim() error {
 	var idle, damaged []*segmentFile
 	l.filesMu.Lock()
 	for _, s := range l.sortedFiles() {
-		if !s.used && !s.active {
+		if !s.used && !s.active && s.view != nil && s.view.holders == 1 {
 			l.releaseView(s.view)
 			s.view = nil
 		}
 		if s.used = false; s.damaged && !s.evidence && !l.opts.Scratch {
+			s.holders++
 			damaged = append(damaged, s)
 		}
 	}
@@ -150,15 +173,16 @@ func (l *Log) Trim() error {
 	}
 	for _, s := range damaged {
 		err = errors.Join(err, l.keepEvidence(s))
+		l.Release(s.id)
 	}
 	return err
 }
 
-// keepEvidence copies a damaged file to a name that the log never deletes.
+// keepEvidence copies a damaged file, which the caller holds, to a name that the log never deletes.
 func (l *Log) keepEvidence(s *segmentFile) error {
-	content, err := ReadFile(l.opts.Dir, s.name)
-	if err == nil {
-		err = WriteFile(l.opts.Dir, s.name+damagedSuffix, content)
+	err := l.copyFile(s, l.opts.Dir, damagedSuffix, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
 	}
 	l.filesMu.Lock()
 	defer l.filesMu.Unlock()

@@ -28,6 +28,8 @@ const (
 	kindMark  Kind = 1 // ends a group, and says how far the log was synced
 	kindSeal  Kind = 2 // a mark that also ends its segment
 	kindBlock Kind = 3 // a run of records in a packed segment
+	kindCopy  Kind = 4 // a block of second copies
+	kindPad   Kind = 5 // keeps the copies a page away from the blocks
 
 	// FirstKind is the lowest kind that the log does not keep for itself.
 	FirstKind Kind = 8
@@ -40,6 +42,7 @@ const HeaderSize = 12
 const (
 	markSize = HeaderSize + 8
 	sealSize = markSize + 1
+	pageSize = 4096
 )
 
 var le = binary.LittleEndian
@@ -53,11 +56,11 @@ type Record struct {
 
 func (r Record) end() Position { return r.At + Position(HeaderSize+len(r.Payload)) }
 
-// placeKey ties a record to its place. The salt is random for each use of a
+// placeKey ties a record to its place. The key is random for each use of a
 // file, so neither a recycled file's stale records nor a forgery inside a
 // message body can pass for a record.
-func placeKey(salt uint64, offset, length uint32, kind Kind) uint64 {
-	hi, lo := bits.Mul64(salt^(uint64(offset)<<32|uint64(length)), 0x9e3779b97f4a7c15)
+func placeKey(key uint64, offset, length uint32, kind Kind) uint64 {
+	hi, lo := bits.Mul64(key^(uint64(offset)<<32|uint64(length)), 0x9e3779b97f4a7c15)
 	hi, lo = bits.Mul64(hi^lo^uint64(kind), 0xc2b2ae3d27d4eb4f)
 	return hi ^ lo
 }
@@ -72,31 +75,31 @@ func hashRecords(records []byte) {
 }
 
 // placeRecords finishes the checksums of hashed records that will start at offset.
-func placeRecords(records []byte, salt uint64, offset uint32) {
+func placeRecords(records []byte, key uint64, offset uint32) {
 	for len(records) > 0 {
 		header := records[:HeaderSize]
 		length := le.Uint32(header)
-		key := placeKey(salt, offset, length, Kind(header[4]))
-		le.PutUint64(header[4:], le.Uint64(header[4:])^key&^0xff)
+		place := placeKey(key, offset, length, Kind(header[4]))
+		le.PutUint64(header[4:], le.Uint64(header[4:])^place&^0xff)
 		offset += HeaderSize + length
 		records = records[HeaderSize+length:]
 	}
 }
 
 // appendRecord appends a finished record that will lie at offset.
-func appendRecord(dst []byte, salt uint64, offset uint32, kind Kind, payload []byte) []byte {
+func appendRecord(dst []byte, key uint64, offset uint32, kind Kind, payload []byte) []byte {
 	start := len(dst)
 	dst = le.AppendUint32(dst, uint32(len(payload)))
 	dst = le.AppendUint64(dst, uint64(kind))
 	dst = append(dst, payload...)
 	hashRecords(dst[start:])
-	placeRecords(dst[start:], salt, offset)
+	placeRecords(dst[start:], key, offset)
 	return dst
 }
 
 // parseRecord reads the record that starts data and belongs at offset. It
 // always checks the header, and with verify the payload too.
-func parseRecord(data []byte, salt uint64, offset uint32, verify bool) (kind Kind, payload []byte, ok bool) {
+func parseRecord(data []byte, key uint64, offset uint32, verify bool) (kind Kind, payload []byte, ok bool) {
 	if len(data) < HeaderSize {
 		return 0, nil, false
 	}
@@ -105,7 +108,7 @@ func parseRecord(data []byte, salt uint64, offset uint32, verify bool) (kind Kin
 	if kind == 0 || uint64(length) > uint64(len(data)-HeaderSize) {
 		return 0, nil, false
 	}
-	checks ^= placeKey(salt, offset, length, kind)
+	checks ^= placeKey(key, offset, length, kind)
 	if uint32(checks)>>8 != 0 {
 		return 0, nil, false
 	}
@@ -114,16 +117,34 @@ func parseRecord(data []byte, salt uint64, offset uint32, verify bool) (kind Kin
 	return kind, payload, !verify || uint32(checks>>32) == uint32(xxhash.Sum64(payload))
 }
 
+// soundRecord is parseRecord for an offset of a mapped file, whose pages may be unreadable.
+func soundRecord(file []byte, key uint64, offset int) (kind Kind, payload []byte, ok bool) {
+	_ = guard(func() { // a fault leaves ok false
+		kind, payload, ok = parseRecord(file[min(offset, len(file)):], key, uint32(offset), true)
+	})
+	return kind, payload, ok
+}
+
 // nextRecord finds the first whole record of a file at or after offset, or else the file's end.
-func nextRecord(file []byte, salt uint64, offset int) int {
-	for ; offset+HeaderSize <= len(file); offset++ {
-		if le.Uint64(file[offset+4:]) == 0 { // no kind lies in these bytes
-			offset += 7
-		} else if _, _, ok := parseRecord(file[offset:], salt, uint32(offset), true); ok {
-			return offset
+func nextRecord(file []byte, key uint64, offset int) int {
+	search := func() {
+		for ; offset+HeaderSize <= len(file); offset++ {
+			if le.Uint64(file[offset+4:]) == 0 { // no kind lies in these bytes
+				offset += 7
+			} else if _, _, ok := parseRecord(file[offset:], key, uint32(offset), true); ok {
+				return
+			}
 		}
+		offset = len(file)
 	}
-	return len(file)
+	for guard(search) != nil {
+		offset += pageSize - offset%pageSize
+	}
+	return offset
+}
+
+func appendSeal(dst []byte, key uint64, offset uint32, synced Position) []byte {
+	return appendRecord(dst, key, offset, kindSeal, append(le.AppendUint64(nil, uint64(synced)), sealFinal))
 }
 
 // headroom lets the log put its small pending records in front of a batch, and write both in one call.

@@ -2,7 +2,6 @@ package segment
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 )
@@ -17,17 +16,17 @@ func (l *Log) Replay(from, synced Position, visit func(Record), damaged func(*Da
 }
 
 // Recover is Replay, after which it trims the torn tail and readies the log for appending.
-func (l *Log) Recover(from Position, visit func(Record), damaged func(*Damage)) error {
-	r, err := l.replay(from, from, visit, damaged)
+func (l *Log) Recover(from, synced Position, visit func(Record), damaged func(*Damage)) error {
+	r, err := l.replay(from, synced, visit, damaged)
 	if err != nil {
 		return err
 	}
 	if err := l.trimTail(r); err != nil {
 		return err
 	}
-	l.nextID = max(r.end.Segment(), r.synced.Segment()) + 1
+	l.nextID = r.lastID() + 1
 	l.synced.Store(uint64(At(l.nextID, fileHeaderSize)))
-	return l.roll(0)
+	return l.roll(fileHeaderSize+markSize+sealSize, true)
 }
 
 type replay struct {
@@ -39,21 +38,32 @@ type replay struct {
 	searched bool     // synced takes in every later mark
 	group    []Record // since the last mark
 	end      Position // of the last whole group
-	sealed   bool
 	torn     bool
 	wantNext bool
-	scanned  []*segmentFile
+	missed   uint32 // the last segment that was found missing
+	scanned  []scannedFile
 }
 
+type scannedFile struct {
+	*segmentFile
+	end uint32 // of its last whole group
+}
+
+// lastID counts missing segments too, for an index may still point into them.
+func (r *replay) lastID() uint32 { return max(r.end.Segment(), r.synced.Segment(), r.missed) }
+
 func (l *Log) replay(from, synced Position, visit func(Record), damaged func(*Damage)) (*replay, error) {
-	r := &replay{log: l, visit: visit, damaged: damaged, synced: synced, wantNext: from != 0}
+	r := &replay{log: l, visit: visit, damaged: damaged, synced: max(from, synced), wantNext: from != 0}
 	expected := from.Segment()
 	for _, s := range l.sortedFiles() {
+		if s.badHeader {
+			damaged(l.damage(s, At(s.id, 0), fileHeaderSize, "the file header is wrong"))
+		}
 		if s.id < from.Segment() {
 			continue
 		}
 		if from != 0 && s.id != expected {
-			r.missing(expected)
+			r.missing(expected, s.id-1)
 		}
 		start := max(from, At(s.id, fileHeaderSize))
 		if err := r.segment(s, start); err != nil || r.torn {
@@ -61,14 +71,18 @@ func (l *Log) replay(from, synced Position, visit func(Record), damaged func(*Da
 		}
 		expected = s.id + 1
 	}
-	if r.wantNext {
-		r.missing(expected)
+	if r.wantNext || expected <= r.synced.Segment() && from != 0 {
+		r.missing(expected, max(expected, r.synced.Segment()))
 	}
 	return r, nil
 }
 
-func (r *replay) missing(id uint32) {
-	r.damaged(&Damage{File: fmt.Sprintf("segment %010d", id), At: At(id, 0), Cause: "the file is missing"})
+func (r *replay) missing(first, last uint32) {
+	d := missingFile(first)
+	if r.missed = last; last > first {
+		d.Cause = "the files from it to " + missingFile(last).File + " are missing"
+	}
+	r.damaged(d)
 }
 
 func (r *replay) segment(s *segmentFile, start Position) error {
@@ -77,19 +91,12 @@ func (r *replay) segment(s *segmentFile, start Position) error {
 	if err := reader.enter(s.id); err != nil {
 		return err
 	}
-	var damage *Damage
-	if err := s.checkFileHeader(reader.view.data); errors.As(err, &damage) {
-		r.damaged(r.log.damage(s, damage.At, damage.Length, damage.Cause))
-	} else if err != nil {
-		return err
-	}
-	r.scanned = append(r.scanned, s)
-	r.end, r.sealed, r.wantNext = start, s.packed, false
-	if s.packed { // only what is synced is ever packed
+	r.end, r.wantNext = start, false
+	if s.finished() {
 		r.synced = max(r.synced, At(s.id, math.MaxUint32))
 	}
 	var failure error
-	err := reader.scan(start.Offset(), math.MaxUint32, r.record, func(at Position, length int) bool {
+	reader.scan(start.Offset(), math.MaxUint32, r.record, func(at Position, length int) bool {
 		if at >= r.synced && !r.searched {
 			failure = r.search(at + Position(length))
 		}
@@ -99,17 +106,29 @@ func (r *replay) segment(s *segmentFile, start Position) error {
 		return !r.torn && failure == nil
 	})
 	r.release(r.synced) // a group whose mark is damaged
-	return errors.Join(err, failure)
+	r.scanned = append(r.scanned, scannedFile{s, r.end.Offset()})
+	return failure
 }
 
 func (r *replay) record(record Record) bool {
 	if record.Kind >= FirstKind {
-		r.group = append(r.group, record)
-	} else if record.Kind == kindMark || record.Kind == kindSeal {
+		if r.group = append(r.group, record); record.At < r.synced {
+			r.release(r.synced)
+		}
+	} else if r.mark(record) {
 		r.release(record.At)
-		r.end, r.sealed = record.end(), record.Kind == kindSeal
-		r.wantNext = r.sealed && len(record.Payload) > 8 && record.Payload[8] == sealContinued
+		r.end = record.end()
+		r.wantNext = record.Kind == kindSeal && len(record.Payload) > 8 && record.Payload[8] == sealContinued
 	}
+	return true
+}
+
+// mark reports whether a record ends a group, and takes in its sync point if so.
+func (r *replay) mark(record Record) bool {
+	if (record.Kind != kindMark && record.Kind != kindSeal) || len(record.Payload) < 8 {
+		return false
+	}
+	r.synced = max(r.synced, min(Position(le.Uint64(record.Payload)), record.At))
 	return true
 }
 
@@ -133,36 +152,26 @@ func (r *replay) search(from Position) error {
 		if s.id < from.Segment() {
 			continue
 		}
-		if s.packed {
+		if s.finished() {
 			r.synced = max(r.synced, At(s.id, math.MaxUint32))
 			continue
 		}
-		err := reader.enter(s.id)
-		if err != nil {
+		if err := reader.enter(s.id); err != nil {
 			return err
 		}
-		if err = s.checkFileHeader(reader.view.data); errors.Is(err, ErrNewerFormat) {
-			return err
-		}
-		err = reader.scan(max(from, At(s.id, 0)).Offset(), math.MaxUint32, func(record Record) bool {
-			if (record.Kind == kindMark || record.Kind == kindSeal) && len(record.Payload) >= 8 {
-				r.synced = max(r.synced, Position(le.Uint64(record.Payload)))
-			}
+		reader.scan(max(from, At(s.id, 0)).Offset(), math.MaxUint32, func(record Record) bool {
+			r.mark(record)
 			return true
 		}, func(Position, int) bool { return true })
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }
 
-// trimTail removes what lies beyond the replayed groups, and syncs those: after
-// a mere kill they may be only in the page cache, and from now on we rely on them.
+// trimTail removes what lies beyond the replayed groups, and makes those durable:
+// after a mere kill they may be only in the page cache, and from now on we rely on them.
 func (l *Log) trimTail(r *replay) error {
-	last := max(r.end.Segment(), r.synced.Segment())
 	for _, s := range l.sortedFiles() {
-		if s.id > last {
+		if s.id > r.lastID() {
 			delete(l.files, s.id)
 			if err := l.destroy(s); err != nil {
 				return err
@@ -173,19 +182,32 @@ func (l *Log) trimTail(r *replay) error {
 		return err
 	}
 	for _, s := range r.scanned {
-		var err error
-		if end := max(r.end, min(r.synced, At(s.id, uint32(s.size)))); r.torn && s.id == end.Segment() {
-			l.releaseView(s.view)
-			s.view = nil
-			err = l.seal(s, end.Offset(), r.synced)
-		} else if l.syncs() {
-			err = l.syncClosed(s)
-		}
-		if err != nil {
-			return err
+		if from := max(r.synced, At(s.id, fileHeaderSize)); from < At(s.id, s.end) && l.syncs() {
+			if err := l.rewrite(s.segmentFile, from.Offset(), s.end); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
+	if !r.torn {
+		return nil
+	}
+	s := r.scanned[len(r.scanned)-1].segmentFile
+	l.releaseView(s.view)
+	s.view = nil
+	return l.seal(s, max(r.end, r.synced).Offset(), r.synced)
+}
+
+// rewrite writes bytes again and syncs them. A sync alone would skip
+// the pages that an earlier, failed one has marked as clean.
+func (l *Log) rewrite(s *segmentFile, from, to uint32) error {
+	f, err := l.opts.Dir.Open(s.name)
+	if err != nil {
+		return err
+	}
+	if err = writeMapped(f, s.view.data[:min(int(to), len(s.view.data))], int(from)); err == nil {
+		err = f.Sync()
+	}
+	return errors.Join(err, f.Close())
 }
 
 // removeLeftovers removes unfinished files, and the originals of packed ones.
@@ -207,12 +229,4 @@ func (l *Log) removeLeftovers() error {
 		}
 	}
 	return nil
-}
-
-func (l *Log) syncClosed(s *segmentFile) error {
-	f, err := l.opts.Dir.Open(s.name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -16,13 +16,14 @@ const (
 )
 
 // makeRoom needs mu. It leaves size bytes free in the active segment, and room for a seal.
-func (l *Log) makeRoom(size int) error {
+// What is urgent may spend the space that is held in reserve.
+func (l *Log) makeRoom(size int, urgent bool) error {
 	if err := l.Err(); err != nil {
 		return err
 	}
 	size += sealSize
 	if l.active == nil || int(l.end)+size > len(l.active.data) {
-		if err := l.roll(fileHeaderSize + size); err != nil {
+		if err := l.roll(fileHeaderSize+size, urgent); err != nil {
 			return err
 		}
 	}
@@ -35,8 +36,8 @@ func (l *Log) makeRoom(size int) error {
 	return nil
 }
 
-func (l *Log) roll(size int) error {
-	next, err := l.takeSpare(size)
+func (l *Log) roll(size int, urgent bool) error {
+	next, err := l.takeSpare(size, urgent)
 	if err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func (l *Log) prepareSpare() {
 	}
 }
 
-func (l *Log) takeSpare(size int) (w *writable, err error) {
+func (l *Log) takeSpare(size int, urgent bool) (w *writable, err error) {
 	l.spareMu.Lock()
 	defer l.spareMu.Unlock()
 	w, l.spare = l.spare, nil
@@ -89,9 +90,17 @@ func (l *Log) takeSpare(size int) (w *writable, err error) {
 		w = nil
 	}
 	if w == nil {
-		if w, err = l.newSegment(max(size, l.opts.SegmentSize)); err != nil {
-			return nil, err
-		}
+		w, err = l.newSegment(max(size, l.opts.SegmentSize))
+	}
+	if urgent && IsFull(err) && l.Err() == nil {
+		size += l.noteReserve() // too small for anything that is not urgent
+		err = l.opts.Spend(int64(size), func() (err error) {
+			w, err = l.newSegment(size)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, err
 	}
 	l.nextID++
 	return w, nil
@@ -100,12 +109,16 @@ func (l *Log) takeSpare(size int) (w *writable, err error) {
 // newSegment needs spareMu. It reuses a dead file if it can, whose pages are
 // cached and whose blocks need no metadata write at each sync.
 func (l *Log) newSegment(size int) (*writable, error) {
-	s := &segmentFile{id: l.nextID, salt: l.opts.Salt(), size: int64(size)}
+	s := newSegmentFile(l.nextID, l.opts.Salt())
+	s.size, s.capacity = int64(size), int64(size)
 	name := fileName(s.id, s.salt, plainSuffix)
 	w := &writable{segmentFile: s}
 	var err error
 	if old := l.takeFree(s.size); old != nil {
 		s.name, s.view = old.name, old.view
+		if l.opts.Scratch && s.view != nil && !s.view.writable { // Trim unmapped it, and a reader mapped it again
+			_, s.view = s.view.unmap(), nil
+		}
 		if w.file = nopFile; !l.opts.Scratch || s.view == nil {
 			w.file, err = l.opts.Dir.Open(s.name)
 		}
@@ -133,7 +146,7 @@ func (l *Log) createFile(name string, size int64) (File, error) {
 		return nil, err
 	}
 	if err = f.Allocate(size); err == nil {
-		_, err = f.WriteAt(fileHeader(plainMagic), 0)
+		_, err = f.WriteAt(fileHeader(plainMagic, uint32(size)), 0)
 	}
 	if err == nil && l.syncs() {
 		err = f.Sync()
@@ -151,7 +164,7 @@ func (l *Log) install(w *writable, name string) error {
 		if err != nil {
 			return err
 		}
-		w.view = &view{data: data, unmap: unmap, holders: 1}
+		w.view = &view{data: data, unmap: unmap, writable: l.opts.Scratch, holders: 1}
 	}
 	w.data = w.view.data
 	if l.opts.Scratch {
@@ -191,14 +204,12 @@ func (l *Log) seal(s *segmentFile, offset uint32, synced Position) error {
 	if err != nil {
 		return err
 	}
-	record := appendRecord(nil, s.salt, offset, kindSeal, append(le.AppendUint64(nil, uint64(synced)), sealFinal))
-	s.size = int64(offset) + sealSize
+	if _, err = f.WriteAt(appendSeal(nil, s.key, offset, synced), int64(offset)); err == nil && l.syncs() {
+		err = f.Sync() // before the file shrinks: see finished
+	}
+	if end := int64(offset) + sealSize; err == nil && !s.damaged {
+		s.size, err = end, f.Truncate(end)
+	}
 	s.readable.Store(uint32(s.size))
-	if _, err = f.WriteAt(record, int64(offset)); err == nil {
-		err = f.Truncate(s.size)
-	}
-	if err == nil && l.syncs() {
-		err = f.Sync()
-	}
 	return errors.Join(err, f.Close())
 }

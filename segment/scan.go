@@ -10,7 +10,7 @@ func (l *Log) Scan(id, from, to uint32, visit func(Record), damaged func(*Damage
 	if err := r.enter(id); err != nil {
 		return err
 	}
-	return r.scan(from, to, func(record Record) bool {
+	r.scan(from, to, func(record Record) bool {
 		if record.Kind >= FirstKind {
 			visit(record)
 		}
@@ -19,62 +19,74 @@ func (l *Log) Scan(id, from, to uint32, visit func(Record), damaged func(*Damage
 		damaged(l.damage(r.segment, at, length, "these bytes hold no sound record"))
 		return true
 	})
+	return nil
 }
 
 // scan walks the pinned segment until its seal, or until a callback returns false.
-func (r *Reader) scan(from, to uint32, visit func(Record) bool, gap func(at Position, length int) bool) error {
-	return guard(func() {
-		if r.view.packed != nil {
-			r.scanPacked(from, to, visit, gap)
-			return
-		}
-		s := r.segment
-		file := r.view.data[:min(len(r.view.data), int(s.readable.Load()))]
-		for offset := max(int(from), fileHeaderSize); offset < int(to); {
-			at := At(s.id, uint32(offset))
-			kind, payload, ok := parseRecord(file[min(offset, len(file)):], s.salt, uint32(offset), true)
-			if !ok {
-				next := max(nextRecord(file, s.salt, offset), offset)
-				if !gap(at, next-offset) || next >= len(file) {
-					return
-				}
-				offset = next
-				continue
-			}
-			if !visit(Record{At: at, Kind: kind, Payload: payload}) || kind == kindSeal {
+func (r *Reader) scan(from, to uint32, visit func(Record) bool, gap func(at Position, length int) bool) {
+	s := r.segment
+	if p := r.view.packed; p != nil {
+		scanPacked(s.id, p, from, to, visit, gap)
+		return
+	}
+	file := r.view.data[:min(len(r.view.data), int(s.readable.Load()))]
+	for offset := max(int(from), fileHeaderSize); offset < int(to); {
+		at := At(s.id, uint32(offset))
+		kind, payload, ok := soundRecord(file, s.key, offset)
+		if !ok {
+			next := max(nextRecord(file, s.key, offset+1), offset)
+			if !gap(at, next-offset) || next >= len(file) {
 				return
 			}
-			offset += HeaderSize + len(payload)
+			offset = next
+			continue
 		}
-	})
+		if !visit(Record{At: at, Kind: kind, Payload: payload}) || kind == kindSeal {
+			return
+		}
+		offset += HeaderSize + len(payload)
+	}
 }
 
-func (r *Reader) scanPacked(from, to uint32, visit func(Record) bool, gap func(at Position, length int) bool) {
-	s, p := r.segment, r.view.packed
+// scanPacked gives the records in order, with the copies of those that damaged blocks have lost.
+func scanPacked(id uint32, p *packedView, from, to uint32, visit func(Record) bool, gap func(at Position, length int) bool) {
+	more := true
 	for _, g := range p.gaps {
-		if !gap(At(s.id, uint32(g[0])), g[1]-g[0]) {
-			return
-		}
+		more = more && gap(At(id, uint32(g[0])), g[1]-g[0])
 	}
-	for _, ref := range p.blocks {
-		if ref.last < from || ref.first >= to {
-			continue
+	// walk visits a block's records from next on, up to an offset, and reports whether the block is sound.
+	next := from
+	walk := func(ref *blockRef, to uint32) bool {
+		if !more || ref.last < next || ref.first >= to {
+			return true
 		}
-		b := decodeBlock(ref.payload)
+		b := p.decode(ref)
 		if b == nil {
-			if !gap(At(s.id, ref.first), len(ref.payload)) {
-				return
-			}
-			continue
+			more = gap(At(id, uint32(ref.at)), 0)
+			return false
 		}
 		for i, offset := range b.offsets {
-			if offset < from || offset >= to {
-				continue
-			}
-			kind, payload, ok := parseRecord(b.plain[b.starts[i]:], s.salt, offset, true)
-			if ok && !visit(Record{At: At(s.id, offset), Kind: kind, Payload: payload}) || !ok && !gap(At(s.id, offset), 0) {
-				return
+			if more && offset >= next && offset < to {
+				more, next = visit(b.record(id, i)), offset+1
 			}
 		}
+		return true
+	}
+	walkCopies := func(to uint32) {
+		for i := range p.copies {
+			walk(&p.copies[i], to)
+		}
+	}
+	for i := range p.blocks {
+		ref := &p.blocks[i]
+		if ref.gapBefore != 0 {
+			walkCopies(min(ref.first, to))
+		}
+		if !walk(ref, to) {
+			walkCopies(min(ref.last+1, to))
+		}
+	}
+	if p.lastGap != 0 {
+		walkCopies(to)
 	}
 }

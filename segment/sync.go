@@ -49,7 +49,7 @@ func (l *Log) startSyncer() {
 }
 
 func (l *Log) serveWaiters() {
-	var room [16]Waiter
+	var room [16]waiter
 	for done, more := room[:0], true; more; done = done[:0] {
 		err := l.Sync()
 		synced := l.Synced()
@@ -57,7 +57,7 @@ func (l *Log) serveWaiters() {
 		rest := l.waiters[:0]
 		for _, w := range l.waiters {
 			if err != nil || w.at <= synced {
-				done = append(done, w.notify)
+				done = append(done, w)
 			} else {
 				rest = append(rest, w)
 			}
@@ -68,7 +68,11 @@ func (l *Log) serveWaiters() {
 		l.syncing = more
 		l.tailMu.Unlock()
 		for _, w := range done {
-			w.Synced(err)
+			if w.at <= synced {
+				w.notify.Synced(nil)
+			} else {
+				w.notify.Synced(err)
+			}
 		}
 	}
 }

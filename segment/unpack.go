@@ -1,6 +1,9 @@
 package segment
 
 import (
+	"cmp"
+	"encoding/binary"
+	"math"
 	"slices"
 	"sort"
 	"sync"
@@ -11,79 +14,117 @@ import (
 // packedView lists the sound blocks of a packed file. The blocks say which
 // records they hold, so there is no directory whose loss would lose them all.
 type packedView struct {
-	blocks []blockRef
+	file           []byte
+	key            uint64
+	blocks, copies []blockRef
 	// gaps are the ranges of the file that hold no sound block.
-	gaps [][2]int
+	gaps    [][2]int
+	lastGap int // where damage starts after the last block, or zero
 }
 
 type blockRef struct {
 	first, last uint32
-	payload     []byte
+	at          int // in the file
+	gapBefore   int // where damage starts since the block before, or zero
 }
 
-// block is a block's records, each after its offset.
+// block is a block's records, unpacked.
 type block struct {
 	plain   []byte
 	offsets []uint32
-	starts  []uint32
+	places  []blockPlace
+}
+
+type blockPlace struct {
+	start, end uint32 // of the payload in plain
+	kind       Kind
+}
+
+func (b *block) record(id uint32, i int) Record {
+	place := b.places[i]
+	return Record{At: At(id, b.offsets[i]), Kind: place.kind, Payload: b.plain[place.start:place.end:place.end]}
 }
 
 var decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 	return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(2*maxCompressed))
 })
 
-// indexBlocks takes the salt of the records. Blocks use its inverse, so that
-// the search past a gap cannot take a record inside a block for a block.
-func indexBlocks(file []byte, salt uint64) *packedView {
-	p := new(packedView)
-	offset, sealed := fileHeaderSize, false
-	_ = guard(func() { // a fault leaves it unsealed, which is reported below
-		for offset < len(file) && !sealed {
-			kind, payload, ok := parseRecord(file[offset:], ^salt, uint32(offset), true)
-			if !ok {
-				next := nextRecord(file, ^salt, offset)
-				if next == len(file) {
-					return
-				}
-				p.gaps, offset = append(p.gaps, [2]int{offset, next}), next
-				continue
+func indexBlocks(file []byte, key uint64) *packedView {
+	p := &packedView{file: file, key: key}
+	for offset := fileHeaderSize; ; {
+		kind, payload, ok := soundRecord(file, key, offset)
+		if !ok {
+			next := max(nextRecord(file, key, offset+1), offset)
+			p.gaps, p.lastGap = append(p.gaps, [2]int{offset, next}), cmp.Or(p.lastGap, offset)
+			if offset = next; next >= len(file) {
+				return p
 			}
-			if kind == kindBlock && len(payload) >= blockPrefix {
-				p.blocks = append(p.blocks, blockRef{le.Uint32(payload), le.Uint32(payload[4:]), payload})
-			}
-			offset, sealed = offset+HeaderSize+len(payload), kind == kindSeal
+			continue
 		}
-	})
-	if !sealed {
-		p.gaps = append(p.gaps, [2]int{offset, max(offset, len(file))})
+		if kind == kindSeal {
+			return p
+		}
+		if (kind == kindBlock || kind == kindCopy) && len(payload) >= blockPrefix {
+			ref := blockRef{first: le.Uint32(payload), last: le.Uint32(payload[4:]), at: offset, gapBefore: p.lastGap}
+			if kind == kindBlock {
+				p.blocks = append(p.blocks, ref)
+			} else {
+				p.copies = append(p.copies, ref)
+			}
+		}
+		offset, p.lastGap = offset+HeaderSize+len(payload), 0
 	}
-	return p
 }
 
-// unpack returns bytes that start with the record at a position.
-func (r *Reader) unpack(at Position) ([]byte, error) {
-	offset := at.Offset()
+// searchBlocks returns the first block that ends at or after an offset, or nil.
+func searchBlocks(refs []blockRef, offset uint32) *blockRef {
+	if i := sort.Search(len(refs), func(i int) bool { return refs[i].last >= offset }); i < len(refs) {
+		return &refs[i]
+	}
+	return nil
+}
+
+func (r *Reader) unpack(at Position) (Record, error) {
+	p, offset := r.view.packed, at.Offset()
 	if b := r.block; b == nil || offset < b.offsets[0] || offset > b.offsets[len(b.offsets)-1] {
-		p := r.view.packed
-		i := sort.Search(len(p.blocks), func(i int) bool { return p.blocks[i].last >= offset })
-		if i == len(p.blocks) || offset < p.blocks[i].first {
-			if len(p.gaps) > 0 {
-				return nil, r.damage(at, "a compressed block fails its checksum")
-			}
-			return nil, ErrDropped
+		gap := p.lastGap
+		r.block = nil
+		if ref := searchBlocks(p.blocks, offset); ref != nil && offset < ref.first {
+			gap = ref.gapBefore
+		} else if ref != nil {
+			gap, r.block = ref.at, r.log.blocks.get(p, ref)
 		}
-		if r.block = r.log.blocks.get(&p.blocks[i]); r.block == nil {
-			return nil, r.damage(at, "a compressed block cannot be unpacked")
+		if r.block == nil && gap == 0 {
+			return Record{}, ErrDropped
+		} else if r.block == nil {
+			return r.unpackCopy(at, r.damage(At(at.Segment(), uint32(gap)), "a compressed block fails its checksum"))
 		}
 	}
-	i, found := slices.BinarySearch(r.block.offsets, offset)
-	if !found {
-		return nil, ErrDropped
+	if i, found := slices.BinarySearch(r.block.offsets, offset); found {
+		return r.block.record(at.Segment(), i), nil
 	}
-	return r.block.plain[r.block.starts[i]:], nil
+	return Record{}, ErrDropped
 }
 
-func decodeBlock(payload []byte) *block {
+// unpackCopy returns the second copy of a record that damage has lost, if it has one.
+func (r *Reader) unpackCopy(at Position, damage error) (Record, error) {
+	p := r.view.packed
+	if ref := searchBlocks(p.copies, at.Offset()); ref != nil && at.Offset() >= ref.first {
+		if b := r.log.blocks.get(p, ref); b != nil {
+			if i, found := slices.BinarySearch(b.offsets, at.Offset()); found {
+				return b.record(at.Segment(), i), nil
+			}
+		}
+	}
+	return Record{}, damage
+}
+
+// decode checks a block again, since its pages may have come from the disk again. It returns nil for damage.
+func (p *packedView) decode(ref *blockRef) *block {
+	_, payload, ok := soundRecord(p.file, p.key, ref.at)
+	if !ok || len(payload) < blockPrefix {
+		return nil
+	}
 	size, codec := int(le.Uint32(payload[8:])), payload[blockPrefix-1]
 	b := &block{plain: payload[blockPrefix:]}
 	if codec != codecNone {
@@ -95,14 +136,29 @@ func decodeBlock(payload []byte) *block {
 			return nil
 		}
 	}
-	for at := 0; at+4+HeaderSize <= len(b.plain); at += 4 + HeaderSize + int(le.Uint32(b.plain[at+4:])) {
-		b.offsets = append(b.offsets, le.Uint32(b.plain[at:]))
-		b.starts = append(b.starts, uint32(at+4))
-	}
-	if len(b.offsets) == 0 {
+	if !b.index(uint64(ref.first)) || b.offsets[len(b.offsets)-1] != ref.last {
 		return nil
 	}
 	return b
+}
+
+// index finds the records of plain, the first of which belongs at offset.
+func (b *block) index(offset uint64) bool {
+	for at := 0; at < len(b.plain); {
+		kind := Kind(b.plain[at])
+		skipped, width := binary.Uvarint(b.plain[at+1:])
+		if at += 1 + width; width <= 0 || skipped > math.MaxUint32 {
+			return false
+		}
+		length, width := binary.Uvarint(b.plain[at:])
+		if at, offset = at+width, offset+skipped; width <= 0 || length > uint64(len(b.plain)-at) || offset >= math.MaxUint32 {
+			return false
+		}
+		b.offsets = append(b.offsets, uint32(offset))
+		b.places = append(b.places, blockPlace{uint32(at), uint32(at + int(length)), kind})
+		at, offset = at+int(length), offset+HeaderSize+length
+	}
+	return len(b.offsets) > 0
 }
 
 // blockCache holds what a prefetch has unpacked until it is read. It keeps two
@@ -115,8 +171,8 @@ type blockCache struct {
 
 const generationBytes = 6 << 20
 
-// get may return a block that lies in the map of ref's view, which the caller has pinned.
-func (c *blockCache) get(ref *blockRef) *block {
+// get may return a block that lies in the map of p, which the caller has pinned.
+func (c *blockCache) get(p *packedView, ref *blockRef) *block {
 	c.mu.Lock()
 	b := c.young[ref]
 	if b == nil {
@@ -126,7 +182,7 @@ func (c *blockCache) get(ref *blockRef) *block {
 	if b != nil {
 		return b
 	}
-	if b = decodeBlock(ref.payload); b == nil {
+	if b = p.decode(ref); b == nil {
 		return nil
 	}
 	c.mu.Lock()

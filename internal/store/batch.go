@@ -34,6 +34,7 @@ const routeSpace = segment.HeaderSize + enqueuePrefix + 2*maxEntrySize
 
 // Add copies in a message that may be appended to a number of queues.
 func (b *Batch) Add(m *Message, durable bool, queues int) Ref {
+	durable = durable && b.store.Durable()
 	log := logIndex(durable)
 	offset, payload := b.records[log].Add(kindMessage, m.size())
 	m.encode(payload)
@@ -58,7 +59,7 @@ func (b *Batch) Size() int {
 func (b *Batch) Begin() error {
 	err := b.store.Err()
 	for log := 0; log < len(b.records) && err == nil; log++ {
-		if b.extra[log] > 0 {
+		if b.extra[log]+b.records[log].Len() > 0 {
 			b.appenders[log], err = b.store.logs[log].Append(&b.records[log], b.extra[log])
 			b.open[log] = err == nil
 		}

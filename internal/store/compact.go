@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	// A segment is cold once nothing has used it for coldAfter milliseconds, and no deadline in it is nearer than dueMargin.
 	coldAfter = 10_000
 	dueMargin = 60_000
+	// retryAfter is the wait after a round that failed.
+	retryAfter = 10_000
 	// recordOverhead guesses what a message takes beyond its body.
 	recordOverhead = 64
 	// blocksPerRest and rest hold compaction to about a quarter of a core.
@@ -37,8 +40,10 @@ type watch struct {
 	triedAt          int64 // live when it was last packed, or found not worth packing
 }
 
-// compactor packs segments that are sparse or cold. Only the compaction chore touches watches.
+// compactor packs segments that are sparse or cold.
 type compactor struct {
+	mu      sync.Mutex // held during a round or a backup, and guards the next two
+	retryAt int64
 	watches map[segmentKey]*watch
 	surveys atomic.Int64 // queues and chunks in the last survey
 }
@@ -47,6 +52,14 @@ type compactor struct {
 func (c *compactor) interval() int64 { return 100 + c.surveys.Load()/100 }
 
 func (s *Store) compact(now int64) {
+	c := &s.compactor
+	if !c.mu.TryLock() {
+		return
+	}
+	defer c.mu.Unlock()
+	if now < c.retryAt {
+		return
+	}
 	var sparse []*watch
 	var cold *watch
 	for _, w := range s.survey(now) {
@@ -67,6 +80,7 @@ func (s *Store) compact(now int64) {
 		return
 	}
 	if err := s.pack(sparse[:min(len(sparse), 64)]); err != nil && !s.closing.Load() {
+		c.retryAt = now + retryAfter
 		s.opts.Logger.Warn("cannot compact a segment", "error", err)
 	}
 }
@@ -129,59 +143,89 @@ type queueSpan struct {
 	span  index.Span
 }
 
-func (s *Store) pack(watches []*watch) error {
+// spansIn returns the chunks that lie in some segments.
+func (s *Store) spansIn(keys []segmentKey) map[segmentKey][]queueSpan {
 	spans := map[segmentKey][]queueSpan{}
-	for _, w := range watches {
-		spans[w.key] = nil
+	for _, key := range keys {
+		spans[key] = nil
 	}
 	s.eachChunk(func(q *Queue, key segmentKey, u index.Usage) {
 		if list, chosen := spans[key]; chosen {
 			spans[key] = append(list, queueSpan{q, *u.Span})
 		}
 	})
-	// What is left out must stay settled after a crash, and a dead letter's copy must exist.
-	if err := s.Sync(); err != nil {
-		return err
+	return spans
+}
+
+func (s *Store) pack(watches []*watch) error {
+	var keys []segmentKey
+	durable := false
+	for _, w := range watches {
+		keys, durable = append(keys, w.key), durable || w.key.log == durableLog
+	}
+	spans := s.spansIn(keys)
+	// Packing leaves out settled messages and all settle records, so no recovery may need either.
+	if durable {
+		if err := s.checkpoint(false); err != nil {
+			return err
+		}
 	}
 	var failure error
 	for _, w := range watches {
-		w.triedAt = w.live
-		err := s.packSegment(w.key, spans[w.key])
-		if err != nil && !errors.Is(err, segment.ErrNoGain) {
+		if err := s.packSegment(w, spans[w.key]); err == nil || errors.Is(err, segment.ErrNoGain) {
+			w.triedAt = w.live
+		} else {
 			failure = cmp.Or(failure, err)
 		}
 	}
 	return failure
 }
 
-func (s *Store) packSegment(key segmentKey, spans []queueSpan) error {
-	log := s.logs[key.log]
-	if len(spans) == 0 || !log.Retain(key.id) {
+func (s *Store) packSegment(w *watch, spans []queueSpan) error {
+	log := s.logs[w.key.log]
+	if len(spans) == 0 || !log.Retain(w.key.id) {
 		return nil
 	}
-	defer log.Release(key.id)
-	var keep []uint32
+	defer log.Release(w.key.id)
+	records, err := selectRecords(spans)
+	if err != nil {
+		return err
+	}
+	blocks := 0
+	write := func() error {
+		return log.Pack(w.key.id, records, func() error {
+			if s.closing.Load() {
+				return segment.ErrClosed
+			}
+			if blocks++; blocks%blocksPerRest == 0 {
+				s.opts.Rest()
+			}
+			return nil
+		})
+	}
+	if w.key.log == durableLog && w.live*2 < s.opts.Reserve { // the rest stays for settlements
+		return s.reserve.spend(w.live, write)
+	}
+	return write()
+}
+
+// selectRecords lists the live messages of chunks of one segment, and the enqueue records that lead to them.
+func selectRecords(spans []queueSpan) (records segment.Selection, err error) {
 	var entries [index.ChunkSize]index.Entry
 	for _, qs := range spans {
-		err := qs.queue.load(&qs.span, entries[:qs.span.Count], func(offset uint32) { keep = append(keep, offset) })
+		clear(entries[:qs.span.Count])
+		err := qs.queue.load(&qs.span, entries[:qs.span.Count], func(offset uint32) { records.Vital = append(records.Vital, offset) })
 		if err != nil {
-			return err
+			return records, err
 		}
 		for i, entry := range entries[:qs.span.Count] {
-			if qs.span.Live(i) {
-				keep = append(keep, entry.Offset)
+			if qs.span.Live(i) && entry.Offset != 0 {
+				records.Keep = append(records.Keep, entry.Offset)
 			}
 		}
 	}
-	slices.Sort(keep)
-	blocks := 0
-	return log.Pack(key.id, slices.Compact(keep), func() error {
-		if s.closing.Load() {
-			return segment.ErrClosed
-		}
-		if blocks++; blocks%blocksPerRest == 0 {
-			s.opts.Rest()
-		}
-		return nil
-	})
+	records.Keep = append(records.Keep, records.Vital...)
+	slices.Sort(records.Keep)
+	slices.Sort(records.Vital)
+	return segment.Selection{Keep: slices.Compact(records.Keep), Vital: slices.Compact(records.Vital)}, nil
 }

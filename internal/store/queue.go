@@ -138,8 +138,14 @@ func (q *Queue) load(span *index.Span, entries []index.Entry, visited func(offse
 			return err
 		}
 		e, ok := parseEnqueue(record)
-		if !ok || e.queue != q.id || e.first < span.First || int(e.first-span.First)+e.count != missing {
-			return q.salvage(log, span, entries, err, visited != nil)
+		if !ok || e.queue != q.id || e.first < span.First || e.first+index.Seq(e.count) != span.First+index.Seq(missing) {
+			if err == nil {
+				err = damageAt(log, record.At, malformed)
+			}
+			if !errors.Is(err, segment.ErrDropped) { // a repair has left the record out
+				q.store.report(Damage{Queue: q.owner.String(), Err: err})
+			}
+			return q.salvage(log, span, entries, visited)
 		}
 		if visited != nil {
 			visited(link)
@@ -152,21 +158,15 @@ func (q *Queue) load(span *index.Span, entries []index.Entry, visited func(offse
 }
 
 // salvage searches the segment for a chunk's records when damage has broken their chain.
-func (q *Queue) salvage(log *segment.Log, span *index.Span, entries []index.Entry, cause error, strict bool) error {
-	if cause == nil {
-		cause = errMalformed
-	}
-	if strict {
-		return cause
-	}
-	if !errors.Is(cause, segment.ErrDropped) {
-		q.store.report(Damage{Queue: q.owner.String(), Err: cause})
-	}
+func (q *Queue) salvage(log *segment.Log, span *index.Span, entries []index.Entry, visited func(offset uint32)) error {
 	const twinReach = 2 * (segment.HeaderSize + enqueuePrefix + index.ChunkSize*maxEntrySize)
 	err := log.Scan(span.Segment, 0, span.Link+twinReach, func(record segment.Record) {
 		if e, ok := parseEnqueue(record); ok && e.queue == q.id && e.first-span.First < index.Seq(span.Count) {
 			slot := int(e.first - span.First)
 			e.decode(entries[slot:min(slot+e.count, span.Count)])
+			if visited != nil {
+				visited(record.At.Offset())
+			}
 		}
 	}, func(*segment.Damage) {})
 	if IsLoss(err) {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/segment"
@@ -34,7 +33,7 @@ func (r *Reader) Read(q *Queue, item *index.Item, m *Message) error {
 	var err error
 	switch {
 	case item.Offset == 0:
-		err = &segment.Damage{File: fmt.Sprintf("segment %010d", item.Segment), At: at, Cause: "the record of a message's place is lost"}
+		err = damageAt(q.store.logs[r.last], at, "the record of a message's place is lost")
 	case item.Fresh:
 		record, err = r.logs[r.last].ReadFresh(at)
 	default:
@@ -44,7 +43,7 @@ func (r *Reader) Read(q *Queue, item *index.Item, m *Message) error {
 		if record.Kind == kindMessage && m.decode(record.Payload) {
 			return nil
 		}
-		err = &segment.Damage{File: fmt.Sprintf("segment %010d", item.Segment), At: at, Cause: errMalformed.Error()}
+		err = damageAt(q.store.logs[r.last], at, malformed)
 	}
 	// A dropped message was settled, and only the record of that is lost.
 	if errors.Is(err, segment.ErrDamaged) {

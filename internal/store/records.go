@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/binary"
-	"errors"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/segment"
@@ -16,10 +15,9 @@ const (
 	kindReturn
 )
 
-var (
-	le           = binary.LittleEndian
-	errMalformed = errors.New("a record has a sound checksum and a malformed payload")
-)
+const malformed = "a record has a sound checksum and a malformed payload"
+
+var le = binary.LittleEndian
 
 // Message is a message as it is stored. What a Reader gives is borrowed from it.
 type Message struct {

@@ -32,9 +32,11 @@ type Options struct {
 	NoSync  bool
 	// SegmentSize and ScratchSize are the sizes of the two logs' files. Zero is the default.
 	SegmentSize, ScratchSize int
+	// Reserve is the disk space held back for settlements, checkpoints and compaction. Zero is one segment.
+	Reserve int64
 	// SyncDefinitions makes the definitions of the queues durable.
 	SyncDefinitions func() error
-	// Damaged, if set, hears of all damage, which is logged too.
+	// Damaged, if set, hears of all damage. The log has it too, at a limited rate.
 	Damaged func(Damage)
 	Logger  *slog.Logger
 
@@ -42,13 +44,6 @@ type Options struct {
 	Go   func(work func())
 	Salt func() uint64
 	Rest func() // between the steps of compaction
-}
-
-// Damage is a report of bytes that are not what was written.
-type Damage struct {
-	Queue    string // empty if unknown
-	Messages uint64 // known to be lost
-	Err      error
 }
 
 const (
@@ -76,33 +71,54 @@ type Store struct {
 	checkpoints checkpointer
 	compactor   compactor
 	upkeep      upkeep
+	reserve     reserve
+	damageLog   damageLog
 }
 
 // Open opens the logs. The caller then Adds the durable queues and calls Recover.
+// If a file has a newer format, the error matches segment.ErrNewerFormat and nothing has been touched.
 func Open(opts Options) (*Store, error) {
+	s, err := openDurable(opts)
+	if err != nil {
+		return nil, err
+	}
+	s.logs[scratchLog], err = segment.Open(segment.Options{
+		Dir: opts.Scratch, SegmentSize: s.opts.ScratchSize, Scratch: true, Go: opts.Go, Salt: opts.Salt,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// openDurable only reads, and leaves no file open.
+func openDurable(opts Options) (*Store, error) {
 	opts.SegmentSize = cmp.Or(opts.SegmentSize, 32<<20)
 	opts.ScratchSize = cmp.Or(opts.ScratchSize, 8<<20) // small, so that the few in use stay in the processor's cache
+	opts.Reserve = cmp.Or(opts.Reserve, int64(opts.SegmentSize))
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.Go == nil {
 		opts.Go = func(work func()) { go work() }
 	}
 	if opts.Rest == nil {
 		opts.Rest = rest
 	}
-	s := &Store{opts: opts, queues: map[uint64]*Queue{}}
-	var err error
-	if opts.Dir != nil {
-		s.logs[durableLog], err = segment.Open(segment.Options{
-			Dir: opts.Dir, SegmentSize: opts.SegmentSize, NoSync: opts.NoSync,
-			BeforeSync: opts.SyncDefinitions, Go: opts.Go, Salt: opts.Salt,
-		})
-		if err != nil {
-			return nil, err
-		}
+	if opts.SyncDefinitions == nil {
+		opts.SyncDefinitions = func() error { return nil }
 	}
-	s.logs[scratchLog], err = segment.Open(segment.Options{
-		Dir: opts.Scratch, SegmentSize: opts.ScratchSize, Scratch: true, Go: opts.Go, Salt: opts.Salt,
+	s := &Store{opts: opts, queues: map[uint64]*Queue{}, reserve: reserve{dir: opts.Dir, size: opts.Reserve}}
+	if opts.Dir == nil {
+		return s, nil
+	}
+	var err error
+	s.logs[durableLog], err = segment.Open(segment.Options{
+		Dir: opts.Dir, SegmentSize: opts.SegmentSize, NoSync: opts.NoSync,
+		BeforeSync: opts.SyncDefinitions, Spend: s.reserve.spend, Go: opts.Go, Salt: opts.Salt,
 	})
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, s.readCheckpoint()
 }
 
 // Durable reports whether the store has a durable log.
@@ -147,19 +163,21 @@ func (s *Store) Sync() error {
 }
 
 // Behind reports whether so much awaits a sync that publishers should wait for it.
-func (s *Store) Behind() bool { return s.logs[durableLog].Backlog() > 2*int64(s.opts.SegmentSize) }
-
-func (s *Store) report(d Damage) {
-	s.opts.Logger.Error("storage is damaged", "queue", d.Queue, "messages_lost", d.Messages, "error", d.Err)
-	if s.opts.Damaged != nil {
-		s.opts.Damaged(d)
-	}
+func (s *Store) Behind() bool {
+	return s.Durable() && s.logs[durableLog].Backlog() > 2*int64(s.opts.SegmentSize)
 }
 
 func (s *Store) allQueues() []*Queue {
 	s.queuesMu.Lock()
 	queues := slices.AppendSeq(make([]*Queue, 0, len(s.queues)), maps.Values(s.queues))
 	s.queuesMu.Unlock()
+	return queues
+}
+
+// queuesByID gives an order that is the same in every run.
+func (s *Store) queuesByID() []*Queue {
+	queues := s.allQueues()
+	slices.SortFunc(queues, func(a, b *Queue) int { return cmp.Compare(a.id, b.id) })
 	return queues
 }
 
@@ -170,9 +188,14 @@ func (s *Store) Close() error {
 	var err error
 	if s.Durable() {
 		if s.checkpoints.recovered {
-			err = errors.Join(s.logs[durableLog].Trim(), s.checkpoint(true))
+			err = s.logs[durableLog].Trim()
+			err = errors.Join(err, s.checkpoint(true))
 		}
 		err = errors.Join(err, s.logs[durableLog].Close())
+	}
+	s.logHeldDamage()
+	if s.logs[scratchLog] == nil {
+		return err
 	}
 	return errors.Join(err, s.logs[scratchLog].Close())
 }

@@ -13,6 +13,7 @@ const (
 	checkpointInterval = 5000
 	evictInterval      = 2000
 	trimInterval       = 5000
+	refillInterval     = 1000
 )
 
 // chore is periodic background work that never overlaps itself.
@@ -22,8 +23,9 @@ type chore struct {
 }
 
 type upkeep struct {
-	sync                           int64
-	checkpoint, evict, trim, packs chore
+	sync, damage                           int64
+	checkpoint, evict, trim, packs, refill chore
+	reserveFailed                          atomic.Bool
 	// Only the checkpoint chore touches these.
 	lastCheckpoint int64
 	lastFailure    string
@@ -39,6 +41,13 @@ func (s *Store) Tick(now int64) {
 			s.logs[durableLog].SyncSoon()
 		}
 		s.start(&u.checkpoint, now, 50, func() { s.checkpointIfDue(now) })
+		if !s.reserve.whole.Load() {
+			s.start(&u.refill, now, refillInterval, s.refill)
+		}
+	}
+	if now >= u.damage {
+		u.damage = now + damageInterval
+		s.logHeldDamage()
 	}
 	s.start(&u.evict, now, evictInterval, s.evict)
 	s.start(&u.trim, now, trimInterval, s.trim)
@@ -63,17 +72,20 @@ func (s *Store) checkpointIfDue(now int64) {
 	if log.Err() != nil {
 		return
 	}
-	from, size := s.lastCheckpoint()
+	from, size, lostNotes := s.lastCheckpoint()
 	var freed int64
+	stale := lostNotes != log.LostNotes()
 	for _, info := range log.Segments() {
 		if !info.Held && !info.Active {
-			freed += info.Size
+			if stale = true; !info.Damaged { // that one waits for its copy to be kept
+				freed += info.Size
+			}
 		}
 	}
 	synced := log.Synced()
 	replay := int64(synced.Segment()-from.Segment()) * int64(s.opts.SegmentSize)
-	worthwhile := max(replay, freed) > 32*int64(size) && u.lastFailure == ""
-	overdue := (synced > from+segment.Position(idleGrowth) || freed > 0) && now >= u.lastCheckpoint+checkpointInterval
+	worthwhile := (max(replay, freed) > 32*int64(size) || freed > 0 && s.Full()) && u.lastFailure == ""
+	overdue := (synced > from+segment.Position(idleGrowth) || stale) && now >= u.lastCheckpoint+checkpointInterval
 	if !worthwhile && !overdue {
 		return
 	}
@@ -89,11 +101,11 @@ func (s *Store) checkpointIfDue(now int64) {
 // idleGrowth is what the log may add by itself after a checkpoint, in marks.
 const idleGrowth = 64
 
-func (s *Store) lastCheckpoint() (from segment.Position, size int) {
+func (s *Store) lastCheckpoint() (from segment.Position, size int, lostNotes uint64) {
 	c := &s.checkpoints
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.from, c.size
+	return c.from, c.size, c.lostNotes
 }
 
 func (s *Store) evict() {

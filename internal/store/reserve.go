@@ -1,0 +1,105 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+
+	"github.com/leveretmq/leveret/segment"
+)
+
+const (
+	reserveName = "reserve"
+	// reserveSteps is in how many pieces the reserve is taken, so that a little free space is not missed.
+	reserveSteps = 16
+)
+
+// reserve is a file that only holds disk space. It shrinks by what an urgent
+// write needs and no more, which leaves nothing for publishers or other programs to take.
+type reserve struct {
+	dir  segment.FS
+	size int64
+
+	mu       sync.Mutex
+	spenders int
+	whole    atomic.Bool
+	short    atomic.Bool // the disk had no room for all of it
+}
+
+// Full reports whether the disk has run out, so that the store lives on its reserve.
+// Settlements are still stored. It clears by itself.
+func (s *Store) Full() bool { return s.reserve.short.Load() }
+
+// spend runs a write, and again with more of the reserve for as long as the disk is too full for it.
+func (r *reserve) spend(size int64, write func() error) error {
+	err := write()
+	if !segment.IsFull(err) {
+		return err
+	}
+	r.addSpender(1)
+	defer r.addSpender(-1)
+	for size = max(size, 4096); segment.IsFull(err) && r.give(size); size *= 2 {
+		err = write()
+	}
+	return err
+}
+
+func (r *reserve) addSpender(n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.spenders += n
+	r.whole.Store(false)
+	r.short.Store(true)
+}
+
+// give reports whether it has freed anything.
+func (r *reserve) give(size int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f, err := r.dir.Open(reserveName)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = f.Close() }() // it holds no data
+	have, err := f.Size()
+	return err == nil && have > 0 && f.Truncate(max(have-size, 0)) == nil
+}
+
+// take grows the reserve as far as the disk allows.
+func (r *reserve) take() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.whole.Load() || r.spenders > 0 {
+		return nil
+	}
+	f, err := r.dir.Open(reserveName)
+	if errors.Is(err, fs.ErrNotExist) {
+		f, err = r.dir.Create(reserveName)
+	}
+	if err == nil {
+		var have int64
+		for have, err = f.Size(); err == nil && have < r.size; {
+			have = min(have+r.size/reserveSteps+1, r.size)
+			err = f.Allocate(have)
+		}
+		err = errors.Join(err, f.Close())
+	}
+	r.whole.Store(err == nil)
+	r.short.Store(segment.IsFull(err))
+	return err
+}
+
+// refill gives the reserve the first claim on space that has come back.
+func (s *Store) refill() {
+	err := s.reserve.take()
+	if segment.IsFull(err) {
+		var dropped bool
+		if dropped, err = s.logs[durableLog].DropFree(); dropped {
+			err = errors.Join(err, s.reserve.take())
+		}
+	}
+	if err != nil && !segment.IsFull(err) && !s.upkeep.reserveFailed.Swap(true) {
+		s.opts.Logger.Warn("cannot hold disk space in reserve", "error", err)
+	}
+}
