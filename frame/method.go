@@ -23,6 +23,12 @@ func (id MethodID) String() string {
 	return fmt.Sprintf("%d.%d", id.Class(), id.Method())
 }
 
+// Known reports whether the protocol has such a method.
+func (id MethodID) Known() bool {
+	_, ok := methodNames[id]
+	return ok
+}
+
 // SplitMethod splits the payload of a method frame. args borrows payload and
 // goes to the Decode of the struct that id names. The id may be unknown.
 func SplitMethod(payload []byte) (id MethodID, args []byte, err error) {

@@ -144,6 +144,17 @@ func (b *Broker) Synced(at segment.Position) bool { return b.store.Synced(at) }
 // AfterSync has w told once the position of a Receipt is durable, or cannot be.
 func (b *Broker) AfterSync(at segment.Position, w segment.Waiter) { b.store.AfterSync(at, w) }
 
+// AwaitSync blocks until the position of a Receipt is durable.
+func (b *Broker) AwaitSync(at segment.Position) error {
+	result := make(syncResult, 1)
+	b.AfterSync(at, result)
+	return storageError(<-result)
+}
+
+type syncResult chan error
+
+func (r syncResult) Synced(err error) { r <- err }
+
 func (b *Broker) define(commands ...catalog.Command) error {
 	if len(commands) == 0 {
 		return nil

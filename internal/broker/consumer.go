@@ -101,6 +101,9 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if q.quorum && s.shared.Load() > 0 {
+		return nil, Errorf(frame.NotImplemented, "%s does not support global qos", q)
+	}
 	if sub.Tag == "" {
 		sub.Tag = UniqueName("amq.ctag-")
 	}

@@ -138,7 +138,12 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
 		return 0, err
 	}
 	return v.removeQueue(q, func() error {
+		const unsupported = "cannot delete %s. queue.delete operations with %s flag set are not supported by quorum queues"
 		switch {
+		case q.quorum && ifUnused:
+			return Errorf(frame.NotImplemented, unsupported, q, "if-unused")
+		case q.quorum && ifEmpty:
+			return Errorf(frame.NotImplemented, unsupported, q, "if-empty")
 		case ifEmpty && q.Index.Ready().Count > 0:
 			return preconditionf("%s not empty", q)
 		case ifUnused && len(q.consumers) > 0:

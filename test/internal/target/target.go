@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/leveretmq/leveret/leverettest"
 )
 
 // URLVariable names the environment variable that points the tests at a
@@ -35,16 +37,10 @@ func URL(t testing.TB) string {
 			return url.(string)
 		}
 	}
-	url := start(t)
+	url := leverettest.Start(t).AMQPURL
 	started.Store(t.Name(), url)
 	t.Cleanup(func() { started.Delete(t.Name()) })
 	return url
-}
-
-func start(t testing.TB) string {
-	t.Helper()
-	t.Skipf("set %s to the URL of a broker", URLVariable)
-	return ""
 }
 
 // IsLeveret reports whether the broker under test is Leveret. Both it and

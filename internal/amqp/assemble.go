@@ -1,0 +1,152 @@
+package amqp
+
+import (
+	"slices"
+	"time"
+
+	"github.com/valyala/bytebufferpool"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+const (
+	// maxAssembling bounds the partly received messages of one connection, over all its channels.
+	maxAssembling = 512 << 20
+	// largeMessage is the size from which storing a message would hold up the loop.
+	largeMessage = 1 << 20
+)
+
+var bodies bytebufferpool.Pool
+
+// partial is a message whose frames are still arriving. Its buffer grows with
+// the bytes that have come, never by the size that the client has announced.
+type partial struct {
+	buf                  *bytebufferpool.ByteBuffer // exchange, routing key, properties and body
+	keyAt, headerAt      int
+	bodyAt               int
+	missing              uint64
+	mandatory, immediate bool
+}
+
+func (ch *channel) beginPartial(m *frame.BasicPublish) {
+	p := &partial{buf: bodies.Get(), mandatory: m.Mandatory, immediate: m.Immediate}
+	p.keyAt, p.headerAt = len(m.Exchange), len(m.Exchange)+len(m.RoutingKey)
+	p.buf.B = append(append(p.buf.B, m.Exchange...), m.RoutingKey...)
+	ch.conn.assembling += len(p.buf.B)
+	ch.partial, ch.expects = p, frame.TypeHeader
+}
+
+// dropPartial frees the bytes. The rest of the message's frames are still expected, and are dropped too.
+func (ch *channel) dropPartial() {
+	if p := ch.partial; p != nil && p.buf != nil {
+		ch.conn.assembling -= len(p.buf.B)
+		if cap(p.buf.B) <= 2*largeMessage {
+			bodies.Put(p.buf)
+		}
+		p.buf = nil
+	}
+}
+
+func (ch *channel) receiveContent(f frame.Frame) error {
+	if ch.partial == nil { // behind a channel error
+		ch.partial = new(partial)
+	}
+	p, bytes := ch.partial, f.Payload
+	var tooLarge error
+	switch {
+	case f.Type != ch.expects && ch.expects == frame.TypeHeader:
+		return broker.Errorf(frame.UnexpectedFrame, "expected content header for class 60, got non content header frame instead")
+	case f.Type != ch.expects:
+		return broker.Errorf(frame.UnexpectedFrame, "expected content body, got non content body frame instead")
+	case f.Type == frame.TypeHeader:
+		class, size, properties, err := frame.DecodeHeader(f.Payload)
+		if err != nil {
+			return decodeError(err)
+		}
+		if class != basicClass {
+			return broker.Errorf(frame.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
+		}
+		if size > broker.MaxMessageSize && !ch.closing {
+			tooLarge = broker.Errorf(frame.PreconditionFailed, "message size %d is larger than configured max size %d", size, broker.MaxMessageSize)
+			ch.dropPartial()
+		}
+		bytes, p.bodyAt, p.missing, ch.expects = properties, p.headerAt+len(properties), size, frame.TypeBody
+	case uint64(len(bytes)) > p.missing:
+		return broker.Errorf(frame.FrameError, "content body is %d bytes longer than its header said", uint64(len(bytes))-p.missing)
+	default:
+		p.missing -= uint64(len(bytes))
+	}
+	if err := ch.keep(bytes); err != nil {
+		return err
+	}
+	if p.missing > 0 {
+		return tooLarge
+	}
+	ch.expects = frame.TypeMethod
+	defer func() {
+		ch.dropPartial()
+		ch.partial = nil
+	}()
+	if p.buf == nil {
+		return nil
+	}
+	return ch.publishPartial(p)
+}
+
+func (ch *channel) keep(bytes []byte) error {
+	p, c := ch.partial, ch.conn
+	if p.buf == nil {
+		return nil
+	}
+	if c.assembling+len(bytes) > maxAssembling {
+		return broker.Errorf(frame.ResourceError, "unfinished messages exceed the limit of %d bytes for one connection", maxAssembling)
+	}
+	if b := p.buf.B; len(b)+len(bytes) > cap(b) { // in large steps, for each is a copy on the loop
+		p.buf.B = slices.Grow(b, len(bytes)+min(3*len(b), int(p.missing)))
+	}
+	p.buf.B, c.assembling = append(p.buf.B, bytes...), c.assembling+len(bytes)
+	return nil
+}
+
+func (ch *channel) publishPartial(p *partial) error {
+	c, b := ch.conn, p.buf.B
+	m := &c.loop.publishing
+	if len(b) >= largeMessage {
+		m = new(broker.Publishing)
+	}
+	m.Exchange, m.RoutingKey, m.Properties, m.Body = b[:p.keyAt], b[p.keyAt:p.headerAt], b[p.headerAt:p.bodyAt], b[p.bodyAt:]
+	if len(b) < largeMessage {
+		return ch.publish(m, p.mandatory, p.immediate)
+	}
+	if err := check(m, p.immediate); err != nil {
+		return err
+	}
+	c.assembling, p.buf = c.assembling-len(b), nil // the job has the bytes now
+	if c.commit(); c.state == running {
+		ch.publishLarge(m, p.mandatory)
+	}
+	return nil
+}
+
+// publishLarge stores one message as a batch of its own, off the loop.
+func (ch *channel) publishLarge(m *broker.Publishing, mandatory bool) {
+	c := ch.conn
+	var routed bool
+	var receipt broker.Receipt
+	var err error
+	m.Token = ch.nextToken()
+	c.await(func() {
+		w := c.server.opts.Broker.NewWorker()
+		w.SetTime(time.Now().UnixMilli())
+		routed, err = ch.session.Publish(w, m)
+		receipt = w.Commit()
+	}, func() {
+		if c.worker(); err != nil {
+			c.report(ch, during(frame.IDBasicPublish, err))
+			return
+		}
+		ch.published(m, mandatory && !routed)
+		c.committed(receipt)
+	})
+}

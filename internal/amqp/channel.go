@@ -1,0 +1,217 @@
+package amqp
+
+import (
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+// channel is one AMQP channel.
+type channel struct {
+	conn    *connection
+	id      uint16
+	session *broker.Session
+	// closing says that the session has ended. All but the close handshake is dropped.
+	closing bool
+	// busy says that a reply is being waited for, so later frames must wait too.
+	// Other channels go on until one of those frames comes up and holds the connection.
+	busy, holding bool
+	stalled       bool
+
+	expects  frame.Type
+	partial  *partial
+	confirms confirms
+	returns  []byte // encoded, for the next tx.commit
+
+	lastQueue string // declared on this channel, which an empty name stands for
+}
+
+func (c *connection) openChannel(f frame.Frame) error {
+	if !wellFormed(f) {
+		return strayFrame(f)
+	}
+	if f.Type != frame.TypeMethod {
+		return errExpectedMethod
+	}
+	id, args, _ := frame.SplitMethod(f.Payload)
+	if id != frame.IDChannelOpen {
+		return during(id, broker.Errorf(frame.ChannelError, "expected 'channel.open'"))
+	}
+	if err := decode(new(frame.ChannelOpen), args); err != nil {
+		return during(id, err)
+	}
+	if len(c.channels) >= int(c.channelMax) {
+		return broker.Errorf(frame.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
+			len(c.channels), c.channelMax)
+	}
+	ch := &channel{conn: c, id: f.Channel, expects: frame.TypeMethod}
+	ch.session = c.client.NewSession(ch)
+	c.channels[ch.id] = ch
+	ch.send(frame.ChannelOpenOk{})
+	return nil
+}
+
+func (ch *channel) send(m method) { ch.conn.send(ch.id, m) }
+
+func (ch *channel) receive(f frame.Frame) error {
+	if !wellFormed(f) {
+		return strayFrame(f)
+	}
+	if ch.expects != frame.TypeMethod {
+		return during(frame.IDBasicPublish, ch.receiveContent(f))
+	}
+	if f.Type != frame.TypeMethod {
+		return errExpectedMethod
+	}
+	id, args, _ := frame.SplitMethod(f.Payload)
+	if ch.closing {
+		return during(id, ch.receiveWhileClosing(id))
+	}
+	if id == frame.IDBasicAck || id == frame.IDBasicNack || id == frame.IDBasicReject {
+		return during(id, ch.settle(id, args))
+	}
+	// Whatever came before this method must have taken effect, and be seen to have.
+	c := ch.conn
+	if c.commit(); c.state != running {
+		return nil
+	}
+	ch.Run()
+	return during(id, ch.call(id, args))
+}
+
+var (
+	errSecondOpen    = broker.Errorf(frame.ChannelError, "second 'channel.open' seen")
+	errUnimplemented = broker.Errorf(frame.CommandInvalid, "unimplemented method")
+)
+
+func (ch *channel) receiveWhileClosing(id frame.MethodID) error {
+	switch id {
+	case frame.IDChannelOpen:
+		return errSecondOpen
+	case frame.IDChannelClose: // it crossed ours, which the client has yet to answer
+		ch.send(frame.ChannelCloseOk{})
+	case frame.IDChannelCloseOk:
+		ch.forget()
+	case frame.IDBasicPublish:
+		ch.expects = frame.TypeHeader
+	}
+	return nil
+}
+
+var handlers = map[frame.MethodID]func(ch *channel, args []byte) error{
+	frame.IDChannelOpen:       func(*channel, []byte) error { return errSecondOpen },
+	frame.IDChannelFlow:       (*channel).flow,
+	frame.IDChannelClose:      (*channel).close,
+	frame.IDAccessRequest:     (*channel).accessRequest,
+	frame.IDExchangeDeclare:   (*channel).exchangeDeclare,
+	frame.IDExchangeDelete:    (*channel).exchangeDelete,
+	frame.IDExchangeBind:      (*channel).exchangeBind,
+	frame.IDExchangeUnbind:    (*channel).exchangeUnbind,
+	frame.IDQueueDeclare:      (*channel).queueDeclare,
+	frame.IDQueueBind:         (*channel).queueBind,
+	frame.IDQueueUnbind:       (*channel).queueUnbind,
+	frame.IDQueuePurge:        (*channel).queuePurge,
+	frame.IDQueueDelete:       (*channel).queueDelete,
+	frame.IDBasicQos:          (*channel).qos,
+	frame.IDBasicConsume:      (*channel).consume,
+	frame.IDBasicCancel:       (*channel).cancel,
+	frame.IDBasicGet:          (*channel).get,
+	frame.IDBasicRecover:      (*channel).recover,
+	frame.IDBasicRecoverAsync: (*channel).recoverAsync,
+	frame.IDConfirmSelect:     (*channel).confirmSelect,
+	frame.IDTxSelect:          (*channel).txSelect,
+	frame.IDTxCommit:          (*channel).txCommit,
+	frame.IDTxRollback:        (*channel).txRollback,
+}
+
+func (ch *channel) call(id frame.MethodID, args []byte) error {
+	handle := handlers[id]
+	if handle == nil {
+		return errUnimplemented
+	}
+	return handle(ch, args)
+}
+
+func (ch *channel) flow(args []byte) error {
+	var m frame.ChannelFlow
+	if err := decode(&m, args); err != nil {
+		return err
+	}
+	if !m.Active {
+		return broker.Errorf(frame.NotImplemented, "active=false")
+	}
+	ch.send(frame.ChannelFlowOk{Active: true})
+	return nil
+}
+
+// accessRequest answers clients from before 0-9-1, which ask for a ticket first.
+func (ch *channel) accessRequest(args []byte) error {
+	if err := decode(new(frame.AccessRequest), args); err != nil {
+		return err
+	}
+	ch.send(frame.AccessRequestOk{Ticket: 1})
+	return nil
+}
+
+func (ch *channel) close(args []byte) error {
+	if err := decode(new(frame.ChannelClose), args); err != nil {
+		return err
+	}
+	ch.release()
+	ch.forget()
+	ch.send(frame.ChannelCloseOk{})
+	return nil
+}
+
+// release ends the session. It can be called again.
+func (ch *channel) release() {
+	if ch.closing {
+		return
+	}
+	ch.closing, ch.confirms, ch.returns = true, confirms{}, nil
+	ch.dropPartial()
+	ch.endWait()
+	ch.session.Close(ch.conn.loop.worker)
+}
+
+func (ch *channel) forget() {
+	delete(ch.conn.channels, ch.id)
+	ch.conn.recent = nil
+}
+
+// later runs a job that blocks on another goroutine, and then calls then on the loop, unless the channel has closed.
+func (ch *channel) later(id frame.MethodID, job, then func() error) {
+	ch.busy = true
+	var err error
+	ch.conn.offLoop(func() { err = job() }, func() { ch.finishWait(id, err, then) })
+}
+
+func (ch *channel) finishWait(id frame.MethodID, err error, then func() error) {
+	if ch.closing || ch.conn.state != running {
+		return
+	}
+	ch.conn.worker()
+	if ch.endWait(); err == nil {
+		err = then()
+	}
+	ch.conn.report(ch, during(id, err))
+}
+
+func (ch *channel) stall() {
+	ch.holding = true
+	ch.conn.hold()
+}
+
+func (ch *channel) endWait() {
+	if ch.holding {
+		ch.conn.resume()
+	}
+	ch.busy, ch.holding = false, false
+}
+
+// replyAfter sends a reply once a job has succeeded.
+func (ch *channel) replyAfter(id frame.MethodID, job func() error, reply method) {
+	ch.later(id, job, func() error {
+		ch.send(reply)
+		return nil
+	})
+}

@@ -1,0 +1,147 @@
+package amqp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+// handshakeFrameMax keeps what a stranger can make us buffer small.
+const handshakeFrameMax = 8 << 10
+
+// protocolHeader09 is AMQP 0-9, which RabbitMQ serves as 0-9-1.
+const protocolHeader09 = "AMQP\x01\x01\x00\x09"
+
+func (c *connection) receiveHeader(data []byte) (used, need int) {
+	const size = len(frame.ProtocolHeader)
+	if len(data) < size {
+		return 0, size
+	}
+	if header := string(data[:size]); header != frame.ProtocolHeader && header != protocolHeader09 {
+		c.logEnd(fmt.Errorf("protocol header %q is not that of AMQP 0-9-1", header))
+		c.write([]byte(frame.ProtocolHeader))
+		c.hangUp()
+		return 0, 0
+	}
+	c.write(c.server.start)
+	c.state = awaitingStartOk
+	return size, 0
+}
+
+func (c *connection) handshake(id frame.MethodID, args []byte) error {
+	switch {
+	case c.state == awaitingStartOk && id == frame.IDConnectionStartOk:
+		return c.startOk(args)
+	case c.state == awaitingTuneOk && id == frame.IDConnectionTuneOk:
+		return c.tuneOk(args)
+	case c.state == awaitingOpen && id == frame.IDConnectionOpen:
+		return c.open(args)
+	}
+	return broker.Errorf(frame.ChannelError, "unexpected method in connection state %s",
+		[...]string{awaitingStartOk: "starting", awaitingTuneOk: "tuning", awaitingOpen: "opening"}[c.state])
+}
+
+func (c *connection) startOk(args []byte) error {
+	var m frame.ConnectionStartOk
+	if err := decode(&m, args); err != nil {
+		return err
+	}
+	value, _ := m.ClientProperties.Get("capabilities")
+	capabilities, _ := value.Table()
+	has := func(name string) bool {
+		value, _ := capabilities.Get(name)
+		on, _ := value.Bool()
+		return on
+	}
+	c.wantsCancels, c.wantsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
+
+	name, password, err := credentials(m.Mechanism, m.Response)
+	if err != nil {
+		return err
+	}
+	peer, _ := c.net.RemoteAddr().(*net.TCPAddr)
+	if c.user, err = c.server.opts.Broker.Login(name, password, peer != nil && peer.IP.IsLoopback()); err != nil {
+		if has("authentication_failure_close") {
+			return methodError{0, &broker.Error{Code: frame.AccessRefused, Cause: err, Text: "Login was refused using authentication mechanism " +
+				m.Mechanism + ". For details see the broker logfile."}}
+		}
+		c.logEnd(err)
+		c.hangUp()
+		return nil
+	}
+	o := &c.server.opts
+	c.send(0, frame.ConnectionTune{ChannelMax: o.ChannelMax, FrameMax: o.FrameMax, Heartbeat: uint16(o.Heartbeat / time.Second)})
+	c.state = awaitingTuneOk
+	return nil
+}
+
+func credentials(mechanism, response string) (name, password string, err error) {
+	switch mechanism {
+	case "ANONYMOUS":
+		return "guest", "guest", nil
+	case "PLAIN":
+		if parts := strings.SplitN(response, "\x00", 4); len(parts) == 3 && (parts[0] == "" || parts[0] == parts[1]) {
+			return parts[1], parts[2], nil
+		}
+	case "AMQPLAIN":
+		login, hasLogin := frame.Table(response).Get("LOGIN")
+		secret, hasSecret := frame.Table(response).Get("PASSWORD")
+		if hasLogin && hasSecret {
+			return string(login.Data), string(secret.Data), nil
+		}
+	default:
+		return "", "", broker.Errorf(frame.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
+	}
+	return "", "", broker.Errorf(frame.SyntaxError, "the response to authentication mechanism %s is malformed", mechanism)
+}
+
+func (c *connection) tuneOk(args []byte) error {
+	var m frame.ConnectionTuneOk
+	if err := decode(&m, args); err != nil {
+		return err
+	}
+	// Zero asks for no limit, which RabbitMQ 3.6 allowed for channels. It gets ours.
+	o := &c.server.opts
+	frameMax, channelMax := cmp.Or(m.FrameMax, o.FrameMax), cmp.Or(m.ChannelMax, o.ChannelMax)
+	err := cmp.Or(negotiated("frame_max", frameMax, frame.MinFrameMax, o.FrameMax),
+		negotiated("channel_max", uint32(channelMax), 1, uint32(o.ChannelMax)))
+	if err != nil {
+		return err
+	}
+	c.frameMax, c.channelMax, c.heartbeat, c.state = frameMax, channelMax, time.Duration(m.Heartbeat)*time.Second, awaitingOpen
+	return nil
+}
+
+func negotiated(name string, value, least, most uint32) error {
+	const text = "negotiated %s = %d is %s allowed value (%d)"
+	if value < least {
+		return broker.Errorf(frame.NotAllowed, text, name, value, "lower than the minimum", least)
+	}
+	if value > most {
+		return broker.Errorf(frame.NotAllowed, text, name, value, "higher than the maximum", most)
+	}
+	return nil
+}
+
+func (c *connection) open(args []byte) error {
+	var m frame.ConnectionOpen
+	err := decode(&m, args, &m.VirtualHost)
+	if err == nil {
+		c.client, err = c.server.opts.Broker.Connect(c.user, m.VirtualHost)
+	}
+	if err != nil {
+		return err
+	}
+	c.send(0, frame.ConnectionOpenOk{})
+	c.state, c.channels = running, map[uint16]*channel{}
+	c.setAlarm()
+	return nil
+}
+
+var errHandshakeTimeout = errors.New("the handshake was not finished in time")

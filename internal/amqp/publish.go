@@ -1,0 +1,165 @@
+package amqp
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+const basicClass = 60
+
+func isPublish(f frame.Frame) bool {
+	return f.Type == frame.TypeMethod && len(f.Payload) >= 4 && frame.MethodID(binary.BigEndian.Uint32(f.Payload)) == frame.IDBasicPublish
+}
+
+// receivePublish takes a basic.publish, whose frame is the first size bytes of
+// data. If the message follows in at most one body frame, as nearly all do, it
+// is published from where it lies. Otherwise it is assembled frame by frame.
+func (ch *channel) receivePublish(f frame.Frame, data []byte, size int) (used, need int) {
+	c := ch.conn
+	if c.server.opts.Broker.Alarms.Ringing() && c.block() {
+		return 0, 0
+	}
+	var m frame.BasicPublish
+	if err := m.Decode(f.Payload[4:]); err != nil {
+		c.report(ch, during(frame.IDBasicPublish, decodeError(err)))
+		return size, 0
+	}
+	p := &c.loop.publishing
+	used, need = ch.findContent(data, size, p)
+	if need > 0 {
+		return 0, need
+	}
+	if used == 0 {
+		ch.beginPartial(&m)
+		return size, 0
+	}
+	p.Exchange, p.RoutingKey = m.Exchange, m.RoutingKey
+	if err := ch.publish(p, m.Mandatory, m.Immediate); err != nil {
+		c.report(ch, during(frame.IDBasicPublish, err))
+	}
+	return used, 0
+}
+
+// findContent sets p's properties and body from the frames at data[at:], and
+// returns where they end, or else how much of data it needs. It returns two
+// zeros if those frames are anything but a header and a whole body.
+func (ch *channel) findContent(data []byte, at int, p *broker.Publishing) (end, need int) {
+	f, n, err := frame.Next(data[at:], ch.conn.frameMax)
+	if n == 0 {
+		return 0, ch.needFor(frame.TypeHeader, data, at, err)
+	}
+	if f.Type != frame.TypeHeader || f.Channel != ch.id {
+		return 0, 0
+	}
+	class, bodySize, properties, err := frame.DecodeHeader(f.Payload)
+	if err != nil || class != basicClass || bodySize > uint64(ch.conn.frameMax) {
+		return 0, 0
+	}
+	if p.Properties, p.Body, at = properties, nil, at+n; bodySize == 0 {
+		return at, 0
+	}
+	if f, n, err = frame.Next(data[at:], ch.conn.frameMax); n == 0 {
+		return 0, ch.needFor(frame.TypeBody, data, at, err)
+	}
+	if f.Type != frame.TypeBody || f.Channel != ch.id || uint64(len(f.Payload)) != bodySize {
+		return 0, 0
+	}
+	p.Body = f.Payload
+	return at + n, 0
+}
+
+// needFor returns how much of data would complete the frame at an offset, or zero if that is not the frame we hope for.
+func (ch *channel) needFor(kind frame.Type, data []byte, at int, err error) int {
+	rest := data[at:]
+	size := frame.Size(rest)
+	if size == 0 {
+		return at + frame.Overhead - 1
+	}
+	if err != nil || frame.Type(rest[0]) != kind || binary.BigEndian.Uint16(rest[1:]) != ch.id {
+		return 0
+	}
+	return at + size
+}
+
+// publish adds a whole message to the loop's batch.
+func (ch *channel) publish(p *broker.Publishing, mandatory, immediate bool) error {
+	c := ch.conn
+	if err := check(p, immediate); err != nil {
+		return err
+	}
+	w := c.loop.worker
+	if w.MustCommit() {
+		if c.commit(); c.state != running {
+			return nil
+		}
+	}
+	p.Token = ch.nextToken()
+	routed, err := ch.session.Publish(w, p)
+	if err == nil {
+		ch.published(p, mandatory && !routed)
+	}
+	return err
+}
+
+func check(p *broker.Publishing, immediate bool) error {
+	err := p.Decoded.Decode(p.Properties)
+	if err == nil && len(p.Decoded.Headers) > 0 {
+		err = p.Decoded.Headers.Validate()
+	}
+	if err != nil {
+		return decodeError(err)
+	}
+	if immediate {
+		return broker.Errorf(frame.NotImplemented, "immediate=true")
+	}
+	return nil
+}
+
+// published notes a message that the broker has accepted into a batch, and returns it to its publisher if need be.
+func (ch *channel) published(p *broker.Publishing, returned bool) {
+	c := ch.conn
+	if !ch.confirms.on {
+		c.unconfirmed = true
+	} else if ch.confirms.published++; !ch.confirms.touched {
+		ch.confirms.touched, c.loop.touched = true, append(c.loop.touched, ch)
+	}
+	if !returned {
+		return
+	}
+	if ch.session.Transactional() {
+		ch.returns = ch.appendReturn(ch.returns, p)
+	} else {
+		c.net.Commit(ch.appendReturn(c.net.Buffer(), p))
+	}
+}
+
+func (ch *channel) appendReturn(out []byte, p *broker.Publishing) []byte {
+	m := frame.BasicReturn{ReplyCode: frame.NoRoute, ReplyText: frame.NoRoute.String(), Exchange: p.Exchange, RoutingKey: p.RoutingKey}
+	out = frame.AppendHeader(m.Append(out, ch.id), ch.id, uint64(len(p.Body)), p.Properties)
+	return frame.AppendBody(out, ch.id, p.Body, ch.conn.frameMax)
+}
+
+// commit ends the batch, if there is one.
+func (c *connection) commit() {
+	if w := c.loop.worker; !w.Idle() || len(c.loop.touched) > 0 {
+		c.committed(w.Commit())
+	}
+}
+
+// committed acts on the outcome of the batch that holds all messages noted since the last.
+func (c *connection) committed(receipt broker.Receipt) {
+	c.confirm(receipt)
+	silent := c.unconfirmed
+	c.unconfirmed = false
+	if receipt.Err != nil && silent {
+		c.report(nil, during(frame.IDBasicPublish, receipt.Err))
+	} else if receipt.Err != nil {
+		c.server.opts.Logger.Debug("nacked a batch", "peer", c.net.RemoteAddr(), "error", errors.Unwrap(receipt.Err))
+	}
+	if receipt.Wait != nil && c.state == running {
+		c.await(receipt.Wait, nil)
+	}
+}

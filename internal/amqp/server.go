@@ -1,0 +1,122 @@
+// Package amqp is the AMQP 0-9-1 front end: bytes in, broker calls out.
+//
+// Invariants:
+//   - A connection and its channels are touched only on their event loop.
+//   - What one read has published and acknowledged is committed as one batch,
+//     before any other method takes effect and before the read ends.
+//   - A client's mistake ends only its own channel or connection.
+package amqp
+
+import (
+	"cmp"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/version"
+	"github.com/leveretmq/leveret/netio"
+)
+
+// Options configure a Server. Zero values get RabbitMQ's defaults.
+type Options struct {
+	Broker *broker.Broker
+	// Loops is how many the engine has that calls Accept.
+	Loops       int
+	ClusterName string
+	// What connection.tune proposes.
+	ChannelMax uint16
+	FrameMax   uint32
+	Heartbeat  time.Duration
+	// HandshakeTimeout bounds the time from connecting to connection.open.
+	HandshakeTimeout time.Duration
+	Logger           *slog.Logger
+}
+
+// Server makes AMQP connections of a netio engine's.
+type Server struct {
+	opts  Options
+	start []byte // connection.start, encoded
+	loops []loopState
+	jobs  sync.WaitGroup
+
+	mu          sync.Mutex
+	connections map[*connection]struct{}
+}
+
+// loopState is the working memory that all connections of one loop share.
+type loopState struct {
+	worker     *broker.Worker
+	publishing broker.Publishing
+	touched    []*channel // that have published in this batch, in confirm mode
+	_          [64]byte   // keeps loops off each other's cache lines
+}
+
+// NewServer returns a Server.
+func NewServer(opts Options) *Server {
+	opts.ChannelMax = cmp.Or(opts.ChannelMax, 2047)
+	opts.FrameMax = cmp.Or(opts.FrameMax, 128<<10)
+	opts.Heartbeat = cmp.Or(opts.Heartbeat, time.Minute)
+	opts.HandshakeTimeout = cmp.Or(opts.HandshakeTimeout, 10*time.Second)
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	s := &Server{opts: opts, loops: make([]loopState, opts.Loops), connections: map[*connection]struct{}{}}
+	for i := range s.loops {
+		s.loops[i].worker = opts.Broker.NewWorker()
+	}
+	s.start = frame.ConnectionStart{
+		VersionMinor: 9, ServerProperties: serverProperties(opts.ClusterName),
+		Mechanisms: "ANONYMOUS PLAIN AMQPLAIN", Locales: "en_US",
+	}.Append(nil, 0)
+	return s
+}
+
+// serverProperties gives RabbitMQ's product and version, because clients choose their behaviour by them.
+func serverProperties(clusterName string) frame.Table {
+	var capabilities, properties frame.Table
+	for _, name := range []string{
+		"publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify", "connection.blocked",
+		"consumer_priorities", "authentication_failure_close", "per_consumer_qos", "direct_reply_to",
+	} {
+		capabilities = frame.AppendField(capabilities, name, frame.Bool(true))
+	}
+	properties = frame.AppendField(properties, "capabilities", frame.Nested(capabilities))
+	for _, field := range [][2]string{
+		{"cluster_name", clusterName},
+		{"copyright", "Copyright (c) the Leveret authors"},
+		{"information", "This is Leveret, which speaks as RabbitMQ does. It is not affiliated with RabbitMQ."},
+		{"leveret_version", version.String()},
+		{"platform", "Leveret on " + runtime.Version()},
+		{"product", "RabbitMQ"},
+		{"version", version.RabbitMQ},
+	} {
+		properties = frame.AppendField(properties, field[0], frame.String(field[1]))
+	}
+	return properties
+}
+
+// Accept is the function to give a netio listener.
+func (s *Server) Accept(conn *netio.Conn) netio.Handler {
+	c := &connection{server: s, net: conn, loop: &s.loops[conn.Loop().Index()], frameMax: handshakeFrameMax}
+	c.deadline = conn.Loop().Now().Add(s.opts.HandshakeTimeout)
+	conn.SetAlarm(c.deadline)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.connections[c] = struct{}{}
+	return c
+}
+
+func (s *Server) forget(c *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.connections, c)
+}
+
+// Close must follow the stop of the engine. It releases what connections still held because they were waiting for a job.
+func (s *Server) Close() {
+	s.jobs.Wait()
+	for c := range s.connections {
+		c.release()
+	}
+}

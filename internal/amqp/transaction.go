@@ -1,0 +1,62 @@
+package amqp
+
+import (
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+func (ch *channel) txSelect(args []byte) error {
+	if err := decode(new(frame.TxSelect), args); err != nil {
+		return err
+	}
+	if ch.confirms.on {
+		return broker.Errorf(frame.PreconditionFailed, "cannot switch from confirm to tx mode")
+	}
+	ch.session.BeginTransactions()
+	ch.send(frame.TxSelectOk{})
+	return nil
+}
+
+func (ch *channel) txRollback(args []byte) error {
+	if err := decode(new(frame.TxRollback), args); err != nil {
+		return err
+	}
+	ch.returns = nil
+	return ch.answer(ch.session.Rollback(), false, frame.TxRollbackOk{})
+}
+
+func (ch *channel) txCommit(args []byte) error {
+	if err := decode(new(frame.TxCommit), args); err != nil {
+		return err
+	}
+	commit, err := ch.session.EndTransaction()
+	if err != nil {
+		return err
+	}
+	if commit.Size < largeMessage {
+		return ch.applied(commit.Apply())
+	}
+	var receipt broker.Receipt
+	ch.conn.await(func() { receipt = commit.Apply() }, func() {
+		ch.conn.worker()
+		ch.conn.report(ch, during(frame.IDTxCommit, ch.applied(receipt)))
+	})
+	return nil
+}
+
+// applied answers a commit once it is durable.
+func (ch *channel) applied(receipt broker.Receipt) error {
+	c := ch.conn
+	c.write(ch.returns)
+	ch.returns = nil
+	if receipt.Wait != nil {
+		c.await(receipt.Wait, nil)
+	}
+	finish := func() error { return ch.answer(receipt.Err, false, frame.TxCommitOk{}) }
+	b := c.server.opts.Broker
+	if b.Synced(receipt.At) {
+		return finish()
+	}
+	ch.later(frame.IDTxCommit, func() error { return b.AwaitSync(receipt.At) }, finish)
+	return nil
+}
