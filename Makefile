@@ -1,0 +1,27 @@
+# The race detector needs a C compiler. Without one, the tests run without it.
+RACE := $(shell command -v "$$(go env CC)" >/dev/null && [ "$$(go env CGO_ENABLED)" = 1 ] && echo -race)
+LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+FUZZTIME ?= 1m
+
+.PHONY: build test lint interop bench fuzz
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o leveret .
+
+test:
+	go test $(RACE) ./...
+
+lint:
+	go run $(LINT) run
+
+# Real clients from their registries: needs a JDK, Maven, Python and Node.
+interop:
+	go test -tags interop -count=1 -timeout 20m ./test/interop/...
+
+bench:
+	go test -run '^$$' -bench . -benchmem ./...
+
+fuzz:
+	for target in $$(go test -list '^Fuzz' ./fuzz | grep '^Fuzz'); do \
+		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) ./fuzz || exit 1; \
+	done
