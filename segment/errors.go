@@ -13,6 +13,8 @@ var (
 	ErrDropped = errors.New("record was compacted away")
 	// ErrNewerFormat marks a file that a later release wrote.
 	ErrNewerFormat = errors.New("written in a newer format by a later release")
+	// ErrNoIDs is the error for a log whose segment ids have run out.
+	ErrNoIDs = errors.New("segment ids have run out")
 	// ErrClosed is the error of every append after Close.
 	ErrClosed = errors.New("log is closed")
 )

@@ -1,6 +1,9 @@
 package segment
 
-import "errors"
+import (
+	"errors"
+	"math"
+)
 
 // writable is a segment that is open for appending.
 type writable struct {
@@ -109,6 +112,9 @@ func (l *Log) takeSpare(size int, urgent bool) (w *writable, err error) {
 // newSegment needs spareMu. It reuses a dead file if it can, whose pages are
 // cached and whose blocks need no metadata write at each sync.
 func (l *Log) newSegment(size int) (*writable, error) {
+	if l.nextID == 0 || l.nextID == math.MaxUint32 {
+		return nil, ErrNoIDs
+	}
 	s := newSegmentFile(l.nextID, l.opts.Salt())
 	s.size, s.capacity = int64(size), int64(size)
 	name := fileName(s.id, s.salt, plainSuffix)
