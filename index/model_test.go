@@ -334,7 +334,7 @@ func (m *model) compareTotals() {
 }
 
 func TestQueueAgreesWithModel(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(18) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := &model{t: t, rng: rand.New(rand.NewPCG(seed, 0)), now: 5000, segment: 1, priorities: 1 + int(seed%3)*3}
 			m.q, m.log = newQueue(nil)

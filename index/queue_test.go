@@ -48,9 +48,9 @@ func TestMassExpiryGoesInSlices(t *testing.T) {
 	}
 }
 
-func TestStateTakesTheLastDeadlineAndRefusesACut(t *testing.T) {
+func TestStateTakesAnyDeadlineAndRefusesACut(t *testing.T) {
 	q, log := newQueue(nil)
-	fill(q, log, 3, func(int) int64 { return math.MaxInt64 })
+	fill(q, log, 2*ChunkSize, func(i int) int64 { return []int64{math.MaxInt64, -1}[i/ChunkSize] })
 	state := q.AppendState(nil)
 	for size := range len(state) + 1 {
 		restored, _ := newQueue(log.runs)

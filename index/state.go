@@ -108,7 +108,7 @@ func (r *Recovery) State(state []byte) error {
 		ln.next = next
 	}
 	for len(in.rest) > 0 {
-		r.Returned(Seq(in.upTo(math.MaxUint64)), 0, int64(in.upTo(never)))
+		r.Returned(Seq(in.upTo(math.MaxUint64)), 0, int64(in.upTo(math.MaxUint64)))
 	}
 	if in.failed {
 		return ErrBadState
@@ -120,7 +120,7 @@ func (r *Recovery) chunk(in *numbers, lv *level, ln *lane, next Seq) bool {
 	distance := in.upTo(uint64(next - ln.next))
 	span := Span{First: next - Seq(distance), Count: int(in.upTo(min(ChunkSize, distance)))}
 	span.Segment, span.Link = uint32(in.upTo(math.MaxUint32)), uint32(in.upTo(math.MaxUint32))
-	bytes, soonest := int64(in.upTo(ChunkSize*math.MaxUint32)), int64(in.upTo(never))
+	bytes, soonest := int64(in.upTo(ChunkSize*math.MaxUint32)), int64(in.upTo(math.MaxUint64))
 	flags, count := in.upTo(hasHoles|hasReturns), 0
 	for word := range (span.Count + 63) / 64 {
 		span.live[word] = math.MaxUint64 >> max(64*(word+1)-span.Count, 0)

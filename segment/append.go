@@ -95,7 +95,7 @@ func (a *Appender) Commit() Position {
 	return l.endGroup(a.base)
 }
 
-// addWriter keeps a scratch segment from being packed or reused under an appender.
+// addWriter keeps a scratch segment from being unmapped, packed or reused under an appender.
 func (l *Log) addWriter(s *segmentFile) {
 	l.filesMu.Lock()
 	defer l.filesMu.Unlock()

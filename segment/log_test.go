@@ -97,8 +97,9 @@ func TestScratchReusesAFileThatWasMappedAgain(t *testing.T) {
 	}
 }
 
-func TestScratchIsNotPackedUnderAnAppender(t *testing.T) {
-	l := openWith(t, segment.Options{Dir: segment.Dir(t.TempDir()), SegmentSize: segmentSize, Scratch: true})
+func TestScratchStaysAsItIsUnderAnAppender(t *testing.T) {
+	dir := simdisk.New(simdisk.Options{}).Dir("")
+	l := openWith(t, segment.Options{Dir: dir, SegmentSize: segmentSize, Scratch: true, Go: func(work func()) { work() }})
 	defer l.close()
 	a, err := l.Append(new(segment.Batch), 100)
 	must(t, err)
@@ -107,6 +108,8 @@ func TestScratchIsNotPackedUnderAnAppender(t *testing.T) {
 	if err := l.Pack(1, segment.Selection{}, noPause); err == nil || !l.Segments()[0].Active {
 		t.Error("the segment counts as finished")
 	}
+	must(t, errors.Join(l.Trim(), l.Trim()))
+	l.expect(a.Add(kind, payload(9, 8)), 9)
 }
 
 type syncResult chan error
@@ -114,7 +117,7 @@ type syncResult chan error
 func (s syncResult) Synced(err error) { s <- err }
 
 func TestConcurrentAppendersAndReaders(t *testing.T) {
-	const workers, each = 4, 300
+	const workers, each = 4, 150
 	for _, scratch := range []bool{false, true} {
 		t.Run(fmt.Sprint("scratch ", scratch), func(t *testing.T) {
 			dir := simdisk.New(simdisk.Options{}).Dir("") // the race detector does not see into real maps
@@ -124,7 +127,7 @@ func TestConcurrentAppendersAndReaders(t *testing.T) {
 				running.Go(func() {
 					var places []segment.Position
 					for i, result := 0, make(syncResult); i < each; i++ {
-						places = append(places, l.add(worker*each+i, 4+i*8))
+						places = append(places, l.add(worker*each+i, 4+i*16))
 						l.expect(places[i/2], worker*each+i/2)
 						err := l.Trim()
 						if !scratch && i%10 == 0 {

@@ -150,7 +150,7 @@ func (l *Log) Trim() error {
 	var idle, damaged []*segmentFile
 	l.filesMu.Lock()
 	for _, s := range l.sortedFiles() {
-		if !s.used && !s.active && s.view != nil && s.view.holders == 1 {
+		if !s.used && !s.active && s.writers == 0 && s.view != nil && s.view.holders == 1 {
 			l.releaseView(s.view)
 			s.view = nil
 		}
