@@ -117,15 +117,18 @@ type chunk struct {
 func (c *chunk) resident() bool { return c.base == 0 }
 func (c *chunk) end() Seq       { return c.First + Seq(c.Count) }
 
-func (c *chunk) item(slot int, entry *Entry, suspect Seq, now int64) Item {
-	item := Item{
-		Seq: c.First + Seq(slot), Segment: c.Segment, Offset: entry.Offset, Size: entry.Size,
-		Fresh: uint64(now-c.born) < freshFor,
-	}
+// describe fills item in place, for a copy of it would stall on the stores just made.
+func (c *chunk) describe(item *Item, slot int, entry *Entry, suspect Seq, now int64) {
+	seq, returns := c.First+Seq(slot), uint16(0)
 	if c.returns != nil {
-		item.Returns = c.returns[slot]
+		returns = c.returns[slot]
 	}
-	item.Redelivered = item.Returns > 0 || item.Seq < suspect
+	item.Seq, item.Segment, item.Offset, item.Size = seq, c.Segment, entry.Offset, entry.Size
+	item.Returns, item.Redelivered, item.Fresh = returns, returns > 0 || seq < suspect, uint64(now-c.born) < freshFor
+}
+
+func (c *chunk) item(slot int, entry *Entry, suspect Seq, now int64) (item Item) {
+	c.describe(&item, slot, entry, suspect, now)
 	return item
 }
 

@@ -24,7 +24,7 @@ func (q *Queue) Take(now int64, item *Item) Outcome {
 		return Cold
 	}
 	entry := &c.entries[slot]
-	*item = c.item(slot, entry, ln.suspect, now)
+	c.describe(item, slot, entry, ln.suspect, now)
 	q.makeTaken(ln, c, slot, int64(entry.Size))
 	c.touched = true
 	if entry.Deadline != 0 && entry.Deadline < now {

@@ -17,17 +17,30 @@ func (l *Log) NewReader() Reader { return Reader{log: l} }
 // Read returns the record at a position, after checking it. An error that
 // matches neither ErrDamaged nor ErrDropped may pass, as when descriptors run out.
 func (r *Reader) Read(at Position) (record Record, err error) {
-	if fault := guard(func() { record, err = r.read(at, true) }); fault != nil {
+	if fault := guard(func() { record, err = r.read(at) }); fault != nil {
 		return Record{}, r.damage(at, "a page cannot be read")
 	}
 	return record, err
 }
 
-// ReadFresh is Read for a record that this process wrote a moment ago. That has
-// not come from a disk, so only its header is checked.
-func (r *Reader) ReadFresh(at Position) (Record, error) { return r.read(at, false) }
+// Fresh returns the payload of a record that this process wrote a moment ago.
+// That has not come from a disk, so only its header is checked. It returns nil
+// if there is no such record to be had cheaply; Read then gets it, or says why not.
+func (r *Reader) Fresh(at Position, kind Kind) []byte {
+	if (r.segment == nil || r.segment.id != at.Segment()) && r.enter(at.Segment()) != nil {
+		return nil
+	}
+	offset, readable := at.Offset(), r.segment.readable.Load()
+	if r.view.packed != nil || offset >= readable || int(readable) > len(r.view.data) {
+		return nil
+	}
+	if found, payload, ok := parseRecord(r.view.data[offset:readable], r.segment.key, offset, false); ok && found == kind {
+		return payload
+	}
+	return nil
+}
 
-func (r *Reader) read(at Position, verify bool) (Record, error) {
+func (r *Reader) read(at Position) (Record, error) {
 	if r.segment == nil || r.segment.id != at.Segment() {
 		if err := r.enter(at.Segment()); err != nil {
 			return Record{}, err
@@ -42,7 +55,7 @@ func (r *Reader) read(at Position, verify bool) (Record, error) {
 	} else {
 		data = r.unwritten(offset)
 	}
-	kind, payload, ok := parseRecord(data, r.segment.key, at.Offset(), verify)
+	kind, payload, ok := parseRecord(data, r.segment.key, at.Offset(), true)
 	if !ok {
 		return Record{}, r.damage(at, "a record fails its checksum")
 	}

@@ -32,11 +32,16 @@ func (ch *channel) Congested() bool { return ch.conn.net.Congested() }
 
 // Deliver implements broker.Outlet.
 func (ch *channel) Deliver(consumer *broker.Consumer, d *broker.Delivery) (congested bool) {
-	m := frame.BasicDeliver{
-		ConsumerTag: consumer.Tag, DeliveryTag: d.Tag, Redelivered: d.Redelivered, Exchange: d.Exchange, RoutingKey: d.RoutingKey,
+	var m frame.BasicDeliver // filled in place, for a copy of it would stall on the stores just made
+	m.ConsumerTag, m.DeliveryTag, m.Redelivered = consumer.Tag, d.Tag, d.Redelivered
+	m.Exchange, m.RoutingKey = d.Exchange, d.RoutingKey
+	out := ch.conn.net
+	if len(d.Body) <= min(int(ch.conn.frameMax)-frame.Overhead, lendAbove) {
+		out.Commit(m.AppendMessage(out.Buffer(), ch.id, d.Properties, d.Body))
+	} else {
+		ch.sendContent(m.Append(out.Buffer(), ch.id), d)
 	}
-	ch.sendContent(m.Append(ch.conn.net.Buffer(), ch.id), d)
-	return ch.conn.net.Congested()
+	return out.Congested()
 }
 
 // Cancelled implements broker.Outlet.

@@ -14,74 +14,35 @@ func isPublish(f frame.Frame) bool {
 	return f.Type == frame.TypeMethod && len(f.Payload) >= 4 && frame.MethodID(binary.BigEndian.Uint32(f.Payload)) == frame.IDBasicPublish
 }
 
-// receivePublish takes a basic.publish, whose frame is the first size bytes of
-// data. If the message follows in at most one body frame, as nearly all do, it
-// is published from where it lies. Otherwise it is assembled frame by frame.
+// receivePublish takes a basic.publish, whose frame f is the first size bytes
+// of data. If the message follows in at most one body frame, as nearly all do, it is
+// published from where it lies, and so are those after it. Otherwise it is assembled frame by frame.
 func (ch *channel) receivePublish(f frame.Frame, data []byte, size int) (used, need int) {
 	c := ch.conn
 	if c.server.opts.Broker.Alarms.Ringing() && c.block() {
 		return 0, 0
 	}
 	var m frame.BasicPublish
+	for p := &c.loop.publishing; c.holds == 0 && c.state == running; {
+		var n int
+		if p.Properties, p.Body, n, need = frame.NextPublish(data[used:], ch.id, c.frameMax, &m); n == 0 {
+			break
+		}
+		used, p.Exchange, p.RoutingKey = used+n, m.Exchange, m.RoutingKey
+		if err := ch.publish(p, m.Mandatory, m.Immediate); err != nil {
+			c.report(ch, during(frame.IDBasicPublish, err))
+			break
+		}
+	}
+	if used > 0 || need > 0 {
+		return used, need
+	}
 	if err := m.Decode(f.Payload[4:]); err != nil {
 		c.report(ch, during(frame.IDBasicPublish, decodeError(err)))
-		return size, 0
-	}
-	p := &c.loop.publishing
-	used, need = ch.findContent(data, size, p)
-	if need > 0 {
-		return 0, need
-	}
-	if used == 0 {
+	} else {
 		ch.beginPartial(&m)
-		return size, 0
 	}
-	p.Exchange, p.RoutingKey = m.Exchange, m.RoutingKey
-	if err := ch.publish(p, m.Mandatory, m.Immediate); err != nil {
-		c.report(ch, during(frame.IDBasicPublish, err))
-	}
-	return used, 0
-}
-
-// findContent sets p's properties and body from the frames at data[at:], and
-// returns where they end, or else how much of data it needs. It returns two
-// zeros if those frames are anything but a header and a whole body.
-func (ch *channel) findContent(data []byte, at int, p *broker.Publishing) (end, need int) {
-	f, n, err := frame.Next(data[at:], ch.conn.frameMax)
-	if n == 0 {
-		return 0, ch.needFor(frame.TypeHeader, data, at, err)
-	}
-	if f.Type != frame.TypeHeader || f.Channel != ch.id {
-		return 0, 0
-	}
-	class, bodySize, properties, err := frame.DecodeHeader(f.Payload)
-	if err != nil || class != basicClass || bodySize > uint64(ch.conn.frameMax) {
-		return 0, 0
-	}
-	if p.Properties, p.Body, at = properties, nil, at+n; bodySize == 0 {
-		return at, 0
-	}
-	if f, n, err = frame.Next(data[at:], ch.conn.frameMax); n == 0 {
-		return 0, ch.needFor(frame.TypeBody, data, at, err)
-	}
-	if f.Type != frame.TypeBody || f.Channel != ch.id || uint64(len(f.Payload)) != bodySize {
-		return 0, 0
-	}
-	p.Body = f.Payload
-	return at + n, 0
-}
-
-// needFor returns how much of data would complete the frame at an offset, or zero if that is not the frame we hope for.
-func (ch *channel) needFor(kind frame.Type, data []byte, at int, err error) int {
-	rest := data[at:]
-	size := frame.Size(rest)
-	if size == 0 {
-		return at + frame.Overhead - 1
-	}
-	if err != nil || frame.Type(rest[0]) != kind || binary.BigEndian.Uint16(rest[1:]) != ch.id {
-		return 0
-	}
-	return at + size
+	return size, 0
 }
 
 // publish adds a whole message to the loop's batch.

@@ -71,12 +71,15 @@ func (c *Consumer) returnCredit(count int) {
 	}
 }
 
-func (c *Consumer) assign(item index.Item) {
+func (c *Consumer) assign(item *index.Item) {
 	if c.inbox == nil {
 		c.inbox = inboxes.Get().(*[]index.Item)
 		c.enlist()
 	}
-	*c.inbox = append(*c.inbox, item)
+	*c.inbox = append(*c.inbox, index.Item{})
+	to := &(*c.inbox)[len(*c.inbox)-1] // field by field, for a wide copy would stall on the narrow stores just made
+	to.Seq, to.Segment, to.Offset, to.Size = item.Seq, item.Segment, item.Offset, item.Size
+	to.Returns, to.Redelivered, to.Fresh = item.Returns, item.Redelivered, item.Fresh
 	c.backlog += int(item.Size) + deliveryOverhead
 }
 

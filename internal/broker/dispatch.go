@@ -34,7 +34,7 @@ func (q *Queue) dispatch(now int64) {
 		outcome := q.Index.Take(now, &item)
 		if outcome == index.Taken {
 			r.head = c.next
-			c.assign(item)
+			c.assign(&item)
 			continue
 		}
 		c.returnCredit(1)

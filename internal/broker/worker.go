@@ -108,13 +108,13 @@ func (w *Worker) stage(p *Publishing) {
 		w.retarget()
 	}
 	i := int32(len(w.staged))
-	w.staged = append(w.staged, staged{
-		token: p.Token, ttl: p.ttl, delay: r.delay, size: uint32(len(p.Body)), key: -1, priority: p.Decoded.Priority,
-		ref: w.batch.Add(&p.Message, r.quorum || r.durable && p.Decoded.DeliveryMode == persistent, len(r.queues)),
-	})
+	w.staged = append(w.staged, staged{})
+	m := &w.staged[i] // filled in place, for a copy of it would stall on the stores just made
+	m.token, m.ttl, m.delay, m.size, m.key, m.priority = p.Token, p.ttl, r.delay, uint32(len(p.Body)), -1, p.Decoded.Priority
+	m.ref = w.batch.Add(&p.Message, r.quorum || r.durable && p.Decoded.DeliveryMode == persistent, len(r.queues))
 	if r.deduplicates {
 		if key, ok := deduplicationKey(p.Decoded.Headers); ok {
-			w.staged[i].key, w.keys = int32(len(w.keys)), append(w.keys, key)
+			m.key, w.keys = int32(len(w.keys)), append(w.keys, key)
 		}
 	}
 	for _, t := range w.current {

@@ -29,14 +29,18 @@ func IsLoss(err error) bool {
 func (r *Reader) Read(q *Queue, item *index.Item, m *Message) error {
 	r.last = logIndex(item.Seq.Lane().Durable())
 	at := segment.At(item.Segment, item.Offset)
+	if item.Fresh && m.decode(r.logs[r.last].Fresh(at, kindMessage)) {
+		return nil
+	}
+	return r.readChecked(q, at, m)
+}
+
+func (r *Reader) readChecked(q *Queue, at segment.Position, m *Message) error {
 	var record segment.Record
 	var err error
-	switch {
-	case item.Offset == 0:
+	if at.Offset() == 0 {
 		err = damageAt(q.store.logs[r.last], at, "the record of a message's place is lost")
-	case item.Fresh:
-		record, err = r.logs[r.last].ReadFresh(at)
-	default:
+	} else {
 		record, err = r.logs[r.last].Read(at)
 	}
 	if err == nil {

@@ -40,11 +40,13 @@ func (m *Message) encode(b []byte) {
 	b[0], b[1], b[2] = m.Protocol, byte(len(m.Exchange)), byte(len(m.RoutingKey))
 	le.PutUint32(b[3:], uint32(len(m.Hidden)))
 	le.PutUint32(b[7:], uint32(len(m.Properties)))
-	b = append(b[:messagePrefix], m.Exchange...)
-	b = append(b, m.RoutingKey...)
-	b = append(b, m.Hidden...)
-	b = append(b, m.Properties...)
-	_ = append(b, m.Body...)
+	if b = b[messagePrefix:]; len(m.Exchange) > 0 {
+		b = b[copy(b, m.Exchange):]
+	}
+	if b = b[copy(b, m.RoutingKey):]; len(m.Hidden) > 0 {
+		b = b[copy(b, m.Hidden):]
+	}
+	copy(b[copy(b, m.Properties):], m.Body)
 }
 
 func (m *Message) decode(b []byte) bool {
