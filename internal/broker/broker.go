@@ -92,7 +92,7 @@ func Open(opts Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{opts: opts, catalog: opts.Catalog, store: s, log: opts.Logger, done: make(chan struct{}), vhosts: map[string]*VHost{}}
-	b.timers.sooner = make(chan struct{}, 1)
+	b.timers.sooner, b.timers.busy = make(chan struct{}, 1), make(chan struct{}, 1)
 	b.workers.New = func() any { return b.NewWorker() }
 	if err := b.load(); err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -20,6 +20,7 @@ const (
 // timers holds one timer for each queue that has something to do at a set time.
 type timers struct {
 	sooner  chan struct{} // tells Run to tick now
+	busy    chan struct{} // see Broker.Busy
 	stirred atomic.Bool
 
 	mu        sync.Mutex
@@ -67,6 +68,10 @@ func (t *timers) advance(now int64) (due []*Queue, next int64) {
 	defer t.mu.Unlock()
 	if t.stirred.Swap(false) {
 		t.busyUntil = now + stayBusy
+		select {
+		case t.busy <- struct{}{}:
+		default:
+		}
 	}
 	limit := now + idleTick
 	if now < t.busyUntil {
@@ -76,6 +81,9 @@ func (t *timers) advance(now int64) (due []*Queue, next int64) {
 	t.wakeAt = t.wheel.Next(limit)
 	return due, t.wakeAt
 }
+
+// Busy has a value for its one reader when the broker has had work that can take memory or disk.
+func (b *Broker) Busy() <-chan struct{} { return b.timers.busy }
 
 // Run calls Tick whenever it is due, until Interrupt.
 func (b *Broker) Run() {

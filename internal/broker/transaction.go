@@ -45,6 +45,7 @@ func (s *Session) publishInTransaction(w *Worker, p *Publishing) (routed bool, e
 	defer t.worker.route.leave()
 	before := t.worker.batch.Size()
 	t.worker.now = w.now
+	w.broker.timers.stir()
 	routed, err = s.publish(t.worker, p)
 	size = max(size, t.worker.batch.Size()-before)
 	t.bytes, c.uncommitted = t.bytes+size, c.uncommitted+size

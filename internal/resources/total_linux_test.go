@@ -1,0 +1,30 @@
+package resources
+
+import (
+	"math"
+	"testing"
+	"testing/fstest"
+)
+
+func TestCgroupLimit(t *testing.T) {
+	const self, v1, v2 = "proc/self/cgroup", "sys/fs/cgroup/memory/", "sys/fs/cgroup/"
+	for name, tc := range map[string]struct {
+		files map[string]string
+		want  int64
+	}{
+		"none":               {nil, math.MaxInt64},
+		"v2 unlimited":       {map[string]string{self: "0::/a\n", v2 + "a/memory.max": "max\n"}, math.MaxInt64},
+		"v2 in a container":  {map[string]string{self: "0::/\n", v2 + "memory.max": "512\n"}, 512},
+		"v2 parent is lower": {map[string]string{self: "0::/a/b\n", v2 + "a/b/memory.max": "900\n", v2 + "a/memory.max": "700\n"}, 700},
+		"v1":                 {map[string]string{self: "5:cpu:/x\n4:blkio,memory:/a\n0::/\n", v1 + "a/memory.limit_in_bytes": "300\n", v1 + "x/memory.limit_in_bytes": "1\n"}, 300},
+		"v1 in a container":  {map[string]string{self: "4:memory:/docker/abc\n", v1 + "memory.limit_in_bytes": "200\n"}, 200},
+	} {
+		root := fstest.MapFS{}
+		for file, text := range tc.files {
+			root[file] = &fstest.MapFile{Data: []byte(text)}
+		}
+		if got := cgroupLimit(root); got != tc.want {
+			t.Errorf("%s: got %d, want %d", name, got, tc.want)
+		}
+	}
+}
