@@ -35,10 +35,13 @@ type Consumer struct {
 	timeout   int64
 	// limited says that its messages count toward the session's shared prefetch.
 	limited bool
+	// waitsForShared says that it gets nothing while that is used up.
+	waitsForShared bool
 
 	// The queue's lock guards these.
 	subscribed bool
 	orphaned   bool // its queue has been deleted
+	hungry     bool // it is in line for its session's shared credit
 	enlisted   bool // its session knows that it has work
 	prev, next *Consumer
 	unsettled  int // assigned, and not yet settled or put back
@@ -58,7 +61,7 @@ var inboxes = sync.Pool{New: func() any { return new([]index.Item) }}
 func (c *Consumer) hasCredit() bool { return c.unsettled < c.prefetch && c.backlog < inboxBytes }
 
 func (c *Consumer) claimCredit() bool {
-	if !c.hasCredit() || (c.limited && !c.session.claimShared()) {
+	if !c.hasCredit() || ((c.limited || c.waitsForShared && c.session.shared.Load() != 0) && !c.session.claimShared(c)) {
 		return false
 	}
 	c.unsettled++
@@ -112,7 +115,7 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	}
 	c := &Consumer{
 		Tag: sub.Tag, queue: q, session: s, autoAck: sub.AutoAck, exclusive: sub.Exclusive && !q.quorum,
-		prefetch: math.MaxInt, limited: !sub.AutoAck,
+		prefetch: math.MaxInt, limited: !sub.AutoAck, waitsForShared: q != s.replies,
 	}
 	if s.prefetch > 0 && !sub.AutoAck {
 		c.prefetch = s.prefetch

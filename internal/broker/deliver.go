@@ -35,14 +35,12 @@ type Outlet interface {
 // returns false the outlet was congested, and the owner must call again once it is not.
 func (s *Session) Deliver(w *Worker, out Outlet) (done bool) {
 	defer w.finish()
-	if s.starved.Load() && (s.shared.Load() == 0 || s.sharedUsed.Load() < s.shared.Load()) {
-		s.feedStarved(w)
-	}
 	s.mu.Lock()
 	s.draining = append(s.draining, s.ready...)
 	clear(s.ready)
 	s.ready, s.awake = s.ready[:0], false
 	s.mu.Unlock()
+	s.feedHungry(w)
 	served := 0
 	for _, c := range s.draining {
 		if out.Congested() || !s.drain(w, c, out) {
@@ -52,16 +50,6 @@ func (s *Session) Deliver(w *Worker, out Outlet) (done bool) {
 	}
 	s.draining = slices.Delete(s.draining, 0, served)
 	return len(s.draining) == 0
-}
-
-// feedStarved offers shared credit to the consumers, in an order that varies, so that none is left out for ever.
-func (s *Session) feedStarved(w *Worker) {
-	s.starved.Store(false)
-	for _, c := range s.consumers {
-		c.queue.Lock()
-		c.queue.unpark(c)
-		c.queue.unlock(w)
-	}
 }
 
 // drain delivers one inbox, and reports whether it got to the end.

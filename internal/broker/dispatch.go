@@ -53,7 +53,7 @@ func (q *Queue) rotationOf(c *Consumer) (int, bool) {
 
 // unpark puts a consumer at the back of its rotation, if it may be served.
 func (q *Queue) unpark(c *Consumer) {
-	if c.next != nil || !c.subscribed || c.orphaned || !c.hasCredit() || (q.rules.singleActive && q.active != c) {
+	if c.next != nil || c.hungry || !c.subscribed || c.orphaned || !c.hasCredit() || (q.rules.singleActive && q.active != c) {
 		return
 	}
 	i, found := q.rotationOf(c)

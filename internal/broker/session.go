@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -34,11 +35,12 @@ type Session struct {
 
 	// shared is the prefetch that all consumers share; zero for none.
 	shared, sharedUsed atomic.Int64
-	starved            atomic.Bool // a consumer has been parked for lack of shared credit
+	starved            atomic.Bool // hungry may have a consumer
 
 	mu       sync.Mutex
 	ready    []*Consumer
-	awake    bool // Wake has been called, and Deliver has not
+	hungry   []*Consumer // parked for lack of shared credit, which they get in this order
+	awake    bool        // Wake has been called, and Deliver has not
 	draining []*Consumer
 }
 
@@ -55,19 +57,42 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 	s.returnShared(0)
 }
 
-func (s *Session) claimShared() bool {
-	for {
-		used, limit := s.sharedUsed.Load(), s.shared.Load()
-		if limit == 0 || used < limit {
-			if s.sharedUsed.CompareAndSwap(used, used+1) {
-				return true
-			}
-			continue
+func (s *Session) hasShared() bool {
+	limit := s.shared.Load()
+	return limit == 0 || s.sharedUsed.Load() < limit
+}
+
+// claimShared needs the lock of the consumer's queue. As in RabbitMQ, a consumer
+// that does not acknowledge uses no shared credit, and yet waits while there is none.
+func (s *Session) claimShared(c *Consumer) bool {
+	for used := s.sharedUsed.Load(); s.hasShared(); used = s.sharedUsed.Load() {
+		if !c.limited || s.sharedUsed.CompareAndSwap(used, used+1) {
+			return true
 		}
-		// Look again after raising the flag, or credit that came back in between would go unnoticed.
-		if s.starved.Store(true); s.sharedUsed.Load() == used && s.shared.Load() == limit {
-			return false
-		}
+	}
+	c.hungry = true
+	s.mu.Lock()
+	s.hungry = append(s.hungry, c)
+	s.starved.Store(true)
+	s.mu.Unlock()
+	if s.hasShared() { // it came back before the flag was up
+		s.enlist(nil)
+	}
+	return false
+}
+
+// feedHungry offers shared credit to the consumers that have waited longest.
+func (s *Session) feedHungry(w *Worker) {
+	for s.starved.Load() && s.hasShared() {
+		s.mu.Lock()
+		c := s.hungry[0]
+		s.hungry = slices.Delete(s.hungry, 0, 1)
+		s.starved.Store(len(s.hungry) > 0)
+		s.mu.Unlock()
+		c.queue.Lock()
+		c.hungry = false
+		c.queue.unpark(c)
+		c.queue.unlock(w)
 	}
 }
 
