@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,56 +33,44 @@ func (r *rig) move() error {
 
 func TestBackupUnderLoadRestores(t *testing.T) {
 	r := startWith(t, realOptions(t))
+	const rounds = 40
 	var synced atomic.Int64
 	var load sync.WaitGroup
-	progress := make(chan struct{}, 1)
-	done := make(chan struct{})
-	repeat := func(step func(i int) error) {
-		load.Go(func() {
-			for i := 0; ; i++ {
-				select {
-				case <-done:
-					return
-				default:
-				}
-				if err := step(i); err != nil {
-					t.Error(err)
-				}
+	packDue, backupDue := make(chan struct{}, rounds), make(chan struct{})
+	load.Go(func() {
+		defer close(packDue)
+		defer close(backupDue)
+		for i := range rounds {
+			err := r.send(true, span(100*i, 100*i+100), r.orders)
+			for j := 0; j < 90 && err == nil; j++ {
+				err = r.move()
 			}
-		})
-	}
-	repeat(func(i int) error {
-		err := r.send(true, span(100*i, 100*i+100), r.orders)
-		for j := 0; j < 90 && err == nil; j++ {
-			err = r.move()
+			if err = errors.Join(err, r.Sync()); err != nil {
+				t.Error(err)
+			}
+			synced.Store(int64(100*i + 100))
+			if packDue <- struct{}{}; i%8 == 3 {
+				backupDue <- struct{}{}
+			}
 		}
-		if err == nil {
-			err = r.Sync()
-		}
-		synced.Store(int64(100*i + 100))
-		select {
-		case progress <- struct{}{}:
-		default:
-		}
-		return err
 	})
-	repeat(func(int) error {
-		r.evict()
-		r.trim()
-		return r.packAll()
+	load.Go(func() {
+		for range packDue {
+			r.evict()
+			r.trim()
+			if err := r.packAll(); err != nil {
+				t.Error(err)
+			}
+		}
 	})
 	var backups []Options
 	var promised []int
-	for range 6 {
-		for range 6 {
-			<-progress
-		}
+	for range backupDue {
 		backups, promised = append(backups, realOptions(t)), append(promised, int(synced.Load()))
 		if err := r.Backup(backups[len(backups)-1].Dir); err != nil {
 			t.Error(err)
 		}
 	}
-	close(done)
 	load.Wait()
 	r.stop()
 	r.expectNoDamage()

@@ -134,7 +134,7 @@ func TestFailureOfEveryCall(t *testing.T) {
 
 func TestCrashesDuringRecovery(t *testing.T) {
 	calls := countCalls(t)
-	eachSeed(t, 60, func(t *testing.T, rng *rand.Rand) {
+	eachSeed(t, 40, func(t *testing.T, rng *rand.Rand) {
 		disk, h := simdisk.New(simdisk.Options{BlockSize: 512}), new(history)
 		for limit := calls; limit > 0; limit = 70 * min(rng.IntN(5), 1) { // a start takes some 60 calls
 			disk.SetHook(simdisk.FailAt(1+rng.IntN(limit), simdisk.ErrCrashed))

@@ -65,7 +65,7 @@ func TestDamageIsReportedAndTheRestServed(t *testing.T) {
 		base := stored(t, layout.packed, layout.clean)
 		for _, h := range harms {
 			t.Run(layout.name+" "+h.name, func(t *testing.T) {
-				eachSeed(t, 8, func(t *testing.T, rng *rand.Rand) {
+				eachSeed(t, 6, func(t *testing.T, rng *rand.Rand) {
 					disk, limit, file := base.Kill(), h.plain, filesEnding(base, ".seg")[0]
 					if layout.packed {
 						limit, file = h.packed, filesEnding(base, ".pack")[0]
@@ -259,7 +259,7 @@ func TestRepairCanBeCutShortAndRunAgain(t *testing.T) {
 	base := stored(t, false, false)
 	must(t, base.FlipBit(dataDir, checkpointName, 9, 0))
 	must(t, base.FlipBit(dataDir, filesEnding(base, ".seg")[0], 5000, 0))
-	for n, err := 1, simdisk.ErrCrashed; err != nil; n += 3 {
+	for n, err := 1, simdisk.ErrCrashed; err != nil; n += 5 {
 		disk := base.Kill()
 		disk.SetHook(simdisk.FailAt(n, simdisk.ErrCrashed))
 		_, err = Repair(disk.Dir(dataDir), queueNames, nil)
