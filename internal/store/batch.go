@@ -77,6 +77,15 @@ func (b *Batch) Append(q *Queue, ref Ref, priority uint8, size uint32, deadline,
 	return q.Index.Append(index.LaneOf(priority, ref.durable), base.Segment(), entry, now)
 }
 
+// Place returns what AppendAll needs to know of a message with a body of some size.
+func (r Ref) Place(size uint32) index.Place { return index.Place{Offset: r.offset, Size: size} }
+
+// AppendAll is Append for messages of one log that have no priority and no deadline.
+func (b *Batch) AppendAll(q *Queue, durable bool, places []index.Place, now int64) {
+	base := b.appenders[logIndex(durable)].Base()
+	q.Index.AppendAll(index.LaneOf(0, durable), base.Segment(), base.Offset(), places, now)
+}
+
 // Item describes a message that no queue has admitted, so that a Reader can read it before Commit.
 func (b *Batch) Item(ref Ref) index.Item {
 	base := b.appenders[logIndex(ref.durable)].Base()

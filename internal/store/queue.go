@@ -54,6 +54,15 @@ func (q *Queue) Settle(seq index.Seq, size uint32) {
 	q.noteSettled(seq, 1)
 }
 
+// SettleAll is Settle for each of items.
+func (q *Queue) SettleAll(items []index.Item) {
+	for len(items) > 0 {
+		count := q.Index.SettleRun(items)
+		q.noteSettled(items[0].Seq, count)
+		items = items[count:]
+	}
+}
+
 func (q *Queue) noteSettled(first index.Seq, count int) {
 	if q.durable && first.Lane().Durable() {
 		q.settled = appendSettled(q.settled, q.id, first, count)
