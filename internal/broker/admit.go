@@ -10,11 +10,7 @@ func (q *Queue) admit(w *Worker, messages []int32) {
 		return
 	}
 	if q.rules == plainRules && q.releaseTo == nil {
-		for _, i := range messages {
-			m := &w.staged[i]
-			w.batch.Append(&q.Queue, m.ref, 0, m.size, deadline(m.ttl, w.now), w.now)
-			w.instant = w.instant || m.ttl == 0
-		}
+		q.admitPlain(w, messages)
 	} else {
 		for _, i := range messages {
 			q.admitByRules(w, &w.staged[i])
@@ -28,6 +24,28 @@ func (q *Queue) admit(w *Worker, messages []int32) {
 	}
 	if len(q.doomed) >= maxDoomed && q.burying {
 		w.receipt.Wait = q.awaitProgress()
+	}
+}
+
+// admitPlain appends runs of messages that are in one log and have no TTL all at once.
+func (q *Queue) admitPlain(w *Worker, messages []int32) {
+	for len(messages) > 0 {
+		first, places := &w.staged[messages[0]], w.places[:0]
+		if first.ttl != unlimited {
+			w.batch.Append(&q.Queue, first.ref, 0, first.size, deadline(first.ttl, w.now), w.now)
+			w.instant, messages = w.instant || first.ttl == 0, messages[1:]
+			continue
+		}
+		all, durable := w.staged, first.ref.Durable()
+		for _, i := range messages {
+			m := &all[i]
+			if m.ttl != unlimited || m.ref.Durable() != durable {
+				break
+			}
+			places = append(places, m.ref.Place(m.size))
+		}
+		w.batch.AppendAll(&q.Queue, durable, places, w.now)
+		w.places, messages = places, messages[len(places):]
 	}
 }
 

@@ -86,6 +86,15 @@ func (c *Consumer) assign(item *index.Item) {
 	c.backlog += int(item.Size) + deliveryOverhead
 }
 
+// assignRun follows assign, for a consumer that is alone in its rotation and has only its own limits.
+func (c *Consumer) assignRun(now int64) {
+	items, spent := c.queue.Index.TakeRun(now, *c.inbox, c.prefetch-c.unsettled, inboxBytes-c.backlog, deliveryOverhead)
+	count := len(items) - len(*c.inbox)
+	if *c.inbox, c.unsettled, c.backlog = items, c.unsettled+count, c.backlog+spent; c.limited {
+		c.session.sharedUsed.Add(int64(count))
+	}
+}
+
 func (c *Consumer) enlist() {
 	if !c.enlisted {
 		c.enlisted = true

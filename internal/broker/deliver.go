@@ -75,9 +75,7 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	if c.autoAck {
 		gone = items[:count]
 	}
-	for i := range gone {
-		q.settle(gone[i].Seq, gone[i].Size)
-	}
+	q.settleAll(gone)
 	c.returnCredit(len(gone))
 	c.sent, c.backlog = c.sent+count, c.backlog-bytes
 	finished := count == len(items) || err != nil

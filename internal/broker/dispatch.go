@@ -34,7 +34,9 @@ func (q *Queue) dispatch(now int64) {
 		outcome := q.Index.Take(now, &item)
 		if outcome == index.Taken {
 			r.head = c.next
-			c.assign(&item)
+			if c.assign(&item); c.next == c && q.Index.HasReady() && c.session.shared.Load() == 0 {
+				c.assignRun(now)
+			}
 			continue
 		}
 		c.returnCredit(1)

@@ -114,6 +114,15 @@ func (q *Queue) settle(seq index.Seq, size uint32) {
 	}
 }
 
+// settleAll is settle for each of items.
+func (q *Queue) settleAll(items []index.Item) {
+	if q.SettleAll(items); q.keys != nil {
+		for i := range items {
+			q.keys.release(items[i].Seq)
+		}
+	}
+}
+
 func (q *Queue) purge() {
 	q.Purge()
 	q.Flush()

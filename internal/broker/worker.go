@@ -21,6 +21,7 @@ type Worker struct {
 	route    routing
 	batch    store.Batch
 	staged   []staged
+	places   []index.Place
 	keys     []string // for deduplication
 	targets  []target
 	targetOf map[*Queue]int
@@ -211,7 +212,7 @@ func (w *Worker) forgetStaged() {
 	clear(w.keys)
 	w.staged, w.keys, w.targets, w.route.changed = w.staged[:0], w.keys[:0], w.targets[:0], true
 	if cap(w.staged) > 64<<10 {
-		w.staged, w.targets = nil, nil
+		w.staged, w.targets, w.places = nil, nil, nil
 	}
 }
 
