@@ -1,0 +1,109 @@
+package selector
+
+import "regexp"
+
+// expression is a node of the tree. Chains of one precedence are lists, so only nesting makes it deep.
+type expression interface{ evaluate(Fields) Value }
+
+type literal Value
+
+func (e literal) evaluate(Fields) Value { return Value(e) }
+
+type identifier string
+
+func (e identifier) evaluate(m Fields) Value { return m.Field(string(e)) }
+
+type negation struct{ operand expression }
+
+func (e negation) evaluate(m Fields) Value { return e.operand.evaluate(m).not() }
+
+// junction is OR if one true operand decides it, and AND if a false one does.
+type junction struct {
+	decisive bool
+	operands []expression
+}
+
+func (e *junction) evaluate(m Fields) Value {
+	result := Bool(!e.decisive)
+	for _, operand := range e.operands {
+		if v := operand.evaluate(m); v.is(e.decisive) {
+			return v
+		} else if v.kind != kindBool {
+			result = Value{}
+		}
+	}
+	return result
+}
+
+type comparison struct {
+	operator    string
+	left, right expression
+}
+
+func (e *comparison) evaluate(m Fields) Value {
+	return compare(e.operator, e.left.evaluate(m), e.right.evaluate(m))
+}
+
+// between is operand >= low AND operand <= high or, if outside, operand < low OR operand > high.
+type between struct {
+	operand, low, high expression
+	outside            bool
+}
+
+func (e *between) evaluate(m Fields) Value {
+	first, second := ">=", "<="
+	if e.outside {
+		first, second = "<", ">"
+	}
+	v := e.operand.evaluate(m)
+	a, b := compare(first, v, e.low.evaluate(m)), compare(second, v, e.high.evaluate(m))
+	if a.is(e.outside) || a.kind == kindNull && !b.is(e.outside) {
+		return a
+	}
+	return b
+}
+
+type arithmetic struct {
+	first     expression
+	operators []byte
+	operands  []expression
+}
+
+func (e *arithmetic) evaluate(m Fields) Value {
+	v := e.first.evaluate(m)
+	for i, operand := range e.operands {
+		v = calculate(e.operators[i], v, operand.evaluate(m))
+	}
+	return v
+}
+
+type nullTest struct{ operand expression }
+
+func (e nullTest) evaluate(m Fields) Value { return Bool(e.operand.evaluate(m).kind == kindNull) }
+
+type membership struct {
+	operand expression
+	members map[string]bool
+}
+
+func (e *membership) evaluate(m Fields) Value {
+	v := e.operand.evaluate(m)
+	if v.kind == kindNull {
+		return v
+	}
+	return Bool(v.kind == kindText && e.members[string(v.text)])
+}
+
+// likeness relies on Go's regular expressions, which never backtrack without bound.
+type likeness struct {
+	operand expression
+	pattern *regexp.Regexp
+}
+
+func (e *likeness) evaluate(m Fields) Value {
+	v := e.operand.evaluate(m)
+	if v.kind == kindNull {
+		return v
+	}
+	return Bool(v.kind == kindText && e.pattern.Match(v.text))
+}
