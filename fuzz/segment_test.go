@@ -149,7 +149,16 @@ func fuzzSegment(f *testing.F, name string, seed map[string][]byte) {
 	})
 }
 
-func FuzzPlainSegment(f *testing.F) { fuzzSegment(f, firstSegment+".seg", seedStore(f)) }
+func FuzzPlainSegment(f *testing.F) {
+	seed, name := seedStore(f), firstSegment+".seg"
+	overlapping := bytes.Clone(seed[name])
+	overlapping[segmentHeaderSize] += 32 // the first record now runs into the second
+	f.Add(overlapping[:185], true, true)
+	unchained := bytes.Clone(seed[name])
+	unchained[386]++ // the first sequence number in the second batch's enqueue record
+	f.Add(unchained, true, true)
+	fuzzSegment(f, name, seed)
+}
 
 func FuzzPackedSegment(f *testing.F) {
 	seed, disk := seedStore(f), simdisk.New(simdisk.Options{})

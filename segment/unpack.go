@@ -136,14 +136,15 @@ func (p *packedView) decode(ref *blockRef) *block {
 			return nil
 		}
 	}
-	if !b.index(uint64(ref.first)) || b.offsets[len(b.offsets)-1] != ref.last {
+	if !b.index(ref.first) || b.offsets[len(b.offsets)-1] != ref.last {
 		return nil
 	}
 	return b
 }
 
-// index finds the records of plain, the first of which belongs at offset.
-func (b *block) index(offset uint64) bool {
+// index finds the records of plain, the first of which belongs at offset. What is
+// skipped counts modulo 2^32, so that Mend can keep even records that overlap.
+func (b *block) index(offset uint32) bool {
 	for at := 0; at < len(b.plain); {
 		kind := Kind(b.plain[at])
 		skipped, width := binary.Uvarint(b.plain[at+1:])
@@ -151,12 +152,16 @@ func (b *block) index(offset uint64) bool {
 			return false
 		}
 		length, width := binary.Uvarint(b.plain[at:])
-		if at, offset = at+width, offset+skipped; width <= 0 || length > uint64(len(b.plain)-at) || offset >= math.MaxUint32 {
+		if at += width; width <= 0 || length > uint64(len(b.plain)-at) {
 			return false
 		}
-		b.offsets = append(b.offsets, uint32(offset))
+		offset += uint32(skipped)
+		if n := len(b.offsets); offset == math.MaxUint32 || n > 0 && offset <= b.offsets[n-1] {
+			return false
+		}
+		b.offsets = append(b.offsets, offset)
 		b.places = append(b.places, blockPlace{uint32(at), uint32(at + int(length)), kind})
-		at, offset = at+int(length), offset+HeaderSize+length
+		at, offset = at+int(length), offset+HeaderSize+uint32(length)
 	}
 	return len(b.offsets) > 0
 }

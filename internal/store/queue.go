@@ -148,10 +148,8 @@ func (q *Queue) load(span *index.Span, entries []index.Entry, visited func(offse
 		}
 		e, ok := parseEnqueue(record)
 		if !ok || e.queue != q.id || e.first < span.First || e.first+index.Seq(e.count) != span.First+index.Seq(missing) {
-			if err == nil {
-				err = damageAt(log, record.At, malformed)
-			}
-			if !errors.Is(err, segment.ErrDropped) { // a repair has left the record out
+			// A repair leaves broken chains, and what salvage cannot find is reported when it is read.
+			if errors.Is(err, segment.ErrDamaged) {
 				q.store.report(Damage{Queue: q.owner.String(), Err: err})
 			}
 			return q.salvage(log, span, entries, visited)
