@@ -90,6 +90,9 @@ func (q *Queue) settleRun(w *Worker, settlements []settlement, inBatch bool) (co
 			case Requeue:
 				q.requeue(*item, w.now)
 			case Reject:
+				if q.rules.deadLetters { // a stop before its letter is stored leaves it here, as a repeat
+					q.Index.CountReturn(item.Seq)
+				}
 				q.doom(*item, reasonRejected)
 			}
 		}
