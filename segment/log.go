@@ -64,10 +64,11 @@ type Log struct {
 	lostNotes atomic.Uint64
 	failure   atomic.Pointer[error]
 
-	spareMu    sync.Mutex
-	spare      *writable
-	spareAsked bool // guarded by mu
-	nextID     uint32
+	spareMu               sync.Mutex
+	spare                 *writable
+	spareAsked            bool // guarded by mu
+	spareLate, nearlyFull atomic.Bool
+	nextID                uint32
 
 	filesMu sync.Mutex
 	files   map[uint32]*segmentFile
@@ -152,7 +153,7 @@ func (l *Log) Close() error {
 			err = errors.Join(err, w.file.Close())
 		}
 	}
-	for _, s := range l.files {
+	for _, s := range l.sortedFiles() {
 		if l.opts.Scratch {
 			l.free = append(l.free, s)
 		} else if s.view != nil {

@@ -30,9 +30,13 @@ func (l *Log) makeRoom(size int, urgent bool) error {
 			return err
 		}
 	}
-	if !l.spareAsked && int(l.end) > len(l.active.data)/2 {
+	if nearlyFull := int(l.end) > len(l.active.data)/4*3; nearlyFull != l.nearlyFull.Load() {
+		l.nearlyFull.Store(nearlyFull)
+	}
+	if !l.spareAsked && int(l.end) > len(l.active.data)/3 {
 		l.spareAsked = true
 		if !l.opts.Scratch || !l.hasFree() {
+			l.spareLate.Store(true)
 			l.background(l.prepareSpare)
 		}
 	}
@@ -79,6 +83,17 @@ func (l *Log) prepareSpare() {
 	defer l.spareMu.Unlock()
 	if l.spare == nil && l.Err() == nil {
 		l.spare, _ = l.newSegment(l.opts.SegmentSize)
+	}
+	l.spareLate.Store(false)
+}
+
+// Cramped reports whether Append may soon have to wait for the disk to make the next segment.
+func (l *Log) Cramped() bool { return l.nearlyFull.Load() && l.spareLate.Load() }
+
+// AwaitRoom blocks while the log is Cramped.
+func (l *Log) AwaitRoom() {
+	if l.Cramped() {
+		l.prepareSpare()
 	}
 }
 

@@ -11,6 +11,9 @@ type waiter struct {
 // Synced returns the position below which every record is durable.
 func (l *Log) Synced() Position { return Position(l.synced.Load()) }
 
+// Appended returns the position that Synced must reach for every group so far to be durable.
+func (l *Log) Appended() Position { return Position(l.dataEnd.Load()) }
+
 // Backlog returns the bytes that are appended and not yet synced.
 func (l *Log) Backlog() int64 { return l.backlog.Load() }
 

@@ -133,7 +133,7 @@ func (b *Broker) VHost(name string) *VHost {
 func (b *Broker) DefinitionsDirty() bool { return b.catalog.Dirty() }
 
 // SyncDefinitions blocks until every change to the definitions so far is durable.
-func (b *Broker) SyncDefinitions() error { return storageError(b.catalog.Flush()) }
+func (b *Broker) SyncDefinitions() error { return storageError(b.store.SyncDefinitions()) }
 
 // Sync blocks until everything so far is durable, settlements too.
 func (b *Broker) Sync() error { return storageError(b.store.Sync()) }

@@ -114,7 +114,7 @@ func (b *Broker) Tick() (next int64) {
 	if b.catalog.Dirty() && b.flushing.CompareAndSwap(false, true) {
 		b.store.Go(func() {
 			defer b.flushing.Store(false)
-			_ = b.catalog.Flush() // nobody waits for these changes; whoever next does will get the error
+			_ = b.store.SyncDefinitions() // nobody waits for these changes; whoever next does will get the error
 		})
 	}
 	b.store.Tick(now)

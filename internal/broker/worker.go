@@ -200,8 +200,7 @@ func (w *Worker) endBatch() {
 	}
 }
 
-// catchUp leaves a failure to the next Commit.
-func (b *Broker) catchUp() { _ = b.store.Sync() }
+func (b *Broker) catchUp() { b.store.CatchUp() }
 
 func (w *Worker) forgetStaged() {
 	w.batch.Reset()

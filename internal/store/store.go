@@ -110,10 +110,12 @@ func openDurable(opts Options) (*Store, error) {
 	if opts.Dir == nil {
 		return s, nil
 	}
+	// Every sync waits for the definitions, so without room for them no space would ever come back.
+	s.opts.SyncDefinitions = func() error { return s.reserve.spend(0, opts.SyncDefinitions) }
 	var err error
 	s.logs[durableLog], err = segment.Open(segment.Options{
 		Dir: opts.Dir, SegmentSize: opts.SegmentSize, NoSync: opts.NoSync,
-		BeforeSync: opts.SyncDefinitions, Spend: s.reserve.spend, Go: opts.Go, Salt: opts.Salt,
+		BeforeSync: s.opts.SyncDefinitions, Spend: s.reserve.spend, Go: opts.Go, Salt: opts.Salt,
 	})
 	if err != nil {
 		return nil, err
@@ -162,9 +164,31 @@ func (s *Store) Sync() error {
 	return s.logs[durableLog].Sync()
 }
 
-// Behind reports whether so much awaits a sync that publishers should wait for it.
+// SyncDefinitions is that of the Options, and works on a full disk too.
+func (s *Store) SyncDefinitions() error { return s.opts.SyncDefinitions() }
+
+// Appended returns a position that covers every batch committed so far.
+func (s *Store) Appended() segment.Position {
+	if !s.Durable() {
+		return 0
+	}
+	return s.logs[durableLog].Appended()
+}
+
+// Behind reports whether the disk is so far behind that publishers should wait for CatchUp.
 func (s *Store) Behind() bool {
-	return s.Durable() && s.logs[durableLog].Backlog() > 2*int64(s.opts.SegmentSize)
+	log := s.logs[durableLog]
+	return log != nil && (log.Backlog() > 2*int64(s.opts.SegmentSize) || log.Cramped())
+}
+
+// CatchUp blocks until the store is no longer Behind. It leaves a failure to the next batch.
+func (s *Store) CatchUp() {
+	if s.Durable() {
+		s.logs[durableLog].AwaitRoom()
+	}
+	if s.Behind() {
+		_ = s.Sync()
+	}
 }
 
 func (s *Store) allQueues() []*Queue {
