@@ -112,8 +112,53 @@ func newKeyCache(arguments frame.Table) (*keyCache, error) {
 	return c, nil
 }
 
+// sightings are what deduplicating exchanges have made of one batch.
+type sightings struct {
+	fresh    []sighting
+	repeated bool
+}
+
+type sighting struct {
+	cache *keyCache
+	entry *list.Element
+	token uint64
+}
+
+// settleSightings keeps deduplication from losing a message. The key of one that
+// was not taken is forgotten, or its retry would be confirmed and dropped; and
+// a duplicate is confirmed only when its original is durable.
+func (w *Worker) settleSightings(stored bool) {
+	seen := &w.route.sightings
+	if len(seen.fresh) > 0 && (!stored || len(w.receipt.Refused) > 0) {
+		refused := map[uint64]bool{}
+		for _, refusal := range w.receipt.Refused {
+			refused[refusal.Token] = true
+		}
+		for _, s := range seen.fresh {
+			if !stored || refused[s.token] {
+				s.cache.forget(s.entry)
+			}
+		}
+	}
+	if seen.repeated && stored {
+		w.receipt.At = max(w.receipt.At, w.broker.store.Appended())
+	}
+	clear(seen.fresh)
+	seen.fresh, seen.repeated = seen.fresh[:0], false
+}
+
+func (c *keyCache) forget(e *list.Element) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if key := e.Value.(cachedKey).key; c.byKey[key] == e {
+		delete(c.byKey, key)
+		c.order.Remove(e)
+	}
+}
+
 // repeats reports whether a message is a duplicate, and remembers it if not.
-func (c *keyCache) repeats(headers frame.Table, now int64) bool {
+func (c *keyCache) repeats(p *Publishing, now int64, seen *sightings) bool {
+	headers := p.Decoded.Headers
 	key, ok := deduplicationKey(headers)
 	if !ok {
 		return false
@@ -127,11 +172,13 @@ func (c *keyCache) repeats(headers frame.Table, now int64) bool {
 	defer c.mu.Unlock()
 	if e := c.byKey[key]; e != nil {
 		if e.Value.(cachedKey).until > now {
+			seen.repeated = true
 			return true
 		}
 		c.order.Remove(e)
 	}
 	c.byKey[key] = c.order.PushBack(cachedKey{key, now + min(ttl, maxTTL)})
+	seen.fresh = append(seen.fresh, sighting{c, c.byKey[key], p.Token})
 	if int64(c.order.Len()) > c.size {
 		delete(c.byKey, c.order.Remove(c.order.Front()).(cachedKey).key)
 	}

@@ -28,6 +28,7 @@ type routing struct {
 	matches   []*endpoint
 	seen      map[*endpoint]struct{}
 	buf       []byte
+	sightings sightings
 }
 
 func (r *routing) enter(v *VHost) {
@@ -97,7 +98,7 @@ func (r *routing) visit(x *Exchange, p *Publishing, now int64) {
 		}
 	}
 	switch {
-	case x.seen != nil && x.seen.repeats(p.Decoded.Headers, now):
+	case x.seen != nil && x.seen.repeats(p, now, &r.sightings):
 	case x.hashed != nil:
 		r.buf = x.hashed(p, r.buf[:0])
 		r.match(x, r.buf, p)

@@ -66,6 +66,7 @@ func (s *Session) rollback() {
 	s.ledger.restore(t.debts)
 	if t.worker != nil {
 		t.worker.forgetStaged()
+		t.worker.settleSightings(false)
 		s.client.vhost.broker.returnWorker(t.worker)
 	}
 	s.resetTransaction()

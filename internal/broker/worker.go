@@ -157,6 +157,7 @@ func (w *Worker) commit(atomic bool) Receipt {
 	if len(w.staged) > 0 || atomic {
 		w.store(atomic)
 	}
+	w.settleSightings(w.receipt.Err == nil)
 	if w.receipt.Err != nil {
 		// An acknowledgement may have counted on what was published before it.
 		for i := range w.settlements {
