@@ -12,6 +12,9 @@ import (
 
 const timeoutArgument = "x-consumer-timeout"
 
+// MaxConsumers bounds the consumers of one session.
+const MaxConsumers = 1<<16 - 1
+
 // Subscription asks for a consumer.
 type Subscription struct {
 	Queue     string
@@ -107,6 +110,9 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	defer w.finish()
 	if s.consumers[sub.Tag] != nil {
 		return nil, Errorf(frame.NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
+	}
+	if len(s.consumers) >= MaxConsumers {
+		return nil, Errorf(frame.NotAllowed, "reached maximum (%d) of consumers per channel", MaxConsumers)
 	}
 	find := s.client.findQueue
 	if sub.Queue == replyName {
