@@ -109,7 +109,11 @@ func (q *Queue) Prefetch() {
 
 func (q *Queue) startLoad(span index.Span) {
 	q.loading = true
+	// A purge may release the segment meanwhile, and its absence would then pass for damage.
+	log := q.store.logOf(span.First.Lane())
+	log.Retain(span.Segment)
 	q.store.Go(func() {
+		defer log.Release(span.Segment)
 		entries := make([]index.Entry, span.Count)
 		err := q.load(&span, entries, nil)
 		if err == nil {
