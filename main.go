@@ -4,31 +4,30 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/leveretmq/leveret/bench"
+	"github.com/leveretmq/leveret/internal/check"
 	"github.com/leveretmq/leveret/internal/node"
 	"github.com/leveretmq/leveret/internal/version"
 )
 
 func main() {
-	root := serveCommand("leveret", "A message broker for RabbitMQ's clients. With no command, it serves.")
-	root.SilenceUsage = true
-	root.AddCommand(serveCommand("serve", "Run the broker"), bench.Command(), versionCommand())
-	if root.Execute() != nil {
+	if command(filepath.Base(os.Args[0]), os.Args[1:]).Execute() != nil {
 		os.Exit(1)
 	}
 }
 
-func serveCommand(name, summary string) *cobra.Command {
-	config := node.DefaultConfig()
-	command := &cobra.Command{
-		Use: name, Short: summary, Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return node.Serve(command.Context(), config) },
+// command returns the program that the binary is under a name.
+func command(name string, args []string) *cobra.Command {
+	if name == "rabbitmq-server" {
+		return node.RabbitMQServer(name, args)
 	}
-	config.AddFlags(command.Flags())
-	return command
+	root := node.Command("leveret", "A message broker for RabbitMQ's clients. With no command, it serves.")
+	root.AddCommand(node.Command("serve", "Run the broker"), bench.Command(), check.Command(), versionCommand())
+	return root
 }
 
 func versionCommand() *cobra.Command {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/leveretmq/leveret/internal/config"
 	"github.com/leveretmq/leveret/internal/node"
 )
 
@@ -12,16 +13,20 @@ import (
 type Broker struct {
 	// AMQPURL logs in as guest.
 	AMQPURL string
+	// HTTPURL is the root of the management API and the console, with no login and no trailing slash.
+	HTTPURL string
 }
 
 // Start starts a broker on free loopback ports, and stops it when the test ends. Many can run at once.
 func Start(t testing.TB) *Broker {
 	t.Helper()
-	config := node.DefaultConfig()
-	config.DataDir, config.AMQPPort, config.Loops = t.TempDir(), 0, 2
-	config.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
-	config.OnPanic = func(cause any) { t.Errorf("leverettest: the broker panicked: %v", cause) }
-	n, err := node.Start(config)
+	settings := config.Default()
+	settings.DataDir, settings.FreePorts, settings.Loops = t.TempDir(), true, 2
+	n, err := node.Start(node.Options{
+		Config:  settings,
+		Logger:  slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
+		OnPanic: func(cause any) { t.Errorf("leverettest: the broker panicked: %v", cause) },
+	})
 	if err != nil {
 		t.Fatalf("leverettest: %v", err)
 	}
@@ -30,5 +35,8 @@ func Start(t testing.TB) *Broker {
 			t.Errorf("leverettest: %v", err)
 		}
 	})
-	return &Broker{AMQPURL: "amqp://guest:guest@" + n.AMQPAddr.String() + "/"}
+	return &Broker{
+		AMQPURL: "amqp://guest:guest@" + n.Addr("amqp").String() + "/",
+		HTTPURL: "http://" + n.Addr("http").String(),
+	}
 }

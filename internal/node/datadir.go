@@ -56,6 +56,25 @@ func syncParent(path string) error {
 	return nil
 }
 
+// empty deletes the messages and then the definitions, each at one stroke, so
+// that a crash part way leaves a directory that opens.
+func (d *dataDir) empty() error {
+	if d.ephemeral {
+		return nil
+	}
+	discarded := filepath.Join(d.path, "discarded")
+	for _, name := range []string{"messages", "catalog"} {
+		path := filepath.Join(d.path, name)
+		if err := errors.Join(os.RemoveAll(discarded), os.Rename(path, discarded)); err != nil {
+			return err
+		}
+		if err := errors.Join(os.Mkdir(path, 0o700), segment.Dir(d.path).Sync()); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(discarded)
+}
+
 func (d *dataDir) close() error {
 	if d.ephemeral {
 		return os.RemoveAll(d.path)

@@ -1,123 +1,131 @@
 // Package node starts and stops one broker with its listeners. It is the only
 // package that knows all the others.
+//
+// A node has two lives, as RabbitMQ's has. The process holds the lock on the data
+// directory and the control socket. The app, which stop_app ends and start_app
+// begins again, is the broker and all that serves it.
+//
+// Invariants:
+//   - One change of life, plugins or limits happens at a time.
+//   - No request is inside the app when its broker closes.
+//   - A start that fails leaves nothing open.
 package node
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
+	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
-	"github.com/leveretmq/leveret/internal/amqp"
-	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/catalog"
-	"github.com/leveretmq/leveret/internal/store"
-	"github.com/leveretmq/leveret/internal/version"
-	"github.com/leveretmq/leveret/netio"
+	"github.com/leveretmq/leveret/internal/config"
+	"github.com/leveretmq/leveret/internal/control"
 )
 
-// drainTimeout is how long clients get, at a stop, to take their last bytes.
-const drainTimeout = 2 * time.Second
+// Options configure a Node.
+type Options struct {
+	*config.Config
+	Logger *slog.Logger
+	// SocketDir is where the socket for ctl goes. Without it there is none.
+	SocketDir string
+	// OnPanic, if set, hears of a panic that has ended a connection.
+	OnPanic func(any)
 
-// Node is a running broker.
+	// journal is what Logger writes to, if the node is a process's own.
+	journal *journal
+}
+
+// Node is a broker's process.
 type Node struct {
-	// AMQPAddr is where it listens for AMQP.
-	AMQPAddr net.Addr
+	config  Options
+	log     *slog.Logger
+	started time.Time
+	dir     *dataDir
+	// exits undo the steps of Start, last first.
+	exits undoList
+	// stopAsked has a value once ctl has asked the process to end.
+	stopAsked chan struct{}
 
-	config Config
-	log    *slog.Logger
-	dir    *dataDir
-	broker *broker.Broker
-	engine *netio.Engine
-	amqp   *amqp.Server
-	// stops undo the steps of Start, last first.
-	stops []func() error
+	changing sync.Mutex
+	app
+	// chosenPorts has the free port that each address with port 0 got, so that it gets the same again.
+	chosenPorts map[[2]string]string
+	ended       bool
+
+	mu        sync.Mutex
+	state     control.State
+	plugins   config.Plugins
+	listeners []*listener
+	requests  sync.WaitGroup // inside the app; added to only while state is Running
+}
+
+type undoList []func() error
+
+func (u *undoList) add(undo func() error) { *u = append(*u, undo) }
+
+func (u *undoList) run() (err error) {
+	for _, undo := range slices.Backward(*u) {
+		err = errors.Join(err, undo())
+	}
+	*u = nil
+	return err
 }
 
 // Start opens the data directory, recovers what is in it and starts to listen.
-func Start(config Config) (*Node, error) {
-	n := &Node{config: config, log: cmp.Or(config.Logger, slog.Default())}
-	for _, step := range []func() error{n.openBroker, n.listen, n.serveProfiles} {
+func Start(options Options) (*Node, error) {
+	n := &Node{
+		config: options, log: cmp.Or(options.Logger, slog.Default()), started: time.Now(), state: control.Booting,
+		stopAsked: make(chan struct{}, 1), chosenPorts: map[[2]string]string{},
+	}
+	for _, warning := range options.Warnings {
+		n.log.Warn(warning)
+	}
+	if options.Ephemeral {
+		n.log.Warn("--ephemeral is on: nothing survives a restart")
+	} else if options.NoSync {
+		n.log.Warn("--no-sync is on: a power loss can lose confirmed messages")
+	}
+	for _, step := range []func() error{n.lockDataDir, n.serveControl, n.writePID, n.serveProfiles, n.startApp} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Stop())
 		}
 	}
-	if config.Ephemeral {
-		n.log.Warn("--ephemeral is on: nothing survives a restart")
-	} else if config.NoSync {
-		n.log.Warn("--no-sync is on: a power loss can lose confirmed messages")
-	}
-	n.log.Info("Server startup complete", "node", config.NodeName, "version", version.String(), "data_dir", n.dir.path)
 	return n, nil
-}
-
-func (n *Node) atStop(stop func() error) { n.stops = append(n.stops, stop) }
-
-func (n *Node) openBroker() (err error) {
-	c := &n.config
-	if n.dir, err = openDataDir(c.DataDir, c.Ephemeral); err != nil {
-		return err
-	}
-	n.atStop(n.dir.close)
-	definitions, err := catalog.Open(catalog.Options{Dir: n.dir.catalog, NoSync: c.NoSync, Logger: n.log})
-	if err != nil {
-		return fmt.Errorf("cannot open the definitions in %s: %w", n.dir.path, err)
-	}
-	n.atStop(definitions.Close)
-	n.broker, err = broker.Open(broker.Options{
-		Catalog: definitions, Store: store.Options{Dir: n.dir.messages, Scratch: n.dir.scratch, NoSync: c.NoSync},
-		LoopbackUsers: []string{"guest"}, ConsumerTimeout: c.ConsumerTimeout, Logger: n.log,
-	})
-	if err != nil {
-		return fmt.Errorf("cannot open the messages in %s: %w", n.dir.path, err)
-	}
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		n.broker.Run()
-	}()
-	n.atStop(func() error {
-		n.broker.Interrupt()
-		<-stopped
-		return n.broker.Close()
-	})
-	return nil
-}
-
-func (n *Node) listen() (err error) {
-	c := &n.config
-	if n.engine, err = netio.Start(netio.Options{Loops: c.Loops, Logger: n.log, OnPanic: c.OnPanic}); err != nil {
-		return err
-	}
-	n.amqp = amqp.NewServer(amqp.Options{Broker: n.broker, Loops: n.engine.Loops(), ClusterName: c.NodeName, Logger: n.log})
-	n.atStop(func() error {
-		n.broker.Interrupt()
-		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
-		defer cancel()
-		_ = n.engine.Stop(ctx) // its only error says that slow clients were cut off
-		n.amqp.Close()
-		return nil
-	})
-	listener, err := n.engine.Listen(net.JoinHostPort(c.Bind, strconv.Itoa(int(c.AMQPPort))), nil, n.amqp.Accept)
-	if err != nil {
-		return fmt.Errorf("cannot listen for AMQP (see --bind and --amqp-port): %w", err)
-	}
-	n.AMQPAddr = listener.Addr()
-	n.log.Info("listening", "protocol", "amqp", "address", n.AMQPAddr.String())
-	return nil
 }
 
 // Stop closes the clients, syncs everything and unlocks the data directory.
 func (n *Node) Stop() error {
-	var err error
-	for _, stop := range slices.Backward(n.stops) {
-		err = errors.Join(err, stop())
+	n.changing.Lock()
+	n.ended = true
+	err := n.stopLocked()
+	n.changing.Unlock()
+	return errors.Join(err, n.exits.run())
+}
+
+func (n *Node) lockDataDir() (err error) {
+	if n.dir, err = openDataDir(n.config.DataDir, n.config.Ephemeral); err != nil {
+		return err
 	}
-	n.stops = nil
+	n.exits.add(n.dir.close)
+	n.plugins, err = n.config.ReadPlugins(n.dir.path)
 	return err
+}
+
+func (n *Node) writePID() error {
+	path := n.config.PIDFile
+	if path == "" {
+		return nil
+	}
+	if err := os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())+"\n"), 0o644); err != nil {
+		return fmt.Errorf("cannot write the pid file: %w", err)
+	}
+	n.exits.add(func() error {
+		_ = os.Remove(path) // an init script may have been quicker
+		return nil
+	})
+	return nil
 }

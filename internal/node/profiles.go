@@ -25,7 +25,7 @@ func (n *Node) serveProfiles() error {
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }() // it ends only when it is closed
-	n.atStop(server.Close)
+	n.exits.add(server.Close)
 	n.log.Info("listening", "protocol", "pprof", "address", listener.Addr().String())
 	return nil
 }

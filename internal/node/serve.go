@@ -2,28 +2,67 @@ package node
 
 import (
 	"cmp"
-	"context"
-	"log/slog"
+	"errors"
 	"os"
 	"os/signal"
 	"runtime"
 	"syscall"
+
+	"github.com/leveretmq/leveret/internal/config"
+	"github.com/leveretmq/leveret/internal/control"
 )
 
-// Serve runs a node as the whole of this process, until SIGINT or SIGTERM.
-func Serve(ctx context.Context, config Config) error {
-	ctx, release := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer release()
-	config.Logger = slog.New(slog.NewTextHandler(os.Stderr, nil))
+// Serve runs a node as the whole of this process, until SIGINT, SIGTERM or `ctl stop`.
+func Serve(settings *config.Config) error {
+	stop, hangUp := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(hangUp, syscall.SIGHUP)
 	// One thread more than loops, even on one core, or a busy loop would keep the syncer waiting.
-	config.Loops = cmp.Or(config.Loops, min(runtime.NumCPU(), runtime.GOMAXPROCS(0)))
-	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), config.Loops+1))
-	n, err := Start(config)
+	settings.Loops = cmp.Or(settings.Loops, min(runtime.NumCPU(), runtime.GOMAXPROCS(0)))
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), settings.Loops+1))
+
+	if os.Getenv(detachedVariable) != "" {
+		settings.Log.Console = false
+	}
+	journal, err := openJournal(settings.Log)
 	if err != nil {
 		return err
 	}
-	<-ctx.Done()
-	release() // a second signal ends the process at once
-	config.Logger.Info("stopping")
-	return n.Stop()
+	n, err := Start(Options{Config: settings, Logger: journal.logger(), SocketDir: control.Dir(), journal: journal})
+	if err != nil {
+		if settings.Log.File != "" {
+			journal.logger().Error("cannot start", "error", err)
+		}
+		return err
+	}
+	for {
+		select {
+		case <-hangUp:
+			_ = n.reload() // it logs what failed
+			continue
+		case <-stop:
+		case <-n.stopAsked:
+		}
+		signal.Stop(stop) // another signal ends the process at once
+		n.log.Info("stopping")
+		return n.Stop()
+	}
+}
+
+// reload reopens the log file and rereads the certificates.
+func (n *Node) reload() (err error) {
+	if n.config.journal != nil {
+		err = n.config.journal.reopen()
+	}
+	for _, l := range n.openListeners() {
+		if l.certificate != nil {
+			err = errors.Join(err, l.certificate.reload())
+		}
+	}
+	if err != nil {
+		n.log.Error("cannot reload; the old files stay in use", "error", err)
+	} else {
+		n.log.Info("reloaded the certificates and reopened the log")
+	}
+	return err
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,22 +17,34 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/leveretmq/leveret/internal/config"
+	"github.com/leveretmq/leveret/internal/control"
 	"github.com/leveretmq/leveret/test/internal/target"
 )
 
-const (
-	readyLine    = "Server startup complete"
-	amqpPortFlag = "--amqp-port"
-)
+const readyLine = "Server startup complete"
 
 // PortFlags lists the port flag of every listener that is on by default. Each
 // gets a free port, so that brokers can run side by side.
-var PortFlags = []string{amqpPortFlag}
+var PortFlags = func() (flags []string) {
+	for _, e := range config.Endpoints() {
+		if e.OnByDefault() {
+			flags = append(flags, "--"+e.Flag)
+		}
+	}
+	return flags
+}()
 
 // Broker is one run of `leveret serve`.
 type Broker struct {
 	// AMQPURL logs in as guest.
 	AMQPURL string
+	// HTTPURL is the root of the management API, with no login and no trailing slash.
+	HTTPURL string
+	// Ports has the port given to each of PortFlags.
+	Ports map[string]string
+	// Env is the process's environment, with which ctl finds this broker and no other.
+	Env []string
 	// Home is the process's working, home and temporary directory. It starts empty.
 	Home string
 
@@ -57,19 +70,16 @@ func Start(t testing.TB, flags ...string) *Broker {
 // Launch is Start without the wait. A port among the flags replaces the free one.
 func Launch(t testing.TB, flags ...string) *Broker {
 	t.Helper()
-	path, err := binary()
-	target.Must(t, err)
-	b := &Broker{Home: t.TempDir(), t: t, exited: make(chan struct{})}
+	b := &Broker{Home: t.TempDir(), Ports: FreePorts(t), t: t, exited: make(chan struct{})}
+	b.AMQPURL = "amqp://guest:guest@127.0.0.1:" + b.Ports["--amqp-port"] + "/"
+	b.HTTPURL = "http://127.0.0.1:" + b.Ports["--http-port"]
+	b.Env = Environment(t, b.Home)
 	args := []string{"serve"}
-	for flag, port := range freePorts(t) {
+	for flag, port := range b.Ports {
 		args = append(args, flag, port)
-		if flag == amqpPortFlag {
-			b.AMQPURL = "amqp://guest:guest@127.0.0.1:" + port + "/"
-		}
 	}
-	b.cmd = exec.Command(path, append(args, flags...)...)
-	b.cmd.Dir, b.cmd.Stderr = b.Home, &b.log
-	b.cmd.Env = append(os.Environ(), "HOME="+b.Home, "TMPDIR="+b.Home)
+	b.cmd = exec.Command(Binary(t), append(args, flags...)...)
+	b.cmd.Dir, b.cmd.Stderr, b.cmd.Env = b.Home, &b.log, b.Env
 	target.Must(t, b.cmd.Start())
 	go func() {
 		_ = b.cmd.Wait() // the outcome is in ProcessState
@@ -85,7 +95,28 @@ func Launch(t testing.TB, flags ...string) *Broker {
 	return b
 }
 
-func freePorts(t testing.TB) map[string]string {
+// Binary returns the path of the leveret binary, which it builds once.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := binary()
+	target.Must(t, err)
+	return path
+}
+
+// Environment is this process's, without settings for a broker, and with a home and a directory for sockets of its own.
+func Environment(t testing.TB, home string) []string {
+	t.Helper()
+	sockets, err := os.MkdirTemp("/tmp", "leveret-test-") // t.TempDir can be too long for a socket's path
+	target.Must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(sockets) })
+	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return strings.HasPrefix(pair, "RABBITMQ_") || strings.HasPrefix(pair, "LEVERET_") || strings.HasPrefix(pair, "XDG_")
+	})
+	return append(inherited, "HOME="+home, "TMPDIR="+home, control.DirVariable+"="+sockets)
+}
+
+// FreePorts returns a free port for each of PortFlags.
+func FreePorts(t testing.TB) map[string]string {
 	t.Helper()
 	ports := map[string]string{}
 	for _, flag := range PortFlags {
@@ -108,6 +139,12 @@ func Listen(t testing.TB) (listener net.Listener, port string) {
 func (b *Broker) Open() *target.Chan {
 	b.t.Helper()
 	return target.DialURL(b.t, b.AMQPURL, amqp.Config{}).Open()
+}
+
+// Signal sends a signal, and does not wait.
+func (b *Broker) Signal(signal os.Signal) {
+	b.t.Helper()
+	target.Must(b.t, b.cmd.Process.Signal(signal))
 }
 
 // Kill sends SIGKILL and waits. It fails the test if the broker ended otherwise.

@@ -1,0 +1,145 @@
+// Package config gathers a node's settings from flags, the environment and
+// rabbitmq.conf files, each of which overrides the next.
+//
+// Invariants:
+//   - A setting is applied, or reported in Warnings, or is an error that says where it came from.
+//   - No error or warning repeats a password.
+package config
+
+import (
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/leveretmq/leveret/internal/resources"
+)
+
+// Config is all that can be set about a node.
+type Config struct {
+	DataDir string
+	// Ephemeral keeps nothing across a restart, and leaves nothing on disk.
+	Ephemeral bool
+	NoSync    bool
+	// NodeName is empty unless one was chosen. See Name.
+	NodeName    string
+	LongNames   bool
+	ClusterName string
+
+	// Bind is the address of every listener that has none of its own.
+	Bind string
+	// FreePorts replaces every default port with a free one.
+	FreePorts bool
+	// Listeners has an entry for each of Endpoints.
+	Listeners map[string]*Listener
+	// TLS is for every protocol, except that HTTPS uses ManagementTLS if that has a certificate.
+	TLS, ManagementTLS TLS
+	// Plugins overrides which are on by default. What rabbitmq-plugins has recorded overrides it in turn.
+	Plugins map[string]bool
+
+	// Seed is what an empty data directory starts with, unless there are Definitions.
+	Seed Seed
+	// Definitions is a file, or a directory of files, to import at each start.
+	Definitions   string
+	LoopbackUsers []string
+
+	Heartbeat, HandshakeTimeout, ConsumerTimeout time.Duration
+	ChannelMax                                   uint16
+	FrameMax                                     uint32
+
+	MemoryLimit, DiskFreeLimit resources.Limit
+	MaxConnections             int
+
+	// Loops is the number of event loops; zero is one for each core.
+	Loops int
+	// PprofPort, if not zero, serves Go's profiles on loopback.
+	PprofPort uint16
+	Log       Log
+	PIDFile   string
+
+	// Files are those that were read, and Warnings say what in them has no effect.
+	Files, Warnings []string
+}
+
+// Seed is a vhost and a user who may use it.
+type Seed struct {
+	VHost, User, Password  string
+	Tags                   []string
+	Configure, Write, Read string
+}
+
+// Log says what is logged, and where.
+type Log struct {
+	Level slog.Level
+	JSON  bool
+	// File is relative to Dir. With no file, or with Console, the log goes to standard error.
+	File, Dir string
+	Console   bool
+}
+
+// Default returns what `leveret serve` uses where nothing says otherwise.
+func Default() *Config {
+	c := &Config{
+		DataDir: "leveret-data", Bind: "127.0.0.1", Listeners: map[string]*Listener{}, Plugins: map[string]bool{},
+		Seed:          Seed{"/", "guest", "guest", []string{"administrator"}, ".*", ".*", ".*"},
+		LoopbackUsers: []string{"guest"},
+		Heartbeat:     time.Minute, HandshakeTimeout: 10 * time.Second, ChannelMax: 2047, FrameMax: 128 << 10,
+		MemoryLimit: resources.DefaultMemory, DiskFreeLimit: resources.DefaultDiskFree, MaxConnections: 1_000_000,
+	}
+	for _, e := range Endpoints() {
+		c.Listeners[e.Name] = &Listener{}
+	}
+	return c
+}
+
+// Name returns the node's full name.
+func (c *Config) Name() string { return FullName(c.NodeName, c.LongNames) }
+
+// FullName completes a node name as RabbitMQ does: the default is "rabbit", and the default host is this one.
+func FullName(name string, long bool) string {
+	if strings.Contains(name, "@") {
+		return name
+	}
+	if name == "" {
+		name = "rabbit"
+	}
+	host, _ := os.Hostname() // without one the name ends in "@"
+	if !long {
+		host, _, _ = strings.Cut(host, ".")
+	}
+	return name + "@" + host
+}
+
+// AddFlags binds settings to flags, with their present values as the defaults.
+// Each is also the variable LEVERET_<FLAG> and the key leveret.<flag>.
+func (c *Config) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&c.DataDir, "data-dir", c.DataDir, "directory for definitions and messages")
+	flags.BoolVar(&c.Ephemeral, "ephemeral", c.Ephemeral, "keep nothing: use a temporary directory and remove it at exit")
+	flags.BoolVar(&c.NoSync, "no-sync", c.NoSync, "confirm without waiting for the disk; a power loss can then lose confirmed messages")
+	flags.StringVar(&c.NodeName, "node-name", c.NodeName, "name by which ctl finds this node (default rabbit@<short host name>)")
+	flags.StringVar(&c.Definitions, "load-definitions", c.Definitions, "definitions file, or directory of them, to import at start")
+	flags.StringVar(&c.PIDFile, "pid-file", c.PIDFile, "file to hold the process id while the broker runs")
+
+	flags.StringVar(&c.Bind, "bind", c.Bind, "address for every listener; 0.0.0.0 or :: for all interfaces")
+	flags.BoolVar(&c.FreePorts, "free-ports", c.FreePorts, "use a free port in place of every default one")
+	for _, e := range Endpoints() {
+		flags.Var(c.Listeners[e.Name], e.Flag, e.usage())
+	}
+	flags.StringVar(&c.TLS.CertFile, "tls-cert", c.TLS.CertFile, "PEM file with the certificate and its chain; turns TLS on")
+	flags.StringVar(&c.TLS.KeyFile, "tls-key", c.TLS.KeyFile, "PEM file with the private key (default the certificate's file)")
+	flags.StringVar(&c.TLS.CAFile, "tls-ca", c.TLS.CAFile, "PEM file with the authorities that sign client certificates")
+	flags.Var(&clientAuthFlag{&c.TLS}, "tls-client-cert", "whether clients show a certificate: none, optional or required")
+
+	flags.Var(&c.MemoryLimit, "memory-limit", "block publishers above this much memory: a size, or a share of all memory")
+	flags.Var(&c.DiskFreeLimit, "disk-free-limit", "block publishers below this much free disk: a size, or a multiple of all memory")
+	flags.IntVar(&c.MaxConnections, "max-connections", c.MaxConnections, "most client connections at once; 0 for no limit")
+	flags.DurationVar(&c.ConsumerTimeout, "consumer-timeout", c.ConsumerTimeout, "close a channel that leaves a delivery unacknowledged this long (default never)")
+	flags.IntVar(&c.Loops, "loops", c.Loops, "number of event loops (default one for each core)")
+	flags.Uint16Var(&c.PprofPort, "pprof-port", c.PprofPort, "serve Go profiles on this port of 127.0.0.1 (default off)")
+
+	flags.Var(&levelFlag{&c.Log.Level}, "log-level", "least level to log: debug, info, warning, error or none")
+	flags.Var(&formatFlag{&c.Log.JSON}, "log-format", "text or json")
+	flags.StringVar(&c.Log.File, "log-file", c.Log.File, "log to this file and not to standard error; SIGHUP reopens it")
+}

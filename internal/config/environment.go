@@ -1,0 +1,79 @@
+package config
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// variableKeys are RabbitMQ's variables that mean just what a key does.
+var variableKeys = [][2]string{
+	{"RABBITMQ_NODENAME", "leveret.node_name"},
+	{"RABBITMQ_PID_FILE", "leveret.pid_file"},
+	{"RABBITMQ_DEFAULT_USER", "default_user"},
+	{"RABBITMQ_DEFAULT_PASS", "default_pass"},
+	{"RABBITMQ_DEFAULT_VHOST", "default_vhost"},
+	{"RABBITMQ_LOG_BASE", "log.dir"},
+	{"RABBITMQ_LOG", "log.default.level"},
+}
+
+// idleVariables set up Erlang or a cluster. Others named RABBITMQ_* may well be a client's, and get no warning.
+var idleVariables = []string{
+	"RABBITMQ_ERLANG_COOKIE", "RABBITMQ_DIST_PORT", "RABBITMQ_SERVER_ERL_ARGS", "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
+	"RABBITMQ_SERVER_START_ARGS", "RABBITMQ_PLUGINS_DIR", "RABBITMQ_FEATURE_FLAGS", "RABBITMQ_CONF_ENV_FILE",
+}
+
+func (l *loader) readEnvironment() (err error) {
+	each := func(name string, apply func(value string) error) {
+		if value := l.getenv(name); value != "" {
+			err = errors.Join(err, l.report(name, apply(value)))
+		}
+	}
+	for _, name := range idleVariables {
+		each(name, func(string) error { return errNoEffect })
+	}
+	for _, pair := range variableKeys {
+		each(pair[0], func(value string) error { return l.setKey(pair[1], value) })
+	}
+	l.LongNames = UsesLongNames(l.getenv("RABBITMQ_USE_LONGNAME"))
+	each("RABBITMQ_NODE_PORT", l.Listeners["amqp"].Set)
+	each("RABBITMQ_NODE_IP_ADDRESS", func(host string) error {
+		amqp := l.Listeners["amqp"]
+		amqp.addresses = map[string]address{"": {host, amqp.addresses[""].port}}
+		return nil
+	})
+	each("RABBITMQ_LOGS", func(path string) error {
+		if l.Log.File = path; path == "-" {
+			l.Log.File, l.Log.Console = "", true
+		}
+		return nil
+	})
+	each("RABBITMQ_ENABLED_PLUGINS_FILE", func(path string) error {
+		if !exists(path) {
+			return nil
+		}
+		list, err := readText(path)
+		l.enablePlugins(list, path)
+		return err
+	})
+	each("RABBITMQ_ENABLED_PLUGINS", func(list string) error {
+		l.enablePlugins(list, "RABBITMQ_ENABLED_PLUGINS")
+		return nil
+	})
+	// Beside RabbitMQ's files and never among them, so that there is a way back.
+	each("RABBITMQ_MNESIA_BASE", func(base string) error { return l.setFlag("data-dir", filepath.Join(base, l.Name()+"-leveret")) })
+	each("RABBITMQ_MNESIA_DIR", func(dir string) error { return l.setFlag("data-dir", filepath.Clean(dir)+"-leveret") })
+	l.flags.VisitAll(func(flag *pflag.Flag) {
+		name := "LEVERET_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		each(name, func(value string) error { return l.setFlag(flag.Name, value) })
+	})
+	return err
+}
+
+// UsesLongNames reads the value of RABBITMQ_USE_LONGNAME.
+func UsesLongNames(value string) bool {
+	return slices.Contains([]string{"true", "yes", "1"}, strings.ToLower(value))
+}

@@ -1,0 +1,131 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"net/http"
+)
+
+// Prefix is where a node's own routes start. All but Status are served on the socket alone.
+const Prefix = "/api/control/"
+
+// The routes under Prefix. All but the first take a POST of a Request. Each answers with a Status.
+const (
+	RouteStatus   = "status"
+	RouteStop     = "stop"
+	RouteStopApp  = "stop-app"
+	RouteStartApp = "start-app"
+	RouteReset    = "reset"
+	RouteLimits   = "limits"
+	RoutePlugins  = "plugins"
+	RouteLogLevel = "log-level"
+	RouteReload   = "reload"
+	RouteBackup   = "backup"
+)
+
+// The values of "error" in a refusal that is due to the node's state.
+const (
+	NeedsRunning = "app_stopped"
+	NeedsStopped = "app_running"
+)
+
+// Request holds the arguments of every route.
+type Request struct {
+	MemoryLimit   string          `json:"memory_limit,omitempty"`
+	DiskFreeLimit string          `json:"disk_free_limit,omitempty"`
+	Plugins       map[string]bool `json:"plugins,omitempty"`
+	// Later records a change of plugins for the next start, and leaves the running broker alone.
+	Later    bool   `json:"later,omitempty"`
+	LogLevel string `json:"log_level,omitempty"`
+	Dir      string `json:"dir,omitempty"`
+}
+
+// State is where a node is in its life.
+type State string
+
+// A Stopped node is a process with no broker in it, as after stop_app.
+const (
+	Booting State = "booting"
+	Running State = "running"
+	Stopped State = "stopped"
+)
+
+// Status describes a node, under the names of `rabbitmqctl status --formatter json` where that has one.
+type Status struct {
+	Node            string   `json:"node"`
+	State           State    `json:"state"`
+	PID             int      `json:"pid"`
+	OS              string   `json:"os"`
+	Uptime          int64    `json:"uptime"`
+	Maintenance     bool     `json:"is_under_maintenance"`
+	RabbitMQVersion string   `json:"rabbitmq_version"`
+	ProductName     string   `json:"product_name"`
+	ProductVersion  string   `json:"product_version"`
+	DataDir         string   `json:"data_directory"`
+	ConfigFiles     []string `json:"config_files"`
+	LogFiles        []string `json:"log_files"`
+	ActivePlugins   []string `json:"active_plugins"`
+	// Plugins says of each that the node has whether it is enabled.
+	Plugins   map[string]bool `json:"plugins"`
+	Listeners []Listener      `json:"listeners"`
+	Alarms    []Alarm         `json:"alarms"`
+	Memory    struct {
+		Total struct {
+			Allocated int64 `json:"allocated"`
+		} `json:"total"`
+	} `json:"memory"`
+	MemoryLimit   int64 `json:"vm_memory_high_watermark_limit"`
+	DiskFree      int64 `json:"disk_free"`
+	DiskFreeLimit int64 `json:"disk_free_limit"`
+	Files         struct {
+		Used  int64 `json:"total_used"`
+		Limit int64 `json:"total_limit"`
+	} `json:"file_descriptors"`
+	Totals struct {
+		VHosts      int `json:"virtual_host_count"`
+		Connections int `json:"connection_count"`
+		Queues      int `json:"queue_count"`
+	} `json:"totals"`
+}
+
+// Listener is an open port.
+type Listener struct {
+	Node      string `json:"node"`
+	Port      int    `json:"port"`
+	Protocol  string `json:"protocol"`
+	Interface string `json:"interface"`
+	Purpose   string `json:"purpose"`
+	// Expires is when its certificate does, in Unix seconds.
+	Expires int64 `json:"certificate_expires,omitempty"`
+}
+
+// Alarm is a resource, "memory" or "disk", that is low.
+type Alarm struct {
+	Node     string `json:"node"`
+	Type     string `json:"type"`
+	Resource string `json:"resource"`
+}
+
+// Transport carries every request to the socket of a node, whatever its URL's host.
+func Transport(node string) *http.Transport {
+	return &http.Transport{
+		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return Dial(ctx, node) },
+		DisableKeepAlives: true, DisableCompression: true,
+	}
+}
+
+// AskStatus asks a node on this machine for its status.
+func AskStatus(ctx context.Context, node string) (status Status, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost"+Prefix+RouteStatus, nil)
+	if err != nil {
+		return status, err
+	}
+	response, err := Transport(node).RoundTrip(request)
+	if err != nil {
+		return status, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	err = json.NewDecoder(response.Body).Decode(&status)
+	return status, err
+}

@@ -1,0 +1,185 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/control"
+	"github.com/leveretmq/leveret/internal/resources"
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/version"
+	"github.com/leveretmq/leveret/netio"
+)
+
+// drainTimeout is how long clients get, at a stop, to take their last bytes.
+const drainTimeout = 2 * time.Second
+
+var (
+	errRunning = errors.New("the broker is running")
+	errStopped = errors.New("the broker is stopped")
+	errEnding  = errors.New("the node is shutting down")
+)
+
+// app is what lives from start_app to stop_app. It is for whoever holds Node.changing or has entered.
+type app struct {
+	broker    *broker.Broker
+	resources *resources.Monitor
+	engine    *netio.Engine
+	management
+	// servers are the front ends that have been made, by protocol.
+	servers map[string]server
+	// stops undo the steps of startApp, last first.
+	stops undoList
+}
+
+func (n *Node) startApp() error {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	if n.ended {
+		return errEnding
+	}
+	if n.broker != nil {
+		return nil
+	}
+	n.setState(control.Booting)
+	for _, step := range []func() error{n.openBroker, n.watchResources, n.startManagement, n.startEngine, n.syncListeners} {
+		if err := step(); err != nil {
+			return errors.Join(err, n.stopLocked())
+		}
+	}
+	n.setState(control.Running)
+	n.serveListeners()
+	n.log.Info("Server startup complete", "node", n.config.Name(), "version", version.String(), "data_dir", n.dir.path)
+	return nil
+}
+
+func (n *Node) stopApp() error {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	n.log.Info("stopping the broker; the process goes on")
+	return n.stopLocked()
+}
+
+func (n *Node) stopLocked() error {
+	n.setState(control.Stopped)
+	n.closeListeners(func(*listener) bool { return true })
+	err := n.stops.run()
+	n.app = app{}
+	return err
+}
+
+// reset forgets every definition and message. Which plugins are enabled stays, as in RabbitMQ.
+func (n *Node) reset() error {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	switch {
+	case n.ended:
+		return errEnding
+	case n.broker != nil:
+		return errRunning
+	}
+	n.log.Warn("resetting: all definitions and messages are deleted")
+	return n.dir.empty()
+}
+
+func (n *Node) setState(state control.State) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.state = state
+}
+
+// enter runs use, and keeps the app from closing meanwhile. Use must not take n.changing.
+func (n *Node) enter(use func() error) error {
+	n.mu.Lock()
+	if n.state != control.Running {
+		n.mu.Unlock()
+		return errStopped
+	}
+	n.requests.Add(1)
+	n.mu.Unlock()
+	defer n.requests.Done()
+	return use()
+}
+
+func (n *Node) openBroker() error {
+	c := n.config
+	definitions, err := catalog.Open(catalog.Options{Dir: n.dir.catalog, NoSync: c.NoSync, Logger: n.log})
+	if err != nil {
+		return fmt.Errorf("cannot open the definitions in %s: %w", n.dir.path, err)
+	}
+	n.stops.add(definitions.Close)
+	b, err := broker.Open(broker.Options{
+		Catalog: definitions, Store: store.Options{Dir: n.dir.messages, Scratch: n.dir.scratch, NoSync: c.NoSync},
+		Seed: n.seed(), LoopbackUsers: c.LoopbackUsers, ConsumerTimeout: c.ConsumerTimeout, Logger: n.log,
+	})
+	if err != nil {
+		return fmt.Errorf("cannot open the messages in %s: %w", n.dir.path, err)
+	}
+	n.broker = b
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		b.Run()
+	}()
+	n.stops.add(func() error {
+		b.Interrupt()
+		<-stopped
+		return b.Close()
+	})
+	return nil
+}
+
+// seed is empty when there are definitions to load, so that they alone say who may log in.
+func (n *Node) seed() []catalog.Definition {
+	if n.config.Definitions != "" {
+		return []catalog.Definition{}
+	}
+	s := n.config.Seed
+	return []catalog.Definition{
+		catalog.VHost{Name: s.VHost, Description: "Default virtual host"},
+		catalog.NewUser(s.User, s.Password, s.Tags...),
+		catalog.Permission{VHost: s.VHost, User: s.User, Configure: s.Configure, Write: s.Write, Read: s.Read},
+	}
+}
+
+func (n *Node) watchResources() error {
+	n.resources = resources.Start(resources.Options{
+		Dir: n.dir.path, Memory: n.config.MemoryLimit, DiskFree: n.config.DiskFreeLimit,
+		Alarms: &n.broker.Alarms, Full: n.broker.DiskFull, Busy: n.broker.Busy(), Logger: n.log,
+	})
+	n.stops.add(func() error {
+		n.resources.Stop()
+		return nil
+	})
+	return nil
+}
+
+func (n *Node) startEngine() (err error) {
+	c := n.config
+	n.engine, err = netio.Start(netio.Options{Loops: c.Loops, MaxConnections: c.MaxConnections, Logger: n.log, OnPanic: c.OnPanic})
+	if err != nil {
+		return err
+	}
+	n.servers = map[string]server{}
+	n.stops.add(func() error {
+		n.broker.Interrupt()
+		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		_ = n.engine.Stop(ctx) // its only error says that slow clients were cut off
+		n.requests.Wait()
+		for _, s := range n.servers {
+			if s.close != nil {
+				s.close()
+			}
+		}
+		return nil
+	})
+	return nil
+}
+
+func (n *Node) clusterName() string { return cmp.Or(n.config.ClusterName, n.config.Name()) }
