@@ -43,6 +43,8 @@ type Queue struct {
 	unlogged                  []*chunk
 	due                       dueHeap
 	waiting                   waitHeap
+	marked                    int // chunks
+	cursors                   []*Cursor
 }
 
 type level struct {
@@ -171,6 +173,7 @@ type Run struct {
 	First   Seq
 	Link    uint32 // of the chunk's Run before this one; zero if this starts the chunk
 	Entries []Entry
+	Marked  bool // see Queue.Mark
 }
 
 // maxCached is how many entries a queue keeps of what it has just been given.
@@ -181,7 +184,7 @@ const maxCached = 64 << 10
 // run in the segment of its messages, and returns where.
 func (q *Queue) Log(write func(Run) (link uint32)) {
 	for _, c := range q.unlogged {
-		c.Link = write(Run{First: c.First + Seq(c.logged), Link: c.Link, Entries: c.entries[c.logged-c.base:]})
+		c.Link = write(Run{First: c.First + Seq(c.logged), Link: c.Link, Entries: c.entries[c.logged-c.base:], Marked: c.marked})
 		c.logged = c.Count
 		if q.cached > maxCached || !c.resident() {
 			buffer := c.entries[:0]
@@ -263,6 +266,12 @@ func (q *Queue) free(c *chunk) {
 	if !c.resident() {
 		q.cold--
 	}
+	if c.marked {
+		q.marked--
+	}
+	for _, k := range q.cursors {
+		delete(k.passed, c.First)
+	}
 	q.due.remove(c)
 	q.recent = nil
 	q.Storage.Release(c.First.Lane(), c.Segment)
@@ -280,6 +289,9 @@ func (q *Queue) Requeue(seq Seq, size uint32) {
 	q.makeReady(lv, ln, c, slot, int64(size))
 	c.firstReady = min(c.firstReady, slot)
 	ln.cursor = min(ln.cursor, ln.search(seq))
+	for _, k := range q.cursors {
+		k.reveal(c, slot)
+	}
 	if c.soonest != 0 {
 		q.due.lower(c, c.soonest)
 	}

@@ -16,6 +16,7 @@ var ErrBadState = errors.New("index: malformed state")
 const (
 	hasHoles = 1 << iota
 	hasReturns
+	isMarked
 )
 
 // AppendState appends all that a restart needs of the durable lanes. Taken messages will come back ready.
@@ -45,6 +46,9 @@ func (c *chunk) appendState(b []byte, next Seq) []byte {
 	}
 	if c.returns != nil {
 		flags |= hasReturns
+	}
+	if c.marked {
+		flags |= isMarked
 	}
 	b = appendNumbers(b, uint64(next-c.First), uint64(c.Count), uint64(c.Segment), uint64(c.Link),
 		uint64(max(c.liveBytes, 0)), uint64(c.soonest), flags)
@@ -121,7 +125,7 @@ func (r *Recovery) chunk(in *numbers, lv *level, ln *lane, next Seq) bool {
 	span := Span{First: next - Seq(distance), Count: int(in.upTo(min(ChunkSize, distance)))}
 	span.Segment, span.Link = uint32(in.upTo(math.MaxUint32)), uint32(in.upTo(math.MaxUint32))
 	bytes, soonest := int64(in.upTo(ChunkSize*math.MaxUint32)), int64(in.upTo(math.MaxUint64))
-	flags, count := in.upTo(hasHoles|hasReturns), 0
+	flags, count := in.upTo(hasHoles|hasReturns|isMarked), 0
 	for word := range (span.Count + 63) / 64 {
 		span.live[word] = math.MaxUint64 >> max(64*(word+1)-span.Count, 0)
 		if flags&hasHoles != 0 {
@@ -144,7 +148,9 @@ func (r *Recovery) chunk(in *numbers, lv *level, ln *lane, next Seq) bool {
 	c := q.newChunk(ln, span.Segment, math.MinInt32)
 	c.Span, c.ready, c.returns, c.soonest, c.logged = span, span.live, returns, soonest, span.Count
 	c.liveCount, c.readyCount, c.liveBytes, c.readyBytes = count, count, bytes, bytes
-	q.evict(c)
+	if q.evict(c); flags&isMarked != 0 {
+		q.mark(c)
+	}
 	q.live.add(count, bytes)
 	q.ready.add(count, bytes)
 	ln.ready += count
@@ -171,6 +177,9 @@ func (r *Recovery) Appended(run Run, segment, link uint32) (skipped uint64) {
 	c := ln.last()
 	if c == nil || c.Segment != segment || c.Link != run.Link || c.end() != run.First || c.Count+len(run.Entries) > ChunkSize {
 		c = q.newChunk(ln, segment, math.MinInt32)
+	}
+	if run.Marked {
+		q.mark(c)
 	}
 	cold := !c.resident()
 	for i := range run.Entries {

@@ -71,6 +71,7 @@ const (
 	enqueuePrefix = 21
 	hasDeadlines  = 1
 	hasAfters     = 2
+	isMarked      = 4 // no column
 	maxEntrySize  = 24
 )
 
@@ -87,6 +88,9 @@ func appendEnqueue(b []byte, queue uint64, run index.Run) []byte {
 	}
 	if afters != 0 {
 		columns |= hasAfters
+	}
+	if run.Marked {
+		columns |= isMarked
 	}
 	b = append(le.AppendUint32(le.AppendUint64(le.AppendUint64(b, queue), uint64(run.First)), run.Link), columns)
 	for i := range run.Entries {
