@@ -9,14 +9,16 @@ func (q *Queue) admit(w *Worker, messages []int32) {
 	if q.deleted {
 		return
 	}
-	if q.rules == plainRules && q.releaseTo == nil {
+	if q.rules == plainRules && q.releaseTo == nil && !w.extras {
 		q.admitPlain(w, messages)
 	} else {
 		for _, i := range messages {
 			q.admitByRules(w, &w.staged[i])
 		}
 	}
-	w.batch.Log(&q.Queue)
+	if w.batch.Log(&q.Queue); w.extras {
+		w.batch.LogWaits(&q.Queue)
+	}
 	if w.instant { // a TTL of zero is one chance to be delivered
 		w.instant = false
 		q.dispatch(w.now)
@@ -76,7 +78,10 @@ func (q *Queue) admitByRules(w *Worker, m *staged) {
 	if q.releaseTo != nil {
 		ttl = m.delay
 	}
-	seq := w.batch.Append(&q.Queue, m.ref, r.level(m.priority), m.size, deadline(ttl, w.now), w.now)
+	seq := w.batch.Append(&q.Queue, m.ref, r.level(m), m.size, deadline(ttl, w.now), w.now)
+	if w.extras {
+		q.admitExtras(m, seq, ttl, w.now)
+	}
 	if keyed {
 		q.keys.add(w.keys[m.key], seq)
 	}
@@ -89,11 +94,16 @@ func (q *Queue) admitByRules(w *Worker, m *staged) {
 }
 
 // level returns the lane of a message's priority. Quorum queues have two.
-func (r *rules) level(priority uint8) uint8 {
-	if r.quorum {
-		return min(priority/5, 1)
+func (r *rules) level(m *staged) uint8 {
+	switch {
+	case r.quorum:
+		return min(m.priority/5, 1)
+	case r.jmsPriority && !m.ranked:
+		return jmsDefaultPriority
+	case r.jmsPriority:
+		return min(m.priority, jmsMaxPriority)
 	}
-	return min(priority, r.maxPriority)
+	return min(m.priority, r.maxPriority)
 }
 
 // exceeds reports whether the queue would be over its limits with more messages and bytes.

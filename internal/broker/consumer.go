@@ -8,6 +8,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/selector"
 )
 
 const timeoutArgument = "x-consumer-timeout"
@@ -22,6 +23,12 @@ type Subscription struct {
 	AutoAck   bool
 	Exclusive bool
 	Arguments frame.Table
+	// Selector, if not nil, leaves the messages that it does not match for others.
+	Selector *selector.Selector
+	// Preferred is JMS's exclusive: the oldest such consumer gets everything, and all others stand by.
+	Preferred bool
+	// Credited starts it with no credit. Only Grant gives any, and each message uses one for good.
+	Credited bool
 }
 
 // Consumer joins a queue to a session. A session also has one, which never
@@ -40,6 +47,7 @@ type Consumer struct {
 	limited bool
 	// waitsForShared says that it gets nothing while that is used up.
 	waitsForShared bool
+	credited       bool // then the queue's lock guards prefetch
 
 	// The queue's lock guards these.
 	subscribed bool
@@ -50,6 +58,7 @@ type Consumer struct {
 	unsettled  int // assigned, and not yet settled or put back
 	backlog    int // bytes assigned, and not yet delivered
 	inbox      *[]index.Item
+	choice
 
 	// These are the session's.
 	outbox   *[]index.Item // an inbox that is being delivered
@@ -135,6 +144,9 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	if s.prefetch > 0 && !sub.AutoAck {
 		c.prefetch = s.prefetch
 	}
+	if c.selector, c.preferred, c.credited = sub.Selector, sub.Preferred, sub.Credited; c.credited {
+		c.prefetch = 0
+	}
 	if q != s.replies {
 		if err := c.parseArguments(sub.Arguments); err != nil {
 			return nil, err
@@ -161,6 +173,8 @@ func (c *Consumer) parseArguments(arguments frame.Table) error {
 		case timeoutArgument:
 			why = integer(1, maxTTL)(value)
 			c.timeout, _ = value.Int()
+		case SelectorArgument:
+			why, c.selector = validSelector(value), selectorOf(value)
 		case "x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered":
 			return foreignArgument(q.name(), string(key), q.quorum)
 		}
@@ -182,6 +196,7 @@ func (q *Queue) subscribe(w *Worker, c *Consumer) error {
 	}
 	c.subscribed, c.timeout = true, q.timeoutFor(c)
 	q.consumers = append(q.consumers, c)
+	q.joinSieve(c)
 	q.unpark(c)
 	q.elect()
 	return nil
@@ -217,6 +232,7 @@ func (s *Session) withdraw(w *Worker, c *Consumer) {
 	}
 	q.elect()
 	c.putBackUndelivered()
+	q.leaveSieve(c)
 	q.trim(w)
 }
 
@@ -236,7 +252,7 @@ func (c *Consumer) putBackUndelivered() {
 		c.returnCredit(len(items))
 		recycle(box)
 	}
-	c.outbox, c.inbox, c.sent, c.backlog = nil, nil, 0, 0
+	c.outbox, c.inbox, c.sent, c.backlog, c.opening = nil, nil, 0, 0, nil
 }
 
 func recycle(box *[]index.Item) {

@@ -14,6 +14,10 @@ type Delivery struct {
 	store.Message
 	Tag         uint64
 	Redelivered bool
+	// FirstOfGroup says that its group has just passed to this consumer.
+	FirstOfGroup bool
+	Returns      uint16 // how often it has been requeued
+	Seq          index.Seq
 
 	reader *store.Reader
 }
@@ -58,6 +62,7 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	if c.outbox == nil {
 		q.Lock()
 		c.outbox, c.inbox, c.counting = c.inbox, nil, q.rules.countsDeliveries()
+		c.opened, c.opening = c.opening, nil
 		q.Unlock()
 	}
 	var items []index.Item
@@ -76,7 +81,11 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 		gone = items[:count]
 	}
 	q.settleAll(gone)
-	c.returnCredit(len(gone))
+	if c.autoAck {
+		c.settled(len(gone))
+	} else {
+		c.returnCredit(len(gone))
+	}
 	c.sent, c.backlog = c.sent+count, c.backlog-bytes
 	finished := count == len(items) || err != nil
 	if err != nil {
@@ -127,7 +136,10 @@ func (s *Session) prepare(w *Worker, c *Consumer, item *index.Item) error {
 		return err
 	}
 	s.ledger.lastTag++
-	d.Tag, d.Redelivered = s.ledger.lastTag, item.Redelivered
+	d.Tag, d.Redelivered, d.Returns, d.Seq = s.ledger.lastTag, item.Redelivered, item.Returns, item.Seq
+	if d.FirstOfGroup = len(c.opened) > 0 && c.opened[0] == item.Seq; d.FirstOfGroup {
+		c.opened = c.opened[1:]
+	}
 	if !c.autoAck {
 		s.ledger.add(c, item)
 	}

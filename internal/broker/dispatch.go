@@ -23,6 +23,9 @@ type rotation struct {
 // dispatch assigns ready messages to consumers in turn. As in RabbitMQ, one that
 // is found without credit leaves the rotation, and rejoins it at the back.
 func (q *Queue) dispatch(now int64) {
+	if (q.sieve != nil || q.Index.HasMarks()) && q.sift(now) {
+		return
+	}
 	for len(q.rotations) > 0 && q.Index.HasReady() && q.paused == 0 && q.brokenUntil == 0 {
 		r := &q.rotations[0]
 		c := r.head

@@ -16,6 +16,8 @@ type Publishing struct {
 	Decoded frame.Properties
 	// Token is the caller's name for the message, for a Refusal.
 	Token uint64
+	// Delay is how many milliseconds it waits in each of its queues before it can be delivered.
+	Delay int64
 
 	ttl      int64
 	moreKeys [][]byte // from CC and BCC
@@ -45,7 +47,9 @@ func (s *Session) publish(w *Worker, p *Publishing) (routed bool, err error) {
 			return false, err
 		}
 	}
-	p.Hidden, p.ttl, p.moreKeys = nil, unlimited, p.moreKeys[:0]
+	if p.ttl, p.moreKeys = unlimited, p.moreKeys[:0]; p.Protocol == 0 { // other protocols may bring a hidden table
+		p.Hidden = nil
+	}
 	if p.Decoded.Present&(frame.HasReplyTo|frame.HasExpiration|frame.HasHeaders|frame.HasUserID) != 0 {
 		if err := s.interpret(p); err != nil {
 			return false, err
@@ -126,7 +130,7 @@ func parseExpiration(text []byte) (int64, error) {
 
 // readCopies takes the further routing keys from the CC and BCC headers, and hides BCC.
 func (p *Publishing) readCopies() error {
-	var hidden frame.Table
+	hidden := slices.Clip(frame.Table(p.Hidden))
 	for _, name := range [...]string{"CC", "BCC"} {
 		list, ok := p.Decoded.Headers.Get(name)
 		if !ok {

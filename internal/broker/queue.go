@@ -3,6 +3,7 @@ package broker
 import (
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/selector"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -19,6 +20,7 @@ type Queue struct {
 	releaseTo *Exchange // of the queue in which a delayed exchange holds messages
 	// These follow from the definition, so routing may read them without the lock.
 	durable, quorum, deduplicates bool
+	selector                      *selector.Selector
 
 	rules   *rules
 	deleted bool
@@ -28,6 +30,7 @@ type Queue struct {
 	consumers []*Consumer // oldest first
 	rotations []rotation  // highest priority first
 	active    *Consumer   // under x-single-active-consumer
+	sieve     *sieve
 
 	doomed  []doomed // taken, and on their way out
 	stuck   []doomed // whose dead-letter target has refused them
@@ -47,7 +50,7 @@ func (v *VHost) newQueue(def catalog.Queue, r *rules) *Queue {
 	b := v.broker
 	q := &Queue{
 		vhost: v, def: def, rules: r, usedAt: b.opts.Now(),
-		durable: def.Durable && b.store.Durable(), quorum: r.quorum, deduplicates: r.deduplicate,
+		durable: def.Durable && b.store.Durable(), quorum: r.quorum, deduplicates: r.deduplicate, selector: r.selector,
 	}
 	q.queue, q.timer.Value = q, q
 	if q.deduplicates {

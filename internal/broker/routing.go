@@ -17,6 +17,7 @@ type routing struct {
 	routed                        bool
 	delay                         int64
 	durable, quorum, deduplicates bool // of any of the queues
+	selective                     bool // likewise
 	changed                       bool // queues differs from what the Worker last saw
 
 	// The question, if the answer depended on nothing else.
@@ -29,6 +30,7 @@ type routing struct {
 	seen      map[*endpoint]struct{}
 	buf       []byte
 	sightings sightings
+	fields    jmsFields
 }
 
 func (r *routing) enter(v *VHost) {
@@ -66,9 +68,13 @@ func (r *routing) find(start *Exchange, p *Publishing, now int64) {
 	if r.routed = r.routed || len(r.queues) > 0; !slices.Equal(r.queues, r.before) {
 		r.summarize()
 	}
+	if r.selective {
+		r.applySelectors(p)
+	}
 }
 
 func (r *routing) summarize() {
+	r.selective = anySelective(r.queues)
 	r.changed, r.durable, r.quorum, r.deduplicates = true, false, false, false
 	for _, q := range r.queues {
 		r.durable = r.durable || q.durable

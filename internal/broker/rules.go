@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/selector"
 )
 
 // unlimited is the value of a limit or a time that is not set.
@@ -13,7 +14,9 @@ const unlimited = math.MaxInt64
 type rules struct {
 	quorum      bool
 	maxPriority uint8
+	jmsPriority bool
 	deduplicate bool
+	selector    *selector.Selector
 
 	ttl, expires        int64
 	maxLength, maxBytes int64
@@ -104,6 +107,8 @@ var queueArguments = []queueArgument{
 	{"x-retry-max-delay", onBoth | lenient, integer(0, maxTTL), setInt(func(r *rules) *int64 { return &r.retryMax })},
 	{timeoutArgument, onBoth | lenient, integer(1, maxTTL), setInt(func(r *rules) *int64 { return &r.consumerTimeout })},
 	{"x-message-deduplication", onBoth | lenient, ofKind('t'), func(r *rules, v frame.Value) { r.deduplicate, _ = v.Bool() }},
+	{SelectorArgument, onBoth | lenient, validSelector, func(r *rules, v frame.Value) { r.selector = selectorOf(v) }},
+	{JMSPriorityArgument, onBoth | lenient, ofKind('t'), func(r *rules, v frame.Value) { r.jmsPriority, _ = v.Bool() }},
 	{"x-max-age", 0, anything, nil},
 	{"x-stream-max-segment-size-bytes", 0, anything, nil},
 	{"x-initial-cluster-size", 0, anything, nil},

@@ -16,7 +16,13 @@ const (
 	Ack Verdict = iota
 	Requeue
 	Reject
+	// Release is Requeue for a message that no program has seen: it is not counted or marked.
+	Release
+	// Expire is Reject for a message whose time ran out in the client.
+	Expire
 )
+
+func (v Verdict) putsBack() bool { return v == Requeue || v == Release }
 
 type settlement struct {
 	consumer *Consumer
@@ -58,7 +64,7 @@ func (s *Session) pay(w *Worker, debts []debt, verdict Verdict) {
 		w.settlements = append(w.settlements, settlement{c, debts[i].item(), verdict})
 		w.orderMatters = w.orderMatters || verdict != Ack || len(c.queue.def.Arguments) > 0
 	}
-	if verdict == Requeue { // a queue must have all of them back before it hands out any
+	if verdict.putsBack() { // a queue must have all of them back before it hands out any
 		slices.SortStableFunc(w.settlements[start:], func(a, b settlement) int {
 			return cmp.Compare(a.consumer.queue.def.ID, b.consumer.queue.def.ID)
 		})
@@ -89,6 +95,10 @@ func (q *Queue) settleRun(w *Worker, settlements []settlement, inBatch bool) (co
 				q.settle(item.Seq, item.Size)
 			case Requeue:
 				q.requeue(*item, w.now)
+			case Release:
+				q.putBack(item.Seq, item.Size)
+			case Expire:
+				q.doom(*item, reasonExpired)
 			case Reject:
 				if q.rules.deadLetters { // a stop before its letter is stored leaves it here, as a repeat
 					q.Index.CountReturn(item.Seq)
@@ -96,13 +106,13 @@ func (q *Queue) settleRun(w *Worker, settlements []settlement, inBatch bool) (co
 				q.doom(*item, reasonRejected)
 			}
 		}
-		c.returnCredit(count - start)
+		c.settled(count - start)
 		q.unpark(c)
 	}
 	if inBatch {
 		w.batch.LogSettled(&q.Queue)
 	}
-	if q.elect(); verdict == Requeue {
+	if q.elect(); verdict.putsBack() {
 		q.expire(w)
 		q.trim(w)
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/segment"
@@ -27,6 +28,7 @@ type Worker struct {
 	targetOf map[*Queue]int
 	current  []int // the targets of route.queues
 	instant  bool  // a message with a TTL of zero has been admitted
+	extras   bool  // a staged message has a group or a delay
 	receipt  Receipt
 
 	settlements  []settlement
@@ -43,12 +45,14 @@ type Worker struct {
 
 // staged is what admission needs to know of a message in the batch.
 type staged struct {
-	token      uint64
-	ttl, delay int64
-	ref        store.Ref
-	size       uint32
-	key        int32 // in Worker.keys, or -1
-	priority   uint8
+	token           uint64
+	ttl, delay      int64
+	withheld        int64 // its Delay; delay is that of a delayed exchange
+	ref             store.Ref
+	size            uint32
+	key             int32 // in Worker.keys, or -1
+	priority        uint8
+	ranked, grouped bool // it has a priority, and a group
 }
 
 type target struct {
@@ -113,6 +117,9 @@ func (w *Worker) stage(p *Publishing) {
 	m := &w.staged[i] // filled in place, for a copy of it would stall on the stores just made
 	m.token, m.ttl, m.delay, m.size, m.key, m.priority = p.Token, p.ttl, r.delay, uint32(len(p.Body)), -1, p.Decoded.Priority
 	m.ref = w.batch.Add(&p.Message, r.quorum || r.durable && p.Decoded.DeliveryMode == persistent, len(r.queues))
+	if m.ranked = p.Decoded.Present&frame.HasPriority != 0; len(p.Decoded.Headers) > len(GroupHeader) || p.Delay != 0 {
+		w.stageExtras(p, m)
+	}
 	if r.deduplicates {
 		if key, ok := deduplicationKey(p.Decoded.Headers); ok {
 			m.key, w.keys = int32(len(w.keys)), append(w.keys, key)
@@ -210,6 +217,7 @@ func (w *Worker) forgetStaged() {
 		w.targets[i] = target{messages: w.targets[i].messages[:0]}
 	}
 	clear(w.keys)
+	w.extras = false
 	w.staged, w.keys, w.targets, w.route.changed = w.staged[:0], w.keys[:0], w.targets[:0], true
 	if cap(w.staged) > 64<<10 {
 		w.staged, w.targets, w.places = nil, nil, nil

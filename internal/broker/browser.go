@@ -1,0 +1,76 @@
+package broker
+
+import (
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/selector"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+// Browser goes through the messages that a queue had when it was opened, those
+// that consumers hold included, and takes none. It is for an event loop, and needs no closing.
+type Browser struct {
+	queue    *Queue
+	cursor   *index.Cursor
+	selector *selector.Selector
+	fields   jmsFields
+}
+
+// OpenBrowser returns a Browser of the messages that match a selector, which may be nil.
+func (s *Session) OpenBrowser(queue string, matching *selector.Selector) (*Browser, error) {
+	q, err := s.client.findQueue(queue)
+	if err != nil {
+		return nil, err
+	}
+	q.Lock()
+	defer q.Unlock()
+	return &Browser{queue: q, cursor: q.Index.Snapshot(), selector: matching}, nil
+}
+
+// Next gives messages, with no Tag, until give wants no more or they are done.
+// If it returns a function instead, that must be run off the loop, and then Next again.
+func (b *Browser) Next(w *Worker, give func(d *Delivery) (more bool)) (done bool, wait func(), err error) {
+	defer w.finish()
+	d := &w.delivery
+	for effort := siftEffort; effort > 0; effort-- {
+		outcome, wait, err := b.read(w)
+		if outcome == index.Expired || store.IsLoss(err) {
+			continue
+		}
+		if outcome != index.Taken || err != nil {
+			return outcome == index.Empty, wait, storageError(err)
+		}
+		if b.fields.show(&d.Message); b.selector != nil && !b.selector.Matches(&b.fields) {
+			effort -= effortOf(&d.Message, b.selector)
+		} else if !give(d) {
+			return false, nil, nil
+		}
+	}
+	return false, func() {}, nil
+}
+
+// read fills w.delivery under the queue's lock, for nothing else keeps the message from being settled and its space reused.
+func (b *Browser) read(w *Worker) (outcome index.Outcome, wait func(), err error) {
+	q, d := b.queue, &w.delivery
+	q.Lock()
+	defer q.Unlock()
+	if q.deleted {
+		return index.Empty, nil, nil
+	}
+	var item index.Item
+	switch outcome = q.Index.Peek(b.cursor, w.now, &item); outcome {
+	case index.Empty:
+		return outcome, nil, nil
+	case index.Cold:
+		if q.brokenUntil == 0 {
+			q.PrefetchFor(b.cursor)
+		}
+		return outcome, q.awaitProgress(), nil
+	case index.Taken:
+		err = w.reader.Read(&q.Queue, &item, &d.Message)
+		d.Tag, d.Seq, d.Returns, d.Redelivered, d.FirstOfGroup = 0, item.Seq, item.Returns, item.Redelivered, false
+	}
+	if err == nil || store.IsLoss(err) {
+		q.Index.Pass(b.cursor, item.Seq)
+	}
+	return outcome, nil, err
+}

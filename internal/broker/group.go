@@ -1,0 +1,140 @@
+package broker
+
+import (
+	"bytes"
+	"hash/maphash"
+	"maps"
+	"slices"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/index"
+)
+
+const (
+	// GroupHeader names a message's group. A group's messages go, in order, to one consumer at a time.
+	GroupHeader = "x-group-id"
+	// GroupEndHeader, if true, lets the group go to another consumer after this message.
+	GroupEndHeader = "x-group-end"
+
+	// maxIdleGroups is how many groups a queue remembers before it forgets those with no message out.
+	maxIdleGroups = 32 << 10
+)
+
+var (
+	groupHeader = []byte(GroupHeader)
+	groupSeed   = maphash.MakeSeed()
+)
+
+// membership is a message's group. Two groups whose keys collide just share a consumer.
+type membership struct {
+	key           uint64
+	grouped, last bool
+}
+
+func isGrouped(headers frame.Table) bool {
+	return bytes.Contains(headers, groupHeader) && membershipOf(headers).grouped
+}
+
+func membershipOf(headers frame.Table) (m membership) {
+	id, _ := headers.Get(GroupHeader)
+	if text, ok := id.Text(); ok && len(text) > 0 {
+		m.key, m.grouped = maphash.Bytes(groupSeed, text), true
+	} else if n, ok := id.Int(); ok {
+		m.key, m.grouped = maphash.Comparable(groupSeed, n), true
+	}
+	end, _ := headers.Get(GroupEndHeader)
+	last, _ := end.Bool()
+	m.last = last || string(end.Data) == "true"
+	return m
+}
+
+type group struct {
+	owner *Consumer
+	out   []index.Seq // what the owner was given, and may still hold
+	ended bool
+	// passed says that other consumers have passed over a message of it, so they must look again when it is forgotten.
+	passed bool
+}
+
+// busy forgets what has been settled or put back, and reports whether anything is left.
+func (g *group) busy(messages *index.Queue) bool {
+	g.out = slices.DeleteFunc(g.out, func(seq index.Seq) bool { return !messages.IsOut(seq) })
+	return len(g.out) > 0
+}
+
+// groups says who owns each of a queue's groups. A group never changes hands while its owner holds a message of it.
+type groups struct {
+	byKey   map[uint64]*group
+	kept    int         // by the last sweep
+	leavers []*Consumer // that have gone, and hold messages of their groups
+}
+
+// owner returns who should get a message that a consumer is looking at. With moved, every cursor has been rewound.
+func (gs *groups) owner(messages *index.Queue, m membership, c *Consumer) (owner *Consumer, moved bool) {
+	g := gs.byKey[m.key]
+	if !m.grouped || g == nil || g.owner == c {
+		return c, false
+	}
+	if g.ended && !g.busy(messages) {
+		if delete(gs.byKey, m.key); g.passed {
+			messages.Rewind()
+		}
+		return c, g.passed
+	}
+	g.passed = true
+	return g.owner, false
+}
+
+// assign notes that a consumer has been given a message, and reports whether that began its ownership.
+func (gs *groups) assign(messages *index.Queue, m membership, c *Consumer, seq index.Seq) (first bool) {
+	g := gs.byKey[m.key]
+	if first = g == nil || g.ended; g == nil {
+		if gs.byKey == nil {
+			gs.byKey = map[uint64]*group{}
+		} else if len(gs.byKey) >= maxIdleGroups+2*gs.kept {
+			gs.forget(messages, func(g *group) bool { return !g.busy(messages) })
+			gs.kept = len(gs.byKey)
+		}
+		g = &group{owner: c}
+		gs.byKey[m.key] = g
+	}
+	if len(g.out) == cap(g.out) && g.busy(messages) {
+		g.out = slices.Grow(g.out, len(g.out)) // so that the next clearing is as far off as this one was long
+	}
+	g.out, g.ended = append(g.out, seq), m.last
+	return first
+}
+
+func (gs *groups) forget(messages *index.Queue, gone func(*group) bool) {
+	passed := false
+	maps.DeleteFunc(gs.byKey, func(_ uint64, g *group) bool {
+		forgotten := gone(g)
+		passed = passed || forgotten && g.passed
+		return forgotten
+	})
+	if passed {
+		messages.Rewind()
+	}
+}
+
+// leave frees a consumer's groups, except those of which it still holds a message.
+func (gs *groups) leave(messages *index.Queue, c *Consumer) {
+	holds := false
+	gs.forget(messages, func(g *group) bool {
+		busy := g.owner == c && g.busy(messages)
+		holds = holds || busy
+		return g.owner == c && !busy
+	})
+	if holds {
+		gs.leavers = append(gs.leavers, c)
+	}
+}
+
+func (gs *groups) releaseLeavers(messages *index.Queue) {
+	gs.leavers = slices.DeleteFunc(gs.leavers, func(c *Consumer) bool {
+		if c.unsettled == 0 {
+			gs.forget(messages, func(g *group) bool { return g.owner == c })
+		}
+		return c.unsettled == 0
+	})
+}
