@@ -104,7 +104,7 @@ func (c *Conn) checkLinger() {
 }
 
 func (c *Conn) destroy() {
-	c.destroyed = true
+	c.destroyed, c.feeder = true, nil
 	c.dropOutput()
 	c.closeDescriptor()
 	for kind := range timerKinds {

@@ -72,6 +72,7 @@ type Conn struct {
 
 	timers              connTimers
 	lastRead, lastWrite time.Time
+	feeder              *Conn // the last other connection whose input gave this one output
 
 	recvBytes, recvCount, sendBytes, sendCount, sendPending atomic.Uint64
 }
@@ -175,7 +176,9 @@ func (c *Conn) settle() {
 	if c.destroyed {
 		return
 	}
-	if !c.aborted {
+	if c.gathering() {
+		c.postpone()
+	} else if !c.aborted {
 		c.flush()
 	}
 	if !c.closed {

@@ -20,18 +20,21 @@ import "time"
 
 const (
 	// readBufferSize is the most that one turn reads. gnet rounds it up to a power of two.
-	readBufferSize = 256 << 10
+	readBufferSize = 512 << 10
 	// heldInputLimit is how much a held connection buffers before it is parked.
 	heldInputLimit = 256 << 10
 	// heldInputCap ends a held connection that cannot be parked for lack of descriptors.
 	heldInputCap = 32 << 20
 	// congestionMark is the pending output at which a connection is Congested.
-	congestionMark = 512 << 10
+	congestionMark = 1 << 20
 	// backlogCap is the pending copied output above which input is held, until half has gone.
 	backlogCap = 8 << 20
 	// maxWriteBytes and maxWriteSlices (IOV_MAX) bound a connection's write in one turn.
-	maxWriteBytes  = 1 << 20
+	maxWriteBytes  = 2 << 20
 	maxWriteSlices = 1024
+	// Output of up to gatherBytes may wait one poll, if the last write was within gatherWindow.
+	gatherBytes  = 32 << 10
+	gatherWindow = 100 * time.Microsecond
 	// mailboxRounds is how many generations of tasks run before I/O is polled again.
 	mailboxRounds = 4
 	// timerTick is the grid that timers fire on, so that neighbours share a wake-up.

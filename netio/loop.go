@@ -39,6 +39,7 @@ type Loop struct {
 
 	// The rest belongs to the loop's goroutine.
 	now           time.Time
+	reader        *Conn // whose input this turn is handling, if any
 	conns         map[*Conn]struct{}
 	spareMailbox  []Task
 	yielding      bool             // the mailbox has had its rounds, and waits for the bell

@@ -83,11 +83,13 @@ func (e *events) OnTraffic(s gnet.Conn) gnet.Action {
 	e.loop.beginTurn()
 	switch owner := s.Context().(type) {
 	case *Conn:
+		e.loop.reader = owner
 		owner.received(data)
 	case *Loop:
 		owner.answerBell()
 	}
 	e.loop.endTurn()
+	e.loop.reader = nil
 	return gnet.None
 }
 

@@ -73,6 +73,18 @@ func (c *Conn) queued() {
 	c.settleLater()
 }
 
+// gathering reports whether a little output should wait until the loop has read
+// its other sockets. It should when several of them feed this connection in quick
+// succession, for then one write can carry what would have taken many.
+func (c *Conn) gathering() bool {
+	reader, feeder := c.loop.reader, c.feeder
+	if reader == nil || reader == c || c.closed || c.out.pending == 0 || c.out.pending > gatherBytes {
+		return false
+	}
+	c.feeder = reader
+	return c.postponed || (feeder != nil && feeder != reader && c.loop.now.Sub(c.lastWrite) < gatherWindow)
+}
+
 // flush writes once, and arranges for whatever must follow.
 func (c *Conn) flush() {
 	l := c.loop

@@ -9,7 +9,7 @@ import (
 
 const (
 	// inboxBytes bounds what a consumer is assigned ahead of its socket, so a stalled one holds back little.
-	inboxBytes = 512 << 10
+	inboxBytes = 1 << 20
 	// deliveryOverhead stands for a delivery's bytes beyond its body.
 	deliveryOverhead = 96
 )
