@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const notices = ["preact", "uplot"]
+const notices = ["preact", "uplot", "@dagrejs/dagre", "@dagrejs/graphlib"]
   .map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`)
   .join("\n");
 
