@@ -1,0 +1,119 @@
+package broker
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/leveretmq/leveret/frame"
+)
+
+func TestSelectorSearchesAColdBacklogOffTheCaller(t *testing.T) {
+	r := newRig(t, nil)
+	r.publish(append(slices.Repeat([]*Publishing{letter("hay")}, 5*siftEffort), letter("needle", "sharp", "yes"))...)
+	r.restart(false)
+	k := r.consume(Subscription{Selector: r.parse("sharp = 'yes'"), Credited: true})
+	q := k.consumer.queue
+	q.Lock()
+	k.consumer.prefetch = 1
+	q.unpark(k.consumer)
+	if q.dispatch(r.now); !k.consumer.cold || k.consumer.unsettled > 0 {
+		t.Error("the caller read the backlog itself")
+	}
+	q.Unlock()
+	for {
+		starving, wait := k.Starving(r.worker, k.consumer)
+		if starving {
+			t.Fatal("it starves before the search has ended")
+		} else if wait == nil {
+			break
+		}
+		wait()
+	}
+	needle := k.expect("needle")[0]
+
+	k.Grant(r.worker, k.consumer, 1)
+	k.settle(needle, Requeue)
+	if q.sieve.effort != siftEffort {
+		t.Errorf("a requeue made it look again at %d messages", siftEffort-q.sieve.effort)
+	}
+	k.expect("needle")
+	if k.Close(r.worker); q.sieve != nil || q.Index.Ready().Count != 5*siftEffort+1 {
+		t.Errorf("the queue is left with %d messages and sieve %v", q.Index.Ready().Count, q.sieve)
+	}
+}
+
+func TestSelectorSeesJMSFields(t *testing.T) {
+	r := newRig(t, nil)
+	p := letter("m", GroupHeader, "g")
+	p.Protocol, p.Hidden = 1, frame.AppendField(frame.AppendField(nil, HiddenTime, frame.Long(1500)), "JMSExpiration", frame.Long(7))
+	p.Decoded.Present, p.Decoded.CorrelationID = p.Decoded.Present|frame.HasCorrelationID, []byte("c")
+	r.publish(letter("other"), p)
+	got := r.consume(Subscription{Selector: r.parse("JMSTimestamp = 1500 AND JMSExpiration = 7 AND JMSPriority = 4 AND " +
+		"JMSCorrelationID = 'c' AND JMSType IS NULL AND JMSDeliveryMode = 'PERSISTENT' AND JMSXGroupID = 'g'")}).expect("m")
+	if !slices.Equal(got[0].Hidden, p.Hidden) {
+		t.Errorf("the hidden table is %q", got[0].Hidden)
+	}
+}
+
+func TestGroupsSurviveARestart(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		r := newRig(t, nil)
+		r.publish(letter("a1", GroupHeader, "a"), letter("a2", GroupHeader, "a"), letter("b1", GroupHeader, "b"))
+		r.restart(crash)
+		first, second := r.consume(Subscription{Credited: true}), r.consume(Subscription{Credited: true})
+		first.Grant(r.worker, first.consumer, 1)
+		first.expect("a1")
+		second.Grant(r.worker, second.consumer, 5)
+		second.expect("b1")
+	}
+}
+
+func TestEndedGroupMovesOnceItIsSettled(t *testing.T) {
+	r := newRig(t, nil)
+	first, second := r.consume(Subscription{Credited: true}), r.consume(Subscription{Credited: true})
+	first.Grant(r.worker, first.consumer, 2)
+	r.publish(letter("1", GroupHeader, "a"), letter("2", GroupHeader, "a", GroupEndHeader, "true"))
+	got := first.expect("1", "2")
+	first.settle(got[0], Ack)
+	first.settle(got[1], Ack)
+	second.Grant(r.worker, second.consumer, 1)
+	r.publish(letter("3", GroupHeader, "a"))
+	if got = append(got, second.expect("3")...); !got[0].FirstOfGroup || got[1].FirstOfGroup || !got[2].FirstOfGroup {
+		t.Errorf("first of group: %v, %v, %v", got[0].FirstOfGroup, got[1].FirstOfGroup, got[2].FirstOfGroup)
+	}
+}
+
+func TestIdleGroupsAreForgottenAndBusyOnesKept(t *testing.T) {
+	r := newRig(t, nil)
+	holder := r.consume(Subscription{Credited: true})
+	holder.Grant(r.worker, holder.consumer, 1)
+	r.publish(letter("held", GroupHeader, "busy"), letter("behind", GroupHeader, "busy"))
+	other := r.consume(Subscription{AutoAck: true})
+	const round = 4096
+	for start := 0; start < maxIdleGroups+round; start += round {
+		var letters []*Publishing
+		for i := range round {
+			letters = append(letters, letter("", GroupHeader, strconv.Itoa(start+i)))
+		}
+		if r.publish(letters...); len(other.drain()) != round {
+			t.Fatal("a message went astray")
+		}
+	}
+	if kept := len(holder.consumer.queue.sieve.groups.byKey); kept > maxIdleGroups/2 {
+		t.Errorf("%d groups are remembered", kept)
+	}
+	holder.Grant(r.worker, holder.consumer, 1)
+	holder.expect("held", "behind")
+}
+
+func TestOldestPreferredConsumerGetsEverything(t *testing.T) {
+	r := newRig(t, nil)
+	plain, first, second := r.consume(Subscription{}), r.consume(Subscription{Preferred: true}), r.consume(Subscription{Preferred: true})
+	r.publish(letter("1"), letter("2"))
+	first.expect("1", "2")
+	first.Close(r.worker)
+	second.expect("1", "2")
+	second.Close(r.worker)
+	plain.expect("1", "2")
+}
