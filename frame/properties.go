@@ -51,10 +51,8 @@ type Properties struct {
 func (p *Properties) Decode(b []byte) error {
 	r := reader{buf: b}
 	has := PropertyFlags(r.short())
-	if p.Present&^(HasDeliveryMode|HasPriority) != 0 { // most messages leave nothing else to clear
-		*p = Properties{}
-	}
-	p.Present, p.DeliveryMode, p.Priority = has, 0, 0
+	*p = Properties{}
+	p.Present = has
 	if has&HasContentType != 0 {
 		p.ContentType = r.shortstr()
 	}
