@@ -67,6 +67,7 @@ type Broker struct {
 	store   *store.Store
 	log     *slog.Logger
 	timers  timers
+	marks   marks
 	workers sync.Pool
 	done    chan struct{}
 

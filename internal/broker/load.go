@@ -47,6 +47,7 @@ func (b *Broker) load() error {
 			}
 		}
 	}
+	b.store.Add(&b.marks.Queue, marksID, true, &b.marks)
 	if err := b.store.Recover(); err != nil {
 		return err
 	}
@@ -80,5 +81,5 @@ func (b *Broker) resume(queues []*Queue) error {
 			return err
 		}
 	}
-	return nil
+	return b.marks.recall(w)
 }

@@ -29,6 +29,7 @@ type Worker struct {
 	current  []int // the targets of route.queues
 	instant  bool  // a message with a TTL of zero has been admitted
 	extras   bool  // a staged message has a group or a delay
+	marks    []mark
 	receipt  Receipt
 
 	settlements  []settlement
@@ -188,6 +189,9 @@ func (w *Worker) store(atomic bool) {
 		}
 		w.batch.PlanSettles(count)
 	}
+	if len(w.marks) > 0 {
+		w.stageMarks()
+	}
 	if err := w.batch.Begin(); err != nil {
 		w.receipt.Err = storageError(err)
 		return
@@ -196,7 +200,7 @@ func (w *Worker) store(atomic bool) {
 	for i := range w.targets {
 		w.targets[i].queue.admit(w, w.targets[i].messages)
 	}
-	if atomic {
+	if w.admitMarks(); atomic {
 		w.applySettlements(true)
 	}
 }
@@ -217,6 +221,7 @@ func (w *Worker) forgetStaged() {
 		w.targets[i] = target{messages: w.targets[i].messages[:0]}
 	}
 	clear(w.keys)
+	w.marks = w.marks[:0]
 	w.extras = false
 	w.staged, w.keys, w.targets, w.route.changed = w.staged[:0], w.keys[:0], w.targets[:0], true
 	if cap(w.staged) > 64<<10 {
