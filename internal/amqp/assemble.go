@@ -12,7 +12,7 @@ import (
 
 const (
 	// maxAssembling bounds the partly received messages of one connection, over all its channels.
-	maxAssembling = 512 << 20
+	maxAssembling = 513 << 20
 	// largeMessage is the size from which storing a message would hold up the loop.
 	largeMessage = 1 << 20
 )
@@ -67,8 +67,8 @@ func (ch *channel) receiveContent(f frame.Frame) error {
 		if class != basicClass {
 			return broker.Errorf(frame.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
 		}
-		if size > broker.MaxMessageSize && !ch.closing {
-			tooLarge = broker.Errorf(frame.PreconditionFailed, "message size %d is larger than configured max size %d", size, broker.MaxMessageSize)
+		if err := ch.conn.server.opts.Broker.CheckMessageSize(size); err != nil && !ch.closing {
+			tooLarge = err
 			ch.dropPartial()
 		}
 		bytes, p.bodyAt, p.missing, ch.expects = properties, p.headerAt+len(properties), size, frame.TypeBody
@@ -135,7 +135,7 @@ func (ch *channel) publishLarge(m *broker.Publishing, mandatory bool) {
 	var routed bool
 	var receipt broker.Receipt
 	var err error
-	m.Token = ch.nextToken()
+	m.Token, m.Mandatory = ch.nextToken(), mandatory
 	c.await(func() {
 		w := c.server.opts.Broker.NewWorker()
 		w.SetTime(time.Now().UnixMilli())

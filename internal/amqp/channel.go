@@ -44,7 +44,10 @@ func (c *connection) openChannel(f frame.Frame) error {
 			len(c.channels), c.channelMax)
 	}
 	ch := &channel{conn: c, id: f.Channel, expects: frame.TypeMethod}
-	ch.session = c.client.NewSession(ch)
+	var err error
+	if ch.session, err = c.client.OpenChannel(ch.id, ch); err != nil {
+		return err
+	}
 	c.channels[ch.id] = ch
 	ch.send(frame.ChannelOpenOk{})
 	return nil

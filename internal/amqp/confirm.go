@@ -36,6 +36,7 @@ func (ch *channel) confirmSelect(args []byte) error {
 		return broker.Errorf(frame.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
 	ch.confirms.on = true
+	ch.session.SetConfirming()
 	return ch.answer(nil, m.NoWait, frame.ConfirmSelectOk{})
 }
 
@@ -106,7 +107,7 @@ func (t *syncTask) Run() {
 // flushConfirms answers every batch that is settled, with one ack for each run of successes.
 func (ch *channel) flushConfirms() {
 	k, done := &ch.confirms, 0
-	stored := k.answered
+	before, stored := k.answered, k.answered
 	for _, b := range k.batches {
 		if b.failed {
 			ch.ackUpTo(stored)
@@ -119,6 +120,7 @@ func (ch *channel) flushConfirms() {
 	}
 	ch.ackUpTo(stored)
 	k.batches = slices.Delete(k.batches, 0, done)
+	ch.session.CountConfirms(int(k.answered-before), int(k.published-k.answered))
 }
 
 // ackUpTo nacks the refused messages on the way.

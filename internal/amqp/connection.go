@@ -8,7 +8,6 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/netio"
 )
 
@@ -31,7 +30,8 @@ type connection struct {
 	loop   *loopState
 	state  state
 
-	user       catalog.User
+	user       string
+	greeting   *greeting
 	client     *broker.Client
 	frameMax   uint32
 	channelMax uint16
@@ -240,6 +240,7 @@ func (c *connection) release() {
 	}
 	c.channels, c.recent, c.stalled, c.syncing = nil, nil, nil, nil
 	if c.client != nil {
+		c.logRoutine("closed a connection")
 		c.client.Close()
 		c.client = nil
 	}
@@ -258,6 +259,7 @@ func (c *connection) block() bool {
 	c.commit()
 	reason, blocked := c.server.opts.Broker.Alarms.Watch(c)
 	if blocked {
+		c.client.SetBlocked(true)
 		if c.blocked = true; c.wantsBlocked {
 			c.send(0, frame.ConnectionBlocked{Reason: reason})
 		}
@@ -272,6 +274,7 @@ func (c *connection) Unblocked() {
 		if !c.blocked {
 			return
 		}
+		c.client.SetBlocked(false)
 		if c.blocked = false; c.wantsBlocked {
 			c.send(0, frame.ConnectionUnblocked{})
 		}

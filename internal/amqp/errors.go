@@ -81,7 +81,7 @@ func (c *connection) logEnd(err error) {
 	if errors.As(err, &refusal) && refusal.Cause != nil {
 		err = fmt.Errorf("%w: %w", err, refusal.Cause)
 	}
-	c.server.opts.Logger.Warn("closing a connection", "peer", c.net.RemoteAddr(), "user", c.user.Name, "error", err.Error())
+	c.server.opts.Logger.Warn("closing a connection", "peer", c.net.RemoteAddr(), "user", c.user, "error", err.Error())
 }
 
 // replyText fits a short string, which clients expect to be UTF-8.

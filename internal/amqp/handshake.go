@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
@@ -29,7 +28,7 @@ func (c *connection) receiveHeader(data []byte) (used, need int) {
 		c.hangUp()
 		return 0, 0
 	}
-	c.write(c.server.start)
+	c.write(c.offer().start)
 	c.state = awaitingStartOk
 	return size, 0
 }
@@ -61,12 +60,10 @@ func (c *connection) startOk(args []byte) error {
 	}
 	c.wantsCancels, c.wantsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
 
-	name, password, err := credentials(m.Mechanism, m.Response)
-	if err != nil {
+	user, err := c.login(m.Mechanism, m.Response)
+	if errors.As(err, new(*broker.Error)) {
 		return err
-	}
-	peer, _ := c.net.RemoteAddr().(*net.TCPAddr)
-	if c.user, err = c.server.opts.Broker.Login(name, password, peer != nil && peer.IP.IsLoopback()); err != nil {
+	} else if err != nil {
 		if has("authentication_failure_close") {
 			return methodError{0, &broker.Error{Code: frame.AccessRefused, Cause: err, Text: "Login was refused using authentication mechanism " +
 				m.Mechanism + ". For details see the broker logfile."}}
@@ -75,30 +72,11 @@ func (c *connection) startOk(args []byte) error {
 		c.hangUp()
 		return nil
 	}
+	c.user, c.greeting = user.Name, &greeting{user, broker.Peer{Mechanism: m.Mechanism, Properties: slices.Clone(m.ClientProperties)}}
 	o := &c.server.opts
 	c.send(0, frame.ConnectionTune{ChannelMax: o.ChannelMax, FrameMax: o.FrameMax, Heartbeat: uint16(o.Heartbeat / time.Second)})
 	c.state = awaitingTuneOk
 	return nil
-}
-
-func credentials(mechanism, response string) (name, password string, err error) {
-	switch mechanism {
-	case "ANONYMOUS":
-		return "guest", "guest", nil
-	case "PLAIN":
-		if parts := strings.SplitN(response, "\x00", 4); len(parts) == 3 && (parts[0] == "" || parts[0] == parts[1]) {
-			return parts[1], parts[2], nil
-		}
-	case "AMQPLAIN":
-		login, hasLogin := frame.Table(response).Get("LOGIN")
-		secret, hasSecret := frame.Table(response).Get("PASSWORD")
-		if hasLogin && hasSecret {
-			return string(login.Data), string(secret.Data), nil
-		}
-	default:
-		return "", "", broker.Errorf(frame.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
-	}
-	return "", "", broker.Errorf(frame.SyntaxError, "the response to authentication mechanism %s is malformed", mechanism)
 }
 
 func (c *connection) tuneOk(args []byte) error {
@@ -133,7 +111,7 @@ func (c *connection) open(args []byte) error {
 	var m frame.ConnectionOpen
 	err := decode(&m, args, &m.VirtualHost)
 	if err == nil {
-		c.client, err = c.server.opts.Broker.Connect(c.user, m.VirtualHost)
+		err = c.join(m.VirtualHost)
 	}
 	if err != nil {
 		return err

@@ -57,7 +57,7 @@ func (ch *channel) publish(p *broker.Publishing, mandatory, immediate bool) erro
 			return nil
 		}
 	}
-	p.Token = ch.nextToken()
+	p.Token, p.Mandatory = ch.nextToken(), mandatory
 	routed, err := ch.session.Publish(w, p)
 	if err == nil {
 		ch.published(p, mandatory && !routed)

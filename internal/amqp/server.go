@@ -10,6 +10,7 @@ package amqp
 import (
 	"cmp"
 	"log/slog"
+	"math"
 	"runtime"
 	"sync"
 	"time"
@@ -26,10 +27,15 @@ type Options struct {
 	// Loops is how many the engine has that calls Accept.
 	Loops       int
 	ClusterName string
-	// What connection.tune proposes.
+	// What connection.tune proposes. A negative Heartbeat proposes none.
 	ChannelMax uint16
 	FrameMax   uint32
 	Heartbeat  time.Duration
+	// Mechanisms are the SASL mechanisms to offer, of ANONYMOUS, PLAIN, AMQPLAIN and
+	// EXTERNAL. Nil is all. EXTERNAL is offered only to a client with a verified certificate.
+	Mechanisms []string
+	// LoginFromDN makes EXTERNAL take a certificate's distinguished name for the user, and not its common name.
+	LoginFromDN bool
 	// HandshakeTimeout bounds the time from connecting to connection.open.
 	HandshakeTimeout time.Duration
 	Logger           *slog.Logger
@@ -37,10 +43,10 @@ type Options struct {
 
 // Server makes AMQP connections of a netio engine's.
 type Server struct {
-	opts  Options
-	start []byte // connection.start, encoded
-	loops []loopState
-	jobs  sync.WaitGroup
+	opts                  Options
+	offer, certifiedOffer offer
+	loops                 []loopState
+	jobs                  sync.WaitGroup
 
 	mu          sync.Mutex
 	connections map[*connection]struct{}
@@ -58,17 +64,17 @@ type loopState struct {
 func NewServer(opts Options) *Server {
 	opts.ChannelMax = cmp.Or(opts.ChannelMax, 2047)
 	opts.FrameMax = cmp.Or(opts.FrameMax, 128<<10)
-	opts.Heartbeat = cmp.Or(opts.Heartbeat, time.Minute)
+	opts.Heartbeat = min(max(cmp.Or(opts.Heartbeat, time.Minute), 0), math.MaxUint16*time.Second)
+	if opts.Mechanisms == nil {
+		opts.Mechanisms = defaultMechanisms
+	}
 	opts.HandshakeTimeout = cmp.Or(opts.HandshakeTimeout, 10*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	s := &Server{opts: opts, loops: make([]loopState, opts.Loops), connections: map[*connection]struct{}{}}
 	for i := range s.loops {
 		s.loops[i].worker = opts.Broker.NewWorker()
 	}
-	s.start = frame.ConnectionStart{
-		VersionMinor: 9, ServerProperties: serverProperties(opts.ClusterName),
-		Mechanisms: "ANONYMOUS PLAIN AMQPLAIN", Locales: "en_US",
-	}.Append(nil, 0)
+	s.offer, s.certifiedOffer = newOffer(&opts, false), newOffer(&opts, true)
 	return s
 }
 

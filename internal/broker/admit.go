@@ -9,6 +9,7 @@ func (q *Queue) admit(w *Worker, messages []int32) {
 	if q.deleted {
 		return
 	}
+	before := q.Index.Live().Count
 	if q.rules == plainRules && q.releaseTo == nil && !w.extras {
 		q.admitPlain(w, messages)
 	} else {
@@ -19,6 +20,7 @@ func (q *Queue) admit(w *Worker, messages []int32) {
 	if w.batch.Log(&q.Queue); w.extras {
 		w.batch.LogWaits(&q.Queue)
 	}
+	q.counts[published] += uint64(q.Index.Live().Count - before)
 	if w.instant { // a TTL of zero is one chance to be delivered
 		w.instant = false
 		q.dispatch(w.now)

@@ -3,7 +3,6 @@ package broker
 import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
-	"github.com/leveretmq/leveret/router"
 )
 
 // endpoint is a queue or an exchange as the destination of bindings. VHost.mu guards inbound.
@@ -76,7 +75,7 @@ func (b binding) attach() {
 }
 
 func (b binding) checkOwner(c *Client) error {
-	if q := b.destination.queue; q != nil && q.owner != nil && q.owner != c {
+	if q := b.destination.queue; q != nil && q.owner != nil && q.owner != c && !c.operator {
 		return q.locked()
 	}
 	return nil
@@ -88,8 +87,8 @@ func touchesDefault(def catalog.Binding) bool {
 
 // Bind adds a binding, unless it exists.
 func (c *Client) Bind(def catalog.Binding) error {
-	if touchesDefault(def) {
-		return errDefaultExchange
+	if err := c.authorizeBinding(def); err != nil {
+		return err
 	}
 	v := c.vhost
 	v.mu.Lock()
@@ -101,8 +100,8 @@ func (c *Client) Bind(def catalog.Binding) error {
 	if err != nil || b.exists() {
 		return err
 	}
-	if err := router.CheckBinding(b.source.kind, def.Key, def.Arguments); err != nil {
-		return preconditionf("%s", err)
+	if err := checkBinding(b.source.kind, def); err != nil {
+		return err
 	}
 	if def, durable := b.definition(); durable {
 		if err := v.broker.define(catalog.Put(def)); err != nil {
@@ -115,8 +114,8 @@ func (c *Client) Bind(def catalog.Binding) error {
 
 // Unbind removes a binding. A missing one is no error.
 func (c *Client) Unbind(def catalog.Binding) error {
-	if touchesDefault(def) {
-		return errDefaultExchange
+	if err := c.authorizeBinding(def); err != nil {
+		return err
 	}
 	v := c.vhost
 	v.mu.Lock()

@@ -7,8 +7,10 @@
 //   - No call that a front end makes on an event loop waits for a sync or a
 //     cold read. Such a call returns a function to run elsewhere instead.
 //   - A message that leaves a queue for another is settled only after its copy is stored.
+//   - Every operation of a Client or a Session passes Client.authorize, which denies by default.
 //
-// Lock order: Broker.mu, VHost.mu, a store batch, one Queue, then Session.mu or the timers.
+// Lock order: Broker.defining, Broker.mu, a roster, VHost.mu (several only by name), a
+// store batch, one Queue, then Session.mu, the timers or the registry.
 package broker
 
 import (
@@ -16,6 +18,7 @@ import (
 	crypto "crypto/rand"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -28,7 +31,10 @@ import (
 
 // Limits on what a client may send.
 const (
+	// MaxMessageSize is the default of Options.MaxMessageSize.
 	MaxMessageSize = 128 << 20
+	// largestMessageSize is the most that the option may say, as in RabbitMQ.
+	largestMessageSize = 512 << 20
 	// MaxUncommitted bounds the bytes in the open transactions of one client.
 	MaxUncommitted = 512 << 20
 )
@@ -42,6 +48,16 @@ type Options struct {
 	Seed []catalog.Definition
 	// LoopbackUsers may log in only from this machine.
 	LoopbackUsers []string
+	// AnonymousUser and AnonymousPassword stand in for a client that gives no
+	// credentials. The default is guest and guest. The user "none" refuses such clients.
+	AnonymousUser, AnonymousPassword string
+	// MaxMessageSize bounds a body, in bytes.
+	MaxMessageSize int
+	// DefaultQueueType, classic or quorum, is for the vhosts that name none.
+	DefaultQueueType string
+	DisabledFeatures []Feature
+	// NodeName is what traced messages say.
+	NodeName string
 	// ConsumerTimeout is how long a delivery may go unacknowledged, unless its queue or consumer says. Zero is for ever.
 	ConsumerTimeout time.Duration
 	Logger          *slog.Logger
@@ -74,8 +90,19 @@ type Broker struct {
 	transientIDs atomic.Uint64
 	flushing     atomic.Bool
 
+	// defining makes changes to vhosts, users, permissions and parameters take turns.
+	defining sync.Mutex
+	// accessVersion changes after users or permissions may have.
+	accessVersion atomic.Uint64
+	patterns      sync.Map // from a permission's text to its *pattern
+	disabled      sync.Map // of Feature
+	registry      registry
+
 	mu     sync.RWMutex
 	vhosts map[string]*VHost
+	// What deleted vhosts had counted.
+	pastCounts  counts
+	pastTraffic volume
 }
 
 // Open recovers a broker from its catalog and store. The caller then calls Run, or else Tick.
@@ -86,6 +113,15 @@ func Open(opts Options) (*Broker, error) {
 	if opts.Seed == nil {
 		opts.Seed = DefaultSeed("/", "guest", "guest")
 	}
+	if opts.AnonymousUser == "" {
+		opts.AnonymousUser, opts.AnonymousPassword = "guest", "guest"
+	}
+	if opts.MaxMessageSize = cmp.Or(opts.MaxMessageSize, MaxMessageSize); opts.MaxMessageSize < 0 || opts.MaxMessageSize > largestMessageSize {
+		return nil, fmt.Errorf("the maximum message size must be from 1 to %d bytes", largestMessageSize)
+	}
+	if err := checkDefaultQueueType(opts.DefaultQueueType); err != nil {
+		return nil, err
+	}
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	opts.Store.SyncDefinitions, opts.Store.Logger = opts.Catalog.Flush, opts.Logger
 	s, err := store.Open(opts.Store)
@@ -94,6 +130,10 @@ func Open(opts Options) (*Broker, error) {
 	}
 	b := &Broker{opts: opts, catalog: opts.Catalog, store: s, log: opts.Logger, done: make(chan struct{}), vhosts: map[string]*VHost{}}
 	b.timers.sooner, b.timers.busy = make(chan struct{}, 1), make(chan struct{}, 1)
+	b.registry.clients, b.registry.users = map[string]*Client{}, map[string]usage{}
+	for _, f := range opts.DisabledFeatures {
+		b.SetFeature(f, false)
+	}
 	b.workers.New = func() any { return b.NewWorker() }
 	if err := b.load(); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -128,6 +168,14 @@ func (b *Broker) VHost(name string) *VHost {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	return b.vhosts[name]
+}
+
+// CheckMessageSize refuses a body that is over the limit.
+func (b *Broker) CheckMessageSize(size uint64) error {
+	if size > uint64(b.opts.MaxMessageSize) {
+		return preconditionf("message size %d is larger than configured max size %d", size, b.opts.MaxMessageSize)
+	}
+	return nil
 }
 
 // DefinitionsDirty reports whether a change to the definitions still awaits SyncDefinitions.

@@ -17,7 +17,7 @@ type Browser struct {
 
 // OpenBrowser returns a Browser of the messages that match a selector, which may be nil.
 func (s *Session) OpenBrowser(queue string, matching *selector.Selector) (*Browser, error) {
-	q, err := s.client.findQueue(queue)
+	q, err := s.client.readableQueue(queue)
 	if err != nil {
 		return nil, err
 	}

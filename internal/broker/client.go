@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
@@ -15,8 +16,32 @@ func (b *Broker) Login(name, password string, fromLoopback bool) (catalog.User, 
 	if !ok || password == "" || !user.CheckPassword(password) {
 		return catalog.User{}, fmt.Errorf("user %q: %w", name, errBadCredentials)
 	}
-	if !fromLoopback && slices.Contains(b.opts.LoopbackUsers, name) {
-		return catalog.User{}, fmt.Errorf("user %q can only connect via localhost", name)
+	return b.admitFrom(user, fromLoopback)
+}
+
+// AllowsAnonymous reports whether LoginAnonymous can succeed.
+func (b *Broker) AllowsAnonymous() bool { return b.opts.AnonymousUser != "none" }
+
+// LoginAnonymous is Login for a client that gives no credentials.
+func (b *Broker) LoginAnonymous(fromLoopback bool) (catalog.User, error) {
+	if !b.AllowsAnonymous() {
+		return catalog.User{}, errors.New("anonymous login is turned off")
+	}
+	return b.Login(b.opts.AnonymousUser, b.opts.AnonymousPassword, fromLoopback)
+}
+
+// LoginCertified is Login for a name from a certificate that has been verified.
+func (b *Broker) LoginCertified(name string, fromLoopback bool) (catalog.User, error) {
+	user, ok := b.catalog.User(name)
+	if !ok {
+		return catalog.User{}, fmt.Errorf("user %q: %w", name, errBadCredentials)
+	}
+	return b.admitFrom(user, fromLoopback)
+}
+
+func (b *Broker) admitFrom(user catalog.User, fromLoopback bool) (catalog.User, error) {
+	if !fromLoopback && slices.Contains(b.opts.LoopbackUsers, user.Name) {
+		return catalog.User{}, fmt.Errorf("user %q can only connect via localhost", user.Name)
 	}
 	return user, nil
 }
@@ -26,26 +51,47 @@ var errBadCredentials = errors.New("invalid credentials")
 // Client is a user's connection to a vhost, over any protocol. One goroutine uses it at a time.
 type Client struct {
 	vhost *VHost
-	user  catalog.User
+	user  string
+	// operator passes every check.
+	operator    bool
+	knownRights atomic.Pointer[rights]
+	listing
 
 	exclusive   map[*Queue]struct{} // guarded by vhost.mu
 	uncommitted int
 }
 
-// Connect admits a user who has logged in to a vhost.
+// Connect admits a user who has logged in to a vhost. A front end then calls Register.
 func (b *Broker) Connect(user catalog.User, vhost string) (*Client, error) {
 	v := b.VHost(vhost)
 	if v == nil {
 		return nil, Errorf(frame.NotAllowed, "vhost %s not found", vhost)
 	}
-	if _, ok := b.catalog.Permission(vhost, user.Name); !ok {
-		return nil, Errorf(frame.NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, user.Name)
+	if err := v.admits(user.Name); err != nil {
+		return nil, err
 	}
-	return &Client{vhost: v, user: user}, nil
+	return &Client{vhost: v, user: user.Name}, nil
+}
+
+func (v *VHost) admits(user string) error {
+	if _, ok := v.broker.catalog.Permission(v.name, user); !ok || v.deleted.Load() {
+		return Errorf(frame.NotAllowed, "access to vhost '%s' refused for user '%s'", v.name, user)
+	}
+	return nil
+}
+
+// Operator returns a client for whoever runs the broker, who needs no permission and may use exclusive queues.
+func (b *Broker) Operator(vhost string) (*Client, error) {
+	v := b.VHost(vhost)
+	if v == nil {
+		return nil, Errorf(frame.NotAllowed, "vhost %s not found", vhost)
+	}
+	return &Client{vhost: v, operator: true}, nil
 }
 
 // Close deletes the client's exclusive queues. Its sessions must be closed first.
 func (c *Client) Close() {
+	defer c.unlist()
 	v := c.vhost
 	v.mu.RLock()
 	none := len(c.exclusive) == 0
@@ -66,7 +112,7 @@ func (c *Client) queue(name string) (*Queue, error) {
 	if q == nil {
 		return nil, c.vhost.queueName(name).notFound()
 	}
-	if q.owner != nil && q.owner != c {
+	if q.owner != nil && q.owner != c && !c.operator {
 		return nil, q.locked()
 	}
 	return q, nil

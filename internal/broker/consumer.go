@@ -36,13 +36,14 @@ type Subscription struct {
 type Consumer struct {
 	Tag string
 
-	queue     *Queue
-	session   *Session
-	autoAck   bool
-	exclusive bool
-	priority  int64
-	prefetch  int
-	timeout   int64
+	queue      *Queue
+	session    *Session
+	autoAck    bool
+	exclusive  bool
+	priority   int64
+	prefetch   int
+	arguments  frame.Table
+	ownTimeout int64 // from its arguments
 	// limited says that its messages count toward the session's shared prefetch.
 	limited bool
 	// waitsForShared says that it gets nothing while that is used up.
@@ -52,6 +53,7 @@ type Consumer struct {
 	// The queue's lock guards these.
 	subscribed bool
 	orphaned   bool // its queue has been deleted
+	expelled   bool // it is orphaned because its user may no longer read the queue
 	hungry     bool // it is in line for its session's shared credit
 	enlisted   bool // its session knows that it has work
 	prev, next *Consumer
@@ -64,7 +66,10 @@ type Consumer struct {
 	outbox   *[]index.Item // an inbox that is being delivered
 	sent     int           // of the outbox
 	counting bool          // deliveries carry x-delivery-count
-	slot     uint32        // in the ledger, while inLedger is above zero
+	ruled    bool          // its queue has arguments or a policy
+	traced   bool
+	timeout  int64
+	slot     uint32 // in the ledger, while inLedger is above zero
 	inLedger int
 }
 
@@ -123,7 +128,7 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	if len(s.consumers) >= MaxConsumers {
 		return nil, Errorf(frame.NotAllowed, "reached maximum (%d) of consumers per channel", MaxConsumers)
 	}
-	find := s.client.findQueue
+	find := s.client.readableQueue
 	if sub.Queue == replyName {
 		find = func(string) (*Queue, error) { return s.openReplyQueue(sub) }
 	}
@@ -159,11 +164,19 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 		s.consumers = map[string]*Consumer{}
 	}
 	s.consumers[c.Tag] = c
+	s.gauges.consumers.Add(1)
+	if q != s.replies { // a revocation since the first check has not found it on the queue
+		if err := s.client.CheckQueueAccess(Read, sub.Queue); err != nil {
+			s.Cancel(w, c.Tag)
+			return nil, err
+		}
+	}
 	return c, nil
 }
 
 func (c *Consumer) parseArguments(arguments frame.Table) error {
 	q := c.queue
+	c.arguments = slices.Clone(arguments)
 	for key, value := range arguments.All() {
 		var why string
 		switch string(key) {
@@ -172,7 +185,7 @@ func (c *Consumer) parseArguments(arguments frame.Table) error {
 			c.priority, _ = value.Int()
 		case timeoutArgument:
 			why = integer(1, maxTTL)(value)
-			c.timeout, _ = value.Int()
+			c.ownTimeout, _ = value.Int()
 		case SelectorArgument:
 			why, c.selector = validSelector(value), selectorOf(value)
 		case "x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered":
@@ -194,7 +207,7 @@ func (q *Queue) subscribe(w *Worker, c *Consumer) error {
 	if len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive) || c.exclusive && q.rules.singleActive {
 		return Errorf(frame.AccessRefused, "%s in exclusive use", q)
 	}
-	c.subscribed, c.timeout = true, q.timeoutFor(c)
+	c.subscribed = true
 	q.consumers = append(q.consumers, c)
 	q.joinSieve(c)
 	q.unpark(c)
@@ -202,8 +215,15 @@ func (q *Queue) subscribe(w *Worker, c *Consumer) error {
 	return nil
 }
 
+// learnRules needs the queue's lock. It copies what the session must know of the queue without that.
+func (c *Consumer) learnRules() {
+	q := c.queue
+	c.counting, c.ruled, c.timeout = q.rules.countsDeliveries(), q.rules != plainRules, q.timeoutFor(c)
+	c.traced = q.vhost.settings.Load().tracing
+}
+
 func (q *Queue) timeoutFor(c *Consumer) int64 {
-	return cmp.Or(c.timeout, q.rules.consumerTimeout, q.vhost.broker.opts.ConsumerTimeout.Milliseconds())
+	return cmp.Or(c.ownTimeout, q.rules.consumerTimeout, q.vhost.broker.opts.ConsumerTimeout.Milliseconds())
 }
 
 // Cancel ends a consumer. What it has been delivered stays unacknowledged. An unknown tag is no error.
@@ -232,7 +252,9 @@ func (s *Session) withdraw(w *Worker, c *Consumer) {
 	}
 	q.elect()
 	c.putBackUndelivered()
-	q.leaveSieve(c)
+	if !c.expelled {
+		q.leaveSieve(c)
+	}
 	q.trim(w)
 }
 
@@ -271,6 +293,7 @@ func (q *Queue) putBack(seq index.Seq, size uint32) {
 func (s *Session) dismiss(w *Worker, c *Consumer) {
 	q := c.queue
 	delete(s.consumers, c.Tag)
+	s.gauges.consumers.Add(-1)
 	if s.replies == q {
 		s.replies = nil
 	}

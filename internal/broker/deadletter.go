@@ -39,11 +39,22 @@ type doomed struct {
 // doom notes that a taken message must leave. unlock sees to the rest.
 func (q *Queue) doom(item index.Item, why reason) {
 	q.doomed = append(q.doomed, doomed{item: item, reason: why})
+	q.noteLeaving(item, 1)
+}
+
+func (q *Queue) noteLeaving(item index.Item, sign int) {
+	q.leaving.Count, q.leaving.Bytes = q.leaving.Count+sign, q.leaving.Bytes+int64(sign)*int64(item.Size)
+}
+
+// depart settles a message that was leaving.
+func (q *Queue) depart(item index.Item) {
+	q.noteLeaving(item, -1)
+	q.settle(item.Seq, item.Size)
 }
 
 func (q *Queue) dropDoomed() {
 	for i := range q.doomed {
-		q.settle(q.doomed[i].item.Seq, q.doomed[i].item.Size)
+		q.depart(q.doomed[i].item)
 	}
 	if q.doomed = q.doomed[:0]; cap(q.doomed) > 16 {
 		q.doomed = nil
@@ -166,7 +177,7 @@ func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (wait func()) {
 		if (again[i] || receipt.Err != nil) && !q.deleted {
 			q.stuck, q.retryAt = append(q.stuck, letter), sooner(q.retryAt, w.now+retryAfter)
 		} else {
-			q.settle(letter.item.Seq, letter.item.Size)
+			q.depart(letter.item)
 		}
 	}
 	if len(q.doomed) < maxDoomed/2 {

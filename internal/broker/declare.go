@@ -24,14 +24,25 @@ func (c *Client) DeclareQueue(def catalog.Queue) (QueueStatus, error) {
 		return QueueStatus{}, v.queueName(def.Name).reserved()
 	}
 	def.VHost, def.Durable = v.name, def.Durable && !def.Exclusive
+	if def.Name == "" {
+		def.Name = UniqueName("amq.gen-")
+	}
+	name := v.queueName(def.Name)
+	if err := c.authorize(Configure, name); err != nil {
+		return QueueStatus{}, err
+	}
+	v.counters[queuesDeclared].Add(1)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	q := v.queues[def.Name]
+	if q == nil || q.quorum { // a classic queue from before the default changed can still be declared
+		def = v.settings.Load().withDefaultType(def)
+	}
 	var err error
-	if q == nil {
-		q, err = c.createQueue(def)
-	} else {
+	if q != nil {
 		err = q.checkEquivalent(c, def)
+	} else if err = c.authorizeDiversion(name, def.Arguments, "x-dead-letter-exchange"); err == nil {
+		q, err = c.createQueue(def)
 	}
 	if err != nil {
 		return QueueStatus{}, err
@@ -40,16 +51,9 @@ func (c *Client) DeclareQueue(def catalog.Queue) (QueueStatus, error) {
 }
 
 func (c *Client) createQueue(def catalog.Queue) (*Queue, error) {
-	v, named := c.vhost, def.Name != ""
-	if !named {
-		def.Name = UniqueName("amq.gen-")
-	}
-	name := v.queueName(def.Name)
+	v := c.vhost
 	def.Arguments = slices.Clone(def.Arguments)
-	rules, err := parseRules(name, def.Arguments)
-	if err == nil && rules.quorum {
-		err = checkQuorum(name, def, named)
-	}
+	rules, err := v.checkNewQueue(def, !isReserved(def.Name), v.settings.Load(), len(v.queues))
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +62,8 @@ func (c *Client) createQueue(def catalog.Queue) (*Queue, error) {
 			return nil, err
 		}
 	}
-	q := v.newQueue(def, rules)
-	if v.queues[def.Name] = q; def.Exclusive {
+	q := v.addQueue(def, rules)
+	if v.counters[queuesCreated].Add(1); def.Exclusive {
 		if c.exclusive == nil {
 			c.exclusive = map[*Queue]struct{}{}
 		}
@@ -127,6 +131,9 @@ func (c *Client) CheckQueue(name string) (QueueStatus, error) {
 
 // DeleteQueue deletes a queue, and returns how many messages were ready in it. A missing one is no error.
 func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
+	if err := c.CheckQueueAccess(Configure, name); err != nil {
+		return 0, err
+	}
 	v := c.vhost
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -156,7 +163,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
 // PurgeQueue drops a queue's ready messages, and returns how many there were.
 // If durable is true, the purge survives a crash only after Broker.Sync.
 func (c *Client) PurgeQueue(name string) (count int, durable bool, err error) {
-	q, err := c.findQueue(name)
+	q, err := c.readableQueue(name)
 	if err != nil {
 		return 0, false, err
 	}

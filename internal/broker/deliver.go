@@ -61,7 +61,8 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	q := c.queue
 	if c.outbox == nil {
 		q.Lock()
-		c.outbox, c.inbox, c.counting = c.inbox, nil, q.rules.countsDeliveries()
+		c.outbox, c.inbox = c.inbox, nil
+		c.learnRules()
 		c.opened, c.opening = c.opening, nil
 		q.Unlock()
 	}
@@ -76,6 +77,7 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	}
 
 	q.Lock()
+	c.countDeliveries(delivered, items[:count], len(w.items))
 	gone := w.items
 	if c.autoAck {
 		gone = items[:count]
@@ -107,6 +109,7 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	q.unlock(w)
 	if ended {
 		delete(s.consumers, c.Tag)
+		s.gauges.consumers.Add(-1)
 		out.Cancelled(c)
 	}
 	return finished
@@ -150,6 +153,9 @@ func (s *Session) prepare(w *Worker, c *Consumer, item *index.Item) error {
 			d.Properties = p.Append(nil)
 		}
 	}
+	if c.traced {
+		s.traceDelivery(w, c.queue, d)
+	}
 	return nil
 }
 
@@ -158,7 +164,7 @@ func (s *Session) prepare(w *Worker, c *Consumer, item *index.Item) error {
 // read from disk, Get returns a function that waits for that, and should then be called again.
 func (s *Session) Get(w *Worker, queue string, autoAck bool, got func(d *Delivery, remaining int)) (wait func(), err error) {
 	defer w.finish()
-	q, err := s.client.findQueue(queue)
+	q, err := s.client.readableQueue(queue)
 	if err != nil {
 		return nil, err
 	}
@@ -177,6 +183,9 @@ func (s *Session) Get(w *Worker, queue string, autoAck bool, got func(d *Deliver
 				s.holdGot(w, c)
 				return nil, nil
 			}
+		}
+		if !autoAck {
+			s.gauges.unacked.Add(-1)
 		}
 		q.Lock()
 		if c.unsettled--; err == nil || store.IsLoss(err) {
@@ -208,16 +217,24 @@ func (q *Queue) takeOne(w *Worker, c *Consumer) (item index.Item, remaining int,
 		return item, 0, nil, Errorf(frame.ResourceLocked, "cannot obtain access to locked %s. basic.get operations "+
 			`are not supported by <<"quorum">> queues with single active consumer`, q)
 	}
-	q.usedAt, c.timeout, c.counting = w.now, q.timeoutFor(c), q.rules.countsDeliveries()
+	q.usedAt = w.now
+	c.learnRules()
 	for {
 		var next index.Item
-		switch q.Index.Take(w.now, &next) {
+		outcome := index.Empty
+		if !q.suspended {
+			outcome = q.Index.Take(w.now, &next)
+		}
+		switch outcome {
 		case index.Empty:
+			q.counts[fetchedEmpty]++
+			c.session.count(fetchedEmpty, 1)
 			return item, 0, nil, nil
 		case index.Expired:
 			q.doom(next, reasonExpired)
 		case index.Taken:
 			c.unsettled++
+			c.countDeliveries(fetched, []index.Item{next}, 0)
 			q.Prefetch()
 			return next, q.Index.Ready().Count, nil, nil
 		case index.Cold:

@@ -17,6 +17,7 @@ func (s *Session) Divert(tag uint64, queue string, edit func(*Publishing)) (job 
 		return nil, preconditionf("unknown delivery tag %d", tag)
 	}
 	c, item, client := s.ledger.release(&debts[0]), debts[0].item(), s.client
+	s.gauges.unacked.Add(-1)
 	return func() error {
 		b := client.vhost.broker
 		w := b.borrowWorker()
@@ -94,5 +95,6 @@ func (s *Session) EndTransactions() {
 	if s.tx != nil {
 		s.rollback()
 		s.tx = nil
+		s.gauges.transactional.Store(false)
 	}
 }

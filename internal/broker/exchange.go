@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
@@ -11,7 +11,7 @@ import (
 
 const alternateArgument = "alternate-exchange"
 
-// Exchange routes messages. VHost.mu guards its bindings; the rest never changes.
+// Exchange routes messages. VHost.mu guards its bindings, policy and alternate; the rest never changes.
 type Exchange struct {
 	endpoint
 	def   catalog.Exchange
@@ -20,10 +20,14 @@ type Exchange struct {
 	// outbound are the bindings of which it is the source.
 	outbound map[binding]struct{}
 
+	policy    *Applied
 	alternate string
 	hashed    func(*Publishing, []byte) []byte // what a consistent-hash exchange hashes, if not the routing key
 	held      *Queue                           // where a delayed exchange keeps messages
 	seen      *keyCache                        // of a deduplicating exchange
+
+	id                    uint64 // tells tallies apart
+	publishIn, publishOut atomic.Uint64
 }
 
 func (v *VHost) newExchange(def catalog.Exchange) (*Exchange, error) {
@@ -74,6 +78,8 @@ func (v *VHost) addExchange(x *Exchange) {
 		x.held = v.newQueue(catalog.Queue{VHost: v.name, Name: x.def.Name, ID: x.def.QueueID, Durable: x.def.Durable}, plainRules)
 		x.held.releaseTo = x
 	}
+	x.id = uint64(len(v.exchanges))
+	x.govern(v.settings.Load().forExchange(x.def.Name))
 	v.exchanges[x.def.Name] = x
 }
 
@@ -88,22 +94,24 @@ func (c *Client) DeclareExchange(def catalog.Exchange) error {
 	if def.Name == "" {
 		return errDefaultExchange
 	}
+	name := v.exchangeName(def.Name)
+	if err := c.authorize(Configure, name); err != nil {
+		return err
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	name := v.exchangeName(def.Name)
 	if x := v.exchanges[def.Name]; x != nil {
 		return x.checkEquivalent(name, def)
 	}
 	if strings.HasPrefix(def.Name, reservedPrefix) {
 		return name.reserved()
 	}
-	def.VHost, def.Arguments, def.QueueID = v.name, slices.Clone(def.Arguments), 0
-	if def.Type == delayedType {
-		def.QueueID = v.newQueueID(def.Durable)
+	if err := c.authorizeDiversion(name, def.Arguments, alternateArgument); err != nil {
+		return err
 	}
-	x, err := v.newExchange(def)
+	x, err := v.prepareExchange(def)
 	if err == nil && def.Durable {
-		err = v.broker.define(catalog.Put(def))
+		err = v.broker.define(catalog.Put(x.def))
 	}
 	if err == nil {
 		v.addExchange(x)
@@ -147,6 +155,9 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 	}
 	if strings.HasPrefix(name, reservedPrefix) {
 		return Errorf(frame.AccessRefused, "deletion of system %s not allowed", v.exchangeName(name))
+	}
+	if err := c.CheckExchangeAccess(Configure, name); err != nil {
+		return err
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()

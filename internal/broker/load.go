@@ -15,8 +15,12 @@ func (b *Broker) load() error {
 	if err := b.seed(); err != nil {
 		return err
 	}
+	parameters := b.parametersByVHost()
 	for _, def := range catalog.All[catalog.VHost](b.catalog) {
-		b.vhosts[def.Name] = b.newVHost(def.Name)
+		v := b.newVHost(def.Name)
+		v.settings.Store(b.newSettings(def, parameters[def.Name]))
+		v.governExchanges()
+		b.vhosts[def.Name] = v
 	}
 	var queues []*Queue
 	for _, def := range catalog.All[catalog.Queue](b.catalog) {
@@ -25,8 +29,7 @@ func (b *Broker) load() error {
 			if err != nil {
 				return fmt.Errorf("the catalog holds a bad definition: %w", err)
 			}
-			v.queues[def.Name] = v.newQueue(def, rules)
-			queues = append(queues, v.queues[def.Name])
+			queues = append(queues, v.addQueue(def, rules))
 		}
 	}
 	for _, def := range catalog.All[catalog.Exchange](b.catalog) {
@@ -74,6 +77,7 @@ func (b *Broker) resume(queues []*Queue) error {
 	defer w.reader.Release()
 	for _, q := range queues {
 		q.Lock()
+		q.recovered = uint64(q.Index.Live().Count)
 		err := q.rememberKeys(w)
 		q.schedule()
 		q.Unlock()

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -16,6 +17,8 @@ type Publishing struct {
 	Decoded frame.Properties
 	// Token is the caller's name for the message, for a Refusal.
 	Token uint64
+	// Mandatory says that the caller returns the message if it has no route. Only the counters care.
+	Mandatory bool
 	// Delay is how many milliseconds it waits in each of its queues before it can be delivered.
 	Delay int64
 
@@ -55,8 +58,20 @@ func (s *Session) publish(w *Worker, p *Publishing) (routed bool, err error) {
 			return false, err
 		}
 	}
-	if w.route.find(s.exchange, p, w.now); len(w.route.queues) > 0 {
+	if s.guard != nil || len(p.Body) > v.broker.opts.MaxMessageSize {
+		if err := cmp.Or(v.broker.CheckMessageSize(uint64(len(p.Body))), s.guard.checkMessage(p)); err != nil {
+			return false, err
+		}
+	}
+	w.route.find(s.exchange, p, w.now)
+	t := w.tallies.publishes(s, s.exchange)
+	if t.published, t.enqueued = t.published+1, t.enqueued+len(w.route.queues); len(w.route.queues) > 0 {
 		w.stage(p)
+	} else if !w.route.routed {
+		t.unroutable(p)
+	}
+	if s.traced {
+		s.tracePublish(w, p)
 	}
 	return w.route.routed, nil
 }
@@ -65,12 +80,16 @@ func (s *Session) resolveExchange(name []byte) error {
 	v := s.client.vhost
 	x := v.exchanges[string(name)]
 	if x == nil {
-		return v.exchangeName(string(name)).notFound()
+		return cmp.Or(s.client.CheckExchangeAccess(Write, string(name)), v.exchangeName(string(name)).notFound())
+	}
+	guard, err := s.permit(x)
+	if err != nil {
+		return err
 	}
 	if x.def.Internal {
 		return Errorf(frame.AccessRefused, "cannot publish to internal %s", v.exchangeName(x.def.Name))
 	}
-	s.exchange, s.version = x, v.version
+	s.exchange, s.guard, s.traced = x, guard, v.settings.Load().tracing
 	return nil
 }
 
@@ -95,9 +114,9 @@ func (s *Session) interpret(p *Publishing) (err error) {
 			return err
 		}
 	}
-	user := &s.client.user
-	if d.Present&frame.HasUserID != 0 && string(d.UserID) != user.Name && !slices.Contains(user.Tags, "impersonator") {
-		return preconditionf("user_id property set to '%s' but authenticated user was '%s'", d.UserID, user.Name)
+	user := s.client.user
+	if d.Present&frame.HasUserID != 0 && string(d.UserID) != user && !s.client.rights().impersonator {
+		return preconditionf("user_id property set to '%s' but authenticated user was '%s'", d.UserID, user)
 	}
 	return nil
 }

@@ -23,9 +23,11 @@ type Queue struct {
 	selector                      *selector.Selector
 
 	rules   *rules
+	policy  *Applied
 	deleted bool
 	// paused counts the reasons for which nothing may be dispatched.
-	paused int
+	paused    int
+	suspended bool // by Pause, which is one of them
 
 	consumers []*Consumer // oldest first
 	rotations []rotation  // highest priority first
@@ -35,7 +37,11 @@ type Queue struct {
 	doomed  []doomed // taken, and on their way out
 	stuck   []doomed // whose dead-letter target has refused them
 	burying bool
+	leaving index.Totals // all that are taken, and that no consumer holds
 	keys    *liveKeys
+
+	counts    [queueCounters]uint64
+	recovered uint64 // the messages that it had at the start
 
 	timer   index.Timer[*Queue]
 	timerAt int64

@@ -46,7 +46,11 @@ func (r *removal) exchange(x *Exchange) {
 }
 
 func (r *removal) queue(q *Queue) {
-	delete(r.vhost.queues, q.def.Name)
+	if v := r.vhost; v.queues[q.def.Name] == q {
+		delete(v.queues, q.def.Name)
+		v.roster.note(q.def.Name)
+		v.counters[queuesDeleted].Add(1)
+	}
 	delete(r.vhost.replies, q.def.Name)
 	if q.owner != nil {
 		delete(q.owner.exclusive, q)

@@ -16,6 +16,9 @@ type Waker interface {
 type Session struct {
 	client *Client
 	waker  Waker
+	id     uint64
+	number uint16
+	gauges gauges
 
 	consumers map[string]*Consumer
 	getters   map[*Queue]*Consumer
@@ -31,6 +34,9 @@ type Session struct {
 
 	// The exchange of the last publish, good while the vhost has this version.
 	exchange *Exchange
+	guard    *topicGuard
+	traced   bool
+	permits  map[*Exchange]*topicGuard // of the exchanges before it
 	version  uint64
 
 	// shared is the prefetch that all consumers share; zero for none.
@@ -44,15 +50,13 @@ type Session struct {
 	draining []*Consumer
 }
 
-// NewSession starts a session.
-func (c *Client) NewSession(waker Waker) *Session { return &Session{client: c, waker: waker} }
-
 // SetPrefetch limits the unacknowledged messages of each consumer that starts
 // later or, with shared, of all consumers together. Zero is no limit.
 func (s *Session) SetPrefetch(count int, shared bool) {
 	if !shared {
 		s.prefetch, count = count, 0 // RabbitMQ drops the shared limit too
 	}
+	s.gauges.prefetch.Store(int32(s.prefetch))
 	s.shared.Store(int64(count))
 	s.returnShared(0)
 }
@@ -118,6 +122,7 @@ func (s *Session) enlist(c *Consumer) {
 
 // Close rolls back the session's transaction, ends its consumers and requeues what it holds.
 func (s *Session) Close(w *Worker) {
+	defer s.unlist()
 	if s.tx != nil {
 		s.rollback()
 	}

@@ -39,6 +39,7 @@ func (s *Session) Settle(w *Worker, tag uint64, multiple bool, verdict Verdict) 
 	}
 	if s.tx != nil {
 		s.tx.hold(w.debts, verdict)
+		s.gaugeTransaction()
 	} else {
 		s.pay(w, w.debts, verdict)
 	}
@@ -56,13 +57,14 @@ func (s *Session) Recover(w *Worker) {
 // pay turns debts that have left the ledger into the worker's settlements.
 func (s *Session) pay(w *Worker, debts []debt, verdict Verdict) {
 	start := len(w.settlements)
+	w.tallies.settlements(s).settle(len(debts), verdict)
 	for i := range debts {
 		c := s.ledger.release(&debts[i])
 		if c.inLedger == 0 && c.Tag == "" {
 			delete(s.getters, c.queue)
 		}
 		w.settlements = append(w.settlements, settlement{c, debts[i].item(), verdict})
-		w.orderMatters = w.orderMatters || verdict != Ack || len(c.queue.def.Arguments) > 0
+		w.orderMatters = w.orderMatters || verdict != Ack || c.ruled
 	}
 	if verdict.putsBack() { // a queue must have all of them back before it hands out any
 		slices.SortStableFunc(w.settlements[start:], func(a, b settlement) int {
@@ -108,6 +110,9 @@ func (q *Queue) settleRun(w *Worker, settlements []settlement, inBatch bool) (co
 		}
 		c.settled(count - start)
 		q.unpark(c)
+	}
+	if verdict == Ack {
+		q.counts[acked] += uint64(count)
 	}
 	if inBatch {
 		w.batch.LogSettled(&q.Queue)

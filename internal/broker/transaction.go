@@ -3,10 +3,10 @@ package broker
 // transaction holds a session's work until it commits.
 type transaction struct {
 	// worker stages the publishes, which are routed at once, as in RabbitMQ. It is nil until there is one.
-	worker   *Worker
-	bytes    int
-	debts    []debt
-	verdicts []Verdict
+	worker          *Worker
+	messages, bytes int
+	debts           []debt
+	verdicts        []Verdict
 }
 
 var errNotTransactional = preconditionf("channel is not transactional")
@@ -18,6 +18,7 @@ var ErrPartialCommit = preconditionf("partial tx completion")
 func (s *Session) BeginTransactions() {
 	if s.tx == nil {
 		s.tx = new(transaction)
+		s.gauges.transactional.Store(true)
 	}
 }
 
@@ -49,6 +50,10 @@ func (s *Session) publishInTransaction(w *Worker, p *Publishing) (routed bool, e
 	routed, err = s.publish(t.worker, p)
 	size = max(size, t.worker.batch.Size()-before)
 	t.bytes, c.uncommitted = t.bytes+size, c.uncommitted+size
+	if err == nil {
+		t.messages++
+		s.gaugeTransaction()
+	}
 	return routed, err
 }
 
@@ -66,6 +71,7 @@ func (s *Session) rollback() {
 	s.ledger.restore(t.debts)
 	if t.worker != nil {
 		t.worker.forgetStaged()
+		t.worker.tallies, t.worker.traces = tallies{}, nil
 		t.worker.settleSightings(false)
 		s.client.vhost.broker.returnWorker(t.worker)
 	}
@@ -75,6 +81,7 @@ func (s *Session) rollback() {
 func (s *Session) resetTransaction() {
 	s.client.uncommitted -= s.tx.bytes
 	*s.tx = transaction{}
+	s.gaugeTransaction()
 }
 
 // Commit is a transaction that has ended, and is ready to take effect.

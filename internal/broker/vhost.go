@@ -2,6 +2,7 @@ package broker
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/catalog"
 )
@@ -14,6 +15,13 @@ type VHost struct {
 	broker *Broker
 	name   string
 
+	settings atomic.Pointer[settings] // replaced under mu
+	deleted  atomic.Bool              // set under mu
+	roster   roster
+	// The registry's lock guards these.
+	usage       usage
+	pastTraffic volume // of its closed connections
+
 	// mu guards the maps and all bindings. Publishers hold it, for reading, once for each batch.
 	mu        sync.RWMutex
 	exchanges map[string]*Exchange
@@ -21,6 +29,9 @@ type VHost struct {
 	replies   map[string]*Queue // of direct reply-to
 	// version changes whenever something that a session has remembered may be wrong.
 	version uint64
+
+	_        [64]byte // every loop writes the counters, and reads the rest
+	counters [vhostCounters]atomic.Uint64
 }
 
 var predeclared = []catalog.Exchange{
@@ -39,6 +50,7 @@ func (b *Broker) newVHost(name string) *VHost {
 		broker: b, name: name,
 		exchanges: map[string]*Exchange{}, queues: map[string]*Queue{}, replies: map[string]*Queue{},
 	}
+	v.settings.Store(b.newSettings(catalog.VHost{}, nil))
 	for _, def := range predeclared {
 		def.VHost, def.Durable = name, true
 		x, err := v.newExchange(def)

@@ -38,6 +38,9 @@ type Worker struct {
 	graves  []*Queue // whose doomed messages it has undertaken to bury
 	refused []refusedLetter
 
+	tallies tallies
+	traces  []trace
+
 	reader   store.Reader
 	delivery Delivery
 	items    []index.Item
@@ -232,6 +235,10 @@ func (w *Worker) forgetStaged() {
 // finish does what had to wait until no lock was held, and lets go of mapped files.
 func (w *Worker) finish() {
 	w.reader.Release()
+	w.tallies.report()
+	if len(w.traces) > 0 {
+		w.sendTraces()
+	}
 	if len(w.graves)+len(w.refused) > 0 {
 		w.buryAll()
 	}

@@ -1,0 +1,77 @@
+package index
+
+import (
+	"slices"
+	"unsafe"
+)
+
+// View is a copy of one chunk, which can be read while its queue goes on. It keeps its segment until Close.
+type View struct {
+	queue   *Queue
+	chunk   chunk
+	from    Seq
+	suspect Seq
+}
+
+// View copies the first chunk that has an unsettled message from a Seq on, in
+// the order of Each. It loads nothing, and returns nil if there is no such chunk.
+func (q *Queue) View(from Seq) *View {
+	for ln := range q.lanes {
+		start := 0
+		if id := ln.next.Lane(); from != 0 && id > from.Lane() {
+			continue
+		} else if id == from.Lane() {
+			start = ln.search(from)
+		}
+		for _, c := range ln.chunks[start:] {
+			first := c.First
+			if from-c.First < Seq(c.Count) {
+				first = from
+			}
+			if c.live.next(int(first-c.First)) < ChunkSize {
+				v := &View{queue: q, chunk: *c, from: first, suspect: ln.suspect}
+				v.chunk.entries, v.chunk.returns = slices.Clone(c.entries), slices.Clone(c.returns)
+				q.Storage.Retain(c.First.Lane(), c.Segment)
+				return v
+			}
+		}
+	}
+	return nil
+}
+
+// Each is Queue.Each for the view's messages, as they were when it was made. It needs no access to the queue.
+func (v *View) Each(visit func(item Item, ready bool) bool) error {
+	c := &v.chunk
+	entries, err := v.queue.peek(c, new([]Entry))
+	if err != nil {
+		return err
+	}
+	for slot := c.live.next(int(v.from - c.First)); slot < ChunkSize; slot = c.live.next(slot + 1) {
+		if !visit(c.item(slot, &entries[slot], v.suspect, c.born+freshFor), c.ready.has(slot)) {
+			break
+		}
+	}
+	return nil
+}
+
+// End returns the Seq from which to ask for the next view.
+func (v *View) End() Seq { return v.chunk.end() }
+
+// Close releases the segment.
+func (v *View) Close() { v.queue.Storage.Release(v.chunk.First.Lane(), v.chunk.Segment) }
+
+// TakeItem is Claim for a message that a View has shown. It reports false if that is no longer ready.
+func (q *Queue) TakeItem(item Item) bool {
+	before := q.ready.Count
+	q.Claim(item.Seq, item.Size)
+	return q.ready.Count < before
+}
+
+// Footprint returns about how many bytes of memory the queue's chunks and cached entries take.
+func (q *Queue) Footprint() int64 {
+	size := q.cached*int(unsafe.Sizeof(Entry{})) + len(q.waiting)*int(unsafe.Sizeof(wait{}))
+	for ln := range q.lanes {
+		size += int(unsafe.Sizeof(*ln)) + len(ln.chunks)*int(unsafe.Sizeof(chunk{}))
+	}
+	return int64(size)
+}

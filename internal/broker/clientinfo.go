@@ -1,0 +1,151 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/leveretmq/leveret/frame"
+)
+
+// ConnectionInfo is a snapshot of a connection.
+type ConnectionInfo struct {
+	Peer
+	Traffic
+	ID          uint64 // unique among the connections and channels since the start
+	Name        string
+	VHost, User string
+	State       string // running; blocking, if an alarm would hold its next publish; or blocked
+	ConnectedAt int64  // in Unix milliseconds
+	Channels    int
+}
+
+// ChannelInfo is a snapshot of a session.
+type ChannelInfo struct {
+	ID                              uint64
+	Name                            string
+	Number                          uint16
+	Connection                      *Client
+	VHost, User                     string
+	Transactional, Confirm, Blocked bool
+	Consumers, Unacked, Unconfirmed int
+	Uncommitted, AcksUncommitted    int
+	Prefetch, GlobalPrefetch        int
+	Counters                        Counters
+}
+
+// ConsumerInfo is a snapshot of a consumer.
+type ConsumerInfo struct {
+	VHost, Queue, Tag              string
+	Connection                     *Client
+	ChannelID                      uint64
+	ChannelNumber                  uint16
+	ChannelName                    string
+	AckRequired, Exclusive, Active bool
+	Activity                       string // up, single_active or waiting
+	Prefetch, Unacked              int
+	Timeout                        int64 // in milliseconds; zero for none
+	Arguments                      frame.Table
+}
+
+// Info may be called from any goroutine.
+func (c *Client) Info() ConnectionInfo {
+	b := c.vhost.broker
+	info := ConnectionInfo{Peer: c.peer, ID: c.id, Name: c.name, VHost: c.vhost.name, User: c.user, State: "running", ConnectedAt: c.connectedAt}
+	if c.link != nil {
+		info.Traffic = c.link.Traffic()
+	}
+	if c.blocked.Load() {
+		info.State = "blocked"
+	} else if b.Alarms.Ringing() {
+		info.State = "blocking"
+	}
+	b.registry.mu.Lock()
+	defer b.registry.mu.Unlock()
+	info.Channels = len(c.sessions)
+	return info
+}
+
+// Channels returns the client's sessions by number. It may be called from any goroutine.
+func (c *Client) Channels() []ChannelInfo { return c.appendChannels(nil) }
+
+func (c *Client) appendChannels(infos []ChannelInfo) []ChannelInfo {
+	r := &c.vhost.broker.registry
+	r.mu.Lock()
+	sessions := slices.Clone(c.sessions)
+	r.mu.Unlock()
+	slices.SortFunc(sessions, func(a, b *Session) int { return cmp.Compare(a.number, b.number) })
+	for _, s := range sessions {
+		infos = append(infos, s.info())
+	}
+	return infos
+}
+
+// Channels returns the sessions of the clients that Connections does.
+func (b *Broker) Channels(vhost string) (infos []ChannelInfo) {
+	for _, c := range b.Connections(vhost) {
+		infos = c.appendChannels(infos)
+	}
+	return infos
+}
+
+func (s *Session) name() string { return fmt.Sprintf("%s (%d)", s.client.name, s.number) }
+
+func (s *Session) info() ChannelInfo {
+	c, g := s.client, &s.gauges
+	var n counts
+	n.addAll(g.counters[:])
+	held := g.acksUncommitted.Load()
+	return ChannelInfo{
+		ID: s.id, Name: s.name(), Number: s.number, Connection: c, VHost: c.vhost.name, User: c.user,
+		Transactional: g.transactional.Load(), Confirm: g.confirming.Load(), Blocked: c.blocked.Load(),
+		Consumers: int(g.consumers.Load()), Unacked: int(max(g.unacked.Load()-held, 0)), Unconfirmed: int(g.unconfirmed.Load()),
+		Uncommitted: int(g.uncommitted.Load()), AcksUncommitted: int(held),
+		Prefetch: int(g.prefetch.Load()), GlobalPrefetch: int(s.shared.Load()), Counters: n.messages(),
+	}
+}
+
+// Consumers returns the consumers of a vhost, or with "" of all, by queue and then oldest first.
+func (b *Broker) Consumers(vhost string) (infos []ConsumerInfo) {
+	for _, q := range b.Queues(vhost) {
+		infos = append(infos, q.Consumers()...)
+	}
+	return infos
+}
+
+// Consumers returns the queue's consumers, oldest first.
+func (q *Queue) Consumers() []ConsumerInfo {
+	q.Lock()
+	consumers := slices.Clone(q.consumers)
+	infos := make([]ConsumerInfo, len(consumers))
+	for i, c := range consumers {
+		infos[i] = c.info()
+	}
+	q.Unlock()
+	for i, c := range consumers {
+		infos[i].ChannelName = c.session.name()
+	}
+	return infos
+}
+
+// info needs the queue's lock.
+func (c *Consumer) info() ConsumerInfo {
+	q, s := c.queue, c.session
+	info := ConsumerInfo{
+		VHost: q.def.VHost, Queue: q.def.Name, Tag: c.Tag, Connection: s.client, ChannelID: s.id, ChannelNumber: s.number,
+		AckRequired: !c.autoAck, Exclusive: c.exclusive, Active: true, Activity: "up", Timeout: q.timeoutFor(c), Arguments: c.arguments,
+	}
+	if c.prefetch != math.MaxInt {
+		info.Prefetch = c.prefetch
+	}
+	if !c.autoAck {
+		info.Unacked = c.unsettled
+	}
+	if q.active == c {
+		info.Activity = "single_active"
+	} else if q.rules.singleActive {
+		info.Active, info.Activity = false, "waiting"
+	}
+	return info
+}

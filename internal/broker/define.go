@@ -1,0 +1,353 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/catalog"
+)
+
+// Catalog returns the definitions, for reading only. Changes go through Define and Undefine.
+func (b *Broker) Catalog() *catalog.Catalog { return b.catalog }
+
+// Define checks definitions, which may come in any order, and then applies all
+// of them or none, also across a crash. It blocks until they are durable.
+//
+// A vhost, user, permission or parameter replaces the one with its key. An exchange,
+// queue or binding that exists is left as it is, and one with a reserved name is skipped.
+func (b *Broker) Define(defs ...catalog.Definition) error {
+	return b.Amend(func() ([]catalog.Definition, error) { return defs, nil })
+}
+
+// Amend defines what change returns. No other Define or Undefine comes between the two.
+func (b *Broker) Amend(change func() ([]catalog.Definition, error)) error {
+	b.defining.Lock()
+	defer b.defining.Unlock()
+	defs, err := change()
+	if err != nil {
+		return err
+	}
+	p := plan{broker: b, vhosts: map[string]*vhostPlan{}, users: map[string]bool{}}
+	defs = slices.Clone(defs)
+	slices.SortStableFunc(defs, func(a, b catalog.Definition) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, def := range defs {
+		if err := p.add(def); err != nil {
+			return err
+		}
+	}
+	return p.carryOut()
+}
+
+// rank puts a definition after those that it may refer to.
+func rank(def catalog.Definition) int {
+	switch def.(type) {
+	case catalog.VHost, catalog.User:
+		return 0
+	case catalog.Binding:
+		return 2
+	}
+	return 1
+}
+
+// plan is a change to the definitions that has not taken effect.
+type plan struct {
+	broker   *Broker
+	commands []catalog.Command
+	vhosts   map[string]*vhostPlan
+	users    map[string]bool // those that it defines
+}
+
+// vhostPlan is the part of a plan that falls in one vhost.
+type vhostPlan struct {
+	vhost    *VHost
+	def      catalog.VHost
+	settings *settings
+	// parameters are the new ones, by component and name. One without a value is deleted.
+	parameters map[[2]string]catalog.Parameter
+	topology   topologyPlan
+
+	created, redefined, grantsChange bool
+}
+
+func (p *plan) in(name string) (*vhostPlan, error) {
+	if in := p.vhosts[name]; in != nil {
+		return in, nil
+	}
+	v := p.broker.VHost(name)
+	if v == nil {
+		return nil, Errorf(frame.NotFound, "vhost %s not found", name)
+	}
+	def, _ := p.broker.catalog.VHost(name)
+	p.vhosts[name] = &vhostPlan{vhost: v, def: def, parameters: map[[2]string]catalog.Parameter{}}
+	return p.vhosts[name], nil
+}
+
+func (p *plan) add(def catalog.Definition) (err error) {
+	switch def := def.(type) {
+	case catalog.Exchange:
+		return p.addTopology(def.VHost, def)
+	case catalog.Queue:
+		return p.addTopology(def.VHost, def)
+	case catalog.Binding:
+		return p.addTopology(def.VHost, def)
+	case catalog.VHost:
+		err = p.addVHost(def)
+	case catalog.User:
+		p.users[def.Name], err = true, checkUser(def)
+	case catalog.Permission:
+		err = p.addGrant(def.VHost, def.User, def.Configure, def.Write, def.Read)
+	case catalog.TopicPermission:
+		err = p.addGrant(def.VHost, def.User, expandTopicPattern(def.Write, def.User, def.VHost), expandTopicPattern(def.Read, def.User, def.VHost))
+	case catalog.Parameter:
+		if err = checkParameter(def); err == nil {
+			err = p.setParameter(def)
+		}
+	default:
+		return preconditionf("cannot define a %T", def)
+	}
+	p.commands = append(p.commands, catalog.Put(def))
+	return err
+}
+
+func (p *plan) addTopology(vhost string, def catalog.Definition) error {
+	in, err := p.in(vhost)
+	if err == nil {
+		in.topology.defs = append(in.topology.defs, def)
+	}
+	return err
+}
+
+func (p *plan) addVHost(def catalog.VHost) error {
+	if def.Name == "" {
+		return preconditionf("a vhost needs a name")
+	}
+	if err := cmp.Or(checkShort("vhost name", def.Name), checkDefaultQueueType(def.DefaultQueueType)); err != nil {
+		return err
+	}
+	in, missing := p.in(def.Name)
+	if missing != nil {
+		in = &vhostPlan{vhost: p.broker.newVHost(def.Name), parameters: map[[2]string]catalog.Parameter{}, created: true}
+		p.vhosts[def.Name] = in
+	}
+	in.def, in.redefined = def, true
+	return nil
+}
+
+func checkDefaultQueueType(name string) error {
+	if !slices.Contains([]string{"", "undefined", "classic", "quorum"}, name) {
+		return preconditionf("unsupported default queue type '%s'; use classic or quorum", name)
+	}
+	return nil
+}
+
+func checkUser(def catalog.User) error {
+	if def.Name == "" {
+		return preconditionf("a user needs a name")
+	}
+	if !slices.Contains([]string{"", catalog.HashSHA256, catalog.HashSHA512, catalog.HashMD5}, def.HashAlgorithm) {
+		return preconditionf("unsupported password hashing algorithm '%s' for user '%s'", def.HashAlgorithm, def.Name)
+	}
+	for key, n := range def.Limits {
+		if key != limitConnections && key != limitChannels {
+			return preconditionf("Unrecognised terms %s in user-limits", erlangPairs(map[string]any{key: n}))
+		}
+	}
+	return nil
+}
+
+func (p *plan) addGrant(vhost, user string, patterns ...string) error {
+	in, err := p.in(vhost)
+	if err != nil {
+		return err
+	}
+	if _, ok := p.broker.catalog.User(user); !ok && !p.users[user] {
+		return Errorf(frame.NotFound, "user %s not found", user)
+	}
+	for _, text := range patterns {
+		if _, err := compilePattern(text); err != nil {
+			return preconditionf("invalid_regexp: %s", err)
+		}
+	}
+	in.grantsChange = true
+	return nil
+}
+
+func (p *plan) setParameter(def catalog.Parameter) error {
+	if def.VHost == "" && def.Component == "" {
+		return nil
+	}
+	in, err := p.in(def.VHost)
+	if err == nil {
+		in.parameters[[2]string{def.Component, def.Name}] = def
+	}
+	return err
+}
+
+func (p *plan) carryOut() error {
+	b := p.broker
+	vhosts := slices.SortedFunc(maps.Values(p.vhosts), func(a, b *vhostPlan) int { return strings.Compare(a.def.Name, b.def.Name) })
+	stored := b.parametersByVHost()
+	for _, in := range vhosts {
+		in.planSettings(stored[in.def.Name])
+	}
+	if err := p.commit(vhosts); err != nil {
+		return err
+	}
+	for _, in := range vhosts {
+		if in.created {
+			b.mu.Lock()
+			b.vhosts[in.def.Name] = in.vhost
+			b.mu.Unlock()
+		}
+		if in.grantsChange {
+			in.vhost.revoke()
+		}
+	}
+	// A new limit drops messages, which must not outlast a policy that a crash forgets.
+	err := b.SyncDefinitions()
+	for _, in := range vhosts {
+		if len(in.parameters) > 0 {
+			in.vhost.applyPolicies()
+		}
+	}
+	return err
+}
+
+func (in *vhostPlan) planSettings(stored []catalog.Parameter) {
+	if in.settings = in.vhost.settings.Load(); !in.redefined && len(in.parameters) == 0 {
+		return
+	}
+	parameters := slices.DeleteFunc(stored, func(p catalog.Parameter) bool {
+		_, replaced := in.parameters[[2]string{p.Component, p.Name}]
+		return replaced
+	})
+	for _, p := range in.parameters {
+		if p.Value != nil {
+			parameters = append(parameters, p)
+		}
+	}
+	in.settings = in.vhost.broker.newSettings(in.def, parameters)
+}
+
+// commit locks the vhosts, which are sorted, so that no client changes a topology between its check and its change.
+func (p *plan) commit(vhosts []*vhostPlan) error {
+	for _, in := range vhosts {
+		in.vhost.mu.Lock()
+		defer in.vhost.mu.Unlock()
+		if err := in.topology.check(in.vhost, in.settings); err != nil {
+			return err
+		}
+		p.commands = append(p.commands, in.topology.commands...)
+	}
+	if err := p.broker.define(p.commands...); err != nil {
+		return err
+	}
+	p.broker.forgetVerdicts()
+	for _, in := range vhosts {
+		in.vhost.settings.Store(in.settings)
+		in.vhost.version++
+		in.topology.install(in.vhost)
+	}
+	return nil
+}
+
+// Undefine deletes the vhost, user, permission, topic permission or parameter with a definition's
+// key, and closes the connections of a vhost or a user. It blocks until that is durable.
+func (b *Broker) Undefine(def catalog.Definition) error {
+	b.defining.Lock()
+	defer b.defining.Unlock()
+	p := plan{broker: b, vhosts: map[string]*vhostPlan{}, commands: []catalog.Command{catalog.Delete(def)}}
+	var err error
+	switch def := def.(type) {
+	case catalog.VHost:
+		return b.deleteVHost(def.Name)
+	case catalog.User:
+		return b.deleteUser(def.Name)
+	case catalog.Permission:
+		err = cmp.Or(p.addGrant(def.VHost, def.User), mustExist(b, def, "permission"))
+	case catalog.TopicPermission:
+		err = cmp.Or(p.addGrant(def.VHost, def.User), mustExist(b, def, "topic permission"))
+	case catalog.Parameter:
+		def.Value = nil
+		err = cmp.Or(p.setParameter(def), mustExist(b, def, "parameter"))
+	default:
+		err = preconditionf("cannot undefine a %T", def)
+	}
+	if err != nil {
+		return err
+	}
+	return p.carryOut()
+}
+
+func mustExist[T catalog.Definition](b *Broker, def T, what string) error {
+	if _, ok := catalog.Get(b.catalog, def); !ok {
+		return Errorf(frame.NotFound, "%s not found", what)
+	}
+	return nil
+}
+
+func (b *Broker) deleteUser(name string) error {
+	def := catalog.User{Name: name}
+	if err := mustExist(b, def, "user "+name); err != nil {
+		return err
+	}
+	if err := b.define(catalog.Delete(def)); err != nil {
+		return err
+	}
+	b.forgetVerdicts()
+	for _, c := range b.registry.find(func(c *Client) bool { return c.user == name }) {
+		c.Disconnect(fmt.Sprintf("user '%s' is deleted", name))
+	}
+	for _, v := range b.vhostsNamed("") {
+		v.mu.Lock()
+		v.version++
+		v.mu.Unlock()
+	}
+	return b.SyncDefinitions()
+}
+
+func (b *Broker) deleteVHost(name string) error {
+	v := b.VHost(name)
+	if v == nil {
+		return Errorf(frame.NotFound, "vhost %s not found", name)
+	}
+	queues, err := v.dissolve()
+	if err != nil {
+		return err
+	}
+	for _, c := range b.registry.find(func(c *Client) bool { return c.vhost == v }) {
+		c.Disconnect(fmt.Sprintf("vhost '%s' is deleted", name))
+	}
+	b.retire(v)
+	for _, q := range queues {
+		q.destroy()
+	}
+	return b.SyncDefinitions()
+}
+
+// dissolve takes the vhost out of the catalog, and returns its queues, which nothing can reach any more.
+func (v *VHost) dissolve() ([]*Queue, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err := v.broker.define(catalog.Delete(catalog.VHost{Name: v.name})); err != nil {
+		return nil, err
+	}
+	v.deleted.Store(true)
+	v.broker.forgetVerdicts()
+	v.counters[queuesDeleted].Add(uint64(len(v.queues)))
+	queues := slices.Collect(maps.Values(v.queues))
+	for _, x := range v.exchanges {
+		if x.held != nil {
+			queues = append(queues, x.held)
+		}
+	}
+	clear(v.queues)
+	clear(v.exchanges)
+	v.version++
+	v.roster.tracking = false
+	return queues, nil
+}

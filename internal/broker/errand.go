@@ -1,0 +1,168 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+// The methods here, in browse.go and in transfer.go serve requests from outside any connection. They block, so no event loop may call them.
+
+// maxPageBytes ends a page of messages early.
+const maxPageBytes = 128 << 20
+
+// Message is a message that owns its bytes.
+type Message struct {
+	Exchange, RoutingKey string
+	Properties           frame.Properties
+	Body                 []byte
+}
+
+// QueuedMessage is a copy of a message from a queue.
+type QueuedMessage struct {
+	Message
+	Size        int // of the whole body
+	Protocol    uint8
+	Redelivered bool
+	Remaining   int // set by Get: how many were ready behind it
+
+	// Browse sets these.
+	Seq     index.Seq
+	Ready   bool // or else a consumer holds it, or it waits for a retry
+	Returns int
+}
+
+// ErrRejected is for a message that a queue would not take.
+var ErrRejected = preconditionf("a queue rejected the message: it is full, or has a duplicate")
+
+func copyMessage(m *store.Message, maxBody int) QueuedMessage {
+	body := m.Body
+	if maxBody >= 0 {
+		body = body[:min(len(body), maxBody)]
+	}
+	copied := QueuedMessage{
+		Message: Message{Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey), Body: bytes.Clone(body)},
+		Size:    len(m.Body), Protocol: m.Protocol,
+	}
+	if copied.Properties.Decode(bytes.Clone(m.Properties)) != nil { // they are another protocol's
+		copied.Properties = frame.Properties{}
+	}
+	return copied
+}
+
+func (m *Message) publishing() (*Publishing, error) {
+	if err := cmp.Or(checkShort("exchange name", m.Exchange), checkShort("routing key", m.RoutingKey)); err != nil {
+		return nil, err
+	}
+	if err := m.Properties.Headers.Validate(); err != nil {
+		return nil, preconditionf("invalid headers: %s", err)
+	}
+	p := &Publishing{Mandatory: true}
+	p.Exchange, p.RoutingKey, p.Properties, p.Body = []byte(m.Exchange), []byte(m.RoutingKey), m.Properties.Append(nil), m.Body
+	if len(p.Properties) > maxPropertiesSize {
+		return nil, preconditionf("properties of %d bytes do not fit in a frame; the limit is %d", len(p.Properties), maxPropertiesSize)
+	}
+	return p, p.Decoded.Decode(p.Properties)
+}
+
+// maxPropertiesSize is what a content header holds at the usual frame_max.
+const maxPropertiesSize = 128<<10 - frame.Overhead - 12
+
+type sleeper struct{}
+
+func (sleeper) Wake() {}
+
+// errand returns a session that nothing lists, a worker for it, and the function that ends both.
+func (c *Client) errand() (*Session, *Worker, func()) {
+	b := c.vhost.broker
+	s, w := &Session{client: c, waker: sleeper{}}, b.borrowWorker()
+	w.patient = true
+	return s, w, func() {
+		s.Close(w)
+		b.returnWorker(w)
+	}
+}
+
+// Publish stores one message, and returns once it could be confirmed.
+func (c *Client) Publish(m Message) (routed bool, err error) {
+	b := c.vhost.broker
+	p, err := m.publishing()
+	if err != nil {
+		return false, err
+	}
+	if low := b.Alarms.Raised(); len(low) > 0 {
+		return false, Errorf(frame.ResourceError, "cannot publish while the broker is low on %s", low[0])
+	}
+	s, w, end := c.errand()
+	defer end()
+	routed, err = s.Publish(w, p)
+	receipt := w.Commit()
+	if err = cmp.Or(err, receipt.Err); err != nil {
+		return false, err
+	}
+	if len(receipt.Refused) > 0 {
+		return routed, ErrRejected
+	}
+	if !b.Synced(receipt.At) {
+		err = b.AwaitSync(receipt.At)
+	}
+	return routed, err
+}
+
+// Get takes up to count messages from the head of a queue, and then gives one verdict on all.
+// Bodies are cut to maxBody bytes, unless that is negative.
+func (c *Client) Get(queue string, count int, verdict Verdict, maxBody int) (messages []QueuedMessage, err error) {
+	b := c.vhost.broker
+	if _, err := c.readableQueue(queue); err != nil {
+		return nil, err
+	}
+	s, w, end := c.errand()
+	defer end()
+	for size, more := 0, true; more && len(messages) < count && size < maxPageBytes && !b.interrupted(); {
+		more = false
+		wait, err := s.Get(w, queue, false, func(d *Delivery, remaining int) {
+			m := copyMessage(&d.Message, maxBody)
+			m.Redelivered, m.Remaining = d.Redelivered, remaining
+			messages, size, more = append(messages, m), size+len(m.Body)+len(d.Properties)+deliveryOverhead, true
+		})
+		if err != nil {
+			return nil, err
+		}
+		if wait != nil {
+			wait()
+			more, w.now = true, b.opts.Now()
+		}
+	}
+	if err := s.Settle(w, 0, true, verdict); err != nil {
+		return nil, err
+	}
+	if w.Commit(); verdict != Requeue && len(messages) > 0 {
+		_ = b.Sync() // the messages have left their queue, so the caller must have them; a failure means at worst a repeat
+	}
+	return messages, nil
+}
+
+// Pause stops or resumes a queue's deliveries, until the broker stops. Publishes and expiry go on, and Get finds nothing.
+func (c *Client) Pause(queue string, paused bool) error {
+	if err := c.CheckQueueAccess(Configure, queue); err != nil {
+		return err
+	}
+	q, err := c.findQueue(queue)
+	if err != nil {
+		return err
+	}
+	w := c.vhost.broker.borrowWorker()
+	defer c.vhost.broker.returnWorker(w)
+	q.Lock()
+	defer q.unlock(w)
+	if paused && !q.suspended {
+		q.paused++
+	} else if !paused && q.suspended {
+		q.paused--
+	}
+	q.suspended = paused
+	return nil
+}

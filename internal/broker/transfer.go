@@ -1,0 +1,223 @@
+package broker
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+// Selection picks messages of a queue: those of Seqs or, if that is nil, the
+// first Limit that are ready. With a Limit of zero too, it is all that are ready now.
+type Selection struct {
+	Seqs  []index.Seq
+	Limit int
+}
+
+// Transferred is the outcome of a Move or a Replay. Skipped messages stay where they were.
+type Transferred struct{ Moved, Skipped int }
+
+// Move puts messages at the end of another queue. A crash may leave one in both queues, and never in neither.
+func (c *Client) Move(queue, target string, which Selection) (Transferred, error) {
+	q, err := c.transferSource(queue)
+	if err != nil {
+		return Transferred{}, err
+	}
+	to := c.vhost.broker.Queue(c.vhost.name, target)
+	if to == nil {
+		return Transferred{}, c.vhost.queueName(target).notFound()
+	}
+	if to == q {
+		return Transferred{}, preconditionf("cannot move messages from %s to itself", q)
+	}
+	return q.transfer(which, func(*Publishing) *Queue { return to })
+}
+
+// Replay is Move, of each dead letter to the queue in which it last died, under the exchange and key
+// that it had there. It is not routed again, for other queues have had their copies.
+func (c *Client) Replay(queue string, which Selection) (Transferred, error) {
+	q, err := c.transferSource(queue)
+	if err != nil {
+		return Transferred{}, err
+	}
+	return q.transfer(which, func(p *Publishing) *Queue {
+		history, _ := p.Decoded.Headers.Get("x-death")
+		for last := range history.Items() {
+			exchange, keys := deathField(last, "exchange").Data, appendTexts(nil, deathField(last, "routing-keys"))
+			if len(keys) > 0 && len(keys[0]) <= math.MaxUint8 && len(exchange) <= math.MaxUint8 {
+				p.Exchange, p.RoutingKey = exchange, keys[0]
+			}
+			return c.vhost.broker.Queue(c.vhost.name, string(deathField(last, "queue").Data))
+		}
+		return nil
+	})
+}
+
+// transferSource asks for the rights that it would take to get the messages and publish them to a queue by name.
+func (c *Client) transferSource(queue string) (*Queue, error) {
+	q, err := c.readableQueue(queue)
+	return q, cmp.Or(err, c.CheckExchangeAccess(Write, ""))
+}
+
+// transfer moves messages in rounds, so that it holds neither a lock nor many messages for long.
+type transfer struct {
+	Transferred
+	source   *Queue
+	worker   *Worker
+	targetOf func(*Publishing) *Queue // nil skips the message
+	round    []index.Item
+	bytes    int
+	err      error
+}
+
+func (q *Queue) transfer(which Selection, targetOf func(*Publishing) *Queue) (Transferred, error) {
+	b := q.vhost.broker
+	t := transfer{source: q, worker: b.borrowWorker(), targetOf: targetOf}
+	defer b.returnWorker(t.worker)
+	t.worker.patient = true
+	var err error
+	if which.Seqs != nil {
+		err = t.addEach(which.Seqs)
+	} else {
+		err = t.addFirst(which.Limit)
+	}
+	t.flush()
+	return t.Transferred, cmp.Or(err, t.err, b.Sync())
+}
+
+func (t *transfer) addEach(seqs []index.Seq) error {
+	for _, seq := range seqs {
+		item, ok, err := t.source.locate(seq)
+		if err != nil || ok && !t.add(item) {
+			return err
+		}
+		if !ok {
+			t.Skipped++
+		}
+	}
+	return nil
+}
+
+// addFirst stops at the queue's present length, or it would chase letters that die again at once.
+func (t *transfer) addFirst(limit int) error {
+	q := t.source
+	q.Lock()
+	left := q.Index.Ready().Count
+	q.Unlock()
+	if limit > 0 {
+		left = min(left, limit)
+	}
+	return q.walk(0, func(item index.Item, ready bool) bool {
+		if !ready {
+			return true
+		}
+		left--
+		return left >= 0 && t.add(item)
+	})
+}
+
+func (t *transfer) add(item index.Item) (more bool) {
+	if t.round, t.bytes = append(t.round, item), t.bytes+int(item.Size); len(t.round) == buryRound || t.bytes >= fullBatch {
+		t.flush()
+	}
+	return t.err == nil
+}
+
+// flush settles a message only after its copy is stored, and puts back the rest.
+func (t *transfer) flush() {
+	q, w := t.source, t.worker
+	if w.now = w.broker.opts.Now(); w.broker.interrupted() {
+		t.err = Errorf(frame.ConnectionForced, "the broker is stopping")
+		return
+	}
+	items := t.take()
+	targets := make([]*Queue, len(items)) // nil for those that stay
+	for i := range items {
+		targets[i] = t.stage(&items[i], uint64(i))
+	}
+	receipt := w.Commit()
+	if t.err = cmp.Or(t.err, receipt.Err); receipt.Err != nil {
+		clear(targets)
+	}
+	for _, refusal := range receipt.Refused {
+		targets[refusal.Token] = nil
+	}
+	forgetDeleted(targets)
+	q.Lock()
+	for i, item := range items {
+		if targets[i] != nil {
+			t.Moved++
+			q.depart(item)
+		} else {
+			t.Skipped++
+			q.noteLeaving(item, -1)
+			q.putBack(item.Seq, item.Size)
+		}
+	}
+	q.unlock(w)
+	if w.finish(); receipt.Wait != nil {
+		receipt.Wait()
+	}
+}
+
+// take empties the round, and returns those of its messages that were still ready.
+func (t *transfer) take() []index.Item {
+	q, taken := t.source, t.round[:0]
+	q.Lock()
+	defer q.Unlock()
+	for _, item := range t.round {
+		if q.Index.TakeItem(item) {
+			q.noteLeaving(item, 1)
+			taken = append(taken, item)
+		} else {
+			t.Skipped++
+		}
+	}
+	t.round, t.bytes = nil, 0
+	return taken
+}
+
+// stage returns the queue for which it has staged a copy, or nil.
+func (t *transfer) stage(item *index.Item, token uint64) *Queue {
+	w, p := t.worker, Publishing{Token: token}
+	if err := w.reader.Read(&t.source.Queue, item, &p.Message); err != nil {
+		if !store.IsLoss(err) {
+			t.err = storageError(err)
+		}
+		return nil
+	}
+	if p.reopen() != nil {
+		return nil
+	}
+	target := t.targetOf(&p)
+	if target == nil {
+		return nil
+	}
+	if p.Decoded.Present&frame.HasExpiration != 0 {
+		p.ttl, _ = parseExpiration(p.Decoded.Expiration) // it was checked on its way in
+	}
+	// Its next death starts a new history, or the old one could make that look like a cycle, which drops it.
+	p.Hidden = frame.Table(p.Hidden).Without(hiddenDied)
+	r := &w.route
+	r.queues, r.delay, r.exchange = append(r.queues[:0], target), 0, nil
+	r.summarize()
+	r.quorum = r.quorum || target.durable && item.Seq.Lane().Durable() // what was on disk stays there, whatever its delivery mode
+	w.stage(&p)
+	r.summarize()
+	return target
+}
+
+// forgetDeleted clears the targets that may have been deleted before they were offered their copies.
+func forgetDeleted(targets []*Queue) {
+	for i, q := range targets {
+		if q != nil {
+			q.Lock()
+			if q.deleted {
+				targets[i] = nil
+			}
+			q.Unlock()
+		}
+	}
+}
