@@ -108,6 +108,9 @@ func (n *Node) enter(use func() error) error {
 
 func (n *Node) openBroker() error {
 	c := n.config
+	if err := store.CheckFormat(n.dir.messages); err != nil {
+		return fmt.Errorf("cannot open the messages in %s: %w", n.dir.path, err)
+	}
 	definitions, err := catalog.Open(catalog.Options{Dir: n.dir.catalog, NoSync: c.NoSync, Logger: n.log})
 	if err != nil {
 		return fmt.Errorf("cannot open the definitions in %s: %w", n.dir.path, err)

@@ -91,6 +91,12 @@ func Open(opts Options) (*Store, error) {
 	return s, nil
 }
 
+// CheckFormat fails as Open would for a newer format. It lets a caller find that out before it writes anything itself.
+func CheckFormat(dir segment.FS) error {
+	_, err := openDurable(Options{Dir: dir})
+	return err
+}
+
 // openDurable only reads, and leaves no file open.
 func openDurable(opts Options) (*Store, error) {
 	opts.SegmentSize = cmp.Or(opts.SegmentSize, 32<<20)
