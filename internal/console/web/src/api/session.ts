@@ -1,7 +1,7 @@
 // Who is logged in, what they may be offered, and which virtual host they look at.
 import { Store, useStore } from "../lib/store";
 import { path } from "../lib/url";
-import { change, identity, post } from "./client";
+import { change, get, identity, post } from "./client";
 import type { Identity } from "./types";
 
 export type Role = "administrator" | "monitoring" | "policymaker";
@@ -27,6 +27,13 @@ export const vhosts = new Store<string[]>([]);
 /** Empty for all of them. */
 export const chosenVhost = new Store(sessionStorage.getItem(storageKey) ?? "");
 chosenVhost.subscribe(() => sessionStorage.setItem(storageKey, chosenVhost.value));
+
+export async function loadVhosts(signal: AbortSignal): Promise<string[]> {
+  const names = (await get<{ name: string }[]>("/vhosts?columns=name", signal)).map(({ name }) => name).sort();
+  vhosts.set(names);
+  if (!names.includes(chosenVhost.value)) chosenVhost.set("");
+  return names;
+}
 
 /** Narrows a list's URL to the chosen virtual host, and says whether rows need to name theirs. */
 export function useScope(): { suffix: string; showVhost: boolean } {

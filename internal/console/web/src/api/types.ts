@@ -144,7 +144,7 @@ export interface Message {
   id: string;
   exchange: string;
   routing_key: string;
-  /** False while a consumer holds it. */
+  /** False while a consumer holds it, or it waits for a retry. */
   ready: boolean;
   redelivered: boolean;
   delivery_count?: number;

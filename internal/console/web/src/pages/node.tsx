@@ -78,12 +78,12 @@ export function NodePage({ name }: { name: string }): VNode {
           <div class="columns">
             <HistoryCard
               title="Memory"
-              format={bytes}
+              unit="bytes"
               series={[{ label: "Used", colour: 1, from: node.mem_used_details }]}
             />
             <HistoryCard
               title="Disk"
-              format={bytes}
+              unit="bytes"
               series={[{ label: "Free", colour: 2, from: node.disk_free_details }]}
             />
             <Card title="Limits">

@@ -1,10 +1,9 @@
 // Charts of the samples that the API adds to its figures when asked.
 import type { VNode } from "preact";
 import type { Depths, MessageStats, Rate } from "../api/types";
-import { count, rate } from "../lib/format";
 import { Store, useStore } from "../lib/store";
 import { withQuery } from "../lib/url";
-import { Chart, type Line } from "../ui/chart";
+import { Chart, type Line, type Unit } from "../ui/chart";
 import { Segmented } from "../ui/controls";
 import { Card } from "../ui/layout";
 
@@ -34,9 +33,8 @@ interface Series extends Omit<Line, "values"> {
 interface Props {
   title: string;
   series: Series[];
-  format: (value: number) => string;
-  /** The samples are running totals, and the chart shows how fast they grow. */
-  perSecond?: boolean;
+  /** For a rate, the samples are running totals, and the chart shows how fast they grow. */
+  unit: Unit;
 }
 
 function valuesAt(times: number[], from: Rate | undefined, perSecond: boolean): number[] {
@@ -50,7 +48,8 @@ function valuesAt(times: number[], from: Rate | undefined, perSecond: boolean): 
   return times.map((time) => byTime.get(time) ?? 0);
 }
 
-export function HistoryCard({ title, series, format, perSecond = false }: Props): VNode {
+export function HistoryCard({ title, series, unit }: Props): VNode {
+  const perSecond = unit === "rate";
   const chosen = useStore(range);
   const stamps = new Set(series.flatMap(({ from }) => from?.samples?.map(({ timestamp }) => timestamp / 1000) ?? []));
   // The oldest total has nothing before it to give a rate.
@@ -62,7 +61,7 @@ export function HistoryCard({ title, series, format, perSecond = false }: Props)
       title={title}
       actions={<Segmented label="Range" options={options} value={chosen} onChange={(to) => range.set(to)} />}
     >
-      <Chart times={times} span={ranges[chosen].age} lines={lines} format={format} />
+      <Chart times={times} span={ranges[chosen].age} lines={lines} unit={unit} />
     </Card>
   );
 }
@@ -78,7 +77,7 @@ export function TrafficCharts({
     <div class="columns">
       <HistoryCard
         title="Queued messages"
-        format={count}
+        unit="count"
         series={[
           { label: "Ready", colour: 1, from: depths?.messages_ready_details },
           { label: "Unacknowledged", colour: 3, from: depths?.messages_unacknowledged_details },
@@ -86,8 +85,7 @@ export function TrafficCharts({
       />
       <HistoryCard
         title="Message rates"
-        format={rate}
-        perSecond
+        unit="rate"
         series={[
           { label: "Published", colour: 1, from: stats?.publish_details },
           { label: "Delivered", colour: 2, from: stats?.deliver_get_details },

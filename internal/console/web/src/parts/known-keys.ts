@@ -11,7 +11,6 @@ const queueRules = [
   known("expires", "Auto expire", "number", "Milliseconds that the queue may go unused before it is deleted."),
   known("max-length", "Max length", "number", "The most ready messages."),
   known("max-length-bytes", "Max bytes", "number", "The most bytes in the bodies of ready messages."),
-  known("delivery-limit", "Delivery limit", "number", "Redeliveries before a message is dropped or dead-lettered."),
 ];
 
 const queueBehaviour = [
@@ -34,6 +33,7 @@ const alternateExchange = known("alternate-exchange", "Alternate exchange", "tex
 
 export const queueArguments = [
   ...[...queueRules, ...queueBehaviour].map((rule) => ({ ...rule, key: `x-${rule.key}` })),
+  known("x-delivery-limit", "Delivery limit", "number", "Redeliveries before a message is dropped or dead-lettered."),
   known("x-max-priority", "Max priority", "number", "The highest priority, up to 255. For classic queues."),
   known("x-single-active-consumer", "Single active consumer", "boolean", "Deliver to one consumer at a time."),
   known("x-retry-delay", "Retry delay", "number", "Milliseconds before a requeued message is delivered again."),
@@ -62,8 +62,15 @@ export const bindingArguments = [
   ]),
 ];
 
-export const policyKeys = [...queueRules, ...queueBehaviour, alternateExchange];
-export const operatorPolicyKeys = queueRules;
+const deliveryLimit = known(
+  "delivery-limit",
+  "Delivery limit",
+  "number",
+  "A policy with this key matches only quorum queues.",
+);
+
+export const policyKeys = [...queueRules, ...queueBehaviour, deliveryLimit, alternateExchange];
+export const operatorPolicyKeys = [...queueRules, deliveryLimit];
 
 export const messageProperties = [
   known("content_type", "Content type", "text", "The body's media type.", ["application/json", "text/plain"]),

@@ -1,12 +1,13 @@
 import type { VNode } from "preact";
 import { useEffect, useErrorBoundary, useLayoutEffect, useRef } from "preact/hooks";
 import { identity, reachable } from "../api/client";
-import { rarely, useResource } from "../api/poll";
+import { rarely, usePolled, useResource } from "../api/poll";
+import { loadVhosts } from "../api/session";
 import type { Identity, Overview } from "../api/types";
 import { route } from "../lib/route";
 import { useStore } from "../lib/store";
 import { Dialog } from "../ui/dialog";
-import { Notice } from "../ui/layout";
+import { Loaded, Notice } from "../ui/layout";
 import { Toast } from "../ui/toast";
 import { Login } from "./login";
 import { pageAt } from "./routes";
@@ -33,7 +34,7 @@ function Alarms(): VNode {
 }
 
 function Guarded({ children }: { children: VNode }): VNode {
-  const [error] = useErrorBoundary();
+  const [error] = useErrorBoundary((thrown) => reportError(thrown));
   return error ? <Notice>This page could not be shown: {String(error)}</Notice> : children;
 }
 
@@ -51,7 +52,9 @@ function Workspace({ user }: { user: string }): VNode {
       <Sidebar user={user} />
       <main ref={main} tabIndex={-1}>
         <Alarms />
-        <Guarded key={thing}>{pageAt(segments)}</Guarded>
+        <Loaded from={usePolled("vhosts", loadVhosts, rarely)}>
+          {() => <Guarded key={thing}>{pageAt(segments)}</Guarded>}
+        </Loaded>
       </main>
       <Dialog />
     </div>

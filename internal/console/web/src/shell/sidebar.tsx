@@ -1,6 +1,4 @@
 import type { VNode } from "preact";
-import { useEffect } from "preact/hooks";
-import { rarely, useResource } from "../api/poll";
 import { chosenVhost, logOut, vhosts } from "../api/session";
 import { route } from "../lib/route";
 import { useStore } from "../lib/store";
@@ -38,12 +36,6 @@ function MenuGroup({ title, sections }: { title: string; sections: Record<string
 }
 
 function VhostChooser(): VNode {
-  const { data } = useResource<{ name: string }[]>("/vhosts?columns=name", rarely);
-  useEffect(() => {
-    if (!data) return;
-    vhosts.set(data.map(({ name }) => name).sort());
-    if (!vhosts.value.includes(chosenVhost.value)) chosenVhost.set("");
-  }, [data]);
   return (
     <select
       aria-label="Show virtual host"

@@ -1,11 +1,21 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
-import { compact } from "../lib/format";
+import { bytes, compact, count, rate } from "../lib/format";
 import { useStore } from "../lib/store";
 import { theme } from "../lib/theme";
 
 const height = 190;
+
+const decimalSteps = Array.from({ length: 15 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
+const binarySteps = Array.from({ length: 50 }, (_, power) => 2 ** power);
+
+const units = {
+  count: { format: count, tick: compact, steps: decimalSteps, axisWidth: 48 },
+  rate: { format: rate, tick: compact, steps: decimalSteps, axisWidth: 48 },
+  bytes: { format: bytes, tick: bytes, steps: binarySteps, axisWidth: 64 },
+};
+export type Unit = keyof typeof units;
 
 export interface Line {
   label: string;
@@ -20,14 +30,15 @@ interface Props {
   /** The seconds to show, up to the last time. */
   span: number;
   lines: Line[];
-  format: (value: number) => string;
+  unit: Unit;
 }
 
-function options({ lines, format }: Props, width: number): uPlot.Options {
+function options({ lines, unit }: Props, width: number): uPlot.Options {
+  const { format, tick, steps, axisWidth } = units[unit];
   const style = getComputedStyle(document.documentElement);
   const colour = (name: string): string => style.getPropertyValue(name);
   const axis = { stroke: colour("--muted"), font: `11px ${style.fontFamily}`, ticks: { show: false } };
-  const clock = (seconds: number, withSeconds = true): string =>
+  const clock = (seconds: number, withSeconds: boolean): string =>
     new Date(seconds * 1000).toTimeString().slice(0, withSeconds ? 8 : 5);
   return {
     width,
@@ -41,9 +52,15 @@ function options({ lines, format }: Props, width: number): uPlot.Options {
         size: 28,
         space: 80,
         grid: { show: false },
-        values: (_plot, ticks, _axis, _space, step) => ticks.map((tick) => clock(tick, step < 60)),
+        values: (_plot, ticks, _axis, _space, step) => ticks.map((time) => clock(time, step < 60)),
       },
-      { ...axis, size: 48, grid: { stroke: colour("--line"), width: 1 }, values: (_plot, ticks) => ticks.map(compact) },
+      {
+        ...axis,
+        size: axisWidth,
+        incrs: steps,
+        grid: { stroke: colour("--line"), width: 1 },
+        values: (_plot, ticks) => ticks.map(tick),
+      },
     ],
     series: [
       {},

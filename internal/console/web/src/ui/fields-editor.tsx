@@ -1,6 +1,6 @@
 // An editor for a table of typed values: arguments, headers, properties or a policy's definition.
 import type { VNode } from "preact";
-import { useId, useState } from "preact/hooks";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Fields } from "../api/types";
 import { text } from "../lib/format";
 import { Button } from "./controls";
@@ -22,6 +22,7 @@ interface Entry {
   key: string;
   type: Type;
   value: string;
+  added?: boolean;
 }
 
 let lastId = 0;
@@ -63,8 +64,13 @@ interface RowProps {
 
 function Row({ entry, known, onChange, onRemove }: RowProps): VNode {
   const choicesId = useId();
+  const row = useRef<HTMLDivElement>(null);
+  // The button that added this row may be gone, and focus with it.
+  useLayoutEffect(() => {
+    if (entry.added) row.current?.querySelectorAll("input")[entry.key ? 1 : 0]?.focus();
+  }, []);
   return (
-    <div class="entry">
+    <div class="entry" ref={row}>
       <input
         aria-label="Key"
         placeholder="key"
@@ -106,7 +112,7 @@ interface Props {
 export function FieldsEditor({ label, name, known = [], initial = {} }: Props): VNode {
   const [entries, setEntries] = useState(() => Object.entries(initial).map(([key, value]) => entryOf(key, value)));
   const add = (key: string, type: Type, value: string): void =>
-    setEntries([...entries, { id: ++lastId, key, type, value }]);
+    setEntries([...entries, { id: ++lastId, key, type, value, added: true }]);
   const unused = known.filter(({ key }) => !entries.some((entry) => entry.key === key));
   return (
     <fieldset class="field">

@@ -2,7 +2,8 @@ import type { VNode } from "preact";
 import { change } from "../../api/client";
 import { exchangePath } from "../../api/paths";
 import { useResource } from "../../api/poll";
-import type { Exchange, Named } from "../../api/types";
+import type { Exchange, MessageStats, Named } from "../../api/types";
+import { count, rate } from "../../lib/format";
 import { navigate } from "../../lib/route";
 import { BindingsCard } from "../../parts/bindings";
 import { askToPublish } from "../../parts/publish";
@@ -11,7 +12,7 @@ import { Button } from "../../ui/controls";
 import { ask } from "../../ui/dialog";
 import { Card, Empty, Loaded, Page } from "../../ui/layout";
 import { exchangeTitle } from "../../ui/links";
-import { Badge, Facts, Pairs, PerSecond } from "../../ui/values";
+import { Badge, Facts, Pairs, Stat } from "../../ui/values";
 import { ExchangeFlags } from "./list";
 
 function askToDeleteExchange(exchange: Exchange): void {
@@ -39,6 +40,15 @@ function Actions({ exchange }: { exchange: Exchange }): VNode {
         </Button>
       )}
     </>
+  );
+}
+
+function Figures({ publish_in = 0, publish_out = 0, ...rates }: MessageStats): VNode {
+  return (
+    <div class="stats">
+      <Stat label="In" value={rate(rates.publish_in_details?.rate)} note={`${count(publish_in)} published here`} />
+      <Stat label="Out" value={rate(rates.publish_out_details?.rate)} note={`${count(publish_out)} routed to queues`} />
+    </div>
   );
 }
 
@@ -84,13 +94,12 @@ export function ExchangePage({ vhost, name: nameInURL }: Named): VNode {
       <Loaded from={polled}>
         {(exchange) => (
           <>
+            <Figures {...exchange.message_stats} />
             <RouteTester vhost={vhost} exchanges={[name]} />
             <Bindings vhost={vhost} name={name} />
-            <Card title="Details">
+            <Card title="Settings">
               <Facts
                 of={{
-                  "Messages in": <PerSecond of={exchange.message_stats?.publish_in_details} />,
-                  "Messages out": <PerSecond of={exchange.message_stats?.publish_out_details} />,
                   Arguments: <Pairs of={exchange.arguments} />,
                   Policy: exchange.policy,
                 }}

@@ -28,7 +28,7 @@ function Preview({ message }: { message: Message }): VNode {
   const [death] = deathsOf(message);
   return (
     <div class="preview">
-      {!message.ready && <Badge tone="warn">unacked</Badge>}
+      {!message.ready && <Badge tone="warn">held</Badge>}
       {death && <Badge tone="bad">{death.reason}</Badge>}
       {message.payload_encoding === "string" ? <code>{message.payload}</code> : <span class="faint">binary</span>}
     </div>
