@@ -10,6 +10,7 @@ import (
 
 	"github.com/leveretmq/leveret/bench"
 	"github.com/leveretmq/leveret/internal/check"
+	"github.com/leveretmq/leveret/internal/ctl"
 	"github.com/leveretmq/leveret/internal/node"
 	"github.com/leveretmq/leveret/internal/version"
 )
@@ -22,12 +23,25 @@ func main() {
 
 // command returns the program that the binary is under a name.
 func command(name string, args []string) *cobra.Command {
-	if name == "rabbitmq-server" {
+	switch name {
+	case "rabbitmq-server":
 		return node.RabbitMQServer(name, args)
+	case "rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-plugins":
+		return ctlCommand(name, name)
 	}
 	root := node.Command("leveret", "A message broker for RabbitMQ's clients. With no command, it serves.")
-	root.AddCommand(node.Command("serve", "Run the broker"), bench.Command(), check.Command(), versionCommand())
+	root.AddCommand(node.Command("serve", "Run the broker"), ctlCommand("ctl", "leveret ctl"), bench.Command(), check.Command(), versionCommand())
 	return root
+}
+
+// ctlCommand leaves the parsing to ctl, whose flags and exit statuses are rabbitmqctl's.
+func ctlCommand(use, program string) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: "Manage a running broker, as rabbitmqctl does", DisableFlagParsing: true,
+		Run: func(_ *cobra.Command, args []string) {
+			os.Exit(ctl.Run(program, args, ctl.Terminal{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+		},
+	}
 }
 
 func versionCommand() *cobra.Command {

@@ -44,6 +44,15 @@ type Config struct {
 	// Definitions is a file, or a directory of files, to import at each start.
 	Definitions   string
 	LoopbackUsers []string
+	// AnonymousUser and AnonymousPassword stand in for a client that gives no credentials.
+	AnonymousUser, AnonymousPassword string
+	// Mechanisms are the SASL mechanisms to offer. Nil is all.
+	Mechanisms []string
+	// LoginFromCN makes a certificate's common name its user, and not its distinguished name.
+	LoginFromCN bool
+
+	MaxMessageSize   int
+	DefaultQueueType string
 
 	Heartbeat, HandshakeTimeout, ConsumerTimeout time.Duration
 	ChannelMax                                   uint16

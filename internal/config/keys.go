@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -56,7 +57,10 @@ func (l *loader) setKey(spelled, value string) error {
 			}
 		}
 	}
-	return l.setOtherKey(key, value)
+	if err := l.setNumberKey(key, value); !errors.Is(err, errNoEffect) {
+		return err
+	}
+	return l.setWordKey(key, value)
 }
 
 func (c *Config) textField(key string) *string {
@@ -64,6 +68,7 @@ func (c *Config) textField(key string) *string {
 		"default_vhost": &c.Seed.VHost, "default_user": &c.Seed.User, "default_pass": &c.Seed.Password,
 		"default_permissions.configure": &c.Seed.Configure, "default_permissions.write": &c.Seed.Write,
 		"default_permissions.read": &c.Seed.Read, "cluster_name": &c.ClusterName, "log.dir": &c.Log.Dir,
+		"anonymous_login_user": &c.AnonymousUser, "anonymous_login_pass": &c.AnonymousPassword,
 	}[key]
 }
 
@@ -76,11 +81,9 @@ func setMember(list *[]string, name, value string) error {
 	return err
 }
 
-func (c *Config) setOtherKey(key, value string) (err error) {
+func (c *Config) setNumberKey(key, value string) (err error) {
 	var n int64
 	switch key {
-	case "loopback_users":
-		c.LoopbackUsers, err = choose(value, map[string][]string{"none": nil})
 	case "heartbeat":
 		n, err = parseInt(value, 0, math.MaxUint16)
 		c.Heartbeat = time.Duration(n) * time.Second
@@ -111,6 +114,33 @@ func (c *Config) setOtherKey(key, value string) (err error) {
 			n, err = parseInt(value, 1, math.MaxInt32)
 		}
 		c.MaxConnections = int(n)
+	case "max_message_size":
+		n, err = parseInt(value, 1, 512<<20)
+		c.MaxMessageSize = int(n)
+	default:
+		return errNoEffect
+	}
+	return err
+}
+
+func (c *Config) setWordKey(key, value string) (err error) {
+	if strings.HasPrefix(key, "auth_mechanisms.") {
+		mechanism, err := choose(value, map[string]string{"plain": "PLAIN", "amqplain": "AMQPLAIN", "anonymous": "ANONYMOUS", "external": "EXTERNAL"})
+		c.Mechanisms = append(c.Mechanisms, mechanism)
+		return err
+	}
+	if strings.HasPrefix(key, "auth_backends.") && !slices.Contains([]string{"internal", "rabbit_auth_backend_internal"}, strings.ToLower(value)) {
+		return fmt.Errorf("%w: only the users in Leveret's own definitions can log in", errNoEffect)
+	} else if strings.HasPrefix(key, "auth_backends.") {
+		return nil
+	}
+	switch key {
+	case "loopback_users":
+		c.LoopbackUsers, err = choose(value, map[string][]string{"none": nil})
+	case "ssl_cert_login_from":
+		c.LoginFromCN, err = choose(value, map[string]bool{"common_name": true, "distinguished_name": false})
+	case "default_queue_type":
+		c.DefaultQueueType, err = choose(value, map[string]string{"classic": "classic", "quorum": "quorum"})
 	case "log.console":
 		c.Log.Console, err = parseBool(value)
 	case "log.file":

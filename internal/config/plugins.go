@@ -22,10 +22,10 @@ const (
 const pluginsFile = "plugins.json"
 
 // fixedPlugins are features of the core, which cannot be turned off.
-var fixedPlugins = []string{"rabbitmq_management_agent", "rabbitmq_web_dispatch"}
+var fixedPlugins = []string{"rabbitmq_auth_mechanism_ssl", "rabbitmq_management_agent", "rabbitmq_web_dispatch"}
 
-// switchedPlugins are turned on and off by other means than a listener.
-var switchedPlugins = map[string]bool{}
+// FeaturePlugins are those that the broker turns on and off, under these names.
+var FeaturePlugins = []string{"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_message_deduplication"}
 
 // absentPlugins come with RabbitMQ and have no counterpart here.
 var absentPlugins = []string{
@@ -44,8 +44,8 @@ func onByDefault(plugin string) bool { return plugin != PrometheusPlugin }
 type Plugins map[string]bool
 
 func defaultPlugins() Plugins {
-	plugins := maps.Clone(switchedPlugins)
-	for _, name := range fixedPlugins {
+	plugins := Plugins{}
+	for _, name := range slices.Concat(fixedPlugins, FeaturePlugins) {
 		plugins[name] = true
 	}
 	for _, p := range Protocols {

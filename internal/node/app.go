@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/config"
 	"github.com/leveretmq/leveret/internal/control"
 	"github.com/leveretmq/leveret/internal/resources"
 	"github.com/leveretmq/leveret/internal/store"
@@ -119,11 +120,14 @@ func (n *Node) openBroker() error {
 	b, err := broker.Open(broker.Options{
 		Catalog: definitions, Store: store.Options{Dir: n.dir.messages, Scratch: n.dir.scratch, NoSync: c.NoSync},
 		Seed: n.seed(), LoopbackUsers: c.LoopbackUsers, ConsumerTimeout: c.ConsumerTimeout, Logger: n.log,
+		AnonymousUser: c.AnonymousUser, AnonymousPassword: c.AnonymousPassword, MaxMessageSize: c.MaxMessageSize,
+		DefaultQueueType: c.DefaultQueueType, NodeName: c.Name(),
 	})
 	if err != nil {
 		return fmt.Errorf("cannot open the messages in %s: %w", n.dir.path, err)
 	}
 	n.broker = b
+	n.syncFeatures()
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -135,6 +139,12 @@ func (n *Node) openBroker() error {
 		return b.Close()
 	})
 	return nil
+}
+
+func (n *Node) syncFeatures() {
+	for _, name := range config.FeaturePlugins {
+		n.broker.SetFeature(broker.Feature(name), n.plugins.On(name))
+	}
 }
 
 // seed is empty when there are definitions to load, so that they alone say who may log in.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/leveretmq/leveret/internal/config"
@@ -42,7 +43,8 @@ func (n *Node) serveControl() error {
 		}
 	}))
 	go func() { _ = s.Serve(socket) }() // it ends only when it is closed
-	n.exits.add(func() error {
+	// The socket goes last of all, because ctl takes its going for the end of the node.
+	n.exits = slices.Insert(n.exits, 0, func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
 		_ = s.Shutdown(ctx) // lets the answer to a stop go out
@@ -187,6 +189,7 @@ func (n *Node) applyPlugins(plugins config.Plugins) error {
 	if n.broker == nil {
 		return nil
 	}
+	n.syncFeatures()
 	defer n.serveListeners()
 	return n.syncListeners()
 }

@@ -39,6 +39,7 @@ func (n *Node) amqpServer() server {
 	s := amqp.NewServer(amqp.Options{
 		Broker: n.broker, Loops: n.engine.Loops(), ClusterName: n.clusterName(), Logger: n.log,
 		ChannelMax: c.ChannelMax, FrameMax: c.FrameMax, Heartbeat: cmp.Or(c.Heartbeat, -1), HandshakeTimeout: c.HandshakeTimeout,
+		Mechanisms: c.Mechanisms, LoginFromDN: !c.LoginFromCN,
 	})
 	return server{accept: s.Accept, close: s.Close}
 }

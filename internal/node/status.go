@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/control"
 	"github.com/leveretmq/leveret/internal/version"
 )
@@ -40,6 +41,8 @@ func (n *Node) status() control.Status {
 		for _, resource := range n.broker.Alarms.Raised() {
 			s.Alarms = append(s.Alarms, control.Alarm{Node: name, Type: "resource_limit", Resource: resource})
 		}
+		totals := n.broker.Totals("")
+		s.Totals.VHosts, s.Totals.Connections, s.Totals.Queues = len(catalog.All[catalog.VHost](n.broker.Catalog())), totals.Connections, totals.Queues
 		return nil
 	})
 	return s
