@@ -36,7 +36,7 @@ type watch struct {
 	key              segmentKey
 	info             segment.Info
 	live, liveBefore int64 // estimated bytes, in this survey and the one before
-	busyAt           int64
+	busyAt, dueAt    int64 // when it was last found in use, and with a deadline near
 	triedAt          int64 // live when it was last packed, or found not worth packing
 }
 
@@ -67,6 +67,7 @@ func (s *Store) compact(now int64) {
 		steady := w.live > 0 && w.live*10 >= w.liveBefore*9 && w.liveBefore > 0
 		switch {
 		case !steady || (w.triedAt > 0 && w.live*2 > w.triedAt):
+		case w.dueAt == now && w.live*64 > w.info.Size: // expiry reads in no order, which would unpack a block for each message
 		case w.live*2 < w.info.Size || w.info.Packed:
 			sparse = append(sparse, w)
 		case cold == nil && now >= w.busyAt+coldAfter:
@@ -110,7 +111,9 @@ func (s *Store) survey(now int64) []*watch {
 	c.surveys.Store(s.eachChunk(func(_ *Queue, key segmentKey, u index.Usage) {
 		if w := watches[key]; w != nil {
 			w.live += u.Bytes + int64(u.Totals.Count)*recordOverhead
-			if u.InUse || (u.Due != 0 && u.Due < now+dueMargin) {
+			if u.Due != 0 && u.Due < now+dueMargin {
+				w.busyAt, w.dueAt = now, now
+			} else if u.InUse {
 				w.busyAt = now
 			}
 		}
