@@ -133,8 +133,11 @@ func (q *Queue) bury(w *Worker) (finished bool) {
 			q.doomed = nil
 		}
 		q.Unlock()
-		if wait := q.forward(w, rules, letters); wait != nil && w.patient {
-			b.catchUp() // not wait, for two queues that dead-letter to each other would wait for ever
+		for len(letters) > 0 {
+			count, wait := q.forward(w, rules, letters)
+			if letters = letters[count:]; wait != nil && w.patient {
+				b.catchUp() // not wait, for two queues that dead-letter to each other would wait for ever
+			}
 		}
 		w.now = b.opts.Now()
 	}
@@ -148,11 +151,15 @@ func (q *Queue) nextRound() []doomed {
 	return q.doomed[:count:count]
 }
 
-// forward publishes letters, and then settles those that need no second try.
-func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (wait func()) {
+// forward publishes as many letters as fill a batch, and then settles those that need no second try.
+func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (count int, wait func()) {
 	again := make([]bool, len(letters))
 	var p Publishing
 	for i := range letters {
+		if i > 0 && w.MustCommit() {
+			letters = letters[:i]
+			break
+		}
 		p.Token = uint64(i)
 		if err := w.reader.Read(&q.Queue, &letters[i].item, &p.Message); err != nil {
 			again[i] = !store.IsLoss(err)
@@ -183,7 +190,7 @@ func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (wait func()) {
 	if len(q.doomed) < maxDoomed/2 {
 		q.signalProgress()
 	}
-	return receipt.Wait
+	return len(letters), receipt.Wait
 }
 
 // sendDeadLetter stages the copy of a message that has died in a queue. It reports whether there was a route.
