@@ -26,6 +26,7 @@ type upkeep struct {
 	sync, damage                           int64
 	checkpoint, evict, trim, packs, refill chore
 	reserveFailed                          atomic.Bool
+	failureLogged                          bool
 	// Only the checkpoint chore touches these.
 	lastCheckpoint int64
 	lastFailure    string
@@ -35,6 +36,10 @@ type upkeep struct {
 // goroutine, every 100 ms or more often, with the time in milliseconds.
 func (s *Store) Tick(now int64) {
 	u := &s.upkeep
+	if err := s.Err(); err != nil && !u.failureLogged {
+		u.failureLogged = true
+		s.opts.Logger.Error("storage has failed: every publish is refused until the broker is restarted", "error", err)
+	}
 	if s.Durable() {
 		if now >= u.sync {
 			u.sync = now + syncInterval
