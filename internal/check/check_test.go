@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/check"
+	"github.com/leveretmq/leveret/internal/config"
+	"github.com/leveretmq/leveret/internal/node"
 	"github.com/leveretmq/leveret/internal/rig"
 )
 
@@ -156,6 +159,21 @@ func TestLostDefinitionsCostNoMessages(t *testing.T) {
 	must(t, errors.Join(os.Remove(filepath.Join(dir, "catalog", "catalog.a")), os.Remove(filepath.Join(dir, "catalog", "catalog.b"))))
 	expect(t, dir, false, check.ErrDamaged, "stored messages and no definitions")
 	expect(t, dir, true, broker.ErrCatalogLost)
+}
+
+func TestRunningNodeIsLeftAlone(t *testing.T) {
+	settings := config.Default()
+	settings.DataDir, settings.FreePorts = t.TempDir(), true
+	n, err := node.Start(node.Options{Config: settings, Logger: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	command := check.Command()
+	command.SetArgs([]string{"--data-dir", settings.DataDir, "--repair"})
+	command.SilenceErrors = true
+	err = command.Execute()
+	if must(t, n.Stop()); err == nil || !strings.Contains(err.Error(), "is in use") {
+		t.Fatalf("got %v", err)
+	}
+	expect(t, settings.DataDir, false, nil, "No damage.")
 }
 
 func TestWrongDirectoryIsNotCreated(t *testing.T) {
