@@ -1,0 +1,269 @@
+package openwire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"strconv"
+
+	"github.com/klauspost/compress/zlib"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/openwire/codec"
+)
+
+const (
+	// protocolJMS marks a stored message whose hidden table has an envelope.
+	protocolJMS = 1
+	// hiddenEnvelope is the message's type, then the message as OpenWire encodes it, less what the stored one has anyway.
+	hiddenEnvelope = "jms"
+
+	delayProperty = "AMQ_SCHEDULED_DELAY"
+	// maxSpan is the longest time to live or delay, in milliseconds: ten years.
+	maxSpan = 10 * 365 * 24 * 60 * 60 * 1000
+	// maxProperties keeps the AMQP form within the one frame that it must fit.
+	maxProperties = 120 << 10
+
+	topicReplyPrefix = "/topic/"
+)
+
+var be = binary.BigEndian
+
+var contentTypes = [...][]byte{
+	codec.TypeTextMessage:   []byte("text/plain"),
+	codec.TypeBytesMessage:  []byte("application/octet-stream"),
+	codec.TypeMapMessage:    []byte("application/x-openwire-map"),
+	codec.TypeStreamMessage: []byte("application/x-openwire-stream"),
+	codec.TypeObjectMessage: []byte("application/x-java-serialized-object"),
+}
+
+// errTooSlow says that a message is more work than an event loop should do.
+var errTooSlow = errors.New("the message must be stored off the loop")
+
+// inbound turns JMS messages into the broker's, in buffers that it uses again.
+type inbound struct {
+	// allowance is how many more bytes it may inflate, and converted counts those of all bodies.
+	allowance, converted int
+
+	codec      codec.Codec
+	publishing broker.Publishing
+	envelope   codec.Message
+	inflater   io.ReadCloser
+	inflated   bytes.Buffer
+
+	key                           [maxName]byte
+	number                        [8]byte
+	headers, hidden               frame.Table
+	rest                          codec.Map
+	id, replyTo, ttl, wire, props []byte
+}
+
+// convert returns a message without its address. It is valid until the next call, and borrows m's bytes.
+func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody int) (*broker.Publishing, error) {
+	p, e := &in.publishing, &in.envelope
+	p.Protocol, p.Delay, p.Decoded = protocolJMS, 0, frame.Properties{}
+	*e = *m
+	e.Producer, e.Transaction, e.Advisory, e.ID.Text = codec.ID{}, codec.TransactionID{}, codec.DestinationInfo{}, nil
+	for _, text := range [...][]byte{m.Group, m.CorrelationID, m.JMSType, m.ReplyTo.Name, m.OriginalDestination.Name} {
+		if !codec.ValidText(text) {
+			return nil, messageFormat.errorf("a header of the message is not valid text")
+		}
+	}
+	if err := in.setBody(kind, maxBody); err != nil {
+		return nil, err
+	}
+	if err := in.setHeaders(m); err != nil {
+		return nil, err
+	}
+	in.converted += len(p.Body)
+	in.hidden = in.hidden[:0]
+	in.setProperties(now)
+	in.wire = in.codec.AppendFields(append(in.wire[:0], byte(kind)), e)
+	in.hidden = frame.AppendField(in.hidden, hiddenEnvelope, frame.Value{Kind: 'x', Data: in.wire})
+	in.props = p.Decoded.Append(in.props[:0])
+	p.Hidden, p.Properties = in.hidden, in.props
+	return p, nil
+}
+
+// setBody gives text and bytes the form that any protocol can read. Other bodies stay as they are.
+func (in *inbound) setBody(kind codec.Type, maxBody int) (err error) {
+	p, e := &in.publishing, &in.envelope
+	if p.Body = e.Content; e.Content != nil {
+		e.Content = e.Content[:0]
+	}
+	setText(&p.Decoded, frame.HasContentType, &p.Decoded.ContentType, contentTypes[kind])
+	if e.Compressed && len(p.Body) > 0 {
+		switch kind {
+		case codec.TypeBytesMessage: // it has its plain length in front
+			p.Body, err = in.inflate(p.Body[min(4, len(p.Body)):], maxBody)
+			e.Compressed = false
+		case codec.TypeTextMessage:
+			p.Body, err = in.inflate(p.Body, maxBody+4)
+			e.Compressed = false
+		default:
+			setText(&p.Decoded, frame.HasContentEncoding, &p.Decoded.ContentEncoding, []byte("deflate"))
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case kind != codec.TypeTextMessage:
+	case len(p.Body) == 0, len(p.Body) == 4 && int32(be.Uint32(p.Body)) < 0:
+		p.Body, e.Content = nil, nil
+	case len(p.Body) < 4 || int(be.Uint32(p.Body)) != len(p.Body)-4:
+		return messageFormat.errorf("the length of the message's text is wrong")
+	default:
+		p.Body = codec.ToUTF8(p.Body[4:])
+	}
+	if len(p.Body) > maxBody {
+		return tooLarge(maxBody)
+	}
+	return nil
+}
+
+func tooLarge(limit int) error {
+	return resourceAllocation.errorf("the message's body is over the limit of %d bytes", limit)
+}
+
+// inflate takes memory as bytes come out, never by a length that the client has announced.
+func (in *inbound) inflate(packed []byte, limit int) (_ []byte, err error) {
+	if source := bytes.NewReader(packed); in.inflater == nil {
+		in.inflater, err = zlib.NewReader(source)
+	} else {
+		err = in.inflater.(zlib.Resetter).Reset(source, nil)
+	}
+	if in.inflated.Reset(); err == nil {
+		_, err = in.inflated.ReadFrom(io.LimitReader(in.inflater, int64(min(limit, in.allowance))+1))
+	}
+	size, allowed := in.inflated.Len(), in.allowance
+	in.allowance = max(allowed-size, 0)
+	switch {
+	case err != nil:
+		in.inflater = nil
+		return nil, messageFormat.errorf("the message's compressed body is damaged: %v", err)
+	case size > limit:
+		return nil, tooLarge(limit)
+	case size > allowed:
+		return nil, errTooSlow
+	}
+	return in.inflated.Bytes(), nil
+}
+
+// amqpKinds has the AMQP kind of each primitive whose bytes are the same there.
+var amqpKinds = [codec.TagLongString]byte{
+	codec.TagNull: 'V', codec.TagBool: 't', codec.TagByte: 'b', codec.TagShort: 's', codec.TagInt: 'I', codec.TagLong: 'l',
+	codec.TagDouble: 'd', codec.TagFloat: 'f', codec.TagString: 'S', codec.TagBytes: 'x',
+}
+
+// setHeaders makes headers of the properties. Those that AMQP cannot hold, or would act on, stay in the envelope.
+func (in *inbound) setHeaders(m *codec.Message) (err error) {
+	p := &in.publishing
+	in.headers, in.rest = in.headers[:0], in.rest[:0]
+	if m.Properties.Validate() != nil {
+		return messageFormat.errorf("the message's properties are malformed, or nest deeper than %d", codec.MaxDepth)
+	}
+	for name, v := range m.Properties.All() {
+		kind, key := amqpKinds[v.Tag], codec.ToUTF8(name)
+		switch string(key) {
+		case delayProperty:
+			if p.Delay, err = delayOf(v); err != nil {
+				return err
+			}
+			continue
+		case "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_CRON":
+			if n, ok := v.Int(); !ok && len(v.Data) > 0 || n != 0 {
+				return jmsException.errorf("%s is not supported by this broker; %s is", key, delayProperty)
+			}
+		case "CC", "BCC", broker.GroupHeader, broker.GroupEndHeader:
+			kind = 0
+		}
+		if v.Tag == codec.TagString {
+			v.Data = codec.ToUTF8(v.Data)
+		}
+		if kind == 0 || len(key) > maxName || len(in.headers)+len(key)+len(v.Data) > maxProperties {
+			in.rest = in.rest.With(name, v)
+		} else {
+			in.headers = frame.AppendField(in.headers, string(key), frame.Value{Kind: kind, Data: v.Data})
+		}
+	}
+	if len(m.Group) > 0 {
+		in.headers = frame.AppendField(in.headers, broker.GroupHeader, frame.Value{Kind: 'S', Data: codec.ToUTF8(m.Group)})
+		if m.GroupSequence < 0 {
+			in.headers = frame.AppendField(in.headers, broker.GroupEndHeader, frame.Bool(true))
+		}
+	}
+	if in.envelope.Properties = in.rest; len(in.headers) > 0 {
+		p.Decoded.Present, p.Decoded.Headers = p.Decoded.Present|frame.HasHeaders, in.headers
+	}
+	return nil
+}
+
+func delayOf(v codec.Value) (delay int64, err error) {
+	delay, ok := v.Int()
+	if v.Tag == codec.TagString {
+		delay, err = strconv.ParseInt(string(v.Data), 10, 64)
+		ok = err == nil
+	}
+	if !ok || delay < 0 || delay > maxSpan {
+		return 0, messageFormat.errorf("%s must be a whole number of milliseconds from 0 to %d", delayProperty, int64(maxSpan))
+	}
+	return delay, nil
+}
+
+// setProperties maps the JMS headers. Those that only selectors read go in the hidden table, under their JMS names.
+func (in *inbound) setProperties(now int64) {
+	p, e := &in.publishing, &in.envelope
+	d := &p.Decoded
+	d.Present |= frame.HasDeliveryMode | frame.HasPriority
+	if d.DeliveryMode, d.Priority = 1, e.Priority; e.Persistent {
+		d.DeliveryMode = 2
+	}
+	in.id = append(in.id[:0], e.ID.Producer.Connection...)
+	for _, n := range [...]int64{e.ID.Producer.Session, e.ID.Producer.Value, e.ID.Sequence} {
+		in.id = strconv.AppendInt(append(in.id, ':'), n, 10)
+	}
+	in.setOrHide("JMSMessageID", frame.HasMessageID, &d.MessageID, in.id)
+	in.setOrHide("JMSCorrelationID", frame.HasCorrelationID, &d.CorrelationID, e.CorrelationID)
+	in.setOrHide("JMSType", frame.HasType, &d.Type, e.JMSType)
+	if e.Timestamp > 0 {
+		d.Present, d.Timestamp = d.Present|frame.HasTimestamp, uint64(e.Timestamp/1000)
+		in.hideLong(broker.HiddenTime, e.Timestamp)
+	}
+	if e.GroupSequence != 0 {
+		in.hideLong("JMSXGroupSeq", int64(e.GroupSequence))
+	}
+	if e.Expiration > 0 { // as in ActiveMQ, a delayed message starts to age when it is released
+		e.Expiration = min(e.Expiration, now+maxSpan) + p.Delay
+		in.ttl = strconv.AppendInt(in.ttl[:0], min(max(e.Expiration-now, 0), maxSpan), 10)
+		setText(d, frame.HasExpiration, &d.Expiration, in.ttl)
+		in.hideLong("JMSExpiration", e.Expiration)
+	}
+	if in.replyTo = in.replyTo[:0]; e.ReplyTo.Type == codec.TypeTopic {
+		in.replyTo = append(in.replyTo, topicReplyPrefix...)
+	}
+	if e.ReplyTo.Type != 0 && e.ReplyTo.Type != codec.TypeTempTopic {
+		_, in.replyTo, _ = address(in.replyTo, e.ReplyTo) // one that AMQP cannot express is left out
+		setText(d, frame.HasReplyTo, &d.ReplyTo, in.replyTo)
+	}
+}
+
+func setText(d *frame.Properties, flag frame.PropertyFlags, field *[]byte, text []byte) {
+	if text != nil {
+		d.Present, *field = d.Present|flag, text
+	}
+}
+
+func (in *inbound) setOrHide(name string, flag frame.PropertyFlags, field *[]byte, text []byte) {
+	if text = codec.ToUTF8(text); len(text) > maxName {
+		in.hidden = frame.AppendField(in.hidden, name, frame.Value{Kind: 'S', Data: text})
+	} else {
+		setText(&in.publishing.Decoded, flag, field, text)
+	}
+}
+
+func (in *inbound) hideLong(name string, n int64) {
+	be.PutUint64(in.number[:], uint64(n))
+	in.hidden = frame.AppendField(in.hidden, name, frame.Value{Kind: 'l', Data: in.number[:]})
+}

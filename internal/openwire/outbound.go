@@ -1,0 +1,164 @@
+package openwire
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/openwire/codec"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+const defaultPriority = 4
+
+// outbound turns the broker's messages into JMS ones, in buffers that it uses again.
+type outbound struct {
+	maxBody int
+
+	codec      codec.Codec
+	decoded    frame.Properties
+	dispatch   codec.MessageDispatch
+	properties codec.Map
+	text       []byte
+}
+
+// convert fills the message of o.dispatch, which borrows the stored one. It reports whether
+// the message has the id that its producer gave it. If not, the caller must give it one.
+func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
+	d, m := &o.decoded, &o.dispatch.Message
+	_ = d.Decode(stored.Properties) // they were checked on their way in
+	envelope, _ := frame.Table(stored.Hidden).Get(hiddenEnvelope)
+	ownID = stored.Protocol == protocolJMS && len(envelope.Data) > 0 && o.codec.Decode(envelope.Data[1:], m) == nil
+	if ownID {
+		o.dispatch.Type = codec.Type(envelope.Data[0])
+		if d.Present&frame.HasExpiration == 0 { // it has been a dead letter
+			m.Expiration = 0
+		}
+	} else {
+		o.adopt(stored, now)
+	}
+	if m.Content != nil {
+		o.setContent(stored.Body, ownID)
+	}
+	o.properties = append(o.properties[:0], m.Properties...)
+	for name, v := range d.Headers.All() {
+		switch string(name) {
+		case broker.GroupHeader, broker.GroupEndHeader:
+		case "x-death": // it may be back in a queue where a client has seen its id, and would take it for a duplicate
+			ownID = false
+			fallthrough
+		default:
+			o.properties = o.properties.With(codec.ToModified(name), primitiveOf(v, false))
+		}
+	}
+	if m.Properties = o.properties; len(o.properties) == 0 {
+		m.Properties = nil
+	}
+	return ownID
+}
+
+func (o *outbound) setContent(body []byte, fromJMS bool) {
+	m := &o.dispatch.Message
+	if m.Content = body; o.dispatch.Type != codec.TypeTextMessage {
+		if body == nil {
+			m.Content = []byte{}
+		}
+		return
+	}
+	text := codec.ToModified(body)
+	if !fromJMS && len(text) > o.maxBody { // it has outgrown the frame that the client accepts
+		o.dispatch.Type = codec.TypeBytesMessage
+		return
+	}
+	if m.Content = append(be.AppendUint32(o.text[:0], uint32(len(text))), text...); len(text) <= largeMessage {
+		o.text = m.Content
+	}
+}
+
+// adopt makes the JMS headers of a message from another protocol.
+func (o *outbound) adopt(stored *store.Message, now int64) {
+	d, m := &o.decoded, &o.dispatch.Message
+	*m = codec.Message{
+		Persistent: d.DeliveryMode == 2, Priority: defaultPriority, Timestamp: int64(d.Timestamp) * 1000,
+		CorrelationID: codec.ToModified(d.CorrelationID), JMSType: codec.ToModified(d.Type), Content: []byte{},
+	}
+	if o.dispatch.Type = codec.TypeBytesMessage; isText(d) && utf8.Valid(stored.Body) {
+		o.dispatch.Type = codec.TypeTextMessage
+	}
+	if string(stored.Exchange) == topicExchange && len(stored.RoutingKey) > 0 {
+		m.Destination = codec.Destination{Type: codec.TypeTopic, Name: codec.ToModified(stored.RoutingKey)}
+	}
+	if d.Present&frame.HasPriority != 0 {
+		m.Priority = min(d.Priority, 9)
+	}
+	if d.Present&frame.HasExpiration != 0 { // the queue knows the true deadline, and has just checked it
+		if ttl, err := strconv.ParseInt(string(d.Expiration), 10, 64); err == nil && ttl > 0 {
+			m.Expiration = now + ttl
+		}
+	}
+	if topic, ok := bytes.CutPrefix(d.ReplyTo, []byte(topicReplyPrefix)); ok && len(topic) > 0 {
+		m.ReplyTo = codec.Destination{Type: codec.TypeTopic, Name: codec.ToModified(topic)}
+	} else if queue := bytes.TrimPrefix(d.ReplyTo, []byte("/queue/")); len(queue) > 0 {
+		m.ReplyTo = codec.Destination{Type: codec.TypeQueue, Name: codec.ToModified(queue)}
+	}
+	group, _ := d.Headers.Get(broker.GroupHeader)
+	if n, ok := group.Int(); ok {
+		m.Group = strconv.AppendInt(nil, n, 10)
+	} else if text, _ := group.Text(); len(text) <= math.MaxUint16/3 {
+		m.Group = codec.ToModified(text)
+	}
+}
+
+// isText reports whether a body claims to be text. Nothing from another protocol ever becomes an ObjectMessage.
+func isText(d *frame.Properties) bool {
+	if encoding := string(d.ContentEncoding); encoding != "" && !strings.EqualFold(encoding, "utf-8") {
+		return false
+	}
+	media, _, _ := bytes.Cut(d.ContentType, []byte(";"))
+	return bytes.HasPrefix(media, []byte("text/")) || bytes.HasSuffix(media, []byte("json")) || bytes.HasSuffix(media, []byte("xml"))
+}
+
+var primitiveTags = func() (tags [256]codec.Tag) {
+	for tag, kind := range amqpKinds {
+		if kind != 0 {
+			tags[kind] = codec.Tag(tag)
+		}
+	}
+	return tags
+}()
+
+// primitiveOf maps a header's value. The client reads a string as UTF-8 at the top level, and as modified UTF-8 below.
+func primitiveOf(v frame.Value, nested bool) codec.Value {
+	switch v.Kind {
+	case 'S':
+		if nested {
+			v.Data = codec.ToModified(v.Data)
+		}
+	case 'B', 'u', 'i', 'L':
+		n, _ := v.Int()
+		return codec.Long(n)
+	case 'T':
+		seconds, _ := v.Timestamp()
+		return codec.Long(seconds * 1000)
+	case 'D':
+		n := float64(int32(be.Uint32(v.Data[1:]))) / math.Pow10(int(v.Data[0]))
+		return codec.Value{Tag: codec.TagDouble, Data: be.AppendUint64(nil, math.Float64bits(n))}
+	case 'A':
+		var list []byte
+		for item := range v.Items() {
+			list = codec.AppendItem(list, primitiveOf(item, true))
+		}
+		return codec.Value{Tag: codec.TagList, Data: list}
+	case 'F':
+		var entries codec.Map
+		for name, item := range frame.Table(v.Data).All() {
+			entries = entries.With(codec.ToModified(name), primitiveOf(item, true))
+		}
+		return codec.Value{Tag: codec.TagMap, Data: entries}
+	}
+	return codec.Value{Tag: primitiveTags[v.Kind], Data: v.Data}
+}

@@ -1,0 +1,231 @@
+package openwire
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/openwire/codec"
+)
+
+// largeMessage is the size from which storing or inflating a message would hold up the loop.
+const largeMessage = 1 << 20
+
+// producer is a JMS MessageProducer.
+type producer struct {
+	ack      codec.ProducerAck
+	windowed bool
+	// mark names, to the broker, a producer that may send a message again. Those up to stored it has already.
+	mark   string
+	stored int64
+}
+
+// sender is the working memory of one goroutine that sends.
+type sender struct {
+	worker  *broker.Worker
+	now     int64
+	message codec.Message
+	inbound inbound
+}
+
+func (s *sender) setTime(now time.Time) {
+	s.now = now.UnixMilli()
+	s.worker.SetTime(s.now)
+}
+
+func (c *connection) addProducer(m *codec.ProducerInfo) error {
+	id := objectID{m.Producer.Session, m.Producer.Value}
+	if err := c.checkOwn(m.Producer); err != nil || c.producers[id] != nil {
+		return err
+	}
+	if len(c.producers) >= maxObjects {
+		return tooMany("producers")
+	}
+	if m.Destination.Type == codec.TypeQueue && !isComposite(m.Destination) && !bytes.HasPrefix(m.Destination.Name, []byte("amq.")) {
+		_, name, err := address(nil, m.Destination)
+		if err == nil {
+			err = c.ensureQueue(string(name))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	p := &producer{windowed: m.Window > 0}
+	p.ack.Producer = codec.ID{Connection: []byte(c.id), Session: id.session, Value: id.value}
+	if c.faultTolerant {
+		p.mark = fmt.Sprintf("%q %s:%d:%d", c.user, c.id, id.session, id.value)
+		p.stored = c.server.opts.Broker.Marked(p.mark)
+	}
+	c.producers[id] = p
+	return nil
+}
+
+func (c *connection) removeProducer(id objectID) {
+	if p := c.producers[id]; p != nil && p.mark != "" {
+		c.server.opts.Broker.Unmark(p.mark)
+	}
+	delete(c.producers, id)
+}
+
+// sending is a message on its way in, and what it belongs to.
+type sending struct {
+	answer
+	session     *broker.Session
+	transaction *transaction
+	mark        string
+	token       uint64
+}
+
+// receiveMessage returns an error only for bytes that make no sense.
+func (c *connection) receiveMessage(h codec.Header, fields []byte) error {
+	s := &c.loop.sender
+	m := &s.message
+	if err := c.loop.codec.Decode(fields, m); err != nil {
+		return err
+	}
+	if s.worker.MustCommit() {
+		c.commit()
+	}
+	out := sending{answer: answer{header: h}, session: c.sending, token: c.answers.NextToken()}
+	repeated, err := c.admit(m, &out)
+	switch {
+	case repeated: // its first copy may not be durable yet
+		c.commit()
+		c.answerAfter(out.answer, c.server.opts.Broker.Sync)
+		return nil
+	case err != nil:
+	case len(fields) > largeMessage || isComposite(m.Destination):
+		err = errTooSlow
+	default:
+		err = c.publish(s, m, &out, c.commit)
+	}
+	if errors.Is(err, errTooSlow) {
+		c.commit()
+		c.publishOffLoop(bytes.Clone(fields), out)
+	} else {
+		c.sent(&out, err)
+	}
+	return nil
+}
+
+// admit finds a message's producer and transaction, and reports whether the message is stored already.
+func (c *connection) admit(m *codec.Message, out *sending) (repeated bool, err error) {
+	if m.Transaction.Type != 0 {
+		if out.transaction, err = c.transaction(m.Transaction); err != nil {
+			return false, err
+		}
+		out.session = out.transaction.session
+	}
+	if err := c.checkOwn(m.ID.Producer); err != nil {
+		return false, err
+	}
+	p := c.producers[objectID{m.ID.Producer.Session, m.ID.Producer.Value}]
+	if p == nil {
+		return false, illegalState.errorf("the message's producer is not open")
+	}
+	if p.windowed && !out.header.ResponseRequired {
+		out.producer, out.size = p, int32(m.WindowSize())
+	}
+	if m.Persistent && out.transaction == nil {
+		out.mark, repeated = p.mark, p.stored > 0 && m.ID.Sequence <= p.stored
+	}
+	return repeated, checkParts(m.Destination)
+}
+
+func (c *connection) answerAfter(a answer, job func() error) {
+	var err error
+	c.gate.Await(func() { err = job() }, func() { c.sendAnswer(a, err) })
+}
+
+// sent answers a message: a failure at once, and a success with its batch.
+func (c *connection) sent(out *sending, err error) {
+	if err == nil {
+		c.answers.Add(out.answer)
+		return
+	}
+	if t := out.transaction; t != nil && !out.header.ResponseRequired { // the program would commit without knowing
+		t.failure = cmp.Or(t.failure, err)
+	}
+	c.sendAnswer(out.answer, err)
+}
+
+// publish adds a message to a sender's batch. It calls commit if the batch must end for a queue to be created.
+func (c *connection) publish(s *sender, m *codec.Message, out *sending, commit func()) error {
+	p, err := s.inbound.convert(out.header.Type, m, s.now, c.server.opts.MaxMessageSize)
+	if err != nil {
+		return err
+	}
+	routed, err := c.route(s, p, m.Destination, out)
+	if err == nil && !routed && !m.Destination.IsTopic() {
+		commit()
+		if err = c.ensureQueue(string(p.RoutingKey)); err == nil {
+			routed, err = c.route(s, p, m.Destination, out)
+		}
+		if err == nil && !routed {
+			err = invalidDestination.errorf("the queue '%s' has just been deleted", p.RoutingKey)
+		}
+	}
+	if routed && out.mark != "" {
+		s.worker.Mark(p, out.mark, m.ID.Sequence)
+	}
+	return err
+}
+
+func (c *connection) route(s *sender, p *broker.Publishing, to codec.Destination, out *sending) (routed bool, err error) {
+	if p.Exchange, p.RoutingKey, err = address(s.inbound.key[:0], to); err != nil {
+		return false, err
+	}
+	p.Token = out.token
+	return out.session.Publish(s.worker, p)
+}
+
+// publishOffLoop stores a message that is large, or goes to several destinations, while the connection's input waits.
+func (c *connection) publishOffLoop(fields []byte, out sending) {
+	var receipt broker.Receipt
+	var err error
+	c.gate.Await(func() { receipt, err = c.publishAlone(fields, &out) }, func() {
+		c.sent(&out, err)
+		c.committed(receipt)
+	})
+}
+
+// publishAlone stores the copies for a composite destination as one batch, unless a queue vanishes meanwhile.
+func (c *connection) publishAlone(fields []byte, out *sending) (receipt broker.Receipt, err error) {
+	s := &sender{worker: c.server.opts.Broker.NewWorker()}
+	s.setTime(time.Now())
+	if err := new(codec.Codec).Decode(fields, &s.message); err != nil {
+		return receipt, err
+	}
+	whole := s.message
+	for part := range parts(whole.Destination) {
+		_, name, err := address(nil, part)
+		if err == nil && part.Type == codec.TypeQueue && isComposite(whole.Destination) {
+			err = c.ensureQueue(string(name))
+		}
+		if err != nil {
+			return receipt, err
+		}
+	}
+	commit := func() {
+		last := s.worker.Commit()
+		receipt.At, receipt.Err = max(receipt.At, last.At), cmp.Or(receipt.Err, last.Err)
+		receipt.Refused, receipt.Wait = append(receipt.Refused, last.Refused...), last.Wait
+	}
+	defer commit()
+	for part := range parts(whole.Destination) {
+		m := whole
+		if m.Destination = part; isComposite(whole.Destination) {
+			m.OriginalDestination = whole.Destination
+		}
+		if s.inbound.allowance = c.server.maxFrameSize(); s.inbound.converted > broker.MaxUncommitted {
+			return receipt, resourceAllocation.errorf("the copies of the message take more than %d bytes", broker.MaxUncommitted)
+		}
+		if err := c.publish(s, &m, out, commit); err != nil {
+			return receipt, err
+		}
+	}
+	return receipt, nil
+}

@@ -1,0 +1,167 @@
+package openwire
+
+import (
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/openwire/codec"
+	"github.com/leveretmq/leveret/netio"
+)
+
+// A client refuses to send to a temporary destination that these topics have not told it of.
+var advisoryTopics = map[codec.Type]string{
+	codec.TypeTempQueue: "ActiveMQ.Advisory.TempQueue",
+	codec.TypeTempTopic: "ActiveMQ.Advisory.TempTopic",
+}
+
+// temporary is a temporary queue or topic.
+type temporary struct {
+	kind codec.Type
+	name string
+}
+
+// temporaries is the temporary destinations of all connections. Its lock also guards each connection's news.
+type temporaries struct {
+	mu       sync.Mutex
+	live     map[temporary]bool
+	watchers map[*connection]struct{}
+}
+
+// advisories is a connection's subscriptions to the advisory topics.
+type advisories struct {
+	consumers map[*consumer]struct{}
+	// news says which destinations have come or gone. Opposites cancel, so a stalled client costs bounded memory.
+	news   map[temporary]bool
+	posted bool
+}
+
+func (c *connection) changeTemporary(t temporary, key string, add bool) (err error) {
+	_, exists := c.temporaries[t]
+	switch {
+	case !strings.HasPrefix(t.name, c.id+":"):
+		return errForeignID
+	case exists == add:
+		return nil
+	case add && len(c.temporaries) >= maxObjects:
+		return tooMany("temporary destinations")
+	case t.kind == codec.TypeTempTopic:
+	case add:
+		_, err = c.client.DeclareQueue(catalog.Queue{Name: key, Exclusive: true, Arguments: queueArguments})
+	default:
+		_, err = c.client.DeleteQueue(key, true, false)
+	}
+	if err != nil {
+		return err
+	}
+	if c.temporaries[t] = struct{}{}; !add {
+		delete(c.temporaries, t)
+	}
+	c.server.temporaries.change(t, add)
+	c.sendAdvisories()
+	return nil
+}
+
+func (all *temporaries) change(t temporary, add bool) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.live == nil {
+		all.live = map[temporary]bool{}
+	}
+	if all.live[t] = true; !add {
+		delete(all.live, t)
+	}
+	for c := range all.watchers {
+		a := &c.advisories
+		if _, pending := a.news[t]; pending {
+			delete(a.news, t)
+			continue
+		}
+		if a.news == nil {
+			a.news = map[temporary]bool{}
+		}
+		if a.news[t] = add; !a.posted {
+			a.posted = true
+			c.net.Loop().Post(netio.TaskFunc(func() {
+				if !c.net.Congested() { // else Drained comes
+					c.sendAdvisories()
+				}
+			}))
+		}
+	}
+}
+
+// isAdvisory reports whether a destination is made of the advisory topics alone.
+func isAdvisory(d codec.Destination) bool {
+	for part := range parts(d) {
+		name := string(part.Name)
+		if part.Type != codec.TypeTopic || name != advisoryTopics[codec.TypeTempQueue] && name != advisoryTopics[codec.TypeTempTopic] {
+			return false
+		}
+	}
+	return true
+}
+
+// watch tells a consumer of the temporary destinations that exist, and from then on of each change.
+func (c *connection) watch(k *consumer) {
+	c.sendAdvisories()
+	all, a := &c.server.temporaries, &c.advisories
+	if a.consumers == nil {
+		a.consumers = map[*consumer]struct{}{}
+	}
+	a.consumers[k] = struct{}{}
+	all.mu.Lock()
+	if all.watchers == nil {
+		all.watchers = map[*connection]struct{}{}
+	}
+	all.watchers[c] = struct{}{}
+	live := maps.Clone(all.live)
+	all.mu.Unlock()
+	k.advise(live)
+}
+
+func (c *connection) unwatch(k *consumer) {
+	all, a := &c.server.temporaries, &c.advisories
+	if delete(a.consumers, k); len(a.consumers) == 0 {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		delete(all.watchers, c)
+		a.news, a.posted = nil, false
+	}
+}
+
+func (c *connection) sendAdvisories() {
+	all, a := &c.server.temporaries, &c.advisories
+	if len(a.consumers) == 0 {
+		return
+	}
+	all.mu.Lock()
+	news := a.news
+	a.news, a.posted = nil, false
+	all.mu.Unlock()
+	for k := range a.consumers {
+		k.advise(news)
+	}
+}
+
+func (k *consumer) advise(news map[temporary]bool) {
+	c := k.conn
+	for t, added := range news {
+		topic := advisoryTopics[t.kind]
+		if !strings.Contains(string(k.destination.Name), topic) {
+			continue
+		}
+		c.lastDispatch++
+		producer := codec.ID{Connection: []byte(c.server.id)}
+		destination := codec.Destination{Type: codec.TypeTopic, Name: []byte(topic)}
+		c.send(codec.TypeMessageDispatch, &codec.MessageDispatch{
+			Consumer: k.id, Destination: destination, Type: codec.TypeMessage,
+			Message: codec.Message{
+				Producer: producer, Destination: destination, JMSType: []byte("Advisory"),
+				ID:       codec.MessageID{Producer: producer, Sequence: c.server.advised.Add(1), BrokerSequence: c.lastDispatch},
+				Advisory: codec.DestinationInfo{Destination: codec.Destination{Type: t.kind, Name: []byte(t.name)}, Remove: !added},
+			},
+		})
+	}
+}
