@@ -1,0 +1,173 @@
+package admin
+
+import (
+	"crypto/subtle"
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/catalog"
+)
+
+// Role is a set of operations that a user's tags open.
+type Role uint8
+
+// The roles. Every Actor has Management.
+const (
+	Management Role = iota
+	Policymaker
+	Monitoring
+	Administrator
+)
+
+var roles = [...]struct {
+	tags    []string
+	refusal Denied
+}{
+	Management:    {[]string{"administrator", "monitoring", "policymaker", "management"}, "Not management user"},
+	Policymaker:   {[]string{"administrator", "policymaker"}, deniedObject},
+	Monitoring:    {[]string{"administrator", "monitoring"}, "Not monitor user"},
+	Administrator: {[]string{"administrator"}, "Not administrator user"},
+}
+
+// Actor is somebody who has been let in. It holds the user's tags as they were then, so make one for each request.
+type Actor struct {
+	service  *Service
+	broker   *broker.Broker
+	user     catalog.User
+	operator bool
+}
+
+// Operator returns the owner of the broker's process, who may do anything in any vhost.
+func (s *Service) Operator() *Actor {
+	return &Actor{service: s, broker: s.broker, user: catalog.User{Name: "rmq-cli", Tags: []string{"administrator"}}, operator: true}
+}
+
+// Login admits a user who has the Management role.
+func (s *Service) Login(name, password string, fromLoopback bool) (*Actor, error) {
+	user, err := s.broker.Login(name, password, fromLoopback)
+	if err != nil {
+		s.log.Warn("HTTP access denied", "reason", err)
+		return nil, ErrLogin
+	}
+	return s.admit(user)
+}
+
+// Ticket stands for a login, until the user is deleted or the password changes.
+type Ticket struct{ user catalog.User }
+
+// Ticket returns what Resume needs.
+func (a *Actor) Ticket() Ticket { return Ticket{a.user} }
+
+// Resume is Login with a ticket in place of the password.
+func (s *Service) Resume(t Ticket, fromLoopback bool) (*Actor, error) {
+	user, err := s.broker.LoginCertified(t.user.Name, fromLoopback)
+	if err != nil || subtle.ConstantTimeCompare(user.PasswordHash, t.user.PasswordHash) != 1 {
+		return nil, ErrLogin
+	}
+	return s.admit(user)
+}
+
+func (s *Service) admit(user catalog.User) (*Actor, error) {
+	a := &Actor{service: s, broker: s.broker, user: user}
+	if err := a.Require(Management); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Name returns the user's name.
+func (a *Actor) Name() string { return a.user.Name }
+
+// Tags returns the user's tags.
+func (a *Actor) Tags() []string { return a.user.Tags }
+
+// Has reports whether the actor has a role.
+func (a *Actor) Has(r Role) bool {
+	return slices.ContainsFunc(a.user.Tags, func(tag string) bool { return slices.Contains(roles[r].tags, tag) })
+}
+
+// Require refuses an actor who lacks a role.
+func (a *Actor) Require(r Role) error {
+	if !a.Has(r) {
+		return roles[r].refusal
+	}
+	return nil
+}
+
+// sees reports whether the actor may look at what is in a vhost.
+func (a *Actor) sees(vhost string) bool {
+	if a.Has(Administrator) {
+		return true
+	}
+	_, ok := a.broker.Catalog().Permission(vhost, a.user.Name)
+	return ok
+}
+
+// look refuses a vhost that is missing or that the actor does not see.
+func (a *Actor) look(vhost string) error {
+	switch {
+	case a.broker.VHost(vhost) == nil:
+		return ErrNotFound
+	case !a.sees(vhost):
+		return deniedVHost
+	}
+	return nil
+}
+
+// seen lists what the actor sees of one vhost or, for "", of all. It leaves the slice from list unchanged.
+func seen[T any](a *Actor, vhost string, list func(vhost string) []T, vhostOf func(T) string) ([]T, error) {
+	if vhost != "" {
+		if err := a.look(vhost); err != nil {
+			return nil, err
+		}
+	}
+	all := list(vhost)
+	if vhost != "" || a.Has(Administrator) {
+		return all, nil
+	}
+	var kept []T
+	last, allowed := "", false
+	for _, item := range all {
+		if in := vhostOf(item); in != last {
+			last, allowed = in, a.sees(in)
+		}
+		if allowed {
+			kept = append(kept, item)
+		}
+	}
+	return kept, nil
+}
+
+// act runs do as a client of a vhost. Even an administrator needs permissions there.
+func (a *Actor) act(vhost string, do func(*broker.Client) error) (err error) {
+	if a.broker.VHost(vhost) == nil {
+		return errNoVHost
+	}
+	var client *broker.Client
+	if a.operator {
+		client, err = a.broker.Operator(vhost)
+	} else {
+		client, err = a.broker.Connect(a.user, vhost)
+	}
+	if err != nil {
+		return deniedVHost
+	}
+	defer client.Close()
+	return do(client)
+}
+
+// change is act for a change to the topology, which it makes durable.
+func (a *Actor) change(vhost string, do func(*broker.Client) error) error {
+	if err := a.act(vhost, do); err != nil {
+		return err
+	}
+	return a.broker.SyncDefinitions()
+}
+
+// audit logs a change that has succeeded, and returns err.
+func (a *Actor) audit(err error, what string, attributes ...any) error {
+	if err == nil {
+		a.service.log.Info(what, append(attributes, "by", a.user.Name)...)
+	}
+	return err
+}

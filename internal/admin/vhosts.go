@@ -1,0 +1,126 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/catalog"
+)
+
+// VHostSettings are a vhost as the API and definitions files give one. Nil fields were left out.
+type VHostSettings struct {
+	Description      *string `json:"description,omitempty"`
+	Tags             Tags    `json:"tags"`
+	DefaultQueueType *string `json:"default_queue_type,omitempty"`
+	Tracing          *Flag   `json:"tracing,omitempty"`
+}
+
+// applyTo changes what the settings name.
+func (s VHostSettings) applyTo(v catalog.VHost) catalog.VHost {
+	if s.Description != nil {
+		v.Description = *s.Description
+	}
+	if s.Tags != nil {
+		v.Tags = s.Tags
+	}
+	if s.DefaultQueueType != nil {
+		v.DefaultQueueType = *s.DefaultQueueType
+	}
+	if s.Tracing != nil {
+		v.Tracing = bool(*s.Tracing)
+	}
+	return v
+}
+
+// VHosts lists the vhosts in which the actor has permissions or, to a monitor, all.
+func (a *Actor) VHosts() []catalog.VHost {
+	return slices.DeleteFunc(catalog.All[catalog.VHost](a.broker.Catalog()), func(v catalog.VHost) bool { return !a.Has(Monitoring) && !a.sees(v.Name) })
+}
+
+// VHost finds a vhost.
+func (a *Actor) VHost(name string) (catalog.VHost, error) {
+	return find(a, Administrator, catalog.VHost{Name: name})
+}
+
+// PutVHost creates a vhost, or changes what the settings name. As in RabbitMQ, a user who creates one may do anything in it.
+func (a *Actor) PutVHost(name string, settings VHostSettings, when Condition) (created bool, err error) {
+	if err := a.Require(Administrator); err != nil {
+		return false, err
+	}
+	err = a.broker.Amend(func() ([]catalog.Definition, error) {
+		vhost, exists := a.broker.Catalog().VHost(name)
+		vhost.Name, created = name, !exists
+		defs := []catalog.Definition{settings.applyTo(vhost)}
+		if created && !a.operator {
+			defs = append(defs, catalog.Permission{VHost: name, User: a.user.Name, Configure: ".*", Write: ".*", Read: ".*"})
+		}
+		return defs, when.check(exists)
+	})
+	return created, a.audit(err, "set a vhost", "vhost", name)
+}
+
+// DeleteVHost deletes a vhost with all that is in it, and closes its connections.
+func (a *Actor) DeleteVHost(name string) error {
+	return a.audit(a.remove(Administrator, catalog.VHost{Name: name}), "deleted a vhost", "vhost", name)
+}
+
+// VHostLimits are the limits of one vhost.
+type VHostLimits struct {
+	VHost  string
+	Limits Limits
+}
+
+func limitsKey(vhost string) catalog.Parameter {
+	return catalog.Parameter{VHost: vhost, Component: broker.ComponentVHostLimits, Name: broker.VHostLimitsName}
+}
+
+func limitsParameter(vhost string, limits Limits) catalog.Parameter {
+	p := limitsKey(vhost)
+	p.Value, _ = json.Marshal(limits) // names and integers always marshal
+	return p
+}
+
+func (a *Actor) limitsOf(vhost string) (limits Limits) {
+	if p, ok := catalog.Get(a.broker.Catalog(), limitsKey(vhost)); ok {
+		_ = json.Unmarshal(p.Value, &limits) // the broker checked it before storing it
+	}
+	return limits
+}
+
+// VHostLimits lists the vhosts that have limits: one, or for "" all that VHosts lists.
+func (a *Actor) VHostLimits(vhost string) ([]VHostLimits, error) {
+	if err := a.lookAtClients(vhost); err != nil {
+		return nil, err
+	}
+	var all []VHostLimits
+	for _, v := range a.VHosts() {
+		if limits := a.limitsOf(v.Name); len(limits) > 0 && (vhost == "" || v.Name == vhost) {
+			all = append(all, VHostLimits{v.Name, limits})
+		}
+	}
+	return all, nil
+}
+
+var errNoLimitLeft = errors.New("no limit is left")
+
+// SetVHostLimit sets a limit or, with a nil value, clears it.
+func (a *Actor) SetVHostLimit(vhost, limit string, value *int64) error {
+	err := a.broker.Amend(func() ([]catalog.Definition, error) {
+		if _, err := a.VHost(vhost); err != nil {
+			return nil, err
+		}
+		limits, err := a.limitsOf(vhost).with(limit, value, "max-connections", "max-queues")
+		if err == nil && len(limits) == 0 {
+			err = errNoLimitLeft
+		}
+		return []catalog.Definition{limitsParameter(vhost, limits)}, err
+	})
+	if errors.Is(err, errNoLimitLeft) {
+		if err = a.remove(Administrator, limitsKey(vhost)); errors.Is(err, ErrNotFound) {
+			err = nil
+		}
+	}
+	return a.audit(err, "set a vhost's limit", "vhost", vhost, "limit", limit)
+}

@@ -1,0 +1,64 @@
+package api
+
+import (
+	"github.com/leveretmq/leveret/internal/admin"
+	"github.com/leveretmq/leveret/internal/catalog"
+)
+
+func (c *call) vhostView() view[catalog.VHost] {
+	return view[catalog.VHost]{func(v *catalog.VHost) string { return v.Name }, c.writeVHost}
+}
+
+func (c *call) writeVHost(e *encoder, v *catalog.VHost) {
+	metadata := func() {
+		e.text("description", v.Description)
+		e.texts("tags", v.Tags)
+		e.text("default_queue_type", admin.DefaultQueueType(*v))
+	}
+	e.text("name", v.Name)
+	metadata()
+	e.nested("metadata", metadata)
+	e.bool("tracing", v.Tracing)
+	e.bool("protected_from_deletion", false)
+	e.marshal("cluster_state", map[string]string{c.node(): "running"})
+	r := &c.actor.ReadVHosts(*v).Reading
+	e.measures(r, lengthMeasures, c.history.lengths)
+	e.measures(r, dataMeasures, c.history.data)
+	e.messageStats(r, messageMeasures, c.history.messages)
+}
+
+func listVHosts(c *call) error { return c.vhostView().list(c, c.actor.VHosts(), nil) }
+
+func getVHost(c *call) error {
+	v, err := c.actor.VHost(c.vhost())
+	return c.vhostView().one(c, v, err)
+}
+
+func putVHost(c *call) error {
+	var settings admin.VHostSettings
+	if err := c.decode(&settings); err != nil {
+		return err
+	}
+	return c.stored(c.actor.PutVHost(c.vhost(), settings, c.condition()))
+}
+
+func deleteVHost(c *call) error { return c.done(c.actor.DeleteVHost(c.vhost())) }
+
+func listVHostLimits(c *call) error {
+	limits, err := c.actor.VHostLimits(c.vhost())
+	return view[admin.VHostLimits]{
+		name: func(l *admin.VHostLimits) string { return l.VHost },
+		write: func(e *encoder, l *admin.VHostLimits) {
+			e.text("vhost", l.VHost)
+			e.marshal("value", l.Limits)
+		},
+	}.list(c, limits, err)
+}
+
+func setVHostLimit(c *call) error {
+	value, err := c.limit()
+	if err != nil {
+		return err
+	}
+	return c.done(c.actor.SetVHostLimit(c.vhost(), c.name(), value))
+}
