@@ -15,6 +15,8 @@ type Broker struct {
 	AMQPURL string
 	// HTTPURL is the root of the management API and the console, with no login and no trailing slash.
 	HTTPURL string
+	// OpenWireURL is for ActiveMQ's JMS clients.
+	OpenWireURL string
 }
 
 // Start starts a broker on free loopback ports, and stops it when the test ends. Many can run at once.
@@ -36,7 +38,8 @@ func Start(t testing.TB) *Broker {
 		}
 	})
 	return &Broker{
-		AMQPURL: "amqp://guest:guest@" + n.Addr("amqp").String() + "/",
-		HTTPURL: "http://" + n.Addr("http").String(),
+		AMQPURL:     "amqp://guest:guest@" + n.Addr("amqp").String() + "/",
+		OpenWireURL: "tcp://" + n.Addr("openwire").String(),
+		HTTPURL:     "http://" + n.Addr("http").String(),
 	}
 }

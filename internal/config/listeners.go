@@ -25,6 +25,7 @@ type Protocol struct {
 // Protocols lists them in the order in which they start.
 var Protocols = []Protocol{
 	{Name: "amqp", Title: "AMQP 0-9-1", Port: 5672, TLSPort: 5671},
+	{Name: "openwire", Title: "OpenWire, for ActiveMQ's JMS clients", Port: 61616, TLSPort: 61617, Keys: "openwire."},
 	{Name: "http", Title: "the HTTP API and the console", Port: 15672, TLSPort: 15671, Plugin: ManagementPlugin, Keys: "management."},
 	{Name: "prometheus", Title: "Prometheus metrics", Port: 15692, Plugin: PrometheusPlugin, Keys: "prometheus."},
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/amqp"
 	"github.com/leveretmq/leveret/internal/config"
+	"github.com/leveretmq/leveret/internal/openwire"
 	"github.com/leveretmq/leveret/netio"
 )
 
@@ -27,6 +28,7 @@ func (n *Node) frontEnd(protocol string) server {
 	if _, made := n.servers[protocol]; !made {
 		n.servers[protocol] = map[string]func() server{
 			"amqp":       n.amqpServer,
+			"openwire":   n.openWireServer,
 			"http":       n.httpServer,
 			"prometheus": n.metricsServer,
 		}[protocol]()
@@ -40,6 +42,14 @@ func (n *Node) amqpServer() server {
 		Broker: n.broker, Loops: n.engine.Loops(), ClusterName: n.clusterName(), Logger: n.log,
 		ChannelMax: c.ChannelMax, FrameMax: c.FrameMax, Heartbeat: cmp.Or(c.Heartbeat, -1), HandshakeTimeout: c.HandshakeTimeout,
 		Mechanisms: c.Mechanisms, LoginFromDN: !c.LoginFromCN,
+	})
+	return server{accept: s.Accept, close: s.Close}
+}
+
+func (n *Node) openWireServer() server {
+	c := n.config
+	s := openwire.NewServer(openwire.Options{
+		Broker: n.broker, Loops: n.engine.Loops(), Name: n.clusterName(), VHost: c.Seed.VHost, MaxMessageSize: c.MaxMessageSize, Logger: n.log,
 	})
 	return server{accept: s.Accept, close: s.Close}
 }
