@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -195,4 +194,4 @@ func (n *Node) startEngine() (err error) {
 	return nil
 }
 
-func (n *Node) clusterName() string { return cmp.Or(n.config.ClusterName, n.config.Name()) }
+func (n *Node) clusterName() string { return n.admin.Operator().ClusterName() }

@@ -1,13 +1,94 @@
 package node
 
-import "net/http"
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
 
-type management struct{}
+	"github.com/leveretmq/leveret/internal/admin"
+	"github.com/leveretmq/leveret/internal/api"
+	"github.com/leveretmq/leveret/internal/console"
+	"github.com/leveretmq/leveret/internal/control"
+)
 
-func (n *Node) startManagement() error { return nil }
+// management is the admin operations, and the API on them.
+type management struct {
+	admin *admin.Service
+	api   *api.Handler
+}
 
-func (n *Node) httpServer() server { return server{handler: http.NotFoundHandler()} }
+func (n *Node) startManagement() error {
+	n.admin = admin.New(admin.Options{Broker: n.broker, Node: adminView{n}, Logger: n.log})
+	n.stops.add(func() error {
+		n.admin.Close()
+		return nil
+	})
+	n.api = api.New(api.Options{
+		Admin: n.admin, Logger: n.log, Console: console.Handler(),
+		Routes: []api.Route{{Method: http.MethodGet, Path: control.Prefix + control.RouteStatus, Handler: http.HandlerFunc(n.serveStatus)}},
+	})
+	if name := n.config.ClusterName; name != "" {
+		if err := n.admin.Operator().SetClusterName(name); err != nil {
+			return err
+		}
+	}
+	return n.loadDefinitions()
+}
 
-func (n *Node) metricsServer() server { return server{handler: http.NotFoundHandler()} }
+func (n *Node) httpServer() server { return server{handler: n.api} }
 
-func (n *Node) localHandler() http.Handler { return http.NotFoundHandler() }
+func (n *Node) metricsServer() server { return server{handler: n.api.Metrics()} }
+
+func (n *Node) localHandler() http.Handler { return n.api.Local() }
+
+// loadDefinitions imports a file, or the *.json files of a directory in the order of their names.
+func (n *Node) loadDefinitions() error {
+	if n.config.Definitions == "" {
+		return nil
+	}
+	paths := []string{n.config.Definitions}
+	if entries, err := os.ReadDir(paths[0]); err == nil {
+		paths = nil
+		for _, entry := range entries {
+			if filepath.Ext(entry.Name()) == ".json" {
+				paths = append(paths, filepath.Join(n.config.Definitions, entry.Name()))
+			}
+		}
+	}
+	for _, path := range paths {
+		definitions, err := os.ReadFile(path)
+		if err == nil {
+			err = n.admin.Operator().ImportDefinitions(definitions)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot load the definitions in %s: %w", path, err)
+		}
+		n.log.Info("loaded definitions", "file", path)
+	}
+	return nil
+}
+
+// adminView is the node as the admin operations see it. They run only inside the app.
+type adminView struct{ *Node }
+
+func (n adminView) Status() admin.NodeStatus {
+	figures := n.resources.Figures()
+	s := admin.NodeStatus{
+		Name: n.config.Name(), Started: n.started, DataDir: absolute(n.dir.path), ConfigFiles: n.config.Files, LogFiles: n.logFiles(),
+		MemoryUsed: figures.MemoryUsed, MemoryLimit: figures.MemoryLimit, DiskFree: figures.DiskFree, DiskFreeLimit: figures.DiskLimit,
+	}
+	s.FilesUsed, s.FilesLimit = openFiles()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	s.EnabledPlugins = n.plugins.Enabled()
+	for _, l := range n.listeners {
+		var expires time.Time
+		if l.TLS {
+			expires = l.certificate.expires()
+		}
+		s.Listeners = append(s.Listeners, admin.Listener{Protocol: l.Name, IP: l.addr.IP.String(), Port: l.addr.Port, TLS: l.TLS, CertificateExpires: expires})
+	}
+	return s
+}
