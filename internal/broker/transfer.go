@@ -137,6 +137,12 @@ func (t *transfer) flush() {
 	for i := range items {
 		targets[i] = t.stage(&items[i], uint64(i))
 	}
+	// No message may be settled on the strength of a queue that a crash would forget.
+	if err := w.broker.SyncDefinitions(); err != nil {
+		t.err = err
+		w.forgetStaged()
+		clear(targets)
+	}
 	receipt := w.Commit()
 	if t.err = cmp.Or(t.err, receipt.Err); receipt.Err != nil {
 		clear(targets)
