@@ -3,7 +3,7 @@ RACE := $(shell command -v "$$(go env CC)" >/dev/null && [ "$$(go env CGO_ENABLE
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 1m
 
-.PHONY: build test lint interop bench fuzz
+.PHONY: build test lint interop bench fuzz console console-test
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o leveret .
@@ -25,3 +25,14 @@ fuzz:
 	for target in $$(go test -list '^Fuzz' ./fuzz | grep '^Fuzz'); do \
 		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) ./fuzz || exit 1; \
 	done
+
+# The console's bundle is committed, so only these two targets need Node. The tests also need Chromium.
+console: internal/console/web/node_modules
+	cd internal/console/web && npm run build
+
+console-test: build internal/console/web/node_modules test/console/node_modules
+	cd internal/console/web && npm run check
+	cd test/console && npm test
+
+%/node_modules: %/package-lock.json
+	cd $* && npm ci
