@@ -17,6 +17,8 @@ type Broker struct {
 	HTTPURL string
 	// OpenWireURL is for ActiveMQ's JMS clients.
 	OpenWireURL string
+	// STOMPAddr is the host and port for STOMP. Over WebSocket it is at /ws of HTTPURL.
+	STOMPAddr string
 }
 
 // Start starts a broker on free loopback ports, and stops it when the test ends. Many can run at once.
@@ -40,6 +42,7 @@ func Start(t testing.TB) *Broker {
 	return &Broker{
 		AMQPURL:     "amqp://guest:guest@" + n.Addr("amqp").String() + "/",
 		OpenWireURL: "tcp://" + n.Addr("openwire").String(),
+		STOMPAddr:   n.Addr("stomp").String(),
 		HTTPURL:     "http://" + n.Addr("http").String(),
 	}
 }

@@ -50,6 +50,8 @@ type Config struct {
 	Mechanisms []string
 	// LoginFromCN makes a certificate's common name its user, and not its distinguished name.
 	LoginFromCN bool
+	// StompOrigins are the other sites whose pages may use STOMP over WebSocket.
+	StompOrigins []string
 
 	MaxMessageSize   int
 	DefaultQueueType string
@@ -136,6 +138,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	for _, e := range Endpoints() {
 		flags.Var(c.Listeners[e.Name], e.Flag, e.usage())
 	}
+	flags.StringSliceVar(&c.StompOrigins, "stomp-origins", c.StompOrigins, "other sites whose pages may use STOMP over WebSocket, such as localhost:3000,*.example.com")
 	flags.StringVar(&c.TLS.CertFile, "tls-cert", c.TLS.CertFile, "PEM file with the certificate and its chain; turns TLS on")
 	flags.StringVar(&c.TLS.KeyFile, "tls-key", c.TLS.KeyFile, "PEM file with the private key (default the certificate's file)")
 	flags.StringVar(&c.TLS.CAFile, "tls-ca", c.TLS.CAFile, "PEM file with the authorities that sign client certificates")

@@ -26,6 +26,7 @@ type Protocol struct {
 var Protocols = []Protocol{
 	{Name: "amqp", Title: "AMQP 0-9-1", Port: 5672, TLSPort: 5671},
 	{Name: "openwire", Title: "OpenWire, for ActiveMQ's JMS clients", Port: 61616, TLSPort: 61617, Keys: "openwire."},
+	{Name: "stomp", Title: "STOMP", Port: 61613, TLSPort: 61614, Plugin: StompPlugin, Keys: "stomp."},
 	{Name: "http", Title: "the HTTP API and the console", Port: 15672, TLSPort: 15671, Plugin: ManagementPlugin, Keys: "management."},
 	{Name: "prometheus", Title: "Prometheus metrics", Port: 15692, Plugin: PrometheusPlugin, Keys: "prometheus."},
 }

@@ -16,7 +16,11 @@ import (
 const (
 	ManagementPlugin = "rabbitmq_management"
 	PrometheusPlugin = "rabbitmq_prometheus"
+	StompPlugin      = "rabbitmq_stomp"
 )
+
+// WebStompPlugin is STOMP over WebSocket, on the HTTP port.
+const WebStompPlugin = "rabbitmq_web_stomp"
 
 // pluginsFile, in the data directory, records what has been enabled and disabled.
 const pluginsFile = "plugins.json"
@@ -44,7 +48,7 @@ func onByDefault(plugin string) bool { return plugin != PrometheusPlugin }
 type Plugins map[string]bool
 
 func defaultPlugins() Plugins {
-	plugins := Plugins{}
+	plugins := Plugins{WebStompPlugin: true}
 	for _, name := range slices.Concat(fixedPlugins, FeaturePlugins) {
 		plugins[name] = true
 	}

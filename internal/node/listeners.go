@@ -19,6 +19,8 @@ import (
 type server struct {
 	accept  func(*netio.Conn) netio.Handler
 	handler http.Handler
+	// webSocket, if set, serves the protocol on the HTTP port too.
+	webSocket http.Handler
 	// close, if set, is called once the engine has stopped.
 	close func()
 }
@@ -29,6 +31,7 @@ func (n *Node) frontEnd(protocol string) server {
 		n.servers[protocol] = map[string]func() server{
 			"amqp":       n.amqpServer,
 			"openwire":   n.openWireServer,
+			"stomp":      n.stompServer,
 			"http":       n.httpServer,
 			"prometheus": n.metricsServer,
 		}[protocol]()

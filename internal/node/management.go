@@ -37,7 +37,7 @@ func (n *Node) startManagement() error {
 	return n.loadDefinitions()
 }
 
-func (n *Node) httpServer() server { return server{handler: n.api} }
+func (n *Node) httpServer() server { return server{handler: n.withWebStomp(n.api)} }
 
 func (n *Node) metricsServer() server { return server{handler: n.api.Metrics()} }
 

@@ -1,0 +1,33 @@
+package broker
+
+// SettleRange is Settle for the delivery last, and for those from first on that went to the same consumer.
+func (s *Session) SettleRange(w *Worker, first, last uint64, verdict Verdict) error {
+	l := &s.ledger
+	end := l.search(last)
+	if end == len(l.debts) || l.debts[end].tag != last || l.debts[end].seq == 0 {
+		return preconditionf("unknown delivery tag %d", last)
+	}
+	w.debts = w.debts[:0]
+	for i := l.search(min(first, last)); i <= end; i++ {
+		if d := &l.debts[i]; d.seq != 0 && d.slot == l.debts[end].slot {
+			w.debts = append(w.debts, *d)
+			d.seq = 0
+		}
+	}
+	l.holes += len(w.debts)
+	if l.tidy(); s.tx != nil {
+		s.tx.hold(w.debts, verdict)
+	} else {
+		s.pay(w, w.debts, verdict)
+	}
+	return nil
+}
+
+// Absorb makes the settlements of another transaction, which has published nothing, part of this one. That one is then spent.
+func (c Commit) Absorb(other Commit) {
+	w := other.worker
+	c.worker.settlements = append(c.worker.settlements, w.settlements...)
+	clear(w.settlements)
+	w.settlements, w.orderMatters = w.settlements[:0], false
+	w.broker.returnWorker(w)
+}

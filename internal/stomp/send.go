@@ -1,0 +1,141 @@
+package stomp
+
+import (
+	"bytes"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/catalog"
+)
+
+const (
+	// largeWrite is the size from which a message or a transaction is stored off the loop.
+	largeWrite = 1 << 20
+	// maxDeclared bounds how many queues a connection remembers having made sure of.
+	maxDeclared = 1024
+)
+
+func (c *connection) send(f *Frame) error {
+	t, err := c.transactionOf(f)
+	if err != nil {
+		return err
+	}
+	if t != nil {
+		if err := c.publish(t.session, f); err != nil {
+			return err
+		}
+		return c.deferReceipt(t, f)
+	}
+	if len(f.Body) < largeWrite {
+		return c.publish(c.session, f)
+	}
+	if err := c.flush(); err != nil {
+		return err
+	}
+	t = c.newTransaction()
+	if err := c.publish(t.session, f); err != nil {
+		t.session.Close(c.loop.worker)
+		return err
+	}
+	return c.apply(t, f)
+}
+
+// flush commits the batch, as must be done before anything but a publish or a settlement.
+// It fails if that has ended the connection.
+func (c *connection) flush() error {
+	if c.commit(); c.state != running {
+		return errAnswered
+	}
+	return nil
+}
+
+func (c *connection) publish(session *broker.Session, f *Frame) error {
+	d, err := destinationOf(f)
+	if err != nil {
+		return err
+	}
+	l := c.loop
+	p := &l.publishing
+	if err := readProperties(&p.Decoded, f, l.headers); err != nil {
+		return err
+	}
+	if l.headers = p.Decoded.Headers; bytes.HasPrefix(p.Decoded.ReplyTo, []byte(tempQueuePrefix)) {
+		if p.Decoded.ReplyTo, err = c.replyQueue(string(p.Decoded.ReplyTo)); err != nil {
+			return err
+		}
+	}
+	l.properties = p.Decoded.Append(l.properties[:0])
+	p.Exchange, p.RoutingKey, p.Properties, p.Body = d.exchange, d.key, l.properties, f.Body
+	if d.kind != toQueue {
+		_, err := c.offer(session, f)
+		return err
+	}
+	if _, known := c.declared[string(d.key)]; known {
+		if routed, err := c.offer(session, f); routed || err != nil {
+			return err
+		}
+	}
+	if err := c.ensureQueue(d, f); err != nil { // it is new to us, or has been deleted
+		return err
+	}
+	_, err = c.offer(session, f)
+	return err
+}
+
+func (c *connection) offer(session *broker.Session, f *Frame) (routed bool, err error) {
+	w, p := c.loop.worker, &c.loop.publishing
+	if w.MustCommit() {
+		if err := c.flush(); err != nil {
+			return false, err
+		}
+	}
+	p.Token = 0
+	if _, wanted := f.Get("receipt"); wanted {
+		p.Token = c.answers.NextToken()
+	}
+	return session.Publish(w, p)
+}
+
+// ensureQueue creates a SEND's queue. One that exists will do as it is.
+func (c *connection) ensureQueue(d destination, f *Frame) error {
+	def, err := queueFor(d, f)
+	if err == nil {
+		err = c.flush()
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := c.client.DeclareQueue(def); err != nil {
+		code := codeOf(err)
+		if _, missing := c.client.CheckQueue(def.Name); code != frame.ResourceLocked && (code != frame.PreconditionFailed || missing != nil) {
+			return err
+		}
+	}
+	if c.declared == nil || len(c.declared) == maxDeclared {
+		c.declared = map[string]struct{}{}
+	}
+	c.declared[def.Name] = struct{}{}
+	return nil
+}
+
+// replyQueue returns the queue behind a temporary destination. The first use creates it, and subscribes to it.
+func (c *connection) replyQueue(temporary string) ([]byte, error) {
+	if name, ok := c.replyQueues[temporary]; ok {
+		return []byte(name), nil
+	}
+	if err := c.flush(); err != nil {
+		return nil, err
+	}
+	status, err := c.client.DeclareQueue(catalog.Queue{Exclusive: true, AutoDelete: true})
+	if err != nil {
+		return nil, err
+	}
+	if err := c.consume(&subscription{id: temporary, queue: status.Name}, broker.Subscription{Tag: namedTag + temporary, AutoAck: true}); err != nil {
+		return nil, err
+	}
+	if c.replyQueues == nil {
+		c.replyQueues = map[string]string{}
+	}
+	c.replyQueues[temporary] = status.Name
+	return []byte(status.Name), nil
+}
