@@ -30,10 +30,10 @@ func (l *Log) makeRoom(size int, urgent bool) error {
 			return err
 		}
 	}
-	if nearlyFull := int(l.end) > len(l.active.data)/4*3; nearlyFull != l.nearlyFull.Load() {
+	if nearlyFull := int(l.end)+size > len(l.active.data)/4*3; nearlyFull != l.nearlyFull.Load() {
 		l.nearlyFull.Store(nearlyFull)
 	}
-	if !l.spareAsked && int(l.end) > len(l.active.data)/3 {
+	if !l.spareAsked && int(l.end)+size > len(l.active.data)/3 {
 		l.spareAsked = true
 		if !l.opts.Scratch || !l.hasFree() {
 			l.spareLate.Store(true)

@@ -53,6 +53,8 @@ type connection struct {
 	blocked bool // by an alarm
 	// unconfirmed says that the batch has a message whose loss we could not report by a nack.
 	unconfirmed bool
+	// storing says that its last batch went to the durable log.
+	storing bool
 
 	syncing     []*channel // with confirms that wait for the disk
 	syncPosted  atomic.Bool
@@ -75,6 +77,9 @@ func (c *connection) write(b []byte)                { c.net.Commit(append(c.net.
 
 // Receive implements netio.Handler.
 func (c *connection) Receive(data []byte) (used, need int) {
+	if c.storing && c.awaitDisk() {
+		return 0, 0
+	}
 	c.worker()
 	defer c.commit()
 	for c.holds == 0 && c.state != closed && used < len(data) {

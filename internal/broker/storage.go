@@ -12,6 +12,14 @@ import (
 // DiskFull reports whether the disk has run out, so that the store lives on its reserve.
 func (b *Broker) DiskFull() bool { return b.store.Full() }
 
+// Backpressure returns nil or, if the disk is behind, a function that blocks until it has caught up.
+func (b *Broker) Backpressure() (wait func()) {
+	if b.store.Behind() {
+		return b.catchUp
+	}
+	return nil
+}
+
 // Backup copies the messages and the definitions of a running broker. It blocks.
 //
 // The definitions come second. They then have every queue that holds a copied

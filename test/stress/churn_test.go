@@ -243,13 +243,17 @@ func TestChurn(t *testing.T) {
 			t.Fatal("no segment was compacted")
 		}
 	}
-	// Each log may keep its active segment, the next, and three for reuse. Helper goroutines and caches are bounded too.
+	// Each log may keep its active segment, the next, and three for reuse. Only a long run waits for the caches to empty.
+	spareKiB := 40 << 10
+	if *duration >= 10*time.Second {
+		spareKiB = 10 << 10
+	}
 	var after footprint
 	defer func() { t.Logf("%d messages; before %+v; after %+v", c.lastID.Load(), before, after) }()
 	target.Eventually(t, "everything to be given back", func() bool {
 		after = c.measure()
 		return after.goroutines <= before.goroutines+2 && after.descriptors <= before.descriptors+3 &&
-			after.maps <= 10 && after.files <= before.files+10 && after.heapKiB <= before.heapKiB+16<<10
+			after.maps <= 10 && after.files <= before.files+10 && after.heapKiB <= before.heapKiB+spareKiB
 	})
 	target.Must(t, r.Stop())
 	if left := c.measure().maps; left > 0 {

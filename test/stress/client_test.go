@@ -75,6 +75,11 @@ func message(id, size int, mode uint8) amqp.Publishing {
 
 // flood publishes on a connection of its own. done says whether the last message was confirmed.
 func flood(t *testing.T, url, queue string, count, size int) (s *socket, alarms <-chan amqp.Blocking, done <-chan bool) {
+	return floodWithPause(t, url, queue, count, size, func() {})
+}
+
+// floodWithPause calls pause after the first message.
+func floodWithPause(t *testing.T, url, queue string, count, size int, pause func()) (s *socket, alarms <-chan amqp.Blocking, done <-chan bool) {
 	s = new(socket)
 	conn := target.DialURL(t, url, s.config())
 	t.Cleanup(func() { _ = s.Close() }) // or a failed test would wait behind its own writes
@@ -86,6 +91,9 @@ func flood(t *testing.T, url, queue string, count, size int) (s *socket, alarms 
 		var err error
 		for id := 0; id < count && err == nil; id++ {
 			last, err = ch.PublishWithDeferredConfirm("", queue, false, false, message(id, size, amqp.Persistent))
+			if id == 0 {
+				pause()
+			}
 		}
 		result <- err == nil && last.Wait()
 	}()

@@ -112,32 +112,41 @@ func TestNoDescriptorsOrMapsRefusesNewWorkAndKeepsTheOld(t *testing.T) {
 }
 
 func TestStalledDiskHoldsUpOnlyWhatNeedsIt(t *testing.T) {
-	const count, size = 256, 64 << 10
+	const publishers, count, size, segmentSize = 24, 16, 64 << 10, 6 << 20
 	disk := simdisk.New(simdisk.Options{})
-	r := rig.Start(t, rig.Options{Dirs: disk.Dir, SegmentSize: 4 << 20})
+	r := rig.Start(t, rig.Options{Dirs: disk.Dir, SegmentSize: segmentSize})
 	ch := open(t, r.URL)
 	declare(t, ch, "durable", nil)
 	declare(t, ch, "scratch", nil)
-	stall := make(chan struct{})
-	resume := sync.OnceFunc(func() { close(stall) })
+	stalled, moving := make(chan struct{}), make(chan struct{})
+	resume := sync.OnceFunc(func() { close(moving) })
 	defer resume()
+	var sockets [publishers]*socket
+	var done [publishers]<-chan bool
+	for i := range publishers {
+		sockets[i], _, done[i] = floodWithPause(t, r.URL, "durable", count, size, func() { <-stalled })
+	}
+	ch.AwaitDepth("durable", publishers)
 	disk.SetHook(func(call simdisk.Call) error {
 		if call.Op == simdisk.OpSync || call.Op == simdisk.OpSyncDir {
-			<-stall
+			<-moving
 		}
 		return nil
 	})
-	socket, _, done := flood(t, r.URL, "durable", count, size)
-	if written := socket.stalledAt(t); written > count*size*3/4 {
-		t.Fatalf("the broker took %d bytes with its disk stalled", written)
-	}
+	close(stalled)
+	sockets[0].stalledAt(t)
 	for id := range 20 { // on the same event loop
 		ch.Send("", "scratch", message(id, 256, amqp.Transient))
 	}
 	consume(t, r.URL, "scratch", 20, 256)
+	if taken := ch.Inspect("durable").Messages * size; taken > 2*segmentSize {
+		t.Fatalf("the broker took %d bytes with its disk stalled", taken)
+	}
 	resume()
-	expectDone(t, done)
-	consume(t, r.URL, "durable", count, size)
+	for i := range publishers {
+		expectDone(t, done[i])
+	}
+	ch.AwaitDepth("durable", publishers*count)
 }
 
 func liveHeap() int64 {
