@@ -63,9 +63,9 @@ func (l *loader) readEnvironment() (err error) {
 		l.enablePlugins(list, "RABBITMQ_ENABLED_PLUGINS")
 		return nil
 	})
-	// Beside RabbitMQ's files and never among them, so that there is a way back.
+	// A directory of our own that leaves RabbitMQ's files alone, so that there is a way back.
 	each("RABBITMQ_MNESIA_BASE", func(base string) error { return l.setFlag("data-dir", filepath.Join(base, l.Name()+"-leveret")) })
-	each("RABBITMQ_MNESIA_DIR", func(dir string) error { return l.setFlag("data-dir", filepath.Clean(dir)+"-leveret") })
+	each("RABBITMQ_MNESIA_DIR", func(dir string) error { return l.setFlag("data-dir", filepath.Join(dir, "leveret")) })
 	l.flags.VisitAll(func(flag *pflag.Flag) {
 		name := "LEVERET_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		each(name, func(value string) error { return l.setFlag(flag.Name, value) })

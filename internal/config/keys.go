@@ -141,6 +141,10 @@ func (c *Config) setWordKey(key, value string) (err error) {
 		c.LoginFromCN, err = choose(value, map[string]bool{"common_name": true, "distinguished_name": false})
 	case "default_queue_type":
 		c.DefaultQueueType, err = choose(value, map[string]string{"classic": "classic", "quorum": "quorum"})
+	case "management.listener.ssl": // a mere warning would leave passwords in the clear on a port meant for TLS
+		if !isOff(value) {
+			err = errors.New("use management.ssl.port and management.ssl.certfile")
+		}
 	case "log.console":
 		c.Log.Console, err = parseBool(value)
 	case "log.file":

@@ -9,22 +9,25 @@ import (
 // The info items. One that the node does not keep, such as a count of messages in RAM, is empty.
 const (
 	queueItems = `name durable auto_delete arguments policy operator_policy effective_policy_definition pid
-		owner_pid=owner_pid_details.pid exclusive exclusive_consumer_pid exclusive_consumer_tag single_active_consumer_tag
+		owner_pid=owner_pid_details.name exclusive exclusive_consumer_pid exclusive_consumer_tag single_active_consumer_tag
 		messages_ready messages_unacknowledged messages messages_ready_ram messages_unacknowledged_ram messages_ram
 		messages_persistent message_bytes message_bytes_ready message_bytes_unacknowledged message_bytes_ram
 		message_bytes_persistent head_message_timestamp disk_reads disk_writes consumers consumer_utilisation
 		consumer_capacity memory state type leader=node members online slave_pids synchronised_slave_pids`
 	exchangeItems = "name type durable auto_delete internal arguments policy"
 	bindingItems  = "source_name=source source_kind destination_name=destination destination_kind=destination_type routing_key arguments"
-	channelItems  = `pid connection=connection_details.pid name number user vhost state transactional confirm consumer_count
+	channelItems  = `pid connection=connection_details.name name number user vhost state transactional confirm consumer_count
 		messages_unacknowledged messages_uncommitted acks_uncommitted messages_unconfirmed prefetch_count
 		global_prefetch_count client_flow_blocked`
 	connectionItems = `pid name port host peer_port peer_host ssl ssl_protocol ssl_key_exchange ssl_cipher ssl_hash
 		peer_cert_subject peer_cert_issuer peer_cert_validity state channels protocol auth_mechanism user vhost timeout
 		frame_max channel_max client_properties recv_oct recv_cnt send_oct send_cnt send_pend connected_at`
-	consumerItems = `queue_name=queue.name channel_pid=channel_details.pid consumer_tag ack_required prefetch_count
+	consumerItems = `queue_name=queue.name channel_pid=channel_details.name consumer_tag ack_required prefetch_count
 		active activity_status arguments`
 )
+
+// pidItems show the pid of something that the API refers to by name, and say in which collection it is.
+var pidItems = map[string]string{"owner_pid": "connections", "connection": "connections", "channel_pid": "channels"}
 
 const itemArgs = "[<column>...]"
 
@@ -67,7 +70,13 @@ func (l listing) print(c *call, banners []string, path ...string) error {
 		fields := cells(cols, func(col column) string { return col.field })
 		err = c.send(request{method: http.MethodGet, path: path, query: url.Values{"columns": {strings.Join(fields, ",")}}, into: &rows})
 	}
-	if err = ifMissing(err, nil); err != nil {
+	err = ifMissing(err, nil)
+	for i := 0; i < len(cols) && err == nil; i++ {
+		if collection := pidItems[cols[i].name]; collection != "" {
+			cols[i].shape, err = c.pidsByName(collection)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	for _, row := range rows {
@@ -75,6 +84,16 @@ func (l listing) print(c *call, banners []string, path ...string) error {
 	}
 	c.printTable(cols, rows)
 	return nil
+}
+
+func (c *call) pidsByName(collection string) (func(any) any, error) {
+	var rows []struct{ Name, PID string }
+	err := c.send(request{method: http.MethodGet, path: []string{collection}, query: url.Values{"columns": {"name,pid"}}, into: &rows})
+	pids := map[string]string{}
+	for _, row := range rows {
+		pids[row.Name] = row.PID
+	}
+	return func(name any) any { return pids[cellText(name)] }, err
 }
 
 func listQueues(c *call) error {
