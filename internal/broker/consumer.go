@@ -50,6 +50,11 @@ type Consumer struct {
 	waitsForShared bool
 	credited       bool // then the queue's lock guards prefetch
 
+	// interleaves says that its session has another consumer of the same queue. It then
+	// takes a turn for each message, so that the client gets them in the queue's order.
+	// Only the session sets it, under the queue's lock.
+	interleaves bool
+
 	// The queue's lock guards these.
 	subscribed bool
 	orphaned   bool // its queue has been deleted
@@ -95,6 +100,8 @@ func (c *Consumer) assign(item *index.Item) {
 	if c.inbox == nil {
 		c.inbox = inboxes.Get().(*[]index.Item)
 		c.enlist()
+	} else if c.interleaves {
+		c.enlist()
 	}
 	*c.inbox = append(*c.inbox, index.Item{})
 	to := &(*c.inbox)[len(*c.inbox)-1] // field by field, for a wide copy would stall on the narrow stores just made
@@ -113,9 +120,24 @@ func (c *Consumer) assignRun(now int64) {
 }
 
 func (c *Consumer) enlist() {
-	if !c.enlisted {
+	if !c.enlisted || c.interleaves {
 		c.enlisted = true
 		c.session.enlist(c)
+	}
+}
+
+// interleave switches to one turn for each message, starting with those that the consumer has been assigned already.
+func (c *Consumer) interleave() {
+	if c.interleaves {
+		return
+	}
+	c.interleaves = true
+	for _, box := range []*[]index.Item{c.outbox, c.inbox} {
+		if box != nil {
+			for range *box {
+				c.enlist()
+			}
+		}
 	}
 }
 
@@ -206,6 +228,13 @@ func (q *Queue) subscribe(w *Worker, c *Consumer) error {
 	}
 	if len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive) || c.exclusive && q.rules.singleActive {
 		return Errorf(frame.AccessRefused, "%s in exclusive use", q)
+	}
+	for _, other := range c.session.consumers {
+		if other.queue == q {
+			other.interleave()
+			c.interleave()
+			break // any others interleave already
+		}
 	}
 	c.subscribed = true
 	q.consumers = append(q.consumers, c)

@@ -56,7 +56,7 @@ func (s *Session) Deliver(w *Worker, out Outlet) (done bool) {
 	return len(s.draining) == 0
 }
 
-// drain delivers one inbox, and reports whether it got to the end.
+// drain gives a consumer its turn, which is usually a whole inbox, and reports whether it got to the end of that.
 func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	q := c.queue
 	if c.outbox == nil {
@@ -70,8 +70,12 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	if c.outbox != nil {
 		items = (*c.outbox)[c.sent:]
 	}
+	turn := items
+	if c.interleaves {
+		turn = items[:min(1, len(items))]
+	}
 	firstTag := s.ledger.lastTag + 1
-	count, bytes, err := s.send(w, c, items, out)
+	count, bytes, err := s.send(w, c, turn, out)
 	if c.timeout > 0 && !c.autoAck && count > 0 {
 		s.watched = append(s.watched, watch{firstTag, s.ledger.lastTag, w.now, c.timeout})
 	}
@@ -99,7 +103,7 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	}
 	ended := finished && c.inbox == nil && c.orphaned && c.subscribed
 	if finished {
-		if c.enlisted = false; c.inbox != nil {
+		if c.enlisted = false; c.inbox != nil && !c.interleaves {
 			c.enlist()
 		}
 	}
@@ -112,7 +116,7 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 		s.gauges.consumers.Add(-1)
 		out.Cancelled(c)
 	}
-	return finished
+	return finished || count == len(turn)
 }
 
 // send goes through items until the outlet is congested. It leaves in w.items those that damage has lost.

@@ -37,7 +37,7 @@ func (q *Queue) dispatch(now int64) {
 		outcome := q.Index.Take(now, &item)
 		if outcome == index.Taken {
 			r.head = c.next
-			if c.assign(&item); c.next == c && q.Index.HasReady() && c.session.shared.Load() == 0 {
+			if c.assign(&item); c.next == c && !c.interleaves && q.Index.HasReady() && c.session.shared.Load() == 0 {
 				c.assignRun(now)
 			}
 			continue
