@@ -1,5 +1,5 @@
-// Package rig serves AMQP on loopback from storage that a test chooses, such as
-// a simulated disk or tiny segments, which a node has no settings for.
+// Package rig serves AMQP and STOMP on loopback from storage that a test chooses,
+// such as a simulated disk or tiny segments, which a node has no settings for.
 package rig
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/leveretmq/leveret/internal/amqp"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/stomp"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/netio"
 	"github.com/leveretmq/leveret/segment"
@@ -37,6 +38,7 @@ type Options struct {
 type Rig struct {
 	*broker.Broker
 	Address, URL string
+	STOMPAddress string
 	// Stop can be called again, and is when the test ends.
 	Stop func() error
 }
@@ -77,6 +79,9 @@ func Start(t testing.TB, opts Options) *Rig {
 	server := amqp.NewServer(amqp.Options{Broker: b, Loops: engine.Loops(), Logger: quiet})
 	listener, err := engine.Listen("127.0.0.1:0", nil, server.Accept)
 	check(t, err)
+	stompServer := stomp.NewServer(stomp.Options{Broker: b, Engine: engine, Logger: quiet})
+	stompListener, err := engine.Listen("127.0.0.1:0", nil, stompServer.Accept)
+	check(t, err)
 	var running sync.WaitGroup
 	running.Go(b.Run)
 	address := listener.Addr().String()
@@ -86,9 +91,10 @@ func Start(t testing.TB, opts Options) *Rig {
 		defer cancel()
 		_ = engine.Stop(ctx) // its only error says that slow clients were cut off
 		server.Close()
+		stompServer.Close()
 		running.Wait()
 		return errors.Join(b.Close(), definitions.Close())
 	})
 	t.Cleanup(func() { _ = stop() }) // a test that cares has asked already
-	return &Rig{Broker: b, Address: address, URL: "amqp://guest:guest@" + address + "/", Stop: stop}
+	return &Rig{Broker: b, Address: address, URL: "amqp://guest:guest@" + address + "/", STOMPAddress: stompListener.Addr().String(), Stop: stop}
 }
