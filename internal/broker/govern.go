@@ -164,7 +164,7 @@ func (q *Queue) rulesUnder(s *settings) (*Applied, *rules) {
 // govern needs vhost.mu.
 func (x *Exchange) govern(applied *Applied) {
 	x.policy = applied
-	if _, declared := x.def.Arguments.Get(alternateArgument); !declared {
+	if _, declared := x.def.Arguments.Get(alternateArgument); !declared && x.def.Name != "" { // as in RabbitMQ, the default exchange has no alternate
 		x.alternate, _ = applied.public().Definition[alternateArgument].(string)
 	}
 }

@@ -192,5 +192,5 @@ func (p *policy) coversQueue(name string, quorum bool) bool {
 }
 
 func (p *policy) coversExchange(name string) bool {
-	return name != "" && (p.ApplyTo == "all" || p.ApplyTo == "exchanges") && p.pattern.matches(name)
+	return (p.ApplyTo == "all" || p.ApplyTo == "exchanges") && p.pattern.matches(name)
 }
