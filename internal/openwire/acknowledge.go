@@ -74,7 +74,9 @@ func (c *connection) acknowledge(m *codec.MessageAck) (err error) {
 // range is in doubt it is only the last message, for the others may be ones that the program has not seen.
 func (k *consumer) span(m *codec.MessageAck) (first, last int, exact bool) {
 	w, renumbered := &k.window, k.conn.reconnected
-	if last = w.find(&m.Last, renumbered); last < 0 || m.Type == codec.AckIndividual || m.Type == codec.AckDelivered {
+	// The client leaves First out for one expired message, which says nothing of those before it.
+	single := m.Type == codec.AckIndividual || m.Type == codec.AckDelivered || m.Type == codec.AckExpired && m.First.Producer.Connection == nil
+	if last = w.find(&m.Last, renumbered); last < 0 || single {
 		return last, last, last >= 0
 	}
 	if first = w.head; m.First.Producer.Connection != nil {

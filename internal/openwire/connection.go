@@ -157,6 +157,7 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) (used bool) {
 		c.hangUp()
 	case c.state == running:
 		c.conclude(h, c.call(h, command))
+		c.commit() // or its answer would share the fate of later messages
 	case isLogin:
 		return c.login(h, info)
 	case h.Type == codec.TypeRemoveInfo: // a client that could not log in still tidies up
@@ -297,7 +298,7 @@ func (c *connection) remove(m *codec.RemoveInfo) error {
 		}
 		if all {
 			c.Release()
-			c.state, c.opened = anonymous, c.net.Loop().Now()
+			c.state, c.opened, c.maxFrame = anonymous, c.net.Loop().Now(), strangerFrameSize
 			c.setAlarm()
 		}
 	}

@@ -30,6 +30,7 @@ type consumer struct {
 	unwanted []uint64 // the tags that noLocal has dropped in this run
 	pull     pull
 
+	runs                      uint8
 	touched, stalled, waiting bool
 	// ended says that no more messages come, and closed that the client has let go too.
 	ended, closed bool
@@ -56,6 +57,9 @@ func (c *connection) addConsumer(h codec.Header, m *codec.ConsumerInfo) error {
 		noLocal:     m.NoLocal && m.Destination.IsTopic(), prefetch: max(int(m.Prefetch), 0),
 	}
 	if isAdvisory(m.Destination) {
+		if len(c.advisories.consumers) >= maxAdvisoryConsumers {
+			return resourceAllocation.errorf("a connection may have at most %d consumers of advisories", maxAdvisoryConsumers)
+		}
 		c.consumers[id] = k
 		c.watch(k)
 		return nil
@@ -198,6 +202,9 @@ func (k *consumer) Run() {
 	}
 	if !done {
 		k.stalled, c.stalled = true, append(c.stalled, k)
+	}
+	if k.runs++; k.runs == 0 { // JMS has no consumer timeout, but the session keeps notes for one until it is asked
+		k.session.Overdue(c.net.Loop().Now())
 	}
 	if len(k.unwanted) > 0 {
 		for _, tag := range k.unwanted {

@@ -42,6 +42,8 @@ var contentTypes = [...][]byte{
 // errTooSlow says that a message is more work than an event loop should do.
 var errTooSlow = errors.New("the message must be stored off the loop")
 
+var errWrongLength = messageFormat.errorf("the message's body is not of the length that it announces")
+
 // inbound turns JMS messages into the broker's, in buffers that it uses again.
 type inbound struct {
 	// allowance is how many more bytes it may inflate, and converted counts those of all bodies.
@@ -96,11 +98,11 @@ func (in *inbound) setBody(kind codec.Type, maxBody int) (err error) {
 	setText(&p.Decoded, frame.HasContentType, &p.Decoded.ContentType, contentTypes[kind])
 	if e.Compressed && len(p.Body) > 0 {
 		switch kind {
-		case codec.TypeBytesMessage: // it has its plain length in front
-			p.Body, err = in.inflate(p.Body[min(4, len(p.Body)):], maxBody)
+		case codec.TypeBytesMessage:
+			p.Body, err = in.inflateBytes(p.Body, maxBody)
 			e.Compressed = false
 		case codec.TypeTextMessage:
-			p.Body, err = in.inflate(p.Body, maxBody+4)
+			p.Body, err = in.inflate(p.Body, maxBody+5) // its length, and one byte too many
 			e.Compressed = false
 		default:
 			setText(&p.Decoded, frame.HasContentEncoding, &p.Decoded.ContentEncoding, []byte("deflate"))
@@ -110,10 +112,12 @@ func (in *inbound) setBody(kind codec.Type, maxBody int) (err error) {
 	case err != nil:
 		return err
 	case kind != codec.TypeTextMessage:
+	case len(p.Body)-4 > maxBody:
+		return tooLarge(maxBody)
 	case len(p.Body) == 0, len(p.Body) == 4 && int32(be.Uint32(p.Body)) < 0:
 		p.Body, e.Content = nil, nil
 	case len(p.Body) < 4 || int(be.Uint32(p.Body)) != len(p.Body)-4:
-		return messageFormat.errorf("the length of the message's text is wrong")
+		return errWrongLength
 	default:
 		p.Body = codec.ToUTF8(p.Body[4:])
 	}
@@ -127,7 +131,23 @@ func tooLarge(limit int) error {
 	return resourceAllocation.errorf("the message's body is over the limit of %d bytes", limit)
 }
 
-// inflate takes memory as bytes come out, never by a length that the client has announced.
+// inflateBytes goes by the length in front, for the client packs the unused end of its buffer too.
+func (in *inbound) inflateBytes(content []byte, maxBody int) ([]byte, error) {
+	if len(content) < 4 {
+		return nil, errWrongLength
+	}
+	size := int(be.Uint32(content))
+	if size > maxBody {
+		return nil, tooLarge(maxBody)
+	}
+	body, err := in.inflate(content[4:], size)
+	if err == nil && len(body) < size {
+		return nil, errWrongLength
+	}
+	return body, err
+}
+
+// inflate returns at most limit bytes. It takes memory as they come out, never by a length that the client has announced.
 func (in *inbound) inflate(packed []byte, limit int) (_ []byte, err error) {
 	if source := bytes.NewReader(packed); in.inflater == nil {
 		in.inflater, err = zlib.NewReader(source)
@@ -135,7 +155,7 @@ func (in *inbound) inflate(packed []byte, limit int) (_ []byte, err error) {
 		err = in.inflater.(zlib.Resetter).Reset(source, nil)
 	}
 	if in.inflated.Reset(); err == nil {
-		_, err = in.inflated.ReadFrom(io.LimitReader(in.inflater, int64(min(limit, in.allowance))+1))
+		_, err = in.inflated.ReadFrom(io.LimitReader(in.inflater, int64(min(limit, in.allowance+1))))
 	}
 	size, allowed := in.inflated.Len(), in.allowance
 	in.allowance = max(allowed-size, 0)
@@ -143,8 +163,6 @@ func (in *inbound) inflate(packed []byte, limit int) (_ []byte, err error) {
 	case err != nil:
 		in.inflater = nil
 		return nil, messageFormat.errorf("the message's compressed body is damaged: %v", err)
-	case size > limit:
-		return nil, tooLarge(limit)
 	case size > allowed:
 		return nil, errTooSlow
 	}

@@ -57,6 +57,8 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 	}
 	if m.Properties = o.properties; len(o.properties) == 0 {
 		m.Properties = nil
+	} else if cap(o.properties) > largeMessage {
+		o.properties = nil
 	}
 	return ownID
 }

@@ -16,6 +16,9 @@ var advisoryTopics = map[codec.Type]string{
 	codec.TypeTempTopic: "ActiveMQ.Advisory.TempTopic",
 }
 
+// maxAdvisoryConsumers bounds what one change costs on one connection. The client has one of its own.
+const maxAdvisoryConsumers = 8
+
 // temporary is a temporary queue or topic.
 type temporary struct {
 	kind codec.Type

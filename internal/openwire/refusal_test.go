@@ -1,0 +1,138 @@
+package openwire
+
+import (
+	"bytes"
+	"compress/zlib"
+	"strings"
+	"testing"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/openwire/codec"
+)
+
+func TestNothingIsDoneBeforeLogin(t *testing.T) {
+	s := startSite(t)
+	p := s.dial(nil)
+	p.refused(security, codec.TypeBytesMessage, p.message(queue("q"), "x"))
+	p.expectEnd()
+
+	p = s.dial(nil)
+	p.refused(security, codec.TypeConnectionInfo, &codec.ConnectionInfo{Connection: p.object(0), User: []byte("guest"), Password: []byte("no")})
+	p.expectEnd()
+	if n := len(s.Queues("/")) + len(s.Connections("/")); n > 0 {
+		t.Errorf("there are %d queues and connections", n)
+	}
+}
+
+func TestSenselessBytesEndOnlyTheirConnection(t *testing.T) {
+	s := startSite(t)
+	bystander := s.connect()
+	for _, tc := range []struct {
+		peer  *peer
+		bytes []byte
+	}{
+		{s.dial(nil), be.AppendUint32(nil, strangerFrameSize+1)},
+		{s.connect(), be.AppendUint32(nil, testMaxBody+envelopeRoom+1)},
+		{s.connect(), []byte{0xFF, 0xFF, 0xFF, 0xFF}},
+		{s.connect(), []byte{0, 0, 0, 0}},
+		{s.connect(), []byte{0, 0, 0, 7, byte(codec.TypeTextMessage), 0, 0, 0, 1, 0, 1}},
+	} {
+		_, err := tc.peer.socket.Write(tc.bytes)
+		must(t, err)
+		tc.peer.expectEnd()
+	}
+	bystander.send(queue("q"), "x")
+}
+
+func deflate(t *testing.T, prefix, plain []byte) []byte {
+	packed := bytes.NewBuffer(prefix)
+	w := zlib.NewWriter(packed)
+	_, err := w.Write(plain)
+	must(t, err)
+	must(t, w.Close())
+	return packed.Bytes()
+}
+
+func TestBadMessagesAreRefused(t *testing.T) {
+	s := startSite(t)
+	p := s.connect()
+	length := func(n int) []byte { return be.AppendUint32(nil, uint32(n)) }
+	packedText := func(n int) func(*codec.Message) {
+		return func(m *codec.Message) {
+			m.Compressed, m.Content = true, deflate(t, nil, append(length(n), bytes.Repeat([]byte("x"), n)...))
+		}
+	}
+	property := func(name string, n int64) func(*codec.Message) {
+		return func(m *codec.Message) { m.Properties = m.Properties.With([]byte(name), codec.Long(n)) }
+	}
+	for _, tc := range []struct {
+		want   class
+		kind   codec.Type
+		change func(*codec.Message)
+	}{
+		{resourceAllocation, codec.TypeTextMessage, packedText(testMaxBody + 1)},
+		{resourceAllocation, codec.TypeBytesMessage, func(m *codec.Message) { m.Compressed, m.Content = true, length(1<<31) }},
+		{resourceAllocation, codec.TypeBytesMessage, func(m *codec.Message) { m.Content = make([]byte, testMaxBody+1) }},
+		{messageFormat, codec.TypeBytesMessage, func(m *codec.Message) { m.Compressed, m.Content = true, deflate(t, length(9), nil) }},
+		{messageFormat, codec.TypeTextMessage, func(m *codec.Message) { m.Compressed = true }},
+		{messageFormat, codec.TypeTextMessage, func(m *codec.Message) { m.Content = length(1) }},
+		{messageFormat, codec.TypeBytesMessage, func(m *codec.Message) { m.Properties = length(1) }},
+		{messageFormat, codec.TypeBytesMessage, func(m *codec.Message) { m.JMSType = []byte{0xFF} }},
+		{messageFormat, codec.TypeBytesMessage, property(delayProperty, -1)},
+		{jmsException, codec.TypeBytesMessage, property("AMQ_SCHEDULED_REPEAT", 3)},
+		{jmsException, codec.TypeBytesMessage, func(m *codec.Message) { m.Transaction.Type = codec.TypeXATransactionID }},
+		{security, codec.TypeBytesMessage, func(m *codec.Message) { m.ID.Producer.Connection = []byte("another") }},
+		{illegalState, codec.TypeBytesMessage, func(m *codec.Message) { m.ID.Producer.Value = 9 }},
+		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.Destination = codec.Destination{} }},
+		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.Destination = queue(strings.Repeat("q", maxName+1)) }},
+		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.Destination = queue(strings.Repeat("q,", maxParts) + "q") }},
+		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.Destination = queue("q,a.>") }},
+	} {
+		m := p.message(queue("q"), "body")
+		tc.change(m)
+		p.refused(tc.want, tc.kind, m)
+	}
+	m := p.message(queue("q"), "")
+	packedText(testMaxBody)(m)
+	p.must(codec.TypeTextMessage, m)
+	s.expectCounts("q", 1, 0)
+}
+
+func TestAPeersDataStructureIsNotRelayed(t *testing.T) {
+	p := startSite(t).connect()
+	m := p.message(queue("q"), "x")
+	m.Advisory.Destination = queue("forged")
+	p.must(codec.TypeBytesMessage, m)
+	p.consume(queue("q"), 1)
+	if got := p.expect("x")[0].Advisory; got.Destination.Type != 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestPermissionsAndTheRegistry(t *testing.T) {
+	s := startSite(t)
+	guest := s.connect()
+	guest.send(queue("theirs"), "x")
+	must(t, s.Define(catalog.NewUser("u", "p"), catalog.Permission{VHost: "/", User: "u", Configure: "^mine", Write: "amq.default", Read: "^mine"}))
+	login := codec.ConnectionInfo{User: []byte("u"), Password: []byte("p"), Connection: guest.object(0)}
+	s.dial(nil).refused(security, codec.TypeConnectionInfo, &login)
+
+	p := s.dial(nil).login(login)
+	p.send(queue("mine"), "x")
+	p.refused(security, codec.TypeBytesMessage, p.message(queue("new"), "x"))
+	p.refused(security, codec.TypeBytesMessage, p.message(codec.Destination{Type: codec.TypeTopic, Name: []byte("t")}, "x"))
+	for _, browser := range []bool{false, true} {
+		p.refused(security, codec.TypeConsumerInfo, &codec.ConsumerInfo{Consumer: p.object(1), Destination: queue("theirs"), Browser: browser})
+	}
+	p.refused(invalidSelector, codec.TypeConsumerInfo, &codec.ConsumerInfo{Consumer: p.object(1), Destination: queue("mine"), Selector: []byte("(")})
+
+	listed := s.Connections("/")[1]
+	if info := listed.Info(); info.Protocol != "OpenWire" || info.User != "u" || info.RecvBytes == 0 {
+		t.Errorf("the connection is listed as %+v", info)
+	}
+	listed.Disconnect("enough")
+	if e := next[*codec.ConnectionError](p); !strings.Contains(string(e.Exception.Message), "enough") {
+		t.Errorf("got %s", e.Exception.Message)
+	}
+	p.expectEnd()
+}
