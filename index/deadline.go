@@ -31,11 +31,12 @@ func (q *Queue) NextDue() int64 {
 }
 
 // Expire takes ready messages whose deadline has come, wherever they stand, and
-// appends them to items by deadline and then by Seq. If NextDue has still come,
+// appends them to items by deadline, and then by arrival within a priority. If NextDue has still come,
 // there are more.
 func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
 	type expired struct {
 		deadline int64
+		arrival  Seq
 		item     Item
 	}
 	var found []expired
@@ -65,7 +66,7 @@ func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
 			if entry := &entries[slot]; entry.Deadline > now {
 				next = min(next, entry.Deadline)
 			} else if entry.Deadline != 0 {
-				found = append(found, expired{entry.Deadline, c.item(slot, entry, ln.suspect, now)})
+				found = append(found, expired{entry.Deadline, arrival(c.First+Seq(slot), entry), c.item(slot, entry, ln.suspect, now)})
 				q.makeTaken(ln, c, slot, int64(entry.Size))
 			}
 		}
@@ -77,12 +78,20 @@ func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
 		}
 	}
 	slices.SortFunc(found, func(a, b expired) int {
-		return cmp.Or(cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.item.Seq, b.item.Seq))
+		return cmp.Or(cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.item.Seq, b.item.Seq))
 	})
 	for _, e := range found {
 		items = append(items, e.item)
 	}
 	return items, err
+}
+
+// arrival places a message among the durable ones of its priority. In a tie, the lower Seq came first.
+func arrival(seq Seq, entry *Entry) Seq {
+	if lane := seq.Lane(); !lane.Durable() {
+		return max(entry.After, (lane | 1).First())
+	}
+	return seq
 }
 
 // Postpone has a taken message wait, until a time or its own deadline, before it is ready again.

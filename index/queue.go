@@ -89,7 +89,7 @@ func (q *Queue) lane(id Lane) (*level, *lane) {
 // Append adds a ready message that lies in a segment. Log must follow before anything is settled.
 func (q *Queue) Append(id Lane, segment uint32, entry Entry, now int64) Seq {
 	lv, ln := q.lane(id)
-	if durable := &lv.lanes[1]; ln != durable && len(durable.chunks) > 0 {
+	if durable := &lv.lanes[1]; ln != durable && durable.next != (id|1).First() {
 		entry.After = durable.next
 	}
 	c := ln.last()

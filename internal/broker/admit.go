@@ -88,7 +88,7 @@ func (q *Queue) admitByRules(w *Worker, m *staged) {
 		q.keys.add(w.keys[m.key], seq)
 	}
 	q.dispatch(w.now)
-	if ttl == 0 && r.bounded() {
+	if ttl == 0 {
 		q.expire(w)
 	}
 	w.instant = w.instant || ttl == 0
