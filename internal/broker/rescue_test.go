@@ -1,0 +1,225 @@
+package broker_test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/catalog"
+)
+
+func TestPublishAndGet(t *testing.T) {
+	s := serve(t)
+	s.define(queue("q"))
+	s.put("q", "first", "second", "third")
+	peeked := sure(s.operator.Get("q", 2, broker.Requeue, 3))
+	s.equal("the bodies", bodiesOf(peeked), []string{"fir", "sec"})
+	s.equal("the second", fmt.Sprint(peeked[1].Size, peeked[1].Remaining, peeked[1].Properties.DeliveryMode), "6 1 2")
+	s.equal("redelivered", sure(s.operator.Get("q", 1, broker.Ack, -1))[0].Redelivered, true)
+	s = serveFrom(t, s.disk.Kill())
+	s.equal("the rest", bodiesOf(sure(s.operator.Get("q", 9, broker.Ack, -1))), []string{"second", "third"})
+	s.Alarms.Set("disk", true)
+	s.refused(second(s.operator.Publish(message("", "q", ""))), "506 RESOURCE_ERROR - cannot publish while the broker is low on disk")
+}
+
+func TestBrowsePagesThroughAColdBacklog(t *testing.T) {
+	s := serve(t)
+	s.define(queue("q"))
+	const count = 3*index.ChunkSize + 7
+	s.fill("q", count)
+	s = s.restart()
+	var seen []broker.QueuedMessage
+	for from, more := index.Seq(0), true; more; more = from != 0 {
+		page, next, err := s.operator.Browse("q", from, index.ChunkSize/2, -1)
+		s.ok(err)
+		seen, from = append(seen, page...), next
+	}
+	s.equal("the count", len(seen), count)
+	for i, m := range seen {
+		s.equal("a body", string(m.Body), strconv.Itoa(i))
+	}
+	doomed := seen[2*index.ChunkSize].Seq
+	s.ok(s.operator.DeleteMessage("q", doomed))
+	for _, seq := range []index.Seq{doomed, 0, 1<<64 - 1} {
+		s.refused(s.operator.DeleteMessage("q", seq), fmt.Sprintf("404 NOT_FOUND - no ready message %d in queue 'q' in vhost '/'", seq))
+	}
+	s = s.restart()
+	rest := sure(s.operator.Get("q", count, broker.Ack, -1))
+	s.equal("what a consumer gets", bodiesOf(rest), slices.Delete(bodiesOf(seen), 2*index.ChunkSize, 2*index.ChunkSize+1))
+	s.equal("redelivered", slices.ContainsFunc(rest, func(m broker.QueuedMessage) bool { return m.Redelivered }), false)
+}
+
+func TestBrowseGoesByPriorityAndLeavesHeldMessagesAlone(t *testing.T) {
+	s := serve(t)
+	s.define(queue("q", "x-max-priority", 9), queue("to"))
+	for _, priority := range []uint8{1, 7, 4} {
+		m := message("", "q", fmt.Sprint(priority))
+		m.Properties = frame.Properties{Present: frame.HasPriority, Priority: priority}
+		sure(s.operator.Publish(m))
+	}
+	_, _, err := s.channel().Get("q", false)
+	s.ok(err)
+	var from index.Seq
+	for _, want := range []string{"7 false", "4 true", "1 true"} {
+		page, next, err := s.operator.Browse("q", from, 1, -1)
+		s.ok(err)
+		s.equal("a page", fmt.Sprint(string(page[0].Body), " ", page[0].Ready), want)
+		from = next
+	}
+	s.equal("the last cursor", from, index.Seq(0))
+	held := s.browse("q")[0].Seq
+	s.equal("refused", s.operator.DeleteMessage("q", held) != nil, true)
+	s.equal("the move of it", sure(s.operator.Move("q", "to", broker.Selection{Seqs: []index.Seq{held}})), broker.Transferred{Skipped: 1})
+	s.equal("the move of all", sure(s.operator.Move("q", "to", broker.Selection{})), broker.Transferred{Moved: 2})
+	s.equal("unacknowledged", s.info("q").Unacked, 1)
+}
+
+func TestMoveLeavesWhatTheTargetRefuses(t *testing.T) {
+	s := serve(t)
+	s.define(queue("q"), queue("to", "x-max-length", 3, "x-overflow", "reject-publish"))
+	s.put("q", "1", "2", "3", "4", "5")
+	third := s.browse("q")[2].Seq
+	s.equal("by number", sure(s.operator.Move("q", "to", broker.Selection{Seqs: []index.Seq{third, third, 99}})), broker.Transferred{Moved: 1, Skipped: 2})
+	s.equal("the first", sure(s.operator.Move("q", "to", broker.Selection{Limit: 1})), broker.Transferred{Moved: 1})
+	s.equal("the rest", sure(s.operator.Move("q", "to", broker.Selection{})), broker.Transferred{Moved: 1, Skipped: 2})
+	s.holds("to", "3", "1", "2")
+	s.holds("q", "4", "5")
+	s.equal("the source", fmt.Sprint(s.info("q").Ready, s.info("q").Unacked), "2 0")
+	s.refused(second(s.operator.Move("q", "absent", broker.Selection{})), "404 NOT_FOUND - no queue 'absent' in vhost '/'")
+}
+
+func TestACrashDuringAMoveLosesNothing(t *testing.T) {
+	const count = 1100 // two rounds
+	crashAtEachCall(t, func(s *served) {
+		s.define(queue("q"))
+		s.fill("q", count)
+	}, func(s *served) error {
+		if _, err := s.operator.DeclareQueue(queue("to")); err != nil { // which is not yet durable
+			return err
+		}
+		return second(s.operator.Move("q", "to", broker.Selection{}))
+	}, func(s *served, finished bool) {
+		bodies := bodiesOf(sure(s.operator.Get("q", 2*count, broker.Requeue, -1)))
+		if finished {
+			s.equal("what is left", len(bodies), 0)
+		}
+		if s.Queue("/", "to") != nil {
+			bodies = append(bodies, bodiesOf(sure(s.operator.Get("to", 2*count, broker.Requeue, -1)))...)
+		}
+		slices.Sort(bodies)
+		s.equal("distinct messages", len(slices.Compact(bodies)), count)
+	})
+}
+
+func TestMoveKeepsAQuorumQueuesTransientMessageOnDisk(t *testing.T) {
+	s := serve(t)
+	s.define(queue("q", "x-queue-type", "quorum"), queue("to"))
+	sure(s.operator.Publish(broker.Message{RoutingKey: "q", Body: []byte("kept")}))
+	sure(s.operator.Move("q", "to", broker.Selection{}))
+	s.restart().holds("to", "kept")
+}
+
+func TestReplayReturnsEachLetterToItsQueue(t *testing.T) {
+	s := serve(t)
+	dies := []any{"x-dead-letter-exchange", "", "x-dead-letter-routing-key", "dead"}
+	s.define(queue("dead"))
+	for _, name := range []string{"a", "b", "gone", "sibling"} {
+		s.define(queue(name, dies...), catalog.Binding{VHost: "/", Source: "amq.fanout", Destination: name})
+	}
+	sure(s.operator.Publish(message("amq.fanout", "key", "m")))
+	for _, name := range []string{"a", "b", "gone"} {
+		sure(s.operator.Get(name, 1, broker.Reject, -1))
+	}
+	s.put("dead", "never died")
+	sure(s.operator.DeleteQueue("gone", false, false))
+	s.equal("the replay", sure(s.operator.Replay("dead", broker.Selection{})), broker.Transferred{Moved: 2, Skipped: 2})
+	s.holds("dead", "m", "never died")
+	for _, name := range []string{"a", "b", "sibling"} {
+		s.holds(name, "m")
+		s.equal("its origin", s.browse(name)[0].Exchange+" "+s.browse(name)[0].RoutingKey, "amq.fanout key")
+	}
+}
+
+func TestAMovedLetterIsNotTakenForACycle(t *testing.T) {
+	s := serve(t)
+	dies := func(into string) []any {
+		return []any{"x-message-ttl", 0, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", into}
+	}
+	s.define(queue("first", dies("second")...), queue("second", dies("dead")...), queue("dead"))
+	s.put("first", "m")
+	s.holds("dead", "m")
+	s.equal("the move", sure(s.operator.Move("dead", "first", broker.Selection{})), broker.Transferred{Moved: 1})
+	s.holds("dead", "m")
+}
+
+func TestPause(t *testing.T) {
+	s := serve(t)
+	s.define(queue("q"))
+	deliveries := sure(s.channel().Consume("q", "", true, false, false, false, nil))
+	s.ok(s.operator.Pause("q", true))
+	s.ok(s.operator.Pause("q", true))
+	s.put("q", "waits")
+	s.equal("what Get finds", len(sure(s.operator.Get("q", 1, broker.Ack, -1))), 0)
+	s.equal("the queue", fmt.Sprint(s.info("q").Ready, " ", s.info("q").State), "1 paused")
+	s.ok(s.operator.Pause("q", false))
+	s.equal("the delivery", string(receive(t, deliveries).Body), "waits")
+}
+
+func TestRouteAgreesWithPublishing(t *testing.T) {
+	s := serve(t)
+	bind := func(source, key, destination string, arguments ...any) catalog.Binding {
+		return catalog.Binding{VHost: "/", Source: source, Key: key, Destination: destination, ToExchange: len(destination) > 1, Arguments: table(arguments...)}
+	}
+	s.define(queue("a"), queue("b"), queue("c"), queue("d"),
+		catalog.Exchange{VHost: "/", Name: "in", Type: "topic", Arguments: table("alternate-exchange", "once")},
+		catalog.Exchange{VHost: "/", Name: "once", Type: "x-message-deduplication", Arguments: table("x-cache-size", 9)},
+		catalog.Exchange{VHost: "/", Name: "hash", Type: "x-consistent-hash"},
+		bind("in", "eu.*", "a"), bind("in", "*.paid", "a"), bind("in", "us.*", "a"), bind("in", "eu.#", "amq.match"),
+		bind("amq.match", "", "b", "h", "v"), bind("amq.match", "", "c", "h", "w"), bind("amq.match", "", "in"),
+		bind("once", "", "hash"), bind("hash", "1", "c"), bind("hash", "1", "d"))
+	for i, tc := range []struct{ exchange, key, steps string }{
+		{"in", "eu.paid", "[in>eu.#>amq.match in>*.paid>a in>eu.*>a amq.match>>in amq.match>>b]"},
+		{"in", "other", "[in>alternate>once once>>hash hash>1>?]"},
+		{"", "d", "[>d>d]"},
+		{"amq.direct", "k", "[]"},
+	} {
+		m := message(tc.exchange, tc.key, "")
+		m.Properties = frame.Properties{Present: frame.HasHeaders, Headers: table("h", "v", "x-deduplication-header", i)}
+		route := sure(s.operator.TestRoute(m))
+		var steps, reached []string
+		for _, step := range route.Steps {
+			if step.Alternate {
+				step.Key = "alternate"
+			} else if step.Source == "hash" {
+				step.Destination = "?"
+			}
+			steps = append(steps, step.Source+">"+step.Key+">"+step.Destination)
+		}
+		s.equal("the steps", fmt.Sprint(steps), tc.steps)
+		sure(s.operator.Publish(m))
+		for _, q := range s.Queues("/") {
+			if len(sure(s.operator.Get(q.Name(), 9, broker.Ack, -1))) == 1 {
+				reached = append(reached, q.Name())
+			}
+		}
+		s.equal("the queues", route.Queues, reached)
+	}
+}
+
+func BenchmarkBrowseDeepQueue(b *testing.B) {
+	s := serve(b)
+	s.define(queue("q"))
+	const count = 10_000_000
+	s.fill("q", count)
+	first := s.browse("q")[0].Seq
+	for i := 0; b.Loop(); i++ {
+		page, _, err := s.operator.Browse("q", first+index.Seq(i*7_654_321%(count-100)), 100, -1)
+		if err != nil || len(page) != 100 {
+			b.Fatal(len(page), err)
+		}
+	}
+}
