@@ -122,7 +122,7 @@ func TestBadValuesNameFileAndLine(t *testing.T) {
 func TestSettingsThatDoNotApplyWarn(t *testing.T) {
 	c := mustLoad(t, "ssl_options.password = hunter2\nauth_backends.1 = ldap\nauth_backends.2 = internal\nleveret.colour = red\n",
 		"RABBITMQ_ERLANG_COOKIE=hunter2", "RABBITMQ_ENABLED_PLUGINS=rabbitmq_mqtt,rabbitmq_prometheus", "RABBITMQ_HOST=a-client's")
-	wants := []string{":1: ssl_options.password has no effect", ":2: auth_backends.1", ":4: leveret.colour", "RABBITMQ_ERLANG_COOKIE", "rabbitmq_mqtt"}
+	wants := []string{":1: ssl_options.password has no effect", ":2: auth_backends.1", ":4: leveret.colour", "rabbitmq_mqtt", "RABBITMQ_ERLANG_COOKIE"}
 	if len(c.Warnings) != len(wants) {
 		t.Fatalf("got %q", c.Warnings)
 	}
@@ -131,8 +131,20 @@ func TestSettingsThatDoNotApplyWarn(t *testing.T) {
 			t.Errorf("got %q, want %q", c.Warnings[i], want)
 		}
 	}
-	if !c.Plugins[PrometheusPlugin] {
-		t.Error("the plugin that we have was not enabled")
+}
+
+func TestEnabledPluginsFileSaysWhichPortsOpen(t *testing.T) {
+	dir := t.TempDir()
+	c := mustLoad(t, "", "RABBITMQ_ENABLED_PLUGINS_FILE="+write(t, dir, "enabled_plugins", "[rabbitmq_shovel_management,\r\n rabbitmq_prometheus].\r\n"))
+	if got, err := c.ReadPlugins(dir); err != nil || !got.On(ManagementPlugin) || !got.On(PrometheusPlugin) || got.On(StompPlugin) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestAListFlagReplacesTheFilesList(t *testing.T) {
+	c := mustLoad(t, "leveret.stomp_origins = a, b", "--stomp-origins=c,d", "--stomp-origins=e")
+	if !slices.Equal(c.StompOrigins, []string{"c", "d", "e"}) {
+		t.Errorf("got %q", c.StompOrigins)
 	}
 }
 

@@ -51,18 +51,6 @@ func (l *loader) readEnvironment() (err error) {
 		}
 		return nil
 	})
-	each("RABBITMQ_ENABLED_PLUGINS_FILE", func(path string) error {
-		if !exists(path) {
-			return nil
-		}
-		list, err := readText(path)
-		l.enablePlugins(list, path)
-		return err
-	})
-	each("RABBITMQ_ENABLED_PLUGINS", func(list string) error {
-		l.enablePlugins(list, "RABBITMQ_ENABLED_PLUGINS")
-		return nil
-	})
 	// A directory of our own that leaves RabbitMQ's files alone, so that there is a way back.
 	each("RABBITMQ_MNESIA_BASE", func(base string) error { return l.setFlag("data-dir", filepath.Join(base, l.Name()+"-leveret")) })
 	each("RABBITMQ_MNESIA_DIR", func(dir string) error { return l.setFlag("data-dir", filepath.Join(dir, "leveret")) })
@@ -71,6 +59,21 @@ func (l *loader) readEnvironment() (err error) {
 		each(name, func(value string) error { return l.setFlag(flag.Name, value) })
 	})
 	return err
+}
+
+func (l *loader) readEnabledPlugins() error {
+	path := l.getenv("RABBITMQ_ENABLED_PLUGINS_FILE")
+	if path == "" && l.sources.AsRabbitMQ {
+		path = filepath.Join(systemDir, "enabled_plugins")
+	}
+	if list := l.getenv("RABBITMQ_ENABLED_PLUGINS"); list != "" {
+		l.enablePlugins(list, "RABBITMQ_ENABLED_PLUGINS")
+	} else if exists(path) {
+		list, err := readText(path)
+		l.enablePlugins(list, path)
+		return err
+	}
+	return nil
 }
 
 // UsesLongNames reads the value of RABBITMQ_USE_LONGNAME.

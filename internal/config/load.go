@@ -41,7 +41,7 @@ func Load(sources Sources) (*Config, error) {
 	if sources.AsRabbitMQ {
 		l.Bind, l.DataDir = "", ""
 	}
-	for _, step := range []func() error{l.readFiles, l.readEnvironment, l.readFlags, l.finish} {
+	for _, step := range []func() error{l.readFiles, l.readEnabledPlugins, l.readEnvironment, l.readFlags, l.finish} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -67,6 +67,9 @@ func (l *loader) setFlag(name, value string) error {
 	flag := l.flags.Lookup(name)
 	if flag == nil {
 		return errNoEffect
+	}
+	if list, ok := flag.Value.(pflag.SliceValue); ok { // Set would add to what an earlier source said
+		return list.Replace(strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' }))
 	}
 	if flag.Value.Type() == "bool" {
 		value = strings.ToLower(value)
@@ -137,9 +140,14 @@ func (l *loader) readFlags() (err error) {
 		return nil
 	}
 	l.sources.Flags.Visit(func(given *pflag.Flag) {
-		if l.flags.Lookup(given.Name) != nil {
-			err = errors.Join(err, l.report("--"+given.Name, l.setFlag(given.Name, given.Value.String())))
+		if l.flags.Lookup(given.Name) == nil {
+			return
 		}
+		value := given.Value.String()
+		if list, ok := given.Value.(pflag.SliceValue); ok {
+			value = strings.Join(list.GetSlice(), ",")
+		}
+		err = errors.Join(err, l.report("--"+given.Name, l.setFlag(given.Name, value)))
 	})
 	return err
 }

@@ -87,6 +87,7 @@ func CheckPlugin(name string, on bool) error {
 // ReadPlugins returns which plugins are on, by default, by configuration and by the record in dataDir.
 func (c *Config) ReadPlugins(dataDir string) (Plugins, error) {
 	plugins := defaultPlugins()
+	maps.Copy(plugins, c.Plugins)
 	for _, e := range Endpoints() {
 		if e.Protocol.Plugin != "" && c.Listeners[e.Name].chosen() {
 			plugins[e.Protocol.Plugin] = true
@@ -94,10 +95,8 @@ func (c *Config) ReadPlugins(dataDir string) (Plugins, error) {
 	}
 	recorded, err := readRecord(dataDir)
 	for name := range plugins {
-		for _, source := range []map[string]bool{c.Plugins, recorded} {
-			if on, said := source[name]; said {
-				plugins[name] = on
-			}
+		if on, said := recorded[name]; said {
+			plugins[name] = on
 		}
 	}
 	return plugins, err
@@ -141,9 +140,18 @@ func RecordPlugins(dataDir string, changes map[string]bool) error {
 	return os.Rename(draft.Name(), path)
 }
 
-// enablePlugins takes RabbitMQ's list, "[a,b]." or "a,b". It leaves alone those that the list omits.
+// enablePlugins takes RabbitMQ's list, "[a,b]." or "a,b". A port that RabbitMQ would leave closed stays closed.
 func (c *Config) enablePlugins(list, origin string) {
+	c.Plugins[WebStompPlugin] = false
+	for _, p := range Protocols {
+		if p.Plugin != "" {
+			c.Plugins[p.Plugin] = false
+		}
+	}
 	for _, name := range strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune("[],.' \t\r\n", r) }) {
+		if strings.HasSuffix(name, "_management") { // such as the shovel's, which depends on it
+			c.Plugins[ManagementPlugin] = true
+		}
 		if err := CheckPlugin(name, true); err != nil {
 			c.warn("%s: %v", origin, err)
 		} else {

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/spf13/pflag"
 )
 
 // verb is one command.
@@ -78,7 +80,9 @@ func Run(program string, args []string, terminal Terminal) int {
 
 func (c *call) parse(args []string) error {
 	flags := c.newFlags()
-	if err := flags.Parse(args); err != nil {
+	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
+		c.help = true
+	} else if err != nil {
 		// The parser's text quotes the argument, which may be a password that starts with a dash.
 		if slices.ContainsFunc(args, func(arg string) bool { return strings.HasSuffix(arg, "_password") || strings.HasSuffix(arg, "_user") }) {
 			return usageError("invalid option; put -- before a password that starts with a dash")

@@ -3,6 +3,7 @@ package ctl
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"regexp"
@@ -109,6 +110,7 @@ func (c *call) switchPlugins(on bool, doing, done, effect string) error {
 		return err
 	}
 	if view.dataDir != "" {
+		_, _ = fmt.Fprintln(c.Err, sprintf("%s is not running. Changing the data directory %s", c.node.name, view.dataDir))
 		err = config.RecordPlugins(view.dataDir, changes)
 	} else {
 		err = c.tell(control.RoutePlugins, control.Request{Plugins: changes, Later: c.on("offline")})

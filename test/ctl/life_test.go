@@ -100,7 +100,8 @@ func TestRabbitMQServerDetached(t *testing.T) {
 	conf := writeFile(t, home, "rabbitmq.conf", "leveret.bind = 127.0.0.1\r\nleveret.free_ports = true\r\nlog.file.formatter = json\r\n"+
 		"default_pass = hunter2\r\ncluster_name = farm\r\nmnesia_table_loading_retry_limit = 1\r\n")
 	sh := newShell(t, append(process.Environment(t, home), "RABBITMQ_CONFIG_FILE="+conf, "RABBITMQ_CONFIG_FILES="+t.TempDir(),
-		"RABBITMQ_ADVANCED_CONFIG_FILE="+home+"/none", "RABBITMQ_NODENAME=hare@field", "RABBITMQ_DEFAULT_USER=ann", "RABBITMQ_PID_FILE="+home+"/pid"))
+		"RABBITMQ_ADVANCED_CONFIG_FILE="+home+"/none", "RABBITMQ_ENABLED_PLUGINS_FILE="+home+"/none",
+		"RABBITMQ_NODENAME=hare@field", "RABBITMQ_DEFAULT_USER=ann", "RABBITMQ_PID_FILE="+home+"/pid"))
 	mustContain(t, sh.ok("rabbitmq-plugins enable --offline rabbitmq_prometheus"), "Offline change")
 
 	t.Cleanup(func() { sh.run("rabbitmqctl stop --idempotent") })
