@@ -157,7 +157,7 @@ func (g *topicGuard) check(key []byte) error {
 		return nil
 	}
 	if !g.pattern.matches(string(key)) {
-		return Errorf(frame.AccessRefused, "%s access to topic '%s' in exchange %s refused for user '%s'",
+		return Errorf(frame.AccessRefused, "%s access to topic '%s' in %s refused for user '%s'",
 			g.access, key, g.client.vhost.exchangeName(g.exchange.def.Name), g.client.user)
 	}
 	if g.allowed == nil || len(g.allowed) >= rememberedVerdicts {

@@ -140,7 +140,7 @@ func TestPatternsArePerlsAndBounded(t *testing.T) {
 	}
 }
 
-const topicRefusal = "403 ACCESS_REFUSED - %s access to topic '%s' in exchange exchange 'amq.topic' in vhost '%s' refused for user 'a.b'"
+const topicRefusal = "403 ACCESS_REFUSED - %s access to topic '%s' in exchange 'amq.topic' in vhost '%s' refused for user 'a.b'"
 
 // checkTopics takes a user a.b, who may write ^{username}\. and read ^{vhost}$ on amq.topic.
 func checkTopics(s *served, conn *amqp.Connection, vhost string) {
