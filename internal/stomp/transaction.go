@@ -111,9 +111,13 @@ func (c *connection) apply(t *transaction, f *Frame) error {
 		return err
 	}
 	receipts := append(t.receipts, receiptOf(f))
+	loneSend := string(f.Command) == "SEND"
 	var outcome broker.Receipt
 	job := func() { outcome = commit.Apply() }
 	answer := func() {
+		if loneSend && outcome.Err == broker.ErrPartialCommit { // it is refused as a small one would be
+			outcome.Err, outcome.Refused = nil, []broker.Refusal{{Token: c.answers.NextToken()}}
+		}
 		for _, receipt := range receipts {
 			c.addReceipt(receipt)
 		}
