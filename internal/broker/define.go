@@ -320,7 +320,7 @@ func (b *Broker) deleteVHost(name string) error {
 		return err
 	}
 	for _, c := range b.registry.find(func(c *Client) bool { return c.vhost == v }) {
-		c.Disconnect(fmt.Sprintf("vhost '%s' is deleted", name))
+		c.Disconnect(fmt.Sprintf("vhost '%s' is down", name))
 	}
 	b.retire(v)
 	for _, q := range queues {

@@ -126,8 +126,8 @@ func TestDeletingAVHostOrAUserClosesItsConnections(t *testing.T) {
 	receive(t, sure(ch.Consume("q", "", false, false, false, false, nil)))
 
 	s.ok(s.Undefine(catalog.VHost{Name: "shop"}))
-	s.refused(receive(t, shopClosed), "320 CONNECTION_FORCED - vhost 'shop' is deleted")
-	s.refused(second(stale.DeclareQueue(queue("late"))), "320 CONNECTION_FORCED - vhost 'shop' is deleted")
+	s.refused(receive(t, shopClosed), "320 CONNECTION_FORCED - vhost 'shop' is down")
+	s.refused(second(stale.DeclareQueue(queue("late"))), "320 CONNECTION_FORCED - vhost 'shop' is down")
 	s.refused(s.Undefine(catalog.VHost{Name: "shop"}), "404 NOT_FOUND - vhost shop not found")
 	s.equal("the node's publishes", s.Totals("").Counters.Publish, uint64(1))
 

@@ -50,7 +50,7 @@ func (v *VHost) checkNewQueue(def catalog.Queue, named bool, s *settings, others
 
 func (v *VHost) checkAlive() error {
 	if v.deleted.Load() {
-		return Errorf(frame.ConnectionForced, "vhost '%s' is deleted", v.name)
+		return Errorf(frame.ConnectionForced, "vhost '%s' is down", v.name)
 	}
 	return nil
 }
