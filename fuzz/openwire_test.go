@@ -2,9 +2,11 @@ package fuzz
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -108,7 +110,7 @@ func FuzzOpenWireConnection(f *testing.F) {
 		_, _ = socket.Write(append(bytes.Clone(login), data...))
 		_ = socket.CloseWrite()
 		_, err = io.Copy(io.Discard, socket)
-		if timeout, ok := err.(net.Error); ok && timeout.Timeout() {
+		if errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatal("the broker kept the connection open")
 		}
 		if cause := panicked.Swap(nil); cause != nil {

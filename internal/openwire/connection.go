@@ -33,9 +33,9 @@ type connection struct {
 	answers front.Answers[answer]
 	state   state
 
-	opened     time.Time
-	inactivity time.Duration // zero turns keep-alive off
-	maxFrame   int
+	opened, watchedFrom time.Time
+	inactivity          time.Duration // zero turns keep-alive off
+	maxFrame            int
 
 	identity
 	client *broker.Client
@@ -123,84 +123,6 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 	return true
 }
 
-// errLater is what a handler returns if it will conclude the command itself.
-var errLater = errors.New("the answer comes later")
-
-func (c *connection) receiveCommand(h codec.Header, fields []byte) (used bool) {
-	if h.Type == codec.TypeConnectionControl && c.state != negotiating { // says only that the client uses failover
-		c.conclude(h, nil)
-		return true
-	}
-	command := codec.New(h.Type)
-	if command == nil {
-		c.reject(h, jmsException.errorf("OpenWire commands of type %d are not supported by this broker", h.Type))
-		return true
-	}
-	if err := c.loop.codec.Decode(fields, command); err != nil {
-		c.abandon(fmt.Errorf("a command of type %d: %w", h.Type, err))
-		return true
-	}
-	format, isFormat := command.(*codec.WireFormatInfo)
-	info, isLogin := command.(*codec.ConnectionInfo)
-	switch {
-	case isFormat != (c.state == negotiating):
-		c.abandon(errors.New("WireFormatInfo must come first, and once"))
-	case isFormat:
-		c.negotiate(format)
-	case h.Type == codec.TypeKeepAliveInfo:
-		if h.ResponseRequired {
-			c.send(codec.TypeKeepAliveInfo, new(codec.Empty))
-		}
-	case h.Type == codec.TypeShutdownInfo:
-		c.conclude(h, nil)
-		c.commit()
-		c.hangUp()
-	case c.state == running:
-		c.conclude(h, c.call(h, command))
-		c.commit() // or its answer would share the fate of later messages
-	case isLogin:
-		return c.login(h, info)
-	case h.Type == codec.TypeRemoveInfo: // a client that could not log in still tidies up
-		c.conclude(h, nil)
-	default:
-		c.reject(h, security.errorf("the client has not logged in"))
-	}
-	return true
-}
-
-func (c *connection) call(h codec.Header, command codec.Command) error {
-	switch m := command.(type) {
-	case *codec.SessionInfo: // a session is no more than a part of its consumers' and producers' ids
-		return c.checkOwn(m.Session)
-	case *codec.ProducerInfo:
-		return c.addProducer(m)
-	case *codec.ConsumerInfo:
-		return c.addConsumer(h, m)
-	case *codec.ConsumerControl:
-		return c.setPrefetch(m)
-	case *codec.MessagePull:
-		return c.pull(m)
-	case *codec.TransactionInfo:
-		return c.transact(h, m)
-	case *codec.DestinationInfo:
-		return c.changeDestination(h, m)
-	case *codec.RemoveSubscriptionInfo:
-		return c.unsubscribe(h, m)
-	case *codec.RemoveInfo:
-		return c.remove(m)
-	case *codec.Empty:
-		return nil
-	}
-	return illegalState.errorf("a command of type %d is not expected now", h.Type)
-}
-
-func (c *connection) checkOwn(id codec.ID) error {
-	if string(id.Connection) != c.id {
-		return errForeignID
-	}
-	return nil
-}
-
 // conclude answers a command: a failure at once, and a success with its batch.
 func (c *connection) conclude(h codec.Header, err error) {
 	switch {
@@ -272,37 +194,6 @@ func (c *connection) block() bool {
 	_, blocked := c.gate.Block(&c.server.opts.Broker.Alarms, func() { client.SetBlocked(false) })
 	client.SetBlocked(blocked)
 	return blocked
-}
-
-func (c *connection) remove(m *codec.RemoveInfo) error {
-	if err := c.checkOwn(m.Object); err != nil {
-		return err
-	}
-	id := objectID{m.Object.Session, m.Object.Value}
-	switch m.Type {
-	case codec.TypeConsumerID:
-		c.removeConsumer(id, m.LastDelivered)
-	case codec.TypeProducerID:
-		c.removeProducer(id)
-	case codec.TypeSessionID, codec.TypeConnectionID:
-		all := m.Type == codec.TypeConnectionID
-		for child := range c.consumers {
-			if all || child.session == id.session {
-				c.removeConsumer(child, m.LastDelivered)
-			}
-		}
-		for child := range c.producers {
-			if all || child.session == id.session {
-				c.removeProducer(child)
-			}
-		}
-		if all {
-			c.Release()
-			c.state, c.opened, c.maxFrame = anonymous, c.net.Loop().Now(), strangerFrameSize
-			c.setAlarm()
-		}
-	}
-	return nil
 }
 
 // Drained implements netio.Handler. Consumers take turns, so that one endless backlog cannot starve the others.

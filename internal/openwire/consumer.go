@@ -78,6 +78,7 @@ func (c *connection) addConsumer(h codec.Header, m *codec.ConsumerInfo) error {
 	}
 	c.consumers[id] = k
 	k.replenish()
+	k.Run() // ahead of the answer, for a receiveNoWait that follows it
 	return c.concludeWhenDefined(h)
 }
 

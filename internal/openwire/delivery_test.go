@@ -179,7 +179,7 @@ func TestAdvisoriesFollowTemporaryQueues(t *testing.T) {
 
 func TestAlarmHoldsAProducerAndKeepsItAlive(t *testing.T) {
 	s := startSite(t)
-	p := s.dial(codec.Map(nil).With([]byte(inactivityOption), codec.Long(200))).login(codec.ConnectionInfo{})
+	p := s.dial(codec.Map(nil).With([]byte(inactivityOption), codec.Long(200)).With([]byte(initialDelayOption), codec.Long(10_000))).login(codec.ConnectionInfo{})
 	p.must(codec.TypeProducerInfo, &codec.ProducerInfo{Producer: p.object(2), Destination: queue("q"), Window: 1})
 	s.Alarms.Set("memory", true)
 	m := p.message(queue("q"), "12345")

@@ -39,6 +39,9 @@ func (c *connection) negotiate(m *codec.WireFormatInfo) {
 	if ms, _ := value.Int(); ms > 0 {
 		c.inactivity = max(time.Duration(min(ms, maxInactivity.Milliseconds()))*time.Millisecond, minInactivity)
 	}
+	value, _ = m.Options.Get(initialDelayOption)
+	delay, _ := value.Int()
+	c.watchedFrom = c.opened.Add(time.Duration(min(max(delay, 0), negotiationTimeout.Milliseconds()))*time.Millisecond + c.inactivity)
 	c.send(codec.TypeBrokerInfo, &codec.BrokerInfo{
 		Broker: codec.ID{Connection: []byte(c.server.id)}, Name: codec.ToModified([]byte(c.server.opts.Name)),
 	})
@@ -155,8 +158,7 @@ func (s *Server) vacate(c *connection) {
 func (c *connection) Alarm() {
 	now := c.net.Loop().Now()
 	// A client starts its own watch only after an initial delay, and may let two thirds of the time pass unused.
-	silent := c.inactivity > 0 && c.net.Reading() && now.Sub(c.net.LastRead()) > c.inactivity*3/2 &&
-		now.Sub(c.opened) > negotiationTimeout+c.inactivity
+	silent := c.inactivity > 0 && c.net.Reading() && now.Sub(c.net.LastRead()) > c.inactivity*3/2 && now.After(c.watchedFrom)
 	switch {
 	case c.state == closed:
 		return

@@ -2,6 +2,7 @@ package openwire
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -200,7 +201,7 @@ func (p *peer) expectEnd() {
 	p.t.Helper()
 	for {
 		_, err := p.read()
-		if timeout, ok := err.(net.Error); ok && timeout.Timeout() {
+		if errors.Is(err, os.ErrDeadlineExceeded) {
 			p.t.Fatal("the broker kept the connection open")
 		} else if err != nil {
 			return

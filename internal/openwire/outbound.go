@@ -133,7 +133,7 @@ var primitiveTags = func() (tags [256]codec.Tag) {
 	return tags
 }()
 
-// primitiveOf maps a header's value. The client reads a string as UTF-8 at the top level, and as modified UTF-8 below.
+// primitiveOf maps a header's value. Clients read a string as UTF-8 at the top level, but some only as modified UTF-8 below.
 func primitiveOf(v frame.Value, nested bool) codec.Value {
 	switch v.Kind {
 	case 'S':

@@ -44,6 +44,11 @@ func TestSenselessBytesEndOnlyTheirConnection(t *testing.T) {
 	bystander.send(queue("q"), "x")
 }
 
+func TestSilentClientIsDropped(t *testing.T) {
+	s := startSite(t)
+	s.dial(codec.Map(nil).With([]byte(inactivityOption), codec.Long(1))).expectEnd()
+}
+
 func deflate(t *testing.T, prefix, plain []byte) []byte {
 	packed := bytes.NewBuffer(prefix)
 	w := zlib.NewWriter(packed)
