@@ -1,6 +1,6 @@
 // Starts a broker and a browser for one test, and fails it if the page logs an error or leaves its origin.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
@@ -28,7 +28,8 @@ before(async () => {
 after(() => browser?.close());
 
 async function startBroker(t) {
-  const flags = ["--ephemeral", "--free-ports", "--node-name", `console-${randomUUID().slice(0, 8)}`];
+  const name = `console-${randomUUID().slice(0, 8)}`;
+  const flags = ["--ephemeral", "--free-ports", "--node-name", name];
   const child = spawn(binary, ["serve", ...flags], { stdio: ["ignore", "ignore", "pipe"] });
   const exited = once(child, "exit");
   const clients = [];
@@ -51,6 +52,7 @@ async function startBroker(t) {
 
   return {
     url,
+    ctl: (...words) => execFileSync(binary, ["ctl", "-n", name, ...words]),
 
     /** Calls the HTTP API as guest. */
     async api(method, path, body) {

@@ -36,6 +36,18 @@ test("a notice shows while the broker is unreachable, above the last figures", a
   await notice.waitFor({ state: "detached" });
 });
 
+test("an alarm is announced until it clears", async (t) => {
+  const { broker, page, user } = await start(t);
+  await user.logIn();
+  await user.menu("Queues");
+  const notice = page.getByText("The disk alarm is on");
+
+  broker.ctl("set_disk_free_limit", String(2 ** 52));
+  await notice.waitFor();
+  broker.ctl("set_disk_free_limit", "1");
+  await notice.waitFor({ state: "detached" });
+});
+
 test("the theme follows the system until one is chosen", async (t) => {
   const { page, user } = await start(t, { colorScheme: "dark" });
   const scheme = () => page.evaluate(() => getComputedStyle(document.documentElement).colorScheme);

@@ -43,7 +43,8 @@ function Totals({ queue_totals: depths, message_stats: stats, object_totals: obj
 
 export function OverviewPage(): VNode {
   const polled = useResource<Overview>(useHistoryURL("/overview", "lengths", "msg_rates"));
-  const subtitle = polled.data && `${polled.data.cluster_name} · Leveret ${polled.data.leveret_version}`;
+  const subtitle =
+    polled.data && `${polled.data.cluster_name} · Leveret ${polled.data.leveret_version} · all virtual hosts`;
   return (
     <Page title="Overview" subtitle={subtitle}>
       <Loaded from={polled}>

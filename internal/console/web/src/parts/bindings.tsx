@@ -1,7 +1,8 @@
 import type { VNode } from "preact";
 import { change } from "../api/client";
+import { exchangePath, queuePath } from "../api/paths";
 import { rarely, useResource } from "../api/poll";
-import type { Binding } from "../api/types";
+import type { Binding, Named } from "../api/types";
 import { path } from "../lib/url";
 import { Button } from "../ui/controls";
 import { ask } from "../ui/dialog";
@@ -9,8 +10,8 @@ import { FieldsEditor } from "../ui/fields-editor";
 import { Input, Select } from "../ui/form";
 import { Card, Loaded } from "../ui/layout";
 import { ExchangeLink, QueueLink } from "../ui/links";
-import { LocalList } from "../ui/list";
-import type { Columns } from "../ui/table";
+import { LocalList, PagedList } from "../ui/list";
+import type { Column, Columns } from "../ui/table";
 import { Badge, Code, Pairs } from "../ui/values";
 import { bindingArguments } from "./known-keys";
 
@@ -80,12 +81,9 @@ function Destination({ vhost, destination, destination_type }: Binding): VNode {
   );
 }
 
-export function BindingsCard({ title, url, own }: { title: string; url: string; own: OwnEnd }): VNode {
-  const outgoing = "source" in own;
-  const columns: Columns<Binding> = [
-    outgoing
-      ? { title: "To", sort: "destination", cell: (b) => <Destination {...b} /> }
-      : { title: "From", sort: "source", cell: (b) => <ExchangeLink vhost={b.vhost} name={b.source} /> },
+function columnsAfter(otherEnd: Column<Binding>): Columns<Binding> {
+  return [
+    otherEnd,
     { title: "Routing key", sort: "routing_key", cell: (b) => <Code of={b.routing_key} /> },
     { title: "Arguments", minor: true, cell: (b) => <Pairs of={b.arguments} /> },
     {
@@ -98,18 +96,41 @@ export function BindingsCard({ title, url, own }: { title: string; url: string; 
         ),
     },
   ];
+}
+
+const rowKey = (b: Binding): string[] => [b.source, b.destination, b.destination_type, b.routing_key, b.properties_key];
+
+/** The broker pages these, since an exchange may feed every queue. */
+export function BindingsFrom({ vhost, name }: Named): VNode {
   return (
-    <Card title={title} actions={<Button onClick={() => askToBind(own)}>Add binding</Button>}>
+    <Card title="Routes to" actions={<Button onClick={() => askToBind({ vhost, source: name })}>Add binding</Button>}>
+      <PagedList
+        noun="bindings"
+        url={`${exchangePath({ vhost, name })}/bindings/source`}
+        sortedBy="destination"
+        columns={columnsAfter({ title: "To", sort: "destination", cell: (b) => <Destination {...b} /> })}
+        rowKey={rowKey}
+        hint="What is published here reaches no queue until one is bound."
+      />
+    </Card>
+  );
+}
+
+export function BindingsTo({ kind, ...named }: Named & { kind: Binding["destination_type"] }): VNode {
+  const url = kind === "queue" ? `${queuePath(named)}/bindings` : `${exchangePath(named)}/bindings/destination`;
+  const bind = (): void => askToBind({ vhost: named.vhost, destination: named.name, destination_type: kind });
+  const columns = columnsAfter({
+    title: "From",
+    sort: "source",
+    cell: (b) => <ExchangeLink vhost={b.vhost} name={b.source} />,
+  });
+  return (
+    <Card
+      title={kind === "queue" ? "Bindings" : "Fed by other exchanges"}
+      actions={<Button onClick={bind}>Add binding</Button>}
+    >
       <Loaded from={useResource<Binding[]>(url, rarely)}>
-        {(rows) => (
-          <LocalList
-            noun="bindings"
-            rows={rows}
-            columns={columns}
-            rowKey={(b) => [b.source, b.destination, b.destination_type, b.routing_key, b.properties_key]}
-            hint={outgoing && "What is published here reaches no queue until one is bound."}
-          />
-        )}
+        {(rows) => <LocalList noun="bindings" rows={rows} columns={columns} rowKey={rowKey} />}
       </Loaded>
     </Card>
   );

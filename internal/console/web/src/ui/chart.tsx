@@ -65,10 +65,10 @@ function options({ lines, unit }: Props, width: number): uPlot.Options {
     series: [
       {},
       ...lines.map(
-        (line): uPlot.Series => ({
+        (line, i): uPlot.Series => ({
           label: line.label,
           stroke: colour(`--series-${line.colour}`),
-          fill: `${colour(`--series-${line.colour}`)}14`,
+          fill: i === 0 ? `${colour(`--series-${line.colour}`)}1c` : undefined,
           width: 1.5,
           points: { show: false },
           // Away from the pointer, the legend gives the latest value.

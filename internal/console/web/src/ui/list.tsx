@@ -78,11 +78,15 @@ function Listing<Row>(props: Props<Row> & Viewed & { rows: Row[]; total: number;
 }
 
 /** Keeps its search, order and page in the URL, so a page has room for one. */
-export function PagedList<Row>({ url, ...props }: Props<Row> & { url: string }): VNode {
+export function PagedList<Row>({
+  url,
+  sortedBy = "name",
+  ...props
+}: Props<Row> & { url: string; sortedBy?: string }): VNode {
   const { query } = useStore(route);
   const view: View = {
     search: query.search ?? "",
-    sort: query.sort ?? "name",
+    sort: query.sort ?? sortedBy,
     descending: query.descending === "true",
     page: Number(query.page) || 1,
   };

@@ -5,7 +5,7 @@ import { useResource } from "../../api/poll";
 import type { Exchange, MessageStats, Named } from "../../api/types";
 import { count, rate } from "../../lib/format";
 import { navigate } from "../../lib/route";
-import { BindingsCard } from "../../parts/bindings";
+import { BindingsFrom, BindingsTo } from "../../parts/bindings";
 import { askToPublish } from "../../parts/publish";
 import { RouteTester } from "../../parts/route-tester";
 import { Button } from "../../ui/controls";
@@ -60,15 +60,10 @@ function Bindings({ vhost, name }: Named): VNode {
       </Card>
     );
   }
-  const url = `${exchangePath({ vhost, name })}/bindings`;
   return (
     <>
-      <BindingsCard title="Routes to" url={`${url}/source`} own={{ vhost, source: name }} />
-      <BindingsCard
-        title="Fed by other exchanges"
-        url={`${url}/destination`}
-        own={{ vhost, destination: name, destination_type: "exchange" }}
-      />
+      <BindingsFrom vhost={vhost} name={name} />
+      <BindingsTo kind="exchange" vhost={vhost} name={name} />
     </>
   );
 }

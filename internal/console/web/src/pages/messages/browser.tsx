@@ -35,6 +35,11 @@ function Preview({ message }: { message: Message }): VNode {
   );
 }
 
+function open(id: string): void {
+  updateQuery({ message: id });
+  document.querySelector(".browser > :last-child")?.scrollIntoView({ block: "nearest" });
+}
+
 function columns(ticked: string[], onTick: (ids: string[]) => void, opened: string | undefined): Columns<Message> {
   return [
     {
@@ -48,13 +53,21 @@ function columns(ticked: string[], onTick: (ids: string[]) => void, opened: stri
             checked={ticked.includes(id)}
             onChange={(event) => onTick(event.currentTarget.checked ? [...ticked, id] : ticked.filter((t) => t !== id))}
           />
-          <button type="button" class="link" aria-current={id === opened} onClick={() => updateQuery({ message: id })}>
+          <button type="button" class="link" aria-current={id === opened} onClick={() => open(id)}>
             #{id}
           </button>
         </div>
       ),
     },
-    { title: "Routing key", minor: true, cell: (m) => <Code of={m.routing_key} /> },
+    {
+      title: "Routing key",
+      minor: true,
+      cell: (m) => (
+        <div class="key-preview">
+          <Code of={m.routing_key} />
+        </div>
+      ),
+    },
     { title: "Body", cell: (m) => <Preview message={m} /> },
     { title: "Size", numeric: true, minor: true, cell: (m) => bytes(m.payload_bytes) },
   ];
@@ -82,7 +95,7 @@ export function MessageBrowser({ queue }: { queue: Queue }): VNode {
   };
 
   return (
-    <div class={opened ? "columns" : ""}>
+    <div class={opened ? "browser" : ""}>
       <Card>
         <div class="toolbar">
           <div class="row">

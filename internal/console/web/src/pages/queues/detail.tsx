@@ -3,7 +3,7 @@ import { connectionPath, queuePath } from "../../api/paths";
 import { useResource } from "../../api/poll";
 import type { Named, Queue } from "../../api/types";
 import { bytes, count, rate } from "../../lib/format";
-import { BindingsCard } from "../../parts/bindings";
+import { BindingsTo } from "../../parts/bindings";
 import { ConsumersCard } from "../../parts/consumers";
 import { TrafficCharts, useHistoryURL } from "../../parts/history";
 import { askToPublish } from "../../parts/publish";
@@ -68,11 +68,7 @@ function Summary({ queue }: { queue: Queue }): VNode {
     <>
       <TrafficCharts depths={queue} stats={queue.message_stats} />
       <ConsumersCard of="queue" rows={queue.consumer_details} />
-      <BindingsCard
-        title="Bindings"
-        url={`${queuePath(queue)}/bindings`}
-        own={{ vhost: queue.vhost, destination: queue.name, destination_type: "queue" }}
-      />
+      <BindingsTo kind="queue" vhost={queue.vhost} name={queue.name} />
       <Card title="Settings">
         <Facts
           of={{

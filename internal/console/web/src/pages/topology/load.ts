@@ -13,6 +13,8 @@ export interface Topology {
   bindings: Binding[];
   /** How many queues match, drawn or not. */
   matching: number;
+  /** Some bindings are missing, because there are too many or a request failed. */
+  partial: boolean;
 }
 
 /** Fetches a bounded part of a virtual host: the first queues whose names contain search, and what leads to them. */
@@ -34,5 +36,6 @@ export async function loadTopology(vhost: string, search: string, signal: AbortS
     queues: queues.items,
     bindings: pages.flatMap((result) => (result.status === "fulfilled" ? result.value.items : [])),
     matching: queues.filtered_count,
+    partial: pages.some((result) => result.status === "rejected" || result.value.filtered_count > largestPage),
   };
 }

@@ -34,6 +34,7 @@ function VhostTopology({ vhost }: { vhost: string }): VNode {
                     The first {mostQueues} of {count(topology.matching)} queues
                   </b>
                 )}
+                {topology.partial && <b>Not every binding is drawn</b>}
                 <Legend />
               </div>
             </div>

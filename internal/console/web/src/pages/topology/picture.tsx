@@ -21,7 +21,7 @@ function curve(points: Point[]): string {
 }
 
 function caption({ kind, name }: Box, { exchanges, queues }: Topology): string {
-  if (kind === "exchange") return `${exchanges.find((other) => other.name === name)?.type ?? "missing"} exchange`;
+  if (kind === "exchange") return `${exchanges.find((other) => other.name === name)?.type ?? "unknown"} exchange`;
   const queue = queues.find((other) => other.name === name);
   return queue ? `${count(queue.messages_ready)} ready · ${plural(queue.consumers, "consumer")}` : "queue";
 }
