@@ -13,7 +13,7 @@ import (
 const (
 	// GroupHeader names a message's group. A group's messages go, in order, to one consumer at a time.
 	GroupHeader = "x-group-id"
-	// GroupEndHeader, if true, lets the group go to another consumer after this message.
+	// GroupEndHeader lets the group go to another consumer after this message, if it is true.
 	GroupEndHeader = "x-group-end"
 
 	// maxIdleGroups is how many groups a queue remembers before it forgets those with no message out.
