@@ -85,6 +85,9 @@ func (q *Queue) sift(now int64) bool {
 		q.sieve = nil
 		return false
 	}
+	if s.resuming { // or each message of a batch would buy a round of the search, on its publisher's loop
+		return true
+	}
 	for s.effort = siftEffort; len(q.rotations) > 0 && q.Index.HasReady() && q.paused == 0 && q.brokenUntil == 0; {
 		if s.effort <= 0 {
 			q.resumeSifting()
@@ -193,7 +196,7 @@ func effortOf(m *store.Message, s *selector.Selector) int {
 // resumeSifting goes on in the background, so that a long search holds up no event loop.
 func (q *Queue) resumeSifting() {
 	s, b := q.sieve, q.vhost.broker
-	if s.resuming || b.interrupted() {
+	if b.interrupted() {
 		return
 	}
 	s.resuming = true
