@@ -10,6 +10,7 @@ import (
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/rig"
 )
 
 func TestPublishAndGet(t *testing.T) {
@@ -211,7 +212,8 @@ func TestRouteAgreesWithPublishing(t *testing.T) {
 }
 
 func BenchmarkBrowseDeepQueue(b *testing.B) {
-	s := serve(b)
+	s := &served{Rig: rig.Start(b, rig.Options{SegmentSize: 64 << 20}), t: b} // too much for a disk in memory
+	s.operator = sure(s.Operator("/"))
 	s.define(queue("q"))
 	const count = 10_000_000
 	s.fill("q", count)
