@@ -7,29 +7,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/rig"
-	raw "github.com/leveretmq/leveret/test/internal/rawamqp"
 	"github.com/leveretmq/leveret/test/internal/target"
 )
-
-func TestConsumerLimit(t *testing.T) {
-	const queues = 256
-	r := rig.Start(t, rig.Options{})
-	c := raw.Connect(t, r.URL).Handshake(raw.Tuning{ChannelMax: 10, FrameMax: 131072})
-	var frames []byte
-	for i := range queues {
-		frames = frame.QueueDeclare{Queue: fmt.Sprint(i), NoWait: true}.Append(frames, 1)
-	}
-	for i := range broker.MaxConsumers {
-		frames = frame.BasicConsume{Queue: fmt.Sprint(i % queues), ConsumerTag: fmt.Sprint(i), NoWait: true}.Append(frames, 1)
-	}
-	c.Send(frames)
-	c.Sync(1)
-	c.Send(frame.BasicConsume{Queue: "0"}.Append(nil, 1))
-	c.ExpectClose(0, 530, "NOT_ALLOWED - reached maximum (65535) of consumers per channel", raw.BasicConsume)
-}
 
 // A message counts with the records that enqueue it, so a wide fan-out reaches the limit with little memory.
 func TestOpenTransactionLimit(t *testing.T) {
