@@ -140,6 +140,9 @@ func (im *importer) globalParameter(e parameterEntry) error {
 
 func (im *importer) parameter(e parameterEntry) error {
 	vhost, err := im.place(e.VHost)
+	if limits := (Limits{}); e.Component == broker.ComponentVHostLimits && json.Unmarshal(e.Value, &limits) == nil && len(limits) == 0 {
+		return nil // what RabbitMQ keeps of limits that have been cleared
+	}
 	if e.Component == broker.ComponentOperatorPolicy {
 		var settings PolicySettings
 		if err := cmp.Or(err, need("value", e.Value != nil), DecodeJSON(e.Value, &settings)); err != nil {

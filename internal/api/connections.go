@@ -36,11 +36,11 @@ func writeTLS(e *encoder, state *tls.ConnectionState) {
 		}
 	}
 	e.bool("ssl", state != nil)
-	e.textOrNull("ssl_protocol", protocol)
-	e.textOrNull("ssl_cipher", cipher)
-	e.textOrNull("peer_cert_subject", subject)
-	e.textOrNull("peer_cert_issuer", issuer)
-	e.textOrNull("peer_cert_validity", validity)
+	e.text("ssl_protocol", protocol)
+	e.text("ssl_cipher", cipher)
+	e.text("peer_cert_subject", subject)
+	e.text("peer_cert_issuer", issuer)
+	e.text("peer_cert_validity", validity)
 }
 
 func (c *call) connectionView() view[broker.ConnectionInfo] {

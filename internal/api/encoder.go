@@ -162,14 +162,6 @@ func (e *encoder) text(name, value string) {
 	}
 }
 
-func (e *encoder) textOrNull(name, value string) {
-	if value == "" {
-		e.raw(name, "null")
-	} else {
-		e.text(name, value)
-	}
-}
-
 func (e *encoder) textIfSet(name, value string) {
 	if value != "" {
 		e.text(name, value)
