@@ -91,6 +91,7 @@ func TestKeys(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain":            usual,
 		"CRLF":             strings.ReplaceAll(usual, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(usual, "\n", "\r"),
 		"byte-order mark":  "\ufeff" + usual,
 		"UTF-16":           utf16,
 		"no final newline": strings.TrimSpace(usual),

@@ -65,7 +65,7 @@ func readText(path string) (string, error) {
 	if len(text) > maxFileSize {
 		err = fmt.Errorf("%s is larger than %d bytes", path, maxFileSize)
 	}
-	return string(text), err
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
 }
 
 // splitLine reads `key = value # comment`. Quotes protect a # in a value, and $(NAME) is a variable of the environment.

@@ -203,7 +203,7 @@ func (c *call) printHelp() {
 }
 
 func (c *call) printVerbHelp(v verb) {
-	c.println("Usage: " + c.synopsis(v) + "\n\n" + v.summary + "\n\nOptions:\n" + c.flagHelp(v.flags) + c.flagHelp(globalFlags))
+	c.println("Usage: " + c.synopsis(v) + "\n\n" + v.summary + "\n\nOptions:\n" + c.flagHelp(v.flags+" "+globalFlags))
 }
 
 func (c *call) spell(v verb) string {

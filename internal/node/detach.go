@@ -44,13 +44,16 @@ func Detach(settings *config.Config, args []string) error {
 	if err := child.Start(); err != nil {
 		return err
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- child.Wait() }()
+	exited := make(chan struct{})
+	go func() {
+		_ = child.Wait() // the outcome is in ProcessState
+		close(exited)
+	}()
 	for deadline := time.Now().Add(detachPatience); time.Now().Before(deadline) && !isRunning(settings.Name(), child.Process.Pid); {
 		select {
 		case <-exited:
 			text, _ := os.ReadFile(path) // without it the error still names the file
-			return fmt.Errorf("the broker did not start; %s says:\n%s", path, bytes.TrimSpace(text[min(int(logged), len(text)):]))
+			return fmt.Errorf("the broker did not start (%s); %s says:\n%s", child.ProcessState, path, bytes.TrimSpace(text[min(int(logged), len(text)):]))
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
