@@ -185,7 +185,7 @@ func (ch *channel) forget() {
 func (ch *channel) later(id frame.MethodID, job, then func() error) {
 	ch.busy = true
 	var err error
-	ch.conn.offLoop(func() { err = job() }, func() { ch.finishWait(id, err, then) })
+	ch.conn.gate.OffLoop(func() { err = job() }, func() { ch.finishWait(id, err, then) })
 }
 
 func (ch *channel) finishWait(id frame.MethodID, err error, then func() error) {
@@ -201,12 +201,12 @@ func (ch *channel) finishWait(id frame.MethodID, err error, then func() error) {
 
 func (ch *channel) stall() {
 	ch.holding = true
-	ch.conn.hold()
+	ch.conn.gate.Hold()
 }
 
 func (ch *channel) endWait() {
 	if ch.holding {
-		ch.conn.resume()
+		ch.conn.gate.Resume()
 	}
 	ch.busy, ch.holding = false, false
 }

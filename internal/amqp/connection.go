@@ -8,6 +8,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/netio"
 )
 
@@ -48,9 +49,7 @@ type connection struct {
 	// assembling counts the bytes of messages that have partly arrived.
 	assembling int
 
-	holds   int  // reasons not to read
-	jobs    int  // of those, the ones running on another goroutine
-	blocked bool // by an alarm
+	gate front.Gate
 	// unconfirmed says that the batch has a message whose loss we could not report by a nack.
 	unconfirmed bool
 	// storing says that its last batch went to the durable log.
@@ -82,7 +81,7 @@ func (c *connection) Receive(data []byte) (used, need int) {
 	}
 	c.worker()
 	defer c.commit()
-	for c.holds == 0 && c.state != closed && used < len(data) {
+	for !c.gate.Held() && c.state != closed && used < len(data) {
 		var n int
 		if c.state == awaitingHeader {
 			n, need = c.receiveHeader(data[used:])
@@ -151,7 +150,7 @@ func (c *connection) receiveControl(f frame.Frame) error {
 	case id == frame.IDConnectionClose:
 		c.commit()
 		c.state = closing
-		c.releaseSoon()
+		c.gate.End()
 		c.send(0, frame.ConnectionCloseOk{})
 		c.hangUp()
 		return nil
@@ -165,34 +164,12 @@ func (c *connection) receiveControl(f frame.Frame) error {
 	return during(id, broker.Errorf(frame.ChannelError, "unexpected method in connection state running"))
 }
 
-func (c *connection) hold() {
-	c.holds++
-	c.net.Hold()
-}
-
-func (c *connection) resume() {
-	c.holds--
-	c.net.Resume()
-}
-
-// await holds the connection's input while a job runs on another goroutine, and then calls then on the loop.
+// await is the gate's, except that then is skipped as soon as the connection stops running.
 func (c *connection) await(job, then func()) {
-	c.hold()
-	c.jobs++
-	c.offLoop(job, func() {
-		if c.jobs--; c.state != running {
-			c.releaseSoon()
-		} else if then != nil {
+	c.gate.Await(job, func() {
+		if c.state == running && then != nil {
 			then()
 		}
-		c.resume()
-	})
-}
-
-func (c *connection) offLoop(job, then func()) {
-	c.server.jobs.Go(func() {
-		job()
-		c.net.Loop().Post(netio.TaskFunc(then))
 	})
 }
 
@@ -222,7 +199,7 @@ func (c *connection) Closed(err error) {
 		c.logEnd(err)
 	}
 	c.state = closed
-	c.releaseSoon()
+	c.gate.End()
 }
 
 func (c *connection) hangUp() {
@@ -230,16 +207,9 @@ func (c *connection) hangUp() {
 	c.net.Close()
 }
 
-// releaseSoon waits for a job that may be using the sessions, at whose end it is called again.
-func (c *connection) releaseSoon() {
-	if c.jobs == 0 {
-		c.worker()
-		c.release()
-	}
-}
-
-// release gives back all that the connection holds in the broker. It can be called again.
-func (c *connection) release() {
+// Release implements front.Tenant.
+func (c *connection) Release() {
+	c.worker()
 	for _, ch := range c.channels {
 		ch.release()
 	}
@@ -249,40 +219,24 @@ func (c *connection) release() {
 		c.client.Close()
 		c.client = nil
 	}
-	if c.blocked {
-		c.server.opts.Broker.Alarms.Forget(c)
-		c.blocked = false
-		c.resume()
-	}
-	if c.state == closed {
-		c.server.forget(c)
-	}
 }
 
 // block holds a connection that wants to publish while an alarm rings, and reports whether it did.
 func (c *connection) block() bool {
-	c.commit()
-	reason, blocked := c.server.opts.Broker.Alarms.Watch(c)
+	if c.commit(); c.state != running {
+		return true
+	}
+	reason, blocked := c.gate.Block(&c.server.opts.Broker.Alarms, c.unblocked)
 	if blocked {
-		c.client.SetBlocked(true)
-		if c.blocked = true; c.wantsBlocked {
+		if c.client.SetBlocked(true); c.wantsBlocked {
 			c.send(0, frame.ConnectionBlocked{Reason: reason})
 		}
-		c.hold()
 	}
 	return blocked
 }
 
-// Unblocked implements broker.AlarmWatcher.
-func (c *connection) Unblocked() {
-	c.net.Loop().Post(netio.TaskFunc(func() {
-		if !c.blocked {
-			return
-		}
-		c.client.SetBlocked(false)
-		if c.blocked = false; c.wantsBlocked {
-			c.send(0, frame.ConnectionUnblocked{})
-		}
-		c.resume()
-	}))
+func (c *connection) unblocked() {
+	if c.client.SetBlocked(false); c.wantsBlocked {
+		c.send(0, frame.ConnectionUnblocked{})
+	}
 }

@@ -63,7 +63,7 @@ func (c *connection) report(ch *channel, err error) {
 	}
 	c.state, c.deadline = closing, c.net.Loop().Now().Add(closeTimeout)
 	c.net.SetAlarm(c.deadline)
-	c.releaseSoon()
+	c.gate.End()
 }
 
 // abandon is for an error after which no frame boundary can be trusted.

@@ -29,7 +29,7 @@ func (c *connection) Alarm() {
 			c.net.Commit(frame.AppendHeartbeat(c.net.Buffer()))
 		}
 	}
-	if c.watching && c.holds == 0 { // while we do not read, the acknowledgements may be waiting for us
+	if c.watching && !c.gate.Held() { // while we do not read, the acknowledgements may be waiting for us
 		c.enforceConsumerTimeouts(now)
 	}
 	c.setAlarm()

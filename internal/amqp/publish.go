@@ -23,7 +23,7 @@ func (ch *channel) receivePublish(f frame.Frame, data []byte, size int) (used, n
 		return 0, 0
 	}
 	var m frame.BasicPublish
-	for p := &c.loop.publishing; c.holds == 0 && c.state == running; {
+	for p := &c.loop.publishing; !c.gate.Held() && c.state == running; {
 		var n int
 		if p.Properties, p.Body, n, need = frame.NextPublish(data[used:], ch.id, c.frameMax, &m); n == 0 {
 			break

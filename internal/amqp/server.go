@@ -12,11 +12,11 @@ import (
 	"log/slog"
 	"math"
 	"runtime"
-	"sync"
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/version"
 	"github.com/leveretmq/leveret/netio"
 )
@@ -46,10 +46,7 @@ type Server struct {
 	opts                  Options
 	offer, certifiedOffer offer
 	loops                 []loopState
-	jobs                  sync.WaitGroup
-
-	mu          sync.Mutex
-	connections map[*connection]struct{}
+	roster                front.Roster
 }
 
 // loopState is the working memory that all connections of one loop share.
@@ -70,7 +67,7 @@ func NewServer(opts Options) *Server {
 	}
 	opts.HandshakeTimeout = cmp.Or(opts.HandshakeTimeout, 10*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	s := &Server{opts: opts, loops: make([]loopState, opts.Loops), connections: map[*connection]struct{}{}}
+	s := &Server{opts: opts, loops: make([]loopState, opts.Loops)}
 	for i := range s.loops {
 		s.loops[i].worker = opts.Broker.NewWorker()
 	}
@@ -107,22 +104,9 @@ func (s *Server) Accept(conn *netio.Conn) netio.Handler {
 	c := &connection{server: s, net: conn, loop: &s.loops[conn.Loop().Index()], frameMax: handshakeFrameMax}
 	c.deadline = conn.Loop().Now().Add(s.opts.HandshakeTimeout)
 	conn.SetAlarm(c.deadline)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.connections[c] = struct{}{}
+	c.gate.Open(conn, &s.roster, c)
 	return c
 }
 
-func (s *Server) forget(c *connection) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.connections, c)
-}
-
-// Close must follow the stop of the engine. It releases what connections still held because they were waiting for a job.
-func (s *Server) Close() {
-	s.jobs.Wait()
-	for c := range s.connections {
-		c.release()
-	}
-}
+// Close must follow the stop of the engine.
+func (s *Server) Close() { s.roster.Close() }
