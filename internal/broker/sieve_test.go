@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
@@ -116,4 +117,69 @@ func TestOldestPreferredConsumerGetsEverything(t *testing.T) {
 	second.expect("1", "2")
 	second.Close(r.worker)
 	plain.expect("1", "2")
+}
+
+// Consumers come and go, and settle in any way, while groups of messages keep arriving.
+func TestGroupIsNeverSharedOrReordered(t *testing.T) {
+	for seed := range uint64(5) {
+		r, rng := newRig(t, nil), rand.New(rand.NewPCG(seed, 0))
+		held := map[*taker][]Delivery{}
+		var sent, acked [8]int
+		collect := func() {
+			for _, k := range r.takers {
+				held[k] = append(held[k], k.drain()...)
+			}
+			holders := map[byte]*taker{}
+			for k, deliveries := range held {
+				for _, d := range deliveries {
+					if other := holders[d.Body[0]]; other != nil && other != k {
+						t.Fatalf("seed %d: two consumers hold group %d", seed, d.Body[0])
+					}
+					holders[d.Body[0]] = k
+				}
+			}
+		}
+		ackOldest := func(k *taker) {
+			d := held[k][0]
+			if want := strconv.Itoa(acked[d.Body[0]]); string(d.Body[1:]) != want {
+				t.Fatalf("seed %d: group %d has come to %s, want %s", seed, d.Body[0], d.Body[1:], want)
+			}
+			acked[d.Body[0]]++
+			held[k] = held[k][1:]
+			k.settle(d, Ack)
+		}
+		for range 1500 {
+			if len(r.takers) < 4 {
+				r.consume(Subscription{Credited: true})
+			}
+			switch i, action := rng.IntN(len(r.takers)), rng.IntN(20); {
+			case action < 6:
+				g := rng.IntN(len(sent))
+				r.publish(letter(string(rune(g))+strconv.Itoa(sent[g]), GroupHeader, strconv.Itoa(g), GroupEndHeader, strconv.FormatBool(action == 0)))
+				sent[g]++
+			case action < 11:
+				r.takers[i].Grant(r.worker, r.takers[i].consumer, 1+rng.IntN(2))
+			case action == 11:
+				r.takers[i].Cancel(r.worker, r.takers[i].consumer.Tag)
+			case action < 14:
+				r.takers[i].Close(r.worker)
+				delete(held, r.takers[i])
+				r.takers = slices.Delete(r.takers, i, i+1)
+			case len(held[r.takers[i]]) > 0:
+				ackOldest(r.takers[i])
+			}
+			collect()
+		}
+		for _, k := range r.takers {
+			k.Close(r.worker)
+		}
+		r.takers, held = nil, map[*taker][]Delivery{}
+		last := r.consume(Subscription{})
+		for collect(); len(held[last]) > 0; {
+			ackOldest(last)
+		}
+		if acked != sent {
+			t.Errorf("seed %d: sent %v, and got %v", seed, sent, acked)
+		}
+	}
 }
