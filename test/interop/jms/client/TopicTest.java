@@ -3,8 +3,15 @@ import static org.junit.jupiter.api.Assertions.*;
 import javax.jms.*;
 import org.apache.activemq.ActiveMQConnectionFactory;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.function.Executable;
 
 class TopicTest extends Jms {
+  /** ActiveMQ 6 names jakarta classes, which an old client can only quote in a plain JMSException. */
+  static void assertRefused(String exception, Executable call) {
+    String thrown = assertThrows(JMSException.class, call).toString();
+    assertTrue(thrown.contains(".jms." + exception), thrown);
+  }
+
   @Test
   void wildcards() throws Exception {
     Session session = session();
@@ -51,7 +58,7 @@ class TopicTest extends Jms {
     first.createDurableSubscriber(topic, "s");
     assertThrows(JMSException.class, () -> first.createDurableSubscriber(topic, "s"));
     assertThrows(JMSException.class, () -> first.unsubscribe("s"));
-    assertThrows(InvalidClientIDException.class, () -> connect(new ActiveMQConnectionFactory(URL), name));
+    assertRefused("InvalidClientIDException", () -> connect(new ActiveMQConnectionFactory(URL), name));
     connection.close();
     Session publisher = session();
     send(publisher, topic, "while", "away");
@@ -69,7 +76,7 @@ class TopicTest extends Jms {
 
     session.unsubscribe("s");
     send(session, topic, "lost to unsubscribe");
-    assertThrows(InvalidDestinationException.class, () -> session.unsubscribe("s"));
+    assertRefused("InvalidDestinationException", () -> session.unsubscribe("s"));
     subscriber = session.createDurableSubscriber(topic, "s", "JMSPriority = 4", false);
     send(session, topic, "new");
     expect(subscriber, "new");
