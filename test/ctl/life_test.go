@@ -1,14 +1,17 @@
 package ctl_test
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -173,4 +176,30 @@ func TestATakenPortLeavesAPluginOff(t *testing.T) {
 	sh.fails("rabbitmq-plugins enable rabbitmq_prometheus", 69, "in use")
 	sh.fails("rabbitmq-plugins is_enabled rabbitmq_prometheus", 69, "not enabled")
 	sh.ok("rabbitmqctl stop_app && rabbitmqctl start_app")
+}
+
+func TestRequestsMayRaceTheLifeCycle(t *testing.T) {
+	t.Parallel()
+	broker, sh := start(t)
+	keep(t, broker.Open(), "q", nil, "a")
+	api := strings.Replace(broker.HTTPURL, "//", "//guest:guest@", 1) + "/api/"
+	ctx, cancel := context.WithCancel(t.Context())
+	var pollers sync.WaitGroup
+	defer pollers.Wait()
+	defer cancel()
+	for _, path := range []string{"overview", "nodes", "queues/%2F/q/messages", "control/status"} {
+		pollers.Go(func() {
+			for ctx.Err() == nil {
+				if response, err := http.Get(api + path); err == nil { // the port is closed half the time
+					_ = response.Body.Close()
+				}
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+	sh.ok("for round in 1 2 3 4; do rabbitmqctl status & rabbitmqctl stop_app && rabbitmqctl start_app || exit; done; wait")
+	sh.prints("rabbitmqctl -s list_queues", "q\t1\n")
+	if log := broker.Log(); strings.Contains(log, "panic") {
+		t.Error(log)
+	}
 }
