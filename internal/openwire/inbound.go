@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"unsafe"
 
 	"github.com/klauspost/compress/zlib"
 
@@ -203,7 +204,8 @@ func (in *inbound) setHeaders(m *codec.Message) (err error) {
 		if kind == 0 || len(key) > maxName || len(in.headers)+len(key)+len(v.Data) > maxProperties {
 			in.rest = in.rest.With(name, v)
 		} else {
-			in.headers = frame.AppendField(in.headers, string(key), frame.Value{Kind: kind, Data: v.Data})
+			borrowed := unsafe.String(unsafe.SliceData(key), len(key)) // it is only copied, and a conversion would allocate
+			in.headers = frame.AppendField(in.headers, borrowed, frame.Value{Kind: kind, Data: v.Data})
 		}
 	}
 	if len(m.Group) > 0 {

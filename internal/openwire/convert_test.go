@@ -1,0 +1,45 @@
+package openwire
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/leveretmq/leveret/internal/openwire/codec"
+)
+
+// roundTrip returns a function that takes a typical message from its frame to the broker's form, and on to a dispatch.
+func roundTrip(tb testing.TB) func() {
+	producer := codec.ID{Connection: []byte("ID:some-host-40123-1700000000000-1:1"), Session: 1, Value: 1}
+	var c codec.Codec
+	fields := c.AppendFields(nil, &codec.Message{
+		Producer: producer, ID: codec.MessageID{Producer: producer, Sequence: 1234}, Destination: queue("orders"), ReplyTo: queue("replies"),
+		Timestamp: 1700000000000, Expiration: 1700000060000, CorrelationID: []byte("42"),
+		Content:    append(be.AppendUint32(nil, 1024), strings.Repeat("x", 1024)...),
+		Properties: codec.Map(nil).With([]byte("region"), codec.Value{Tag: codec.TagString, Data: []byte("eu")}).With([]byte("n"), codec.Long(1)),
+	})
+	m, in, out := new(codec.Message), new(inbound), new(outbound)
+	var wire []byte
+	return func() {
+		if err := c.Decode(fields, m); err != nil {
+			tb.Fatal(err)
+		}
+		p, err := in.convert(codec.TypeTextMessage, m, 1700000000000, testMaxBody)
+		if err != nil || !out.convert(&p.Message, 1700000000000) {
+			tb.Fatalf("the message did not come back as itself: %v", err)
+		}
+		wire = c.Append(wire[:0], codec.Header{Type: codec.TypeMessageDispatch}, &out.dispatch)
+	}
+}
+
+func TestConversionDoesNotAllocate(t *testing.T) {
+	if allocs := testing.AllocsPerRun(10, roundTrip(t)); allocs > 0 {
+		t.Errorf("a message allocates %v times", allocs)
+	}
+}
+
+func BenchmarkConversion(b *testing.B) {
+	convert := roundTrip(b)
+	for b.Loop() {
+		convert()
+	}
+}
