@@ -138,7 +138,7 @@ func (c *connection) handle(f *Frame) {
 	}
 	if err == nil {
 		c.addReceipt(receiptOf(f))
-	} else if err != errAnswered {
+	} else if !errors.Is(err, errAnswered) {
 		c.report(err, receiptOf(f))
 	}
 }
@@ -178,7 +178,7 @@ func (c *connection) committed(receipt broker.Receipt) {
 func (c *connection) sendAnswer(a answer, err error) {
 	if err != nil && a.problem == nil {
 		a.problem = problemOf(err)
-		a.last = a.last || err != front.ErrRefused
+		a.last = a.last || !errors.Is(err, front.ErrRefused)
 	}
 	if a.problem != nil {
 		c.net.Commit(appendError(c.net.Buffer(), c.version, a.problem, a.receipt))

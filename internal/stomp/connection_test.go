@@ -2,14 +2,17 @@ package stomp_test
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/rig"
 	"github.com/leveretmq/leveret/internal/simdisk"
+	"github.com/leveretmq/leveret/internal/stomp"
 )
 
 func start(t *testing.T) (*rig.Rig, *simdisk.Disk) {
@@ -193,4 +196,31 @@ func TestHeartbeatsFlowAndSilenceEndsTheConnection(t *testing.T) {
 		t.Fatalf("got %q, %v", beats, err)
 	}
 	eventually(t, "the end", func() bool { return len(r.Connections("")) == 0 })
+}
+
+func TestOpenTransactionsAreLimited(t *testing.T) {
+	r, _ := start(t)
+	c := connect(t, r.STOMPAddress)
+	for i := range stomp.MaxTransactions {
+		c.send("BEGIN", "", "transaction:"+strconv.Itoa(i))
+	}
+	c.send("BEGIN", "", "transaction:more", "receipt:over")
+	c.expect("ERROR", "message:Bad transaction", "receipt-id:over")
+	c.do("ABORT", "", "transaction:0")
+	c.do("BEGIN", "", "transaction:more")
+	c.do("DISCONNECT", "")
+	if channels := r.Totals("").Channels; channels != 0 {
+		t.Errorf("%d sessions are left", channels)
+	}
+}
+
+func TestConsumerTimeoutEndsTheConnection(t *testing.T) {
+	r, _ := start(t)
+	must(t, r.Define(catalog.Queue{VHost: "/", Name: "q", Durable: true, Arguments: frame.Table{}.With("x-consumer-timeout", frame.Long(1))}))
+	c := connect(t, r.STOMPAddress)
+	c.send("SEND", "m", "destination:/queue/q")
+	c.send("SUBSCRIBE", "", "destination:/queue/q", "ack:client")
+	c.expectMessages("m")
+	c.expect("ERROR", "message:precondition_failed")
+	connect(t, r.STOMPAddress).expectQueued("q", "m")
 }

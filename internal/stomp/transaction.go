@@ -1,6 +1,10 @@
 package stomp
 
-import "github.com/leveretmq/leveret/internal/broker"
+import (
+	"errors"
+
+	"github.com/leveretmq/leveret/internal/broker"
+)
 
 const (
 	// MaxTransactions bounds those that one connection has open.
@@ -115,7 +119,7 @@ func (c *connection) apply(t *transaction, f *Frame) error {
 	var outcome broker.Receipt
 	job := func() { outcome = commit.Apply() }
 	answer := func() {
-		if loneSend && outcome.Err == broker.ErrPartialCommit { // it is refused as a small one would be
+		if loneSend && errors.Is(outcome.Err, broker.ErrPartialCommit) { // it is refused as a small one would be
 			outcome.Err, outcome.Refused = nil, []broker.Refusal{{Token: c.answers.NextToken()}}
 		}
 		for _, receipt := range receipts {

@@ -3,6 +3,7 @@ package stomp
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"math"
 	"net"
@@ -65,7 +66,7 @@ func (s *socket) Read(b []byte) (n int, err error) {
 				return 0, err
 			}
 		}
-		if n, err = s.incoming.Read(b); err == io.EOF {
+		if n, err = s.incoming.Read(b); errors.Is(err, io.EOF) {
 			s.incoming, err = nil, nil
 		}
 	}

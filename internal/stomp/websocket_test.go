@@ -2,12 +2,16 @@ package stomp_test
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
+	"github.com/leveretmq/leveret/internal/config"
+	"github.com/leveretmq/leveret/internal/node"
 	"github.com/leveretmq/leveret/leverettest"
 )
 
@@ -54,8 +58,8 @@ func TestWebSocketCarriesOneFramePerMessage(t *testing.T) {
 	if c.ws.Subprotocol() != "v12.stomp" {
 		t.Errorf("the subprotocol is %q", c.ws.Subprotocol())
 	}
-	c.write(websocket.MessageText, "CONN")
-	c.write(websocket.MessageBinary, "ECT\n\n\x00")
+	c.write(websocket.MessageText, "CO")
+	c.write(websocket.MessageBinary, "NNECT\n\n\x00")
 	c.expect(websocket.MessageText, "CONNECTED", "")
 
 	large, sender := strings.Repeat("é", 100<<10), connect(t, b.STOMPAddr)
@@ -85,4 +89,20 @@ func TestWebSocketDistrustsOtherSites(t *testing.T) {
 		c.write(websocket.MessageText, encode("CONNECT", "", login...))
 		c.expect(websocket.MessageText, "ERROR", "")
 	}
+}
+
+func TestSettingsReachTheServer(t *testing.T) {
+	t.Parallel()
+	settings := config.Default()
+	settings.DataDir, settings.FreePorts, settings.Loops = t.TempDir(), true, 1
+	settings.StompOrigins, settings.HandshakeTimeout = []string{"*.example"}, 10*time.Millisecond
+	n, err := node.Start(node.Options{Config: settings, Logger: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	t.Cleanup(func() { must(t, n.Stop()) })
+	b := &leverettest.Broker{HTTPURL: "http://" + n.Addr("http").String()}
+	c, status := dialWeb(t, b, websocket.DialOptions{HTTPHeader: http.Header{"Origin": {"http://site.example"}}})
+	if status != http.StatusSwitchingProtocols {
+		t.Fatalf("a listed site's page gets %d", status)
+	}
+	c.expect(websocket.MessageText, "ERROR", "No CONNECT frame came in time")
 }
