@@ -56,6 +56,38 @@ test("editing a user keeps the password, and adding one never overwrites", async
   assert.deepEqual(await broker.api("GET", "/users/ann"), { ...before, tags: ["management", "monitoring"] });
 });
 
+test("permissions are narrowed and cleared, and a virtual host is deleted only by name", async (t) => {
+  const { broker, user } = await start(t);
+  await broker.api("PUT", "/vhosts/shop", {});
+  await broker.api("PUT", "/permissions/shop/guest", { configure: ".*", write: ".*", read: "^a" });
+  await user.logIn();
+  await user.open("/vhosts/shop");
+
+  await user.click("Edit", user.card("Permissions"));
+  await user.submit({ Configure: "" });
+  const { configure, write, read } = await broker.api("GET", "/permissions/shop/guest");
+  assert.deepEqual([configure, write, read], ["", ".*", "^a"]);
+
+  for (const exchange of ["kept", "cleared"]) {
+    await user.click("Set topic permission");
+    await user.submit({ User: { choose: "guest" }, Exchange: exchange });
+  }
+  await user.click("Clear", user.page.getByRole("row", { name: "cleared" }));
+  await user.submit();
+  const left = await broker.api("GET", "/vhosts/shop/topic-permissions");
+  assert.deepEqual(
+    left.map(({ exchange }) => exchange),
+    ["kept"],
+  );
+
+  await user.click("Delete virtual host");
+  await user.fill({ "Type its name to confirm": "shoe" });
+  await user.click("Delete virtual host", user.dialog);
+  await user.sees("That is not its name");
+  await user.submit({ "Type its name to confirm": "shop" });
+  assert.deepEqual(await broker.api("GET", "/vhosts?columns=name"), [{ name: "/" }]);
+});
+
 test("what a user's tags forbid is not offered", async (t) => {
   const { broker, page, user } = await start(t);
   const common = ["Overview", "Queues", "Exchanges", "Topology", "Connections", "Channels"];

@@ -26,6 +26,8 @@ test("a list searches, sorts and pages, and its URL remembers how", async (t) =>
   await user.sees("1–50 of 60");
   await user.open("/queues/%2F/missing");
   await user.sees("Not found");
+  await user.open("/queues/%2F/.");
+  await user.sees("A browser cannot ask for");
 });
 
 test("messages are published, browsed, moved, deleted and purged", async (t) => {
@@ -33,13 +35,15 @@ test("messages are published, browsed, moved, deleted and purged", async (t) => 
   const { channel } = await broker.connect();
   await channel.assertQueue("inbox");
   await channel.assertQueue("aside");
-  channel.sendToQueue("inbox", Buffer.from([0, 255, 65]), { headers: { "x-death": [7, { queue: {} }] } });
+  const headers = { "x-death": [7, { queue: {} }], trace: { "!": "long", value: 9007199254740993n } };
+  channel.sendToQueue("inbox", Buffer.from([0, 255, 65]), { headers });
   for (let n = 1; n < 30; n++) channel.sendToQueue("inbox", Buffer.from(`letter ${n}.`));
   await channel.waitForConfirms();
 
   await user.logIn();
   await user.open("/queues/%2F/inbox/messages");
-  await user.sees("00000000  00 ff 41");
+  await user.sees("00000  00 ff 41");
+  await user.sees("trace: 9007199254740993");
   await user.click("Delete");
   await user.submit();
   await user.seesFigures({ Ready: 29 });

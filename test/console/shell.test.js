@@ -24,16 +24,23 @@ test("a session is an expiring cookie that scripts cannot read, and its end lead
 });
 
 test("a notice shows while the broker is unreachable, above the last figures", async (t) => {
-  const { page, user } = await start(t);
+  const { broker, page, user } = await start(t);
+  await broker.api("PUT", "/queues/%2F/jobs", { durable: true });
   await user.logIn();
-  await user.seesFigures({ Queues: 0 });
+  await user.open("/queues/%2F/jobs");
+  await user.seesFigures({ Ready: 0 });
   const notice = page.getByText("The broker cannot be reached");
 
   await page.context().setOffline(true);
   await notice.waitFor();
-  await user.seesFigures({ Queues: 0 });
+  await user.seesFigures({ Ready: 0 });
+  await Promise.all([
+    page.waitForEvent("requestfailed", (request) => request.url().includes("/messages")),
+    user.follow("Messages"),
+  ]);
   await page.context().setOffline(false);
   await notice.waitFor({ state: "detached" });
+  await user.sees("No messages");
 });
 
 test("an alarm is announced until it clears", async (t) => {

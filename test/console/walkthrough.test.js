@@ -47,6 +47,7 @@ test("from a new broker to a replayed dead letter", async (t) => {
     channel.publish("events", "order.created", Buffer.from(`{"id":${id}}`), { headers: { tenant: "north" } });
   }
   await user.seesFigures({ Ready: 3, Unacknowledged: 0, Enqueued: 3, Dequeued: 0 });
+  await page.mouse.move(0, 0); // Under the pointer, a legend shows the past.
   await page.locator(".u-series", { hasText: "Ready" }).getByText("3").waitFor();
   await channel.prefetch(1);
   const first = await receive(channel, "orders");

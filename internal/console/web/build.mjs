@@ -19,7 +19,7 @@ const { outputFiles } = await build({
   minify: true,
   lineLimit: 500,
   format: "esm",
-  target: ["chrome123", "firefox120", "safari17.5"],
+  target: ["chrome123", "firefox124", "safari17.5"],
   write: false,
 });
 

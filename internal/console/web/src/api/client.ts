@@ -37,6 +37,8 @@ async function refusal(response: Response): Promise<ApiError> {
 }
 
 async function send(url: string, init: RequestInit): Promise<Response> {
+  // A browser resolves these segments, even when escaped, and the request would reach some other thing.
+  if (/^[^?]*\/\.\.?(\/|\?|$)/.test(url)) throw new Error('A browser cannot ask for a name that is "." or "..".');
   // The cookie counts only with this header, which no other site can add.
   const headers = { "X-Requested-With": "leveret", "Content-Type": "application/json", ...init.headers };
   const response = await fetch(`api${url}`, { ...init, headers, cache: "no-store" }).catch((error: Error) => {
@@ -52,9 +54,12 @@ async function send(url: string, init: RequestInit): Promise<Response> {
   return response;
 }
 
-export async function get<T>(url: string, cancel?: AbortSignal): Promise<T> {
+type Reviver = Parameters<typeof JSON.parse>[1];
+
+export async function get<T>(url: string, cancel?: AbortSignal, reviver?: Reviver): Promise<T> {
   const timeout = AbortSignal.timeout(readTimeout);
-  return (await send(url, { signal: cancel ? AbortSignal.any([cancel, timeout]) : timeout })).json();
+  const response = await send(url, { signal: cancel ? AbortSignal.any([cancel, timeout]) : timeout });
+  return JSON.parse(await response.text(), reviver);
 }
 
 export async function download(url: string): Promise<Blob> {

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { changes, get } from "./client";
+import { changes, get, Unreachable } from "./client";
 
 export const everySecond = 1000;
 export const rarely = 5000;
@@ -38,9 +38,10 @@ export function usePolled<T>(key: string, load: (signal: AbortSignal) => Promise
       );
       if (signal.aborted) return;
       setState((previous) => ({ ...previous, ...result }));
-      if (document.hidden || interval === onlyAfterChanges) return;
+      const wait = result.error instanceof Unreachable ? everySecond : interval;
+      if (document.hidden || wait === onlyAfterChanges) return;
       const took = performance.now() - started;
-      timer = setTimeout(poll, Math.min(Math.max(interval, took / busiestShare) - took, interval * 10));
+      timer = setTimeout(poll, Math.min(Math.max(wait, took / busiestShare) - took, wait * 10));
     };
     const resume = (): void => {
       if (!document.hidden) poll();

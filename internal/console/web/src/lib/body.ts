@@ -45,7 +45,7 @@ export function asHex(body: Uint8Array): string {
     const row = [...body.subarray(offset, offset + 16)];
     const digits = row.map((byte) => byte.toString(16).padStart(2, "0")).join(" ");
     const letters = row.map((byte) => (byte >= 32 && byte < 127 ? String.fromCharCode(byte) : ".")).join("");
-    lines.push(`${offset.toString(16).padStart(8, "0")}  ${digits.padEnd(47)}  ${letters}`);
+    lines.push(`${offset.toString(16).padStart(5, "0")}  ${digits.padEnd(47)}  ${letters}`);
   }
   return lines.join("\n");
 }

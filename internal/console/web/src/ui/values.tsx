@@ -86,7 +86,7 @@ export function Stat({ label, value, note, href }: StatProps): VNode {
   return (
     <fieldset class="stat" aria-label={label}>
       {href ? <a href={href}>{label}</a> : <span>{label}</span>}
-      <strong>{value}</strong>
+      <strong class={value.length > 10 ? "long" : ""}>{value}</strong>
       {note && <small>{note}</small>}
     </fieldset>
   );

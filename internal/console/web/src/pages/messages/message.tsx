@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { ApiError } from "../../api/client";
-import { onlyAfterChanges, useResource } from "../../api/poll";
+import { ApiError, get } from "../../api/client";
+import { onlyAfterChanges, usePolled } from "../../api/poll";
 import type { Message, Queue } from "../../api/types";
 import { asHex, asIndentedJSON, asText, fromBase64 } from "../../lib/body";
 import { bytes, count, dateTime } from "../../lib/format";
@@ -15,6 +15,11 @@ import { askToDeleteMessage, askToMove, askToReplay, messagePath } from "./actio
 import { type Death, deathsOf } from "./deaths";
 
 const mostBytesShown = 256 * 1024;
+
+/** A 64-bit id in a header would be rounded as a number. */
+function keepDigits(_key: string, value: unknown, context?: { source?: string }): unknown {
+  return Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
+}
 
 /** The views that suit a body, best first. */
 function viewsOf({ payload, payload_encoding, payload_bytes }: Message): Map<string, string> {
@@ -80,10 +85,8 @@ function Contents({ vhost, message }: { vhost: string; message: Message }): VNod
 }
 
 export function MessageCard({ queue, id }: { queue: Queue; id: string }): VNode {
-  const polled = useResource<Message>(
-    withQuery(messagePath(queue, id), { truncate: mostBytesShown }),
-    onlyAfterChanges,
-  );
+  const url = withQuery(messagePath(queue, id), { truncate: mostBytesShown });
+  const polled = usePolled(url, (signal) => get<Message>(url, signal, keepDigits), onlyAfterChanges);
   const gone = polled.error instanceof ApiError && polled.error.status === 404;
   const actions = polled.data?.ready && !gone && (
     <>
