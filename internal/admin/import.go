@@ -37,6 +37,9 @@ func (a *Actor) ImportVHostDefinitions(vhost string, file []byte) error {
 	im := importer{catalog: a.broker.Catalog(), into: vhost}
 	err = a.broker.Amend(func() ([]catalog.Definition, error) {
 		err := im.read(&d)
+		if vhost == "" && !a.operator {
+			im.admitCreator(&d, a.user.Name)
+		}
 		return im.defs, err
 	})
 	if refusal, ok := errors.AsType[*broker.Error](err); ok && (refusal.Code == frame.NotFound || refusal.Code == frame.NotAllowed) {
@@ -63,6 +66,19 @@ func (im *importer) read(d *Definitions) error {
 	return cmp.Or(access,
 		readAll("parameters", d.Parameters, im.parameter), readAll("policies", d.Policies, im.policy),
 		readAll("queues", d.Queues, im.queue), readAll("exchanges", d.Exchanges, im.exchange), readAll("bindings", d.Bindings, im.binding))
+}
+
+// admitCreator gives a user full permissions in each new vhost, as PutVHost does, unless the file gives them others.
+func (im *importer) admitCreator(d *Definitions, user string) {
+	given := map[string]bool{}
+	for _, p := range d.Permissions {
+		given[p.VHost] = given[p.VHost] || p.User == user
+	}
+	for _, v := range d.VHosts {
+		if _, exists := im.catalog.VHost(v.Name); !exists && !given[v.Name] {
+			im.defs = append(im.defs, fullPermission(v.Name, user))
+		}
+	}
 }
 
 func readAll[T any](list string, entries []T, read func(T) error) error {
@@ -154,22 +170,6 @@ func (im *importer) parameter(e parameterEntry) error {
 	}
 	return im.add(catalog.Parameter{VHost: vhost, Component: e.Component, Name: e.Name, Value: e.Value},
 		err, need("component", e.Component != ""), need("name", e.Name != ""), need("value", e.Value != nil))
-}
-
-// pairsAsObject rewrites [["key", value]], which is how rabbitmqctl exports an operator policy's definition.
-func pairsAsObject(raw json.RawMessage) json.RawMessage {
-	var pairs [][2]json.RawMessage
-	if json.Unmarshal(raw, &pairs) != nil {
-		return raw
-	}
-	fields := make([]string, len(pairs))
-	for i, pair := range pairs {
-		fields[i] = string(pair[0]) + ":" + string(pair[1])
-	}
-	if object := []byte("{" + strings.Join(fields, ",") + "}"); json.Valid(object) {
-		return object
-	}
-	return raw
 }
 
 func (im *importer) policy(e policyEntry) error {

@@ -106,13 +106,9 @@ func (t Tags) MarshalJSON() ([]byte, error) { return json.Marshal(append([]strin
 // Limits are the limits of a user or a vhost, by name.
 type Limits map[string]int64
 
-// UnmarshalJSON reads an object, or the empty array that Erlang writes for an empty one.
+// UnmarshalJSON reads an object, or a list of pairs.
 func (l *Limits) UnmarshalJSON(data []byte) error {
-	var empty []json.RawMessage
-	if json.Unmarshal(data, &empty) == nil && len(empty) == 0 {
-		return nil
-	}
-	return json.Unmarshal(data, (*map[string]int64)(l))
+	return json.Unmarshal(pairsAsObject(data), (*map[string]int64)(l))
 }
 
 // MarshalJSON writes an object, never null.
@@ -121,4 +117,20 @@ func (l Limits) MarshalJSON() ([]byte, error) {
 		return []byte("{}"), nil
 	}
 	return json.Marshal(map[string]int64(l))
+}
+
+// pairsAsObject rewrites [["key", value]] and [], which is how rabbitmqctl exports some objects. It leaves all else alone.
+func pairsAsObject(raw []byte) []byte {
+	var pairs [][]json.RawMessage
+	if json.Unmarshal(raw, &pairs) != nil || pairs == nil {
+		return raw
+	}
+	fields := make([]string, len(pairs))
+	for i, pair := range pairs {
+		if len(pair) != 2 || pair[0][0] != '"' {
+			return raw
+		}
+		fields[i] = string(pair[0]) + ":" + string(pair[1])
+	}
+	return []byte("{" + strings.Join(fields, ",") + "}")
 }

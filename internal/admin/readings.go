@@ -9,7 +9,7 @@ import (
 
 // ReadQueue returns a queue's figures. It leaves them in r, since a list may have a great many.
 func (a *Actor) ReadQueue(q *broker.QueueInfo, r *Reading) {
-	r.Now, r.trends = queueFigures(q), nil
+	r.Now, r.trends = queueFigures(q), r.trends[:0]
 	if r.Now == (Figures{}) {
 		return
 	}
@@ -21,7 +21,7 @@ func (a *Actor) ReadQueue(q *broker.QueueInfo, r *Reading) {
 
 // WatchQueue is ReadQueue, and has the queue keep history from now on.
 func (a *Actor) WatchQueue(q *broker.QueueInfo, r *Reading) {
-	r.Now, r.trends = queueFigures(q), nil
+	r.Now, r.trends = queueFigures(q), r.trends[:0]
 	s := a.service.sampler
 	s.lock()
 	defer s.mu.Unlock()

@@ -93,7 +93,7 @@ func (s *series) valueAt(t int64) Figures {
 type Reading struct {
 	Now Figures
 	// trends are summed. There are several where a user sees only some vhosts, and none for a thing at rest.
-	trends []*trend
+	trends []trend
 }
 
 type trend struct {
@@ -102,23 +102,23 @@ type trend struct {
 }
 
 func (r *Reading) follow(s series) {
-	t := &trend{series: s}
-	if from := max(s.observed-rateWindow, s.samples[0].at); from < s.observed {
+	r.trends = append(r.trends, trend{series: s})
+	t := &r.trends[len(r.trends)-1]
+	if from := max(s.observed-rateWindow, s.samples[0].at); from < s.last().at {
 		before, seconds := s.valueAt(from), float64(s.observed-from)/1000
 		for figure, now := range unpack(s.last().packed) {
 			t.rates[figure] = float64(now-before[figure]) / seconds
 		}
 	}
-	r.trends = append(r.trends, t)
 }
 
 // Rate returns a figure's change in each second, over the last five, to one decimal.
 func (r *Reading) Rate(f Figure) (rate float64) {
-	if len(r.trends) == 0 {
-		return 0
+	for i := range r.trends {
+		rate += r.trends[i].rates[f]
 	}
-	for _, t := range r.trends {
-		rate += t.rates[f]
+	if rate == 0 {
+		return 0
 	}
 	return math.Round(rate*10) / 10
 }
@@ -141,8 +141,8 @@ func (r *Reading) History(age, step time.Duration) []Point {
 		last -= last % stride
 		for at := last; at >= max(first, last-min(age, HistorySpan).Milliseconds()); at -= stride {
 			point := Point{At: at}
-			for _, t := range r.trends {
-				for figure, value := range t.valueAt(at) {
+			for i := range r.trends {
+				for figure, value := range r.trends[i].valueAt(at) {
 					point.Figures[figure] += value
 				}
 			}

@@ -54,11 +54,15 @@ func (a *Actor) PutVHost(name string, settings VHostSettings, when Condition) (c
 		vhost.Name, created = name, !exists
 		defs := []catalog.Definition{settings.applyTo(vhost)}
 		if created && !a.operator {
-			defs = append(defs, catalog.Permission{VHost: name, User: a.user.Name, Configure: ".*", Write: ".*", Read: ".*"})
+			defs = append(defs, fullPermission(name, a.user.Name))
 		}
 		return defs, when.check(exists)
 	})
 	return created, a.audit(err, "set a vhost", "vhost", name)
+}
+
+func fullPermission(vhost, user string) catalog.Permission {
+	return catalog.Permission{VHost: vhost, User: user, Configure: ".*", Write: ".*", Read: ".*"}
 }
 
 // DeleteVHost deletes a vhost with all that is in it, and closes its connections.

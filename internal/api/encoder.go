@@ -13,7 +13,7 @@ import (
 )
 
 // flushSize is how much of a list is gathered for each write.
-const flushSize = 64 << 10
+const flushSize = 256 << 10
 
 // column is a field that the caller wants, with those of its own fields that it wants. Nil is all.
 type column struct {

@@ -26,7 +26,7 @@ const (
 
 // view says how to show one kind of thing.
 type view[T any] struct {
-	// name is what the filter of a list matches.
+	// name is what a list is filtered by, and what sort=name means.
 	name  func(*T) string
 	write func(*encoder, *T)
 }
@@ -163,6 +163,10 @@ func (v view[T]) sortKeys(items []T, field string) []sortKey {
 	e := &encoder{only: addColumn(nil, strings.Join(path, "."))}
 	keys := make([]sortKey, len(items))
 	for i := range items {
+		if field == "name" { // needs no snapshot of the item
+			keys[i] = sortKey{text: v.name(&items[i]), index: i}
+			continue
+		}
 		e.buf, e.leaf = append(e.buf[:0], '{'), 0
 		v.write(e, &items[i])
 		keys[i] = sortKey{number: math.Inf(-1), index: i}

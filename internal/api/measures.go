@@ -3,9 +3,11 @@ package api
 import (
 	"cmp"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/admin"
+	"github.com/leveretmq/leveret/internal/admin/tablejson"
 )
 
 // span is the history that a request asks for. An age of zero is none.
@@ -32,9 +34,13 @@ func (s *span) parse(c *call, family string) error {
 type measure struct {
 	figure        admin.Figure
 	name, details string
+	// key and rateKey are the JSON before the figure, and between it and its rate.
+	key, rateKey string
 }
 
-func named(figure admin.Figure, name string) measure { return measure{figure, name, name + "_details"} }
+func named(figure admin.Figure, name string) measure {
+	return measure{figure, name, name + "_details", `"` + name + `":`, `,"` + name + `_details":{"rate":`}
+}
 
 var (
 	lengthMeasures = []measure{named(admin.Messages, "messages"), named(admin.Ready, "messages_ready"), named(admin.Unacked, "messages_unacknowledged")}
@@ -61,6 +67,12 @@ func (e *encoder) measures(r *admin.Reading, which []measure, s span) {
 	var points []admin.Point
 	for i := range which {
 		m := &which[i]
+		if e.only == nil && s.age == 0 { // most of the bytes of a long list come this way
+			e.comma()
+			e.buf = strconv.AppendInt(append(e.buf, m.key...), r.Now[m.figure], 10)
+			e.buf = append(tablejson.AppendFloat(append(e.buf, m.rateKey...), r.Rate(m.figure)), '}')
+			continue
+		}
 		e.int64(m.name, r.Now[m.figure])
 		e.nested(m.details, func() {
 			e.float("rate", r.Rate(m.figure))

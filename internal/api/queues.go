@@ -18,7 +18,10 @@ type queueWriter struct {
 	info      broker.QueueInfo
 	reading   admin.Reading
 	arguments frame.Table
-	policies  map[appliedKey]string
+
+	policies   map[appliedKey]string
+	lastKey    appliedKey
+	lastPolicy string
 }
 
 // appliedKey is all that an effective definition depends on.
@@ -133,6 +136,9 @@ func (w *queueWriter) effectivePolicy() string {
 		return "{}"
 	}
 	key := appliedKey{q.VHost, q.Type, q.Policy, q.OperatorPolicy}
+	if key == w.lastKey {
+		return w.lastPolicy
+	}
 	if _, ok := w.policies[key]; !ok {
 		if w.policies == nil {
 			w.policies = map[appliedKey]string{}
@@ -140,7 +146,8 @@ func (w *queueWriter) effectivePolicy() string {
 		encoded, _ := json.Marshal(q.Definition) // it was read from JSON
 		w.policies[key] = string(encoded)
 	}
-	return w.policies[key]
+	w.lastKey, w.lastPolicy = key, w.policies[key]
+	return w.lastPolicy
 }
 
 // declaration is the body that declares a queue or an exchange.
