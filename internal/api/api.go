@@ -99,7 +99,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, actor *admin.Act
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
-	c := &call{handler: h, w: w, r: r, actor: actor}
+	c := &call{handler: h, w: impatientWriter{w}, r: r, actor: actor}
 	if err := c.run(); err != nil {
 		c.fail(err)
 	}

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"time"
 
 	"github.com/leveretmq/leveret/internal/admin"
 )
@@ -19,7 +18,6 @@ const (
 	maxBody            = 1 << 20
 	maxPublishBody     = 20 << 20
 	maxDefinitionsBody = 256 << 20
-	bodyTimeout        = 2 * time.Minute
 )
 
 // call is one request on its way through a handler.
@@ -100,12 +98,11 @@ func (c *call) number(name string, fallback, least, most int) (int, error) {
 	return n, nil
 }
 
-// limitBody bounds the size of the body, and the time that it may take to come.
+// limitBody bounds the size of the body.
 func (c *call) limitBody(limit int64) error {
 	if c.r.ContentLength > limit {
 		return bodyError(&http.MaxBytesError{Limit: limit})
 	}
-	_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(bodyTimeout)) // a writer with no deadlines has no peer to wait for
 	c.r.Body = http.MaxBytesReader(c.w, c.r.Body, limit)
 	return nil
 }

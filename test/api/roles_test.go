@@ -46,9 +46,10 @@ func worldDefinitions() string {
 	}
 	for _, name := range callers[1:] {
 		tag, pattern := name, ".*"
-		if name == "none" {
+		switch name {
+		case "none":
 			tag = ""
-		} else if name == "limited" {
+		case "limited":
 			tag, pattern = "management", "^$"
 		}
 		add("users", entry{"name": name, "password": "secret", "tags": tag})
