@@ -124,6 +124,31 @@ class QueueTest extends Jms {
   }
 
   @Test
+  void aClosedGroupStartsAfresh() throws Exception {
+    Session session = session();
+    MessageConsumer consumer = session.createConsumer(queue);
+    MessageProducer producer = session.createProducer(queue);
+    List<Boolean> firsts = new ArrayList<>();
+    for (int sequence : new int[] {1, 2, -1, 1}) {
+      Message message = session.createMessage();
+      message.setStringProperty("JMSXGroupID", "g");
+      message.setIntProperty("JMSXGroupSeq", sequence);
+      producer.send(message);
+      firsts.add(next(consumer).getBooleanProperty("JMSXGroupFirstForConsumer"));
+    }
+    assertEquals(List.of(true, false, false, true), firsts);
+  }
+
+  @Test
+  void consumerPriority() throws Exception {
+    Session session = session();
+    session.createConsumer(queue);
+    MessageConsumer preferred = session.createConsumer(session.createQueue(name + "?consumer.priority=5"));
+    send(session, queue, numbers(4));
+    expect(preferred, numbers(4));
+  }
+
+  @Test
   void exclusiveConsumer() throws Exception {
     Session session = session();
     Queue exclusive = session.createQueue(name + "?consumer.exclusive=true");

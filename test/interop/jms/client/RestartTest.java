@@ -37,6 +37,13 @@ class RestartTest extends Jms {
     subscriber.createDurableSubscriber(topic, "s").close();
     Session session = session(Session.AUTO_ACKNOWLEDGE, "maxReconnectDelay=100");
     send(session, topic, "kept");
+    Queue scheduled = session.createQueue(name + ".scheduled");
+    Message delayed = session.createTextMessage("in an hour");
+    delayed.setLongProperty("AMQ_SCHEDULED_DELAY", 3_600_000);
+    session.createProducer(scheduled).send(delayed);
+    delayed = session.createTextMessage("soon");
+    delayed.setLongProperty("AMQ_SCHEDULED_DELAY", 3000);
+    session.createProducer(scheduled).send(delayed);
     Queue live = session.createQueue(name + ".live");
     BlockingQueue<Message> got = new LinkedBlockingQueue<>();
     session(Session.AUTO_ACKNOWLEDGE, "maxReconnectDelay=100").createConsumer(live).setMessageListener(got::add);
@@ -61,5 +68,6 @@ class RestartTest extends Jms {
       missing.remove(text(next(got)));
     }
     expect(subscriber.createDurableSubscriber(topic, "s"), "kept");
+    expect(session.createConsumer(scheduled), "soon");
   }
 }
