@@ -65,8 +65,8 @@ func deadline(ttl, now int64) int64 {
 // it, and which consumer gets it, depends on what became of the one before.
 func (q *Queue) admitByRules(w *Worker, m *staged) {
 	r := q.rules
-	if r.overflow != overflowDropHead && q.exceeds(1, m.size) {
-		if w.refuse(q, m); r.overflow == overflowRejectDLX && r.deadLetters {
+	if (r.overflow != overflowDropHead || w.moving) && q.exceeds(1, m.size) {
+		if w.refuse(q, m); r.overflow == overflowRejectDLX && r.deadLetters && !w.moving {
 			w.keepRefused(q, m)
 		}
 		return

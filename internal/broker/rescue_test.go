@@ -93,6 +93,22 @@ func TestMoveLeavesWhatTheTargetRefuses(t *testing.T) {
 	s.refused(second(s.operator.Move("q", "absent", broker.Selection{})), "404 NOT_FOUND - no queue 'absent' in vhost '/'")
 }
 
+func TestMoveIntoAFullQueueNeitherDropsNorCopies(t *testing.T) {
+	for _, overflow := range []string{"drop-head", "reject-publish-dlx"} {
+		s := serve(t)
+		s.define(queue("q"), queue("dead"),
+			queue("to", "x-max-length", 2, "x-overflow", overflow, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "dead"))
+		s.put("to", "old")
+		s.put("q", "1", "2", "3")
+		s.equal(overflow, sure(s.operator.Move("q", "to", broker.Selection{})), broker.Transferred{Moved: 1, Skipped: 2})
+		s.holds("to", "old", "1")
+		s.holds("q", "2", "3")
+		s.equal("dead letters of the move", s.info("dead").Ready, 0)
+		_, _ = s.operator.Publish(message("", "to", "new")) // which one of the two refuses
+		s.equal("dead letters of a publish", s.info("dead").Ready, 1)
+	}
+}
+
 func TestACrashDuringAMoveLosesNothing(t *testing.T) {
 	const count = 1100 // two rounds
 	crashAtEachCall(t, func(s *served) {

@@ -20,6 +20,7 @@ type Selection struct {
 type Transferred struct{ Moved, Skipped int }
 
 // Move puts messages at the end of another queue. A crash may leave one in both queues, and never in neither.
+// A full queue refuses them whatever its overflow, so a move drops and dead-letters nothing.
 func (c *Client) Move(queue, target string, which Selection) (Transferred, error) {
 	q, err := c.transferSource(queue)
 	if err != nil {
@@ -210,6 +211,7 @@ func (t *transfer) stage(item *index.Item, token uint64) *Queue {
 	r.queues, r.delay, r.exchange = append(r.queues[:0], target), 0, nil
 	r.summarize()
 	r.quorum = r.quorum || target.durable && item.Seq.Lane().Durable() // what was on disk stays there, whatever its delivery mode
+	w.moving = true
 	w.stage(&p)
 	r.summarize()
 	return target

@@ -29,6 +29,7 @@ type Worker struct {
 	current  []int // the targets of route.queues
 	instant  bool  // a message with a TTL of zero has been admitted
 	extras   bool  // a staged message has a group or a delay
+	moving   bool  // the staged messages are safe in another queue, where they stay if there is no room
 	marks    []mark
 	receipt  Receipt
 
@@ -225,7 +226,7 @@ func (w *Worker) forgetStaged() {
 	}
 	clear(w.keys)
 	w.marks = w.marks[:0]
-	w.extras = false
+	w.extras, w.moving = false, false
 	w.staged, w.keys, w.targets, w.route.changed = w.staged[:0], w.keys[:0], w.targets[:0], true
 	if cap(w.staged) > 64<<10 {
 		w.staged, w.targets, w.places = nil, nil, nil
