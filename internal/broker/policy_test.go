@@ -3,6 +3,7 @@ package broker_test
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -38,6 +39,12 @@ var badPolicies = []struct{ component, value, want string }{
 	{"policy", `{"pattern":"","definition":{"expires":1},"apply-to":"x"}`,
 		"apply-to 'x' unrecognised; should be one of: 'queues', 'classic_queues',  'quorum_queues', 'streams', 'exchanges', or 'all'"},
 	{"operator_policy", `{"pattern":"","definition":{"dead-letter-exchange":"x"}}`, `[{<<"dead-letter-exchange">>,<<"x">>}] are not recognised policy settings`},
+}
+
+func TestARefusalShowsOnlyTheTopOfADeepValue(t *testing.T) {
+	s := serve(t)
+	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
+	s.refused(s.Define(parameter("/", broker.ComponentPolicy, "p", deep)), "406 PRECONDITION_FAILED - Validation failed\n\np not a list [[[[[[[[...]]]]]]]]\n")
 }
 
 func TestBadPoliciesAreRefusedInRabbitMQsWords(t *testing.T) {
