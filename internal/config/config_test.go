@@ -59,6 +59,7 @@ default_user = Ann
 default_pass = 'p#ss = wörd'
 default_vhost = 订单
 default_user_tags.monitoring = true
+default_user_tags.policymaker = true
 default_permissions.read = ^a.*
 loopback_users.guest = false
 loopback_users.Bob = true
@@ -80,7 +81,7 @@ leveret.no_sync = true
 func TestKeys(t *testing.T) {
 	want := Default()
 	want.Listeners["amqp"].put("default", address{port: "5673"})
-	want.Seed = Seed{"订单", "Ann", "p#ss = wörd", []string{"administrator", "monitoring"}, ".*", ".*", "^a.*"}
+	want.Seed = Seed{"订单", "Ann", "p#ss = wörd", []string{"monitoring", "policymaker"}, ".*", ".*", "^a.*"}
 	want.LoopbackUsers, want.Mechanisms = []string{"Bob"}, []string{"EXTERNAL"}
 	want.Heartbeat, want.ChannelMax, want.ConsumerTimeout = 30*time.Second, 65535, 30*time.Minute
 	want.MemoryLimit, want.DiskFreeLimit = resources.Limit{Share: 1}, resources.Limit{Bytes: 2e9}

@@ -41,6 +41,10 @@ func (l *loader) setKey(spelled, value string) error {
 		*field = value
 		return nil
 	}
+	// As in RabbitMQ, the tags that are named are the only ones: the user must not stay an administrator unasked.
+	if strings.HasPrefix(key, "default_user_tags.") && !l.tagsNamed {
+		l.Seed.Tags, l.tagsNamed = nil, true
+	}
 	// What follows these prefixes is a name, whose letter case matters.
 	for prefix, list := range map[string]*[]string{"loopback_users.": &l.LoopbackUsers, "default_user_tags.": &l.Seed.Tags} {
 		if strings.HasPrefix(key, prefix) {

@@ -32,6 +32,8 @@ type loader struct {
 	*Config
 	sources Sources
 	flags   *pflag.FlagSet // bound to Config
+
+	tagsNamed bool
 }
 
 // Load returns the settings that the sources amount to.
