@@ -71,7 +71,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if public := h.opts.Public[r.URL.Path]; public != nil {
 		public.ServeHTTP(w, r)
 	} else if first != "api" && first != "metrics" && h.opts.Console != nil {
-		h.opts.Console.ServeHTTP(w, r)
+		h.opts.Console.ServeHTTP(impatientWriter{w}, r)
 	} else {
 		h.serve(w, r, nil)
 	}

@@ -61,7 +61,7 @@ func newFixture(t *testing.T) *fixture {
 func (f *fixture) expect(status int, from, login, request, body string) {
 	f.t.Helper()
 	method, path, _ := strings.Cut(request, " ")
-	r, w := httptest.NewRequest(method, "/api/"+path, strings.NewReader(body)), httptest.NewRecorder()
+	r, w := httptest.NewRequest(method, "http://localhost/api/"+path, strings.NewReader(body)), httptest.NewRecorder()
 	r.RemoteAddr = from
 	r.Header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(login)))
 	if f.handler.ServeHTTP(w, r); w.Code != status {

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -74,7 +76,19 @@ func (c *call) fromConsole() bool { return c.r.Header.Get("X-Requested-With") ==
 
 func (c *call) fromLoopback() bool {
 	peer, err := netip.ParseAddrPort(c.r.RemoteAddr)
-	return err == nil && peer.Addr().IsLoopback()
+	return err == nil && peer.Addr().IsLoopback() && !isForeignName(c.r.Host)
+}
+
+// isForeignName finds a name that another site may have pointed at this machine. That
+// site's page would be of the same origin, and could log in as guest from a local browser.
+func isForeignName(host string) bool {
+	name := strings.ToLower((&url.URL{Host: host}).Hostname())
+	if _, err := netip.ParseAddr(name); err == nil || name == "" || name == "localhost" || strings.HasSuffix(name, ".localhost") {
+		return false
+	}
+	own, _ := os.Hostname() // without one, no name is the machine's own
+	short, _, _ := strings.Cut(own, ".")
+	return !strings.EqualFold(name, own) && !strings.EqualFold(name, short)
 }
 
 // cookieName has the port in it, since a browser shares cookies among the brokers of one host.

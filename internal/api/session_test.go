@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"testing"
 	"time"
 
@@ -30,11 +31,23 @@ func TestSessionsExpireAndAreBounded(t *testing.T) {
 
 func TestFromLoopbackIgnoresProxyHeaders(t *testing.T) {
 	for address, want := range map[string]bool{"127.0.0.1:1": true, "[::1]:1": true, "[::ffff:127.0.0.1]:1": true, "192.0.2.1:1": false, "@": false} {
-		r := httptest.NewRequest(http.MethodGet, "/", nil)
+		r := httptest.NewRequest(http.MethodGet, "http://localhost/", nil)
 		r.RemoteAddr = address
 		r.Header.Set("X-Forwarded-For", "127.0.0.1")
 		if got := (&call{r: r}).fromLoopback(); got != want {
 			t.Errorf("%s: %v", address, got)
+		}
+	}
+}
+
+func TestAnotherSitesNameIsNotLoopback(t *testing.T) {
+	own, _ := os.Hostname()
+	for host, want := range map[string]bool{
+		"localhost:15672": true, "LocalHost": true, "mq.localhost": true, "127.0.0.1:1": true, "[::1]:1": true, own + ":1": true,
+		"site.example:15672": false, "localhost.site.example": false, own + ".site.example": false,
+	} {
+		if got := (&call{r: &http.Request{Host: host, RemoteAddr: nearby}}).fromLoopback(); got != want {
+			t.Errorf("%s: %v", host, got)
 		}
 	}
 }

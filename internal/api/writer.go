@@ -16,10 +16,18 @@ const (
 // otherwise keep its answer in memory, and the broker from stopping, for ever.
 type impatientWriter struct{ http.ResponseWriter }
 
+func (w impatientWriter) allowTime() {
+	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(stallTimeout)) // a writer with no deadlines has no peer to wait for
+}
+
+func (w impatientWriter) WriteHeader(status int) {
+	w.allowTime()
+	w.ResponseWriter.WriteHeader(status)
+}
+
 func (w impatientWriter) Write(data []byte) (written int, err error) {
-	control := http.NewResponseController(w.ResponseWriter)
 	for part := range slices.Chunk(data, writeSlice) {
-		_ = control.SetWriteDeadline(time.Now().Add(stallTimeout)) // a writer with no deadlines has no peer to wait for
+		w.allowTime()
 		n, err := w.ResponseWriter.Write(part)
 		if written += n; err != nil {
 			return written, err

@@ -149,7 +149,8 @@ func (n *Node) listenHTTP(l *listener, address string, secure *tls.Config, handl
 
 func (n *Node) newHTTPServer(handler http.Handler) *http.Server {
 	return &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		// Even a refusal waits for the request's body, so ReadTimeout has to cover every route.
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: httpErrorLog(n.log),
 	}
 }
