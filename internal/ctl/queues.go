@@ -2,7 +2,6 @@ package ctl
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -112,10 +111,12 @@ func (c *call) transfer(action, banner, done string, body object, ids []string) 
 		return usageError("say which messages in one way: by id, with --count or with --all.")
 	}
 	c.announce("%s", banner)
-	var result struct{ Moved json.Number }
+	var result struct{ Moved, Skipped int }
 	err := c.send(request{method: http.MethodPost, path: []string{"queues", c.vhost, c.args[0], action}, body: body, into: &result})
-	if err == nil {
-		c.say("%s %s messages", done, result.Moved)
+	if err == nil && result.Skipped > 0 {
+		c.say("%s %d messages, and skipped %d, which stay where they were", done, result.Moved, result.Skipped)
+	} else if err == nil {
+		c.say("%s %d messages", done, result.Moved)
 	}
 	return ifMissing(err, fail(exitData, "%v", err))
 }

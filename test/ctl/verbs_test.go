@@ -59,6 +59,7 @@ func TestMessageVerbs(t *testing.T) {
 	sh.fails("leveret ctl delete_message dead "+ids[1], 65, "no ready message")
 	sh.fails("leveret ctl move_messages dead aside", 64, "which messages")
 	sh.prints("leveret ctl -q move_messages dead aside "+ids[2], "Moved 1 messages\n")
+	sh.prints("leveret ctl -q move_messages dead aside "+ids[2], "Moved 0 messages, and skipped 1, which stay where they were\n")
 	sh.ok("leveret ctl pause_queue work")
 	sh.prints("leveret ctl -q replay_messages dead --all", "Replayed 2 messages\n")
 	deliveries := ch.Subscribe("work", true, nil)
