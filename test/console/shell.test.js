@@ -45,12 +45,16 @@ test("a notice shows while the broker is unreachable, above the last figures", a
 
 test("an alarm is announced until it clears", async (t) => {
   const { broker, page, user } = await start(t);
+  await broker.api("PUT", "/queues/%2F/jobs", { durable: true });
   await user.logIn();
-  await user.menu("Queues");
+  await user.open("/queues/%2F/jobs");
   const notice = page.getByText("The disk alarm is on");
 
   broker.ctl("set_disk_free_limit", String(2 ** 52));
   await notice.waitFor();
+  await user.click("Publish");
+  await user.click("Publish", user.dialog);
+  await user.sees("the broker is low on disk", user.dialog);
   broker.ctl("set_disk_free_limit", "1");
   await notice.waitFor({ state: "detached" });
 });

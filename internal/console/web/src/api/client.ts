@@ -36,6 +36,10 @@ async function refusal(response: Response): Promise<ApiError> {
   return new ApiError(response.status, body.reason ?? `The broker answered with status ${response.status}.`);
 }
 
+function isJSON(response: Response): boolean {
+  return response.headers.get("Content-Type") === "application/json";
+}
+
 async function send(url: string, init: RequestInit): Promise<Response> {
   // A browser resolves these segments, even when escaped, and the request would reach some other thing.
   if (/^[^?]*\/\.\.?(\/|\?|$)/.test(url)) throw new Error('A browser cannot ask for a name that is "." or "..".');
@@ -44,8 +48,8 @@ async function send(url: string, init: RequestInit): Promise<Response> {
   const response = await fetch(`api${url}`, { ...init, headers, cache: "no-store" }).catch((error: Error) => {
     if (error.name === "AbortError") throw error;
   });
-  // A proxy answers for a broker that is down with one of these.
-  if (!response || [502, 503, 504].includes(response.status)) {
+  // A proxy answers for a broker that is down with one of these. The broker's own 503, as in an alarm, is JSON.
+  if (!response || ([502, 503, 504].includes(response.status) && !isJSON(response))) {
     reachable.set(false);
     throw new Unreachable();
   }
