@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,8 +99,13 @@ func (v view[T]) filter(items []T, text string, isPattern bool) (kept []T, err e
 			return nil, err
 		}
 	}
+	// In a loop of their own, the cache misses of a long list overlap.
+	names := make([]string, len(items))
 	for i := range items {
-		ok, err := matches(v.name(&items[i]))
+		names[i] = v.name(&items[i])
+	}
+	for i, name := range names {
+		ok, err := matches(name)
 		if err != nil {
 			return nil, err
 		}
@@ -119,9 +125,12 @@ func compileFilter(text string) (func(string) (bool, error), error) {
 		return nil, admin.Invalidf("name is not a regular expression: %v", err)
 	}
 	pattern.MatchTimeout = filterTimeout
-	started := time.Now()
+	match, started := pattern.MatchString, time.Now()
+	if plain, err := regexp.Compile("(?i)" + text); err == nil { // quicker, where the pattern needs nothing of PCRE
+		match = func(name string) (bool, error) { return plain.MatchString(name), nil }
+	}
 	return func(name string) (bool, error) {
-		ok, err := pattern.MatchString(name)
+		ok, err := match(name)
 		if err != nil || time.Since(started) > filterTimeout {
 			return false, admin.Invalidf("the name pattern takes more than %v to match", filterTimeout)
 		}
