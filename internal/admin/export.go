@@ -29,12 +29,12 @@ func (a *Actor) ExportDefinitions(vhost string) (*Definitions, error) {
 	if vhost == "" {
 		d.Format, d.OriginalCluster = "cluster", a.ClusterName()
 		d.Explanation = fmt.Sprintf("Definitions of cluster '%s'", d.OriginalCluster)
-		d.addAccess(a.broker.Catalog())
+		d.addAccess(a.broker)
 	} else {
 		def, _ := a.broker.Catalog().VHost(vhost)
 		d.Format, d.OriginalVHost = "single_virtual_host", vhost
 		d.Explanation = fmt.Sprintf("Definitions of virtual host '%s'", vhost)
-		d.Metadata, d.Description, d.Limits = new(metadataOf(def)), &def.Description, a.limitsOf(vhost)
+		d.Metadata, d.Description, d.Limits = new(metadataOf(a.broker, def)), &def.Description, a.limitsOf(vhost)
 		label = func(string) string { return "" }
 	}
 	d.addTopology(a.broker, vhost, label)
@@ -42,12 +42,7 @@ func (a *Actor) ExportDefinitions(vhost string) (*Definitions, error) {
 }
 
 // DefaultQueueType returns the type that a vhost's queues have unless they name one.
-func DefaultQueueType(v catalog.VHost) string {
-	if v.DefaultQueueType == "" || v.DefaultQueueType == "undefined" {
-		return "classic"
-	}
-	return v.DefaultQueueType
-}
+func (a *Actor) DefaultQueueType(v catalog.VHost) string { return a.broker.DefaultQueueType(v) }
 
 // DestinationType returns "queue" or "exchange".
 func DestinationType(b catalog.Binding) string {
@@ -57,8 +52,8 @@ func DestinationType(b catalog.Binding) string {
 	return "queue"
 }
 
-func metadataOf(v catalog.VHost) VHostSettings {
-	return VHostSettings{Description: &v.Description, Tags: v.Tags, DefaultQueueType: new(DefaultQueueType(v))}
+func metadataOf(b *broker.Broker, v catalog.VHost) VHostSettings {
+	return VHostSettings{Description: &v.Description, Tags: v.Tags, DefaultQueueType: new(b.DefaultQueueType(v))}
 }
 
 func convert[From, To any](items []From, to func(From) To) []To {
@@ -69,10 +64,11 @@ func convert[From, To any](items []From, to func(From) To) []To {
 	return converted
 }
 
-func (d *Definitions) addAccess(c *catalog.Catalog) {
+func (d *Definitions) addAccess(b *broker.Broker) {
+	c := b.Catalog()
 	d.Users = convert(catalog.All[catalog.User](c), func(u catalog.User) userEntry { return userEntry{u.Name, SettingsOf(u)} })
 	d.VHosts = convert(catalog.All[catalog.VHost](c), func(v catalog.VHost) vhostEntry {
-		return vhostEntry{Name: v.Name, VHostSettings: VHostSettings{Description: &v.Description, Tags: v.Tags}, Metadata: metadataOf(v)}
+		return vhostEntry{Name: v.Name, VHostSettings: VHostSettings{Description: &v.Description, Tags: v.Tags}, Metadata: metadataOf(b, v)}
 	})
 	d.Permissions = convert(catalog.All[catalog.Permission](c), func(p catalog.Permission) permissionEntry {
 		return permissionEntry{p.User, p.VHost, &p.Configure, &p.Write, &p.Read}

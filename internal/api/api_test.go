@@ -42,7 +42,7 @@ func newFixture(t *testing.T) *fixture {
 	definitions, err := catalog.Open(catalog.Options{Dir: segment.Dir(t.TempDir()), Logger: quiet})
 	must(err)
 	f.broker, err = broker.Open(broker.Options{
-		Catalog: definitions, LoopbackUsers: []string{"guest"}, Logger: quiet,
+		Catalog: definitions, LoopbackUsers: []string{"guest"}, DefaultQueueType: "quorum", Logger: quiet,
 		Store: store.Options{Dir: segment.Dir(t.TempDir()), Scratch: segment.Dir(t.TempDir())},
 	})
 	must(err)
@@ -75,6 +75,17 @@ func TestGuestLogsInOnlyFromLoopback(t *testing.T) {
 	f.expect(401, faraway, "", "POST login", `{"username":"guest","password":"guest"}`)
 	f.expect(201, nearby, "guest:guest", "PUT users/u", `{"password":"p","tags":"management"}`)
 	f.expect(200, faraway, "u:p", "GET whoami", "")
+}
+
+func TestAVHostShowsAndExportsTheNodesDefaultQueueType(t *testing.T) {
+	f := newFixture(t)
+	for _, path := range []string{"/api/vhosts", "/api/definitions", "/api/definitions/%2F"} {
+		w := httptest.NewRecorder()
+		f.handler.Local().ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+		if !strings.Contains(w.Body.String(), `"default_queue_type":"quorum"`) {
+			t.Errorf("%s: %s", path, w.Body)
+		}
+	}
 }
 
 func TestAddedRoutesAreForAdministrators(t *testing.T) {

@@ -13,7 +13,7 @@ func (c *call) writeVHost(e *encoder, v *catalog.VHost) {
 	metadata := func() {
 		e.text("description", v.Description)
 		e.texts("tags", v.Tags)
-		e.text("default_queue_type", admin.DefaultQueueType(*v))
+		e.text("default_queue_type", c.actor.DefaultQueueType(*v))
 	}
 	e.text("name", v.Name)
 	metadata()

@@ -33,13 +33,18 @@ type settings struct {
 	merged                    sync.Map  // from [2]*policy to the *Applied that their queues share
 }
 
-// newSettings takes the vhost's own parameters, which have been checked.
-func (b *Broker) newSettings(def catalog.VHost, parameters []catalog.Parameter) *settings {
-	s := &settings{tracing: def.Tracing, maxConnections: unlimited, maxQueues: unlimited}
+// DefaultQueueType returns the type that a vhost's queues have unless they name one: the vhost's own, or else the node's.
+func (b *Broker) DefaultQueueType(def catalog.VHost) string {
 	if def.DefaultQueueType == "undefined" {
 		def.DefaultQueueType = ""
 	}
-	s.defaultQuorum = cmp.Or(def.DefaultQueueType, b.opts.DefaultQueueType) == "quorum"
+	return queueType(cmp.Or(def.DefaultQueueType, b.opts.DefaultQueueType) == "quorum")
+}
+
+// newSettings takes the vhost's own parameters, which have been checked.
+func (b *Broker) newSettings(def catalog.VHost, parameters []catalog.Parameter) *settings {
+	s := &settings{tracing: def.Tracing, maxConnections: unlimited, maxQueues: unlimited}
+	s.defaultQuorum = b.DefaultQueueType(def) == "quorum"
 	for _, p := range parameters {
 		switch {
 		case p.Component == ComponentPolicy || p.Component == ComponentOperatorPolicy:
