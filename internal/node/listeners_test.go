@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -42,7 +43,7 @@ func TestAStalledHTTPClientIsCutOff(t *testing.T) {
 					t.Fatal(err)
 				}
 				time.Sleep(3 * time.Minute)
-				if err := client.SetDeadline(time.Time{}); err != io.ErrClosedPipe {
+				if err := client.SetDeadline(time.Time{}); !errors.Is(err, io.ErrClosedPipe) {
 					t.Error("the connection is still open")
 				}
 			})
