@@ -18,6 +18,8 @@ const (
 	dueMargin = 60_000
 	// retryAfter is the wait after a round that failed.
 	retryAfter = 10_000
+	// quietFactor spaces out surveys while nothing changes.
+	quietFactor = 8
 	// recordOverhead guesses what a message takes beyond its body.
 	recordOverhead = 64
 	// blocksPerRest and rest hold compaction to about a quarter of a core.
@@ -42,10 +44,12 @@ type watch struct {
 
 // compactor packs segments that are sparse or cold.
 type compactor struct {
-	mu      sync.Mutex // held during a round or a backup, and guards the next two
-	retryAt int64
-	watches map[segmentKey]*watch
-	surveys atomic.Int64 // queues and chunks in the last survey
+	mu         sync.Mutex // held during a round or a backup, and guards all but surveys
+	quietUntil int64
+	segments   int // when the quiet began
+	retryAt    int64
+	watches    map[segmentKey]*watch
+	surveys    atomic.Int64 // queues and chunks in the last survey
 }
 
 // interval keeps surveys a small share of a core however many queues there are.
@@ -62,7 +66,12 @@ func (s *Store) compact(now int64) {
 	}
 	var sparse []*watch
 	var cold *watch
+	if now < c.quietUntil && c.segments == s.segmentCount() {
+		return
+	}
+	quiet := true
 	for _, w := range s.survey(now) {
+		quiet = quiet && w.live == w.liveBefore
 		// A segment that is emptying by itself is left to do so.
 		steady := w.live > 0 && w.live*10 >= w.liveBefore*9 && w.liveBefore > 0
 		switch {
@@ -78,12 +87,24 @@ func (s *Store) compact(now int64) {
 		sparse = append(sparse, cold) // one at a time, so that sparse ones never wait long
 	}
 	if len(sparse) == 0 {
+		if quiet { // and likely to stay so, until a segment comes or goes
+			c.quietUntil, c.segments = now+quietFactor*c.interval(), s.segmentCount()
+		}
 		return
 	}
 	if err := s.pack(sparse[:min(len(sparse), 64)]); err != nil && !s.closing.Load() {
 		c.retryAt = now + retryAfter
 		s.opts.Logger.Warn("cannot compact a segment", "error", err)
 	}
+}
+
+func (s *Store) segmentCount() (count int) {
+	for _, log := range s.logs {
+		if log != nil {
+			count += len(log.Segments())
+		}
+	}
+	return count
 }
 
 // survey returns the segments that could be packed, newest first, for those will be read last.
