@@ -52,8 +52,6 @@ type connection struct {
 	gate front.Gate
 	// unconfirmed says that the batch has a message whose loss we could not report by a nack.
 	unconfirmed bool
-	// storing says that its last batch went to the durable log.
-	storing bool
 
 	syncing     []*channel // with confirms that wait for the disk
 	syncPosted  atomic.Bool
@@ -76,12 +74,13 @@ func (c *connection) write(b []byte)                { c.net.Commit(append(c.net.
 
 // Receive implements netio.Handler.
 func (c *connection) Receive(data []byte) (used, need int) {
-	if c.storing && c.awaitDisk() {
+	if c.gate.AwaitDisk(c.server.opts.Broker) {
 		return 0, 0
 	}
 	c.worker()
 	defer c.commit()
-	for !c.gate.Held() && c.state != closed && used < len(data) {
+	// Reading also ends at too much output, which one read of basic.get could otherwise make gigabytes.
+	for c.net.Reading() && c.state != closed && used < len(data) {
 		var n int
 		if c.state == awaitingHeader {
 			n, need = c.receiveHeader(data[used:])

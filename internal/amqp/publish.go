@@ -106,27 +106,15 @@ func (ch *channel) appendReturn(out []byte, p *broker.Publishing) []byte {
 // commit ends the batch, if there is one.
 func (c *connection) commit() {
 	if w := c.loop.worker; !w.Idle() || len(c.loop.touched) > 0 {
-		c.committed(w.Commit())
+		c.committed(c.gate.Commit(w))
 	}
-}
-
-// awaitDisk holds the connection if the disk is behind, and reports whether it did.
-// Holding it only after its next batch would let many publishers fill the segment, and so block the loop.
-func (c *connection) awaitDisk() bool {
-	wait := c.server.opts.Broker.Backpressure()
-	if wait == nil || c.state != running {
-		return false
-	}
-	c.storing = false
-	c.await(wait, nil)
-	return true
 }
 
 // committed acts on the outcome of the batch that holds all messages noted since the last.
 func (c *connection) committed(receipt broker.Receipt) {
 	c.confirm(receipt)
 	silent := c.unconfirmed
-	c.unconfirmed, c.storing = false, receipt.At != 0
+	c.unconfirmed = false
 	if receipt.Err != nil && silent {
 		c.report(nil, during(frame.IDBasicPublish, receipt.Err))
 	} else if receipt.Err != nil {

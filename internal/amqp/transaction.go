@@ -33,7 +33,7 @@ func (ch *channel) txCommit(args []byte) error {
 	if err != nil {
 		return err
 	}
-	if commit.Size < largeMessage {
+	if !commit.Blocks() {
 		return ch.applied(commit.Apply())
 	}
 	var receipt broker.Receipt

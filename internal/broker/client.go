@@ -58,7 +58,7 @@ type Client struct {
 	listing
 
 	exclusive   map[*Queue]struct{} // guarded by vhost.mu
-	uncommitted int
+	uncommitted atomic.Int64        // a large message is added off the loop
 }
 
 // Connect admits a user who has logged in to a vhost. A front end then calls Register.

@@ -321,8 +321,7 @@ func (q *Queue) putBack(seq index.Seq, size uint32) {
 
 func (s *Session) dismiss(w *Worker, c *Consumer) {
 	q := c.queue
-	delete(s.consumers, c.Tag)
-	s.gauges.consumers.Add(-1)
+	s.forget(c)
 	if s.replies == q {
 		s.replies = nil
 	}

@@ -112,8 +112,7 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	q.elect()
 	q.unlock(w)
 	if ended {
-		delete(s.consumers, c.Tag)
-		s.gauges.consumers.Add(-1)
+		s.forget(c)
 		out.Cancelled(c)
 	}
 	return finished || count == len(turn)

@@ -100,6 +100,18 @@ func (s *Session) feedHungry(w *Worker) {
 	}
 }
 
+// forget drops a consumer that has left its queue.
+func (s *Session) forget(c *Consumer) {
+	delete(s.consumers, c.Tag)
+	s.gauges.consumers.Add(-1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.Index(s.hungry, c); i >= 0 {
+		s.hungry = slices.Delete(s.hungry, i, i+1)
+		s.starved.Store(len(s.hungry) > 0)
+	}
+}
+
 func (s *Session) returnShared(count int) {
 	if s.sharedUsed.Add(int64(-count)); s.starved.Load() {
 		s.enlist(nil)

@@ -39,7 +39,7 @@ func (s *Session) publishInTransaction(w *Worker, p *Publishing) (routed bool, e
 	}
 	// Unroutable messages count too, since the front end keeps those that it must return.
 	size := len(p.Properties) + len(p.Body) + deliveryOverhead
-	if c.uncommitted+size > MaxUncommitted {
+	if c.uncommitted.Load()+int64(size) > MaxUncommitted {
 		return false, preconditionf("open transactions hold more than the limit of %d bytes for one connection", MaxUncommitted)
 	}
 	w.route.leave() // or a waiting writer would come between its read lock and the next
@@ -49,7 +49,8 @@ func (s *Session) publishInTransaction(w *Worker, p *Publishing) (routed bool, e
 	w.broker.timers.stir()
 	routed, err = s.publish(t.worker, p)
 	size = max(size, t.worker.batch.Size()-before)
-	t.bytes, c.uncommitted = t.bytes+size, c.uncommitted+size
+	t.bytes += size
+	c.uncommitted.Add(int64(size))
 	if err == nil {
 		t.messages++
 		s.gaugeTransaction()
@@ -79,17 +80,24 @@ func (s *Session) rollback() {
 }
 
 func (s *Session) resetTransaction() {
-	s.client.uncommitted -= s.tx.bytes
+	s.client.uncommitted.Add(-int64(s.tx.bytes))
 	*s.tx = transaction{}
 	s.gaugeTransaction()
 }
 
 // Commit is a transaction that has ended, and is ready to take effect.
 type Commit struct {
-	// Size is about how many bytes Apply will write.
-	Size   int
 	worker *Worker
+	size   int // about how many bytes Apply will write
+	// undefined says that a queue of its messages may not be durable yet. A crash could then keep the rest without them.
+	undefined bool
 }
+
+// largeCommit is the size from which storing a transaction would hold up an event loop.
+const largeCommit = 1 << 20
+
+// Blocks reports whether Apply must be called off the event loop.
+func (c Commit) Blocks() bool { return c.size >= largeCommit || c.undefined }
 
 // EndTransaction closes the session's transaction and begins the next. The caller must Apply the result.
 func (s *Session) EndTransaction() (Commit, error) {
@@ -97,7 +105,7 @@ func (s *Session) EndTransaction() (Commit, error) {
 	if t == nil {
 		return Commit{}, errNotTransactional
 	}
-	c := Commit{Size: t.bytes, worker: t.worker}
+	c := Commit{worker: t.worker, size: t.bytes, undefined: t.messages > 0 && s.client.vhost.broker.DefinitionsDirty()}
 	if c.worker == nil {
 		c.worker = s.client.vhost.broker.borrowWorker()
 	}
@@ -116,6 +124,11 @@ func (s *Session) EndTransaction() (Commit, error) {
 func (c Commit) Apply() Receipt {
 	w := c.worker
 	defer w.broker.returnWorker(w)
+	if c.undefined {
+		if err := w.broker.SyncDefinitions(); err != nil {
+			return w.fail(err)
+		}
+	}
 	w.now = w.broker.opts.Now()
 	receipt := w.commit(true)
 	if len(receipt.Refused) > 0 {

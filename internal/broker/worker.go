@@ -169,6 +169,17 @@ func (w *Worker) commit(atomic bool) Receipt {
 	if len(w.staged) > 0 || atomic {
 		w.store(atomic)
 	}
+	return w.conclude()
+}
+
+// fail ends a batch as if storage had refused it.
+func (w *Worker) fail(err error) Receipt {
+	w.forgetStaged()
+	w.receipt = Receipt{Err: err}
+	return w.conclude()
+}
+
+func (w *Worker) conclude() Receipt {
 	w.settleSightings(w.receipt.Err == nil)
 	if w.receipt.Err != nil {
 		// An acknowledgement may have counted on what was published before it.

@@ -1,6 +1,6 @@
 // Package front holds what every protocol's front end needs between netio and
 // the broker: holding input, running blocking jobs off the loop, waiting out an
-// alarm, and answering in order after a sync.
+// alarm or a slow disk, and answering in order after a sync.
 //
 // Invariants:
 //   - A Gate and an Answers are used only on their connection's loop, and call back only there.
@@ -44,6 +44,7 @@ type Gate struct {
 
 	holds, jobs int
 	ended       bool
+	storing     bool // the last batch went to the durable log
 
 	alarms    *broker.Alarms // while it is blocked
 	unblocked func()
@@ -88,6 +89,27 @@ func (g *Gate) Await(job, then func()) {
 		}
 		g.Resume()
 	})
+}
+
+// Commit ends a worker's batch, and notes for AwaitDisk where it went.
+func (g *Gate) Commit(w *broker.Worker) broker.Receipt {
+	receipt := w.Commit()
+	g.storing = receipt.At != 0
+	return receipt
+}
+
+// AwaitDisk comes before a read. It holds a connection that is storing messages if the disk is behind, and reports
+// whether it did. Holding it only after its next batch would let many publishers fill the segment, and so block the loop.
+func (g *Gate) AwaitDisk(b *broker.Broker) bool {
+	if !g.storing || g.ended {
+		return false
+	}
+	wait := b.Backpressure()
+	if wait != nil {
+		g.storing = false
+		g.Await(wait, nil)
+	}
+	return wait != nil
 }
 
 // OffLoop is Await for a job that uses no session. Input goes on meanwhile.

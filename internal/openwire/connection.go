@@ -73,6 +73,9 @@ func (c *connection) send(t codec.Type, command codec.Command) {
 
 // Receive implements netio.Handler.
 func (c *connection) Receive(data []byte) (used, need int) {
+	if c.gate.AwaitDisk(c.server.opts.Broker) {
+		return 0, 0
+	}
 	c.worker()
 	c.loop.inbound.allowance = largeMessage
 	defer c.commit()
@@ -170,7 +173,7 @@ func (c *connection) sendError(err error) {
 func (c *connection) commit() {
 	var receipt broker.Receipt
 	if w := c.loop.worker; !w.Idle() {
-		receipt = w.Commit()
+		receipt = c.gate.Commit(w)
 	}
 	c.committed(receipt)
 	for _, k := range c.loop.touched {

@@ -130,7 +130,7 @@ func (c *connection) commitTransaction(h codec.Header, t *transaction) error {
 		c.answers.Add(answer{header: h})
 		c.committed(receipt)
 	}
-	if commit.Size < largeMessage {
+	if !commit.Blocks() {
 		apply()
 		finish()
 	} else {

@@ -68,6 +68,9 @@ func (c *connection) worker() *broker.Worker {
 
 // Receive implements netio.Handler.
 func (c *connection) Receive(data []byte) (used, need int) {
+	if c.gate.AwaitDisk(c.server.opts.Broker) {
+		return 0, 0
+	}
 	c.worker()
 	defer c.commit()
 	f := &c.loop.frame
@@ -161,7 +164,7 @@ func (c *connection) report(err error, receipt []byte) {
 func (c *connection) commit() {
 	var receipt broker.Receipt
 	if w := c.loop.worker; !w.Idle() {
-		receipt = w.Commit()
+		receipt = c.gate.Commit(w)
 	}
 	c.committed(receipt)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// largeWrite is the size from which a message or a transaction is stored off the loop.
+	// largeWrite is the size from which a message is stored off the loop.
 	largeWrite = 1 << 20
 	// maxDeclared bounds how many queues a connection remembers having made sure of.
 	maxDeclared = 1024

@@ -127,7 +127,7 @@ func (c *connection) apply(t *transaction, f *Frame) error {
 		}
 		c.committed(outcome)
 	}
-	if commit.Size >= largeWrite {
+	if commit.Blocks() {
 		c.gate.Await(job, answer)
 	} else {
 		job()
