@@ -171,7 +171,9 @@ func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (count int, wait 
 	}
 	receipt := w.Commit()
 	for _, refusal := range receipt.Refused {
-		if letter := &letters[refusal.Token]; r.atLeastOnce {
+		if letter := &letters[refusal.Token]; r.atLeastOnce && refusal.queue == nil {
+			again[refusal.Token], letter.only = true, nil
+		} else if r.atLeastOnce {
 			if !again[refusal.Token] {
 				again[refusal.Token], letter.only = true, nil
 			}

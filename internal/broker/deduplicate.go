@@ -87,12 +87,13 @@ type keyCache struct {
 
 	mu    sync.Mutex
 	byKey map[string]*list.Element
-	order list.List // of cachedKey
+	order list.List // of *cachedKey
 }
 
 type cachedKey struct {
 	key   string
 	until int64
+	taken bool // its message has been stored
 }
 
 func newKeyCache(arguments frame.Table) (*keyCache, error) {
@@ -115,6 +116,7 @@ func newKeyCache(arguments frame.Table) (*keyCache, error) {
 // sightings are what deduplicating exchanges have made of one batch.
 type sightings struct {
 	fresh    []sighting
+	doubtful []sighting // duplicates of messages that had not been taken yet
 	repeated bool
 }
 
@@ -126,10 +128,11 @@ type sighting struct {
 
 // settleSightings keeps deduplication from losing a message. The key of one that
 // was not taken is forgotten, or its retry would be confirmed and dropped; and
-// a duplicate is confirmed only when its original is durable.
+// a duplicate is confirmed only when its original is durable. If that may yet be
+// refused or rolled back, the duplicate is refused.
 func (w *Worker) settleSightings(stored bool) {
 	seen := &w.route.sightings
-	if len(seen.fresh) > 0 && (!stored || len(w.receipt.Refused) > 0) {
+	if len(seen.fresh) > 0 {
 		refused := map[uint64]bool{}
 		for _, refusal := range w.receipt.Refused {
 			refused[refusal.Token] = true
@@ -137,20 +140,40 @@ func (w *Worker) settleSightings(stored bool) {
 		for _, s := range seen.fresh {
 			if !stored || refused[s.token] {
 				s.cache.forget(s.entry)
+			} else {
+				s.cache.markTaken(s.entry)
 			}
+		}
+	}
+	for _, s := range seen.doubtful {
+		if stored && !s.cache.isTaken(s.entry) {
+			w.receipt.Refused = append(w.receipt.Refused, Refusal{Token: s.token})
 		}
 	}
 	if seen.repeated && stored {
 		w.receipt.At = max(w.receipt.At, w.broker.store.Appended())
 	}
 	clear(seen.fresh)
-	seen.fresh, seen.repeated = seen.fresh[:0], false
+	clear(seen.doubtful)
+	seen.fresh, seen.doubtful, seen.repeated = seen.fresh[:0], seen.doubtful[:0], false
+}
+
+func (c *keyCache) markTaken(e *list.Element) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e.Value.(*cachedKey).taken = true
+}
+
+func (c *keyCache) isTaken(e *list.Element) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return e.Value.(*cachedKey).taken
 }
 
 func (c *keyCache) forget(e *list.Element) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if key := e.Value.(cachedKey).key; c.byKey[key] == e {
+	if key := e.Value.(*cachedKey).key; c.byKey[key] == e {
 		delete(c.byKey, key)
 		c.order.Remove(e)
 	}
@@ -171,16 +194,18 @@ func (c *keyCache) repeats(p *Publishing, now int64, seen *sightings) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if e := c.byKey[key]; e != nil {
-		if e.Value.(cachedKey).until > now {
-			seen.repeated = true
+		if original := e.Value.(*cachedKey); original.until > now {
+			if seen.repeated = true; !original.taken {
+				seen.doubtful = append(seen.doubtful, sighting{c, e, p.Token})
+			}
 			return true
 		}
 		c.order.Remove(e)
 	}
-	c.byKey[key] = c.order.PushBack(cachedKey{key, now + min(ttl, maxTTL)})
+	c.byKey[key] = c.order.PushBack(&cachedKey{key: key, until: now + min(ttl, maxTTL)})
 	seen.fresh = append(seen.fresh, sighting{c, c.byKey[key], p.Token})
 	if int64(c.order.Len()) > c.size {
-		delete(c.byKey, c.order.Remove(c.order.Front()).(cachedKey).key)
+		delete(c.byKey, c.order.Remove(c.order.Front()).(*cachedKey).key)
 	}
 	return false
 }

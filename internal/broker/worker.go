@@ -80,7 +80,7 @@ type Receipt struct {
 // Refusal names a message by the Token of its Publishing.
 type Refusal struct {
 	Token uint64
-	queue *Queue
+	queue *Queue // nil for a deduplicating exchange, whose refusals come last
 }
 
 // NewWorker returns a Worker.

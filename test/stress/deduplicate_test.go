@@ -75,3 +75,19 @@ func TestDuplicateIsConfirmedOnlyAfterItsOriginal(t *testing.T) {
 		t.Fatal("the duplicate was nacked")
 	}
 }
+
+func TestDuplicateIsNackedWhileItsOriginalMayYetBeLost(t *testing.T) {
+	_, r, ch := deduplicating(t, nil)
+	tx := open(t, r.URL)
+	target.Must(t, tx.Tx())
+	target.Must(t, tx.Publish("once", "", false, false, keyed("a", 16)))
+	tx.Inspect("q") // the publish has been routed
+	if accepted(t, ch, "once", "", keyed("a", 16)) {
+		t.Fatal("the duplicate was confirmed and dropped, though a rollback could still take the original")
+	}
+	target.Must(t, tx.TxCommit())
+	if !accepted(t, ch, "once", "", keyed("a", 16)) {
+		t.Fatal("the duplicate of a stored message was nacked")
+	}
+	ch.AwaitDepth("q", 1)
+}
