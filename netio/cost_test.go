@@ -105,7 +105,7 @@ func BenchmarkChurn(b *testing.B) {
 		must(b, err)
 		p := <-probes
 		reset(b, client.(*net.TCPConn)) // leaves no port in TIME_WAIT
-		<-p.closed
+		_ = await(b, p.closed)          // a reset may end it in more than one way
 	}
 }
 

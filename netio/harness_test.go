@@ -3,6 +3,7 @@ package netio
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -95,7 +96,7 @@ func (p *probe) until(what string, condition func() bool) {
 
 func (p *probe) wantClosed(want error) {
 	p.t.Helper()
-	if got := await(p.t, p.closed); got != want {
+	if got := await(p.t, p.closed); !errors.Is(got, want) {
 		p.t.Fatalf("Closed(%v), want %v", got, want)
 	}
 }

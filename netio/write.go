@@ -1,6 +1,7 @@
 package netio
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -117,14 +118,14 @@ func (c *Conn) write() int {
 	}
 	l.gathered = recycle(slices)
 
-	switch err {
-	case nil:
+	switch {
+	case err == nil:
 		c.lastWrite = l.now
 		c.sendBytes.Add(uint64(n))
 		c.sendCount.Add(1)
-	case unix.EAGAIN, unix.EINTR:
+	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
 		n = 0
-	case unix.EFAULT: // lent bytes are gone; the peer is well, and would wait for ever
+	case errors.Is(err, unix.EFAULT): // lent bytes are gone; the peer is well, and would wait for ever
 		c.abort(os.NewSyscallError("write", err))
 		return 0
 	default:

@@ -74,7 +74,8 @@ func TestReusedFileShowsNoStaleRecords(t *testing.T) {
 		return nil
 	})
 	n := 70
-	for ; l.add(n, 1000).Segment() < 3; n++ {
+	for l.add(n, 1000).Segment() < 3 {
+		n++
 	}
 	must(t, l.Sync())
 	if l = open(t, disk.Kill().Dir("")); !slices.Equal(l.numbers, upTo(n + 1)[len(everyNth(places, 1)):]) || len(l.damage) > 0 {

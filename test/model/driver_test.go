@@ -149,7 +149,7 @@ func (s *session) finish(err error, closeExpected bool) (int, error) {
 	select {
 	case reason := <-s.closed:
 		if reason == nil || s.conn.IsClosed() {
-			return 0, fmt.Errorf("connection closed: %v", reason)
+			return 0, fmt.Errorf("connection closed: %w", reason)
 		}
 		if !closeExpected {
 			s.observe(reason.Reason)
