@@ -19,6 +19,16 @@ linters:
               desc: the core knows no network
             - pkg: github.com/leveretmq/leveret/internal/amqp
               desc: the core knows no front end
+            - pkg: github.com/leveretmq/leveret/internal/openwire
+              desc: the core knows no front end
+            - pkg: github.com/leveretmq/leveret/internal/stomp
+              desc: the core knows no front end
+            - pkg: github.com/leveretmq/leveret/internal/front
+              desc: the core knows no front end
+            - pkg: github.com/leveretmq/leveret/internal/admin
+              desc: the core knows no front end
+            - pkg: github.com/leveretmq/leveret/internal/api
+              desc: the core knows no front end
             - pkg: github.com/leveretmq/leveret/internal/node
               desc: only the node knows all the others
   exclusions:
