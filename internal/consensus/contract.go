@@ -1,0 +1,117 @@
+// Package consensus runs many Raft groups on one node, over one write-ahead log. It has no sockets.
+//
+// Invariants:
+//   - Term, vote and entries are durable before any reply that depends on them, and after a failed
+//     sync nothing more is acknowledged.
+//   - A Machine is given only committed entries, and is synced before the log forgets them.
+//   - A group with nothing to do has no timer and sends nothing.
+package consensus
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/leveretmq/leveret/segment"
+)
+
+// MaxData is the most that one entry can hold.
+const MaxData = 1 << 30
+
+var (
+	// ErrNoMajority means that a request certainly had no effect.
+	ErrNoMajority = errors.New("no majority of the group's members can be reached")
+	// ErrUnknown means that a request may or may not take effect.
+	ErrUnknown = errors.New("the outcome is not known")
+	// ErrTooLarge refuses data of more than MaxData.
+	ErrTooLarge = errors.New("too large to replicate")
+)
+
+// ReplicaID is node<<32 | instance. It is never reused in a group: a replica that has lost or
+// dropped its state comes back under a new one.
+type ReplicaID uint64
+
+// Replica returns the id of an instance on a node. Nodes count from 1.
+func Replica(node, instance uint32) ReplicaID { return ReplicaID(node)<<32 | ReplicaID(instance) }
+
+// Node returns the node that holds the replica.
+func (r ReplicaID) Node() uint32 { return uint32(r >> 32) }
+
+// Instance tells the replica from others that its node has had in the same group.
+func (r ReplicaID) Instance() uint32 { return uint32(r) }
+
+func (r ReplicaID) String() string { return fmt.Sprintf("%d.%d", r.Node(), r.Instance()) }
+
+// Members is a group's configuration. Learners get every entry but have no vote.
+type Members struct{ Voters, Learners []ReplicaID }
+
+// Machine is the state that a group replicates.
+//
+// Calls of Apply, Lead, Aligned, Have and Restore never overlap; Snapshot and Sync may overlap
+// them. None is made under a lock, so a Machine may call any method of Host or Group that does not block.
+type Machine interface {
+	// Apply is given committed data in order. After a restart or Restore, entries that the machine
+	// already reflects may come again. data is valid only during the call. own says that it came
+	// from Propose in the present reign. verdict goes to Submit's caller. After a failure the same
+	// entry is tried again later, and the replica gives up leading.
+	Apply(index uint64, data []byte, own bool) (verdict, failure error)
+	// Lead with a reign other than 0 says that this replica leads, and has applied everything that
+	// any earlier reign will ever commit. Reigns rise over the whole group. 0 ends the reign.
+	Lead(reign uint64)
+	// Aligned tells the leader that the committed configuration is what Want last said.
+	Aligned(m Members)
+	// Have returns what a receiver tells the sender before a snapshot.
+	Have() []byte
+	// Snapshot writes a stream that reflects at least all that was applied before the call.
+	Snapshot(have []byte, w io.Writer) error
+	// Restore merges a stream in. It may be cut off anywhere and be repeated. Sync follows it.
+	Restore(r io.Reader) error
+	// Sync makes all that has been applied durable.
+	Sync() error
+}
+
+// Transport reaches other nodes.
+type Transport interface {
+	// Send never blocks. It owns frame, and may lose it.
+	Send(node uint32, frame []byte)
+	// Stream connects to the node's ServeStream.
+	Stream(node uint32) (io.ReadWriteCloser, error)
+}
+
+// Options configure a Host.
+type Options struct {
+	Node uint32
+	// Dir is for the log alone.
+	Dir       segment.FS
+	NoSync    bool
+	Transport Transport
+	Logger    *slog.Logger
+	// Force durably makes this node the only voter of every stored group, and commits all that it has.
+	Force bool
+	// OnDamage, if set, is called before a damaged log is set aside, to record durably that this
+	// node's replica ids must not be used again. Its error fails Open and leaves the log alone.
+	OnDamage func(cause error) error
+	// OnFailure, if set, is told once, on a goroutine of the host, that the log has failed for good.
+	OnFailure func(err error)
+}
+
+// GroupOptions describe this node's replica of a group.
+type GroupOptions struct {
+	ID   uint64
+	Self ReplicaID
+	// Founders are the first voters, the same on each of them. The first campaigns at once.
+	Founders []ReplicaID
+	// Filled says that the sole founder's machine already holds state, so that every later member needs a snapshot.
+	Filled  bool
+	Machine Machine
+}
+
+// Status is what a replica knows of its group.
+type Status struct {
+	Leader                ReplicaID // zero if none is known
+	Term, Commit, Applied uint64
+	Members               Members
+	// Lag gives, on the leader, how many entries each member is behind.
+	Lag map[ReplicaID]uint64
+}
