@@ -1,5 +1,5 @@
 // Package catalog keeps the broker's definitions: a state machine of commands,
-// stored as a snapshot and a log. It validates nothing.
+// stored as a snapshot and a log. It validates nothing but the guards of a cluster's proposals.
 //
 // Invariants:
 //   - The commands of one Apply are seen together and survive together.

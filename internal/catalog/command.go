@@ -27,6 +27,11 @@ func Put(d Definition) Command { return Command{opPut, d.address(), string(d.val
 // along, and a user its permissions and topic permissions.
 func Delete(d Definition) Command { return Command{op: opDelete, at: d.address()} }
 
+// Definition returns what the command puts or, with only its key, deletes.
+func (c Command) Definition() (def Definition, deleted bool) {
+	return zeroOfKind[c.at.kind].decode(c.at, fieldReader(c.value)), c.op == opDelete
+}
+
 // Format leaves out the value, which may hold a secret.
 func (c Command) Format(f fmt.State, _ rune) {
 	_, _ = fmt.Fprintf(f, "command %d on kind %d, %q in vhost %q", c.op, c.at.kind, c.at.name(), c.at.vhost) // a Formatter cannot report an error

@@ -8,7 +8,7 @@ import (
 )
 
 // Definition is a value that the catalog keeps: a VHost, User, Permission,
-// TopicPermission, Exchange, Queue, Binding or Parameter.
+// TopicPermission, Exchange, Queue, Binding or Parameter, and in a cluster a Placement, Member or Fact.
 type Definition interface {
 	address() address
 	// value encodes the fields outside the key. New ones go at the end.
@@ -28,8 +28,15 @@ const (
 	kindQueue
 	kindBinding
 	kindParameter
+	kindPlacement
+	kindMember
+	kindFact
 	kindEnd
 )
+
+var zeroOfKind = [kindEnd]Definition{
+	nil, VHost{}, User{}, Permission{}, TopicPermission{}, Exchange{}, Queue{}, Binding{}, Parameter{}, Placement{}, Member{}, Fact{},
+}
 
 // scope names the definitions of one kind in one vhost.
 type scope struct {

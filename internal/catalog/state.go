@@ -8,6 +8,7 @@ const commandOverhead = 5
 type state struct {
 	tables map[scope]map[string]string
 	grants map[string]map[address]struct{} // each user's permissions of both kinds
+	links  map[address]int                 // see linksOf
 	size   int64                           // about the bytes of a snapshot
 	used   bool                            // a record was applied at some time
 }
@@ -47,6 +48,8 @@ func (s *state) put(at address, value string) {
 	}
 	if old, ok := table[at.key]; ok {
 		s.size -= at.sizeWith(old)
+	} else {
+		s.countLinks(at, 1)
 	}
 	table[at.key] = value
 	s.size += at.sizeWith(value)
@@ -66,6 +69,7 @@ func (s *state) remove(at address) {
 		return
 	}
 	s.size -= at.sizeWith(old)
+	s.countLinks(at, -1)
 	if delete(table, at.key); len(table) == 0 {
 		delete(s.tables, at.scope)
 	}
@@ -85,7 +89,7 @@ func (s *state) cascade(deleted address) {
 			s.remove(grant)
 		}
 	case kindVHost:
-		for k := kindPermission; k < kindEnd; k++ {
+		for k := kindPermission; k <= kindPlacement; k++ {
 			if in := (scope{k, deleted.name()}); in != (scope{kind: kindParameter}) { // global parameters are in no vhost
 				s.drop(in)
 			}
@@ -99,6 +103,7 @@ func (s *state) drop(in scope) {
 			s.remove(at)
 		} else {
 			s.size -= at.sizeWith(value)
+			s.countLinks(at, -1)
 		}
 	}
 	delete(s.tables, in)
