@@ -11,6 +11,12 @@ import (
 var errLater = errors.New("the answer comes later")
 
 func (c *connection) receiveCommand(h codec.Header, fields []byte) (used bool) {
+	if c.state != running && c.net.Congested() {
+		c.logEnd(errors.New("the client has not logged in, and does not read its answers"))
+		c.state = closed
+		c.net.Abort()
+		return true
+	}
 	if h.Type == codec.TypeConnectionControl && c.state != negotiating { // says only that the client uses failover
 		c.conclude(h, nil)
 		return true

@@ -2,6 +2,7 @@ package openwire
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 
 	"github.com/leveretmq/leveret/frame"
@@ -139,6 +140,10 @@ func (c *connection) removeConsumer(id objectID, lastDelivered int64) {
 		return
 	}
 	k.pull.end()
+	c.breakPromises(k)
+	if k.stalled {
+		c.stalled = slices.DeleteFunc(c.stalled, func(other *consumer) bool { return other == k })
+	}
 	// Session.Close counts a delivery for whatever is left.
 	if k.source != nil && lastDelivered != codec.LastDeliveredUnknown && lastDelivered != 0 {
 		k.session.Grant(w, k.source, -k.credit)

@@ -160,6 +160,21 @@ func TestFailedSendFailsItsTransaction(t *testing.T) {
 	s.expectCounts("q", 0, 0)
 }
 
+func TestRemovedConsumerFailsItsTransaction(t *testing.T) {
+	s := startSite(t)
+	p := s.connect()
+	p.send(queue("q"), "a")
+	p.consume(queue("q"), 1)
+	a := p.expect("a")[0]
+	ack := p.ack(codec.AckStandard, a, a, 1)
+	ack.Transaction = p.step(codec.Begin).Transaction
+	p.tell(codec.TypeTransactionInfo, p.step(codec.Begin))
+	p.tell(codec.TypeMessageAck, ack)
+	p.must(codec.TypeRemoveInfo, &codec.RemoveInfo{Type: codec.TypeConsumerID, Object: p.object(1), LastDelivered: a.ID.BrokerSequence})
+	p.refused(rolledBack, codec.TypeTransactionInfo, p.step(codec.Commit))
+	s.expectCounts("q", 1, 0)
+}
+
 func TestAdvisoriesFollowTemporaryQueues(t *testing.T) {
 	s := startSite(t)
 	owner, watcher := s.connect(), s.connect()
@@ -225,6 +240,22 @@ func TestMappingToAMQPAndBack(t *testing.T) {
 	if b := back[0]; string(b.ReplyTo.Name) != "r" || !b.ReplyTo.IsTopic() || string(b.ID.Text) != string(d.MessageID) ||
 		string(b.CorrelationID) != "\uFFFD" || keyOf(&b.ID) == keyOf(&back[1].ID) {
 		t.Errorf("JMS sees %+v and %+v", b, back[1])
+	}
+}
+
+func TestReplyToThatAClientCannotParseIsLeftOut(t *testing.T) {
+	s := startSite(t)
+	p := s.connect()
+	p.consume(queue("q"), 10)
+	operator, err := s.Operator("/")
+	must(t, err)
+	for replyTo, want := range map[string]string{"r": "r", "/queue/r": "r", "/queue/": "", " ": "", "r?x": "", "/topic/a, ": ""} {
+		properties := frame.Properties{Present: frame.HasReplyTo, ReplyTo: []byte(replyTo)}
+		_, err = operator.Publish(broker.Message{RoutingKey: "q", Properties: properties, Body: []byte("x")})
+		must(t, err)
+		if got := p.expect("x")[0].ReplyTo; string(got.Name) != want || (got.Type == 0) != (want == "") {
+			t.Errorf("reply_to %q became %+v", replyTo, got)
+		}
 	}
 }
 

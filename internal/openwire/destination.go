@@ -3,6 +3,7 @@ package openwire
 import (
 	"bytes"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
@@ -37,10 +38,29 @@ func address(buf []byte, d codec.Destination) (exchange, key []byte, err error) 
 	case codec.TypeTempQueue:
 		buf = append(buf, tempQueuePrefix...)
 	}
-	if key = append(buf, codec.ToUTF8(d.Name)...); len(d.Name) == 0 || len(key) > maxName || !codec.ValidText(d.Name) {
-		return nil, nil, invalidDestination.errorf("a destination's name must be text of 1 to %d bytes", maxName)
+	if key = append(buf, codec.ToUTF8(d.Name)...); len(key) > maxName || !readable(d) {
+		return nil, nil, invalidDestination.errorf("a destination's name must be text of 1 to %d bytes, not blank and without '?'", maxName)
 	}
 	return exchange, key, nil
+}
+
+// readable reports whether a client can be sent a destination. It parses the name as it reads, and drops
+// its connection over a blank one or bad options after '?'. A message that had one would stop its queue for good.
+func readable(d codec.Destination) bool {
+	for part := range parts(d) {
+		if !slices.ContainsFunc(part.Name, func(b byte) bool { return b > ' ' }) {
+			return false
+		}
+	}
+	return bytes.IndexByte(d.Name, '?') < 0 && codec.ValidText(d.Name)
+}
+
+// destinationFor returns a name from another protocol as a destination, or null if that is not readable.
+func destinationFor(kind codec.Type, name []byte) codec.Destination {
+	if d := (codec.Destination{Type: kind, Name: codec.ToModified(name)}); readable(d) {
+		return d
+	}
+	return codec.Destination{}
 }
 
 func isComposite(d codec.Destination) bool { return bytes.IndexByte(d.Name, ',') >= 0 }

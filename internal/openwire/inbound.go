@@ -47,7 +47,7 @@ var errWrongLength = messageFormat.errorf("the message's body is not of the leng
 
 // inbound turns JMS messages into the broker's, in buffers that it uses again.
 type inbound struct {
-	// allowance is how many more bytes it may inflate, and converted counts those of all bodies.
+	// allowance is how many more bytes it may inflate, and converted counts those of all messages.
 	allowance, converted int
 
 	codec      codec.Codec
@@ -69,10 +69,13 @@ func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody
 	p.Protocol, p.Delay, p.Decoded = protocolJMS, 0, frame.Properties{}
 	*e = *m
 	e.Producer, e.Transaction, e.Advisory, e.ID.Text = codec.ID{}, codec.TransactionID{}, codec.DestinationInfo{}, nil
-	for _, text := range [...][]byte{m.Group, m.CorrelationID, m.JMSType, m.ReplyTo.Name, m.OriginalDestination.Name} {
+	for _, text := range [...][]byte{m.Group, m.CorrelationID, m.JMSType} {
 		if !codec.ValidText(text) {
 			return nil, messageFormat.errorf("a header of the message is not valid text")
 		}
+	}
+	if m.ReplyTo.Type != 0 && !readable(m.ReplyTo) || m.OriginalDestination.Type != 0 && !readable(m.OriginalDestination) {
+		return nil, invalidDestination.errorf("a destination in a header of the message is blank, has a '?' or is not valid text")
 	}
 	if err := in.setBody(kind, maxBody); err != nil {
 		return nil, err
@@ -80,13 +83,17 @@ func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody
 	if err := in.setHeaders(m); err != nil {
 		return nil, err
 	}
-	in.converted += len(p.Body)
 	in.hidden = in.hidden[:0]
 	in.setProperties(now)
 	in.wire = in.codec.AppendFields(append(in.wire[:0], byte(kind)), e)
 	in.hidden = frame.AppendField(in.hidden, hiddenEnvelope, frame.Value{Kind: 'x', Data: in.wire})
 	in.props = p.Decoded.Append(in.props[:0])
 	p.Hidden, p.Properties = in.hidden, in.props
+	size := len(p.Body) + len(in.wire) + len(in.headers)
+	if size > maxBody+envelopeRoom/2 { // its delivery, which adds to it, must fit the frame that a client accepts
+		return nil, resourceAllocation.errorf("the message's body and properties are over the limit of %d bytes", maxBody+envelopeRoom/2)
+	}
+	in.converted += size
 	return p, nil
 }
 

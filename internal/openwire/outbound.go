@@ -42,7 +42,7 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 		o.adopt(stored, now)
 	}
 	if m.Content != nil {
-		o.setContent(stored.Body, ownID)
+		o.setContent(stored.Body)
 	}
 	o.properties = append(o.properties[:0], m.Properties...)
 	for name, v := range d.Headers.All() {
@@ -63,7 +63,7 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 	return ownID
 }
 
-func (o *outbound) setContent(body []byte, fromJMS bool) {
+func (o *outbound) setContent(body []byte) {
 	m := &o.dispatch.Message
 	if m.Content = body; o.dispatch.Type != codec.TypeTextMessage {
 		if body == nil {
@@ -72,7 +72,7 @@ func (o *outbound) setContent(body []byte, fromJMS bool) {
 		return
 	}
 	text := codec.ToModified(body)
-	if !fromJMS && len(text) > o.maxBody { // it has outgrown the frame that the client accepts
+	if len(text) > o.maxBody { // it has outgrown the frame that the client accepts
 		o.dispatch.Type = codec.TypeBytesMessage
 		return
 	}
@@ -91,8 +91,8 @@ func (o *outbound) adopt(stored *store.Message, now int64) {
 	if o.dispatch.Type = codec.TypeBytesMessage; isText(d) && utf8.Valid(stored.Body) {
 		o.dispatch.Type = codec.TypeTextMessage
 	}
-	if string(stored.Exchange) == topicExchange && len(stored.RoutingKey) > 0 {
-		m.Destination = codec.Destination{Type: codec.TypeTopic, Name: codec.ToModified(stored.RoutingKey)}
+	if string(stored.Exchange) == topicExchange {
+		m.Destination = destinationFor(codec.TypeTopic, stored.RoutingKey)
 	}
 	if d.Present&frame.HasPriority != 0 {
 		m.Priority = min(d.Priority, 9)
@@ -103,9 +103,9 @@ func (o *outbound) adopt(stored *store.Message, now int64) {
 		}
 	}
 	if topic, ok := bytes.CutPrefix(d.ReplyTo, []byte(topicReplyPrefix)); ok && len(topic) > 0 {
-		m.ReplyTo = codec.Destination{Type: codec.TypeTopic, Name: codec.ToModified(topic)}
-	} else if queue := bytes.TrimPrefix(d.ReplyTo, []byte("/queue/")); len(queue) > 0 {
-		m.ReplyTo = codec.Destination{Type: codec.TypeQueue, Name: codec.ToModified(queue)}
+		m.ReplyTo = destinationFor(codec.TypeTopic, topic)
+	} else {
+		m.ReplyTo = destinationFor(codec.TypeQueue, bytes.TrimPrefix(d.ReplyTo, []byte("/queue/")))
 	}
 	group, _ := d.Headers.Get(broker.GroupHeader)
 	if n, ok := group.Int(); ok {

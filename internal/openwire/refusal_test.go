@@ -3,8 +3,11 @@ package openwire
 import (
 	"bytes"
 	"compress/zlib"
+	"errors"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
@@ -42,6 +45,19 @@ func TestSenselessBytesEndOnlyTheirConnection(t *testing.T) {
 		tc.peer.expectEnd()
 	}
 	bystander.send(queue("q"), "x")
+}
+
+func TestStrangerThatReadsNothingIsDropped(t *testing.T) {
+	p := startSite(t).dial(nil)
+	pings := bytes.Repeat(new(codec.Codec).Append(nil, codec.Header{Type: codec.TypeKeepAliveInfo, ResponseRequired: true}, new(codec.Empty)), 1<<14)
+	must(t, p.socket.SetWriteDeadline(time.Now().Add(patience)))
+	var err error
+	for err == nil {
+		_, err = p.socket.Write(pings)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Error("the broker kept the connection open")
+	}
 }
 
 func TestSilentClientIsDropped(t *testing.T) {
@@ -92,6 +108,14 @@ func TestBadMessagesAreRefused(t *testing.T) {
 		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.Destination = queue(strings.Repeat("q", maxName+1)) }},
 		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.Destination = queue(strings.Repeat("q,", maxParts) + "q") }},
 		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.Destination = queue("q,a.>") }},
+		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.Destination = queue(" ") }},
+		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.Destination = queue("q?a") }},
+		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.ReplyTo = queue("r, ") }},
+		{invalidDestination, codec.TypeBytesMessage, func(m *codec.Message) { m.OriginalDestination = queue("r?a") }},
+		{resourceAllocation, codec.TypeBytesMessage, func(m *codec.Message) {
+			m.Content = make([]byte, testMaxBody)
+			m.Properties = m.Properties.With([]byte("p"), codec.Value{Tag: codec.TagBytes, Data: make([]byte, envelopeRoom/2)})
+		}},
 	} {
 		m := p.message(queue("q"), "body")
 		tc.change(m)
@@ -140,4 +164,18 @@ func TestPermissionsAndTheRegistry(t *testing.T) {
 		t.Errorf("got %s", e.Exception.Message)
 	}
 	p.expectEnd()
+}
+
+func TestRefusedSubscriberLeavesNoQueue(t *testing.T) {
+	s := startSite(t)
+	must(t, s.Define(catalog.NewUser("u", "p"), catalog.Permission{VHost: "/", User: "u", Configure: ".*", Write: ".*", Read: "^amq.topic$"}))
+	p := s.dial(nil).login(codec.ConnectionInfo{User: []byte("u"), Password: []byte("p"), ClientID: []byte("c")})
+	for _, name := range [][]byte{nil, []byte("durable")} {
+		p.refused(security, codec.TypeConsumerInfo, &codec.ConsumerInfo{
+			Consumer: p.object(1), Destination: codec.Destination{Type: codec.TypeTopic, Name: []byte("t")}, Subscription: name,
+		})
+	}
+	if n := len(s.Queues("/")); n > 0 {
+		t.Errorf("there are %d queues", n)
+	}
 }

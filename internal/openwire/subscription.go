@@ -49,6 +49,9 @@ func (c *connection) subscribe(m *codec.ConsumerInfo, filter *selector.Selector)
 			return "", err
 		}
 	}
+	if err := c.client.CheckQueueAccess(broker.Read, def.Name); err != nil { // or the queue would fill with no consumer
+		return "", err
+	}
 	def.Arguments = frame.AppendField(slices.Clone(queueArguments), topicArgument, frame.String(string(codec.ToUTF8(m.Destination.Name))))
 	if filter != nil {
 		def.Arguments = frame.AppendField(def.Arguments, broker.SelectorArgument, frame.String(string(codec.ToUTF8(m.Selector))))

@@ -1,6 +1,9 @@
 package openwire
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
@@ -29,7 +32,19 @@ func (t *transaction) promise(k *consumer, d *dispatched) {
 	t.promises = append(t.promises, promise{k, d.number})
 }
 
-// entry needs a consumer that is not closed.
+// breakPromises fails the transactions that have acknowledged messages of a consumer that is going.
+func (c *connection) breakPromises(k *consumer) {
+	if !slices.ContainsFunc(k.window.live(), func(d dispatched) bool { return d.promised && !d.settled }) {
+		return
+	}
+	for _, t := range c.transactions {
+		before := len(t.promises)
+		if t.promises = slices.DeleteFunc(t.promises, func(p promise) bool { return p.consumer == k }); len(t.promises) < before {
+			t.failure = cmp.Or(t.failure, errUnmatched)
+		}
+	}
+}
+
 func (p promise) entry() *dispatched {
 	w := &p.consumer.window
 	return &w.entries[w.search(p.number)]
@@ -69,11 +84,6 @@ func (c *connection) transact(h codec.Header, m *codec.TransactionInfo) error {
 	if m.Step == codec.Rollback {
 		return t.rollback()
 	}
-	for _, p := range t.promises {
-		if p.consumer.closed {
-			t.failure = errUnmatched
-		}
-	}
 	if t.failure != nil {
 		_ = t.rollback() // the first failure is the one to report
 		return rolledBack.errorf("the transaction was rolled back: %s", codec.ToUTF8(exceptionOf(t.failure).Message))
@@ -106,9 +116,7 @@ func (c *connection) retire(number int64, t *transaction) {
 
 func (t *transaction) rollback() error {
 	for _, p := range t.promises {
-		if !p.consumer.closed {
-			p.entry().promised = false
-		}
+		p.entry().promised = false
 	}
 	return t.session.Rollback()
 }
