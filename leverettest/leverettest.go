@@ -1,15 +1,16 @@
-// Package leverettest starts a real broker inside a Go test.
+// Package leverettest starts a real broker inside a Go test, and makes it misbehave on demand.
 package leverettest
 
 import (
 	"log/slog"
+	"sync/atomic"
 	"testing"
 
 	"github.com/leveretmq/leveret/internal/config"
 	"github.com/leveretmq/leveret/internal/node"
 )
 
-// Broker is a running broker.
+// Broker is a running broker. It is safe for concurrent use.
 type Broker struct {
 	// AMQPURL logs in as guest.
 	AMQPURL string
@@ -19,13 +20,17 @@ type Broker struct {
 	OpenWireURL string
 	// STOMPAddr is the host and port for STOMP. Over WebSocket it is at /ws of HTTPURL.
 	STOMPAddr string
+
+	t      testing.TB
+	node   *node.Node
+	faults atomic.Int64 // how many have been injected
 }
 
 // Start starts a broker on free loopback ports, and stops it when the test ends. Many can run at once.
 func Start(t testing.TB) *Broker {
 	t.Helper()
 	settings := config.Default()
-	settings.DataDir, settings.FreePorts, settings.Loops = t.TempDir(), true, 2
+	settings.DataDir, settings.FreePorts, settings.Loops, settings.Faults = t.TempDir(), true, 2, true
 	n, err := node.Start(node.Options{
 		Config:  settings,
 		Logger:  slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),
@@ -44,5 +49,7 @@ func Start(t testing.TB) *Broker {
 		OpenWireURL: "tcp://" + n.Addr("openwire").String(),
 		STOMPAddr:   n.Addr("stomp").String(),
 		HTTPURL:     "http://" + n.Addr("http").String(),
+		t:           t,
+		node:        n,
 	}
 }

@@ -19,6 +19,7 @@ type confirms struct {
 type batch struct {
 	lastTag uint64
 	at      segment.Position
+	delay   *broker.Delay
 	failed  bool
 }
 
@@ -54,12 +55,15 @@ func (c *connection) confirm(receipt broker.Receipt) {
 			slices.Sort(k.refused)
 			k.refused = slices.Compact(k.refused)
 		}
-		k.touched, k.batches = false, append(k.batches, batch{k.published, receipt.At, receipt.Err != nil})
+		k.touched, k.batches = false, append(k.batches, batch{k.published, receipt.At, receipt.Delay, receipt.Err != nil})
 		if ch.flushConfirms(); len(k.batches) > 0 {
 			if waiting = true; !k.syncing {
 				k.syncing, c.syncing = true, append(c.syncing, ch)
 			}
 		}
+	}
+	if waiting {
+		receipt.Delay.After(c)
 	}
 	clear(c.loop.touched)
 	if c.loop.touched = c.loop.touched[:0]; waiting && receipt.At != 0 {
@@ -112,7 +116,7 @@ func (ch *channel) flushConfirms() {
 		if b.failed {
 			ch.ackUpTo(stored)
 			ch.sendConfirm(b.lastTag, false)
-		} else if !ch.conn.server.opts.Broker.Synced(b.at) {
+		} else if !ch.conn.server.opts.Broker.Synced(b.at) || b.delay.Pending() {
 			break
 		}
 		stored = b.lastTag

@@ -225,7 +225,7 @@ func (c *connection) block() bool {
 	if c.commit(); c.state != running {
 		return true
 	}
-	reason, blocked := c.gate.Block(&c.server.opts.Broker.Alarms, c.unblocked)
+	reason, blocked := c.gate.Block(c.client.Alarms(), c.unblocked)
 	if blocked {
 		if c.client.SetBlocked(true); c.wantsBlocked {
 			c.send(0, frame.ConnectionBlocked{Reason: reason})

@@ -48,5 +48,8 @@ func (c *connection) Disconnect(reason *broker.Error) {
 	}))
 }
 
+// Cut implements broker.Cuttable.
+func (c *connection) Cut() { c.gate.Cut() }
+
 // Traffic implements broker.Link.
 func (c *connection) Traffic() broker.Traffic { return broker.Traffic(c.net.Stats()) }

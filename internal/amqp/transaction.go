@@ -54,9 +54,14 @@ func (ch *channel) applied(receipt broker.Receipt) error {
 	}
 	finish := func() error { return ch.answer(receipt.Err, false, frame.TxCommitOk{}) }
 	b := c.server.opts.Broker
-	if b.Synced(receipt.At) {
+	if b.Synced(receipt.At) && receipt.Delay == nil {
 		return finish()
 	}
-	ch.later(frame.IDTxCommit, func() error { return b.AwaitSync(receipt.At) }, finish)
+	ch.later(frame.IDTxCommit, func() error {
+		if receipt.Delay.Wait(); b.Synced(receipt.At) {
+			return nil
+		}
+		return b.AwaitSync(receipt.At)
+	}, finish)
 	return nil
 }

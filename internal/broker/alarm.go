@@ -14,6 +14,7 @@ type Alarms struct {
 
 	mu       sync.Mutex
 	shortOf  []string
+	feigned  []*feigned
 	watchers map[AlarmWatcher]struct{}
 }
 
@@ -23,8 +24,10 @@ type AlarmWatcher interface {
 	Unblocked()
 }
 
-// Ringing reports whether any alarm is raised. It is cheap enough for every publish.
+// Ringing reports whether any alarm is raised, if only for one vhost. It is cheap enough for every publish.
 func (a *Alarms) Ringing() bool { return a.ringing.Load() }
+
+func (a *Alarms) updateRinging() { a.ringing.Store(len(a.shortOf)+len(a.feigned) > 0) }
 
 // Set raises or clears the alarm for a resource, and reports whether that changed it.
 func (a *Alarms) Set(resource string, low bool) (changed bool) {
@@ -35,7 +38,7 @@ func (a *Alarms) Set(resource string, low bool) (changed bool) {
 	} else if was && !low {
 		a.shortOf = slices.Delete(a.shortOf, i, i+1)
 	}
-	a.ringing.Store(len(a.shortOf) > 0)
+	a.updateRinging()
 	var watchers map[AlarmWatcher]struct{}
 	if len(a.shortOf) == 0 {
 		watchers, a.watchers = a.watchers, nil
@@ -47,11 +50,18 @@ func (a *Alarms) Set(resource string, low bool) (changed bool) {
 	return low != was
 }
 
-// Raised returns the resources that are low, sorted.
+// Raised returns the resources that are low on the whole node, sorted.
 func (a *Alarms) Raised() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return slices.Clone(a.shortOf)
+	low := slices.Clone(a.shortOf)
+	for _, alarm := range a.feigned {
+		if alarm.VHost == "" {
+			low = append(low, alarm.Resource)
+		}
+	}
+	slices.Sort(low)
+	return slices.Compact(low)
 }
 
 // Watch reports why a publisher must wait, if it must, and then has it told when to go on.

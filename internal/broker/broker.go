@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/faults"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/segment"
 )
@@ -56,6 +57,8 @@ type Options struct {
 	// DefaultQueueType, classic or quorum, is for the vhosts that name none.
 	DefaultQueueType string
 	DisabledFeatures []Feature
+	// Faults lets SetFault work.
+	Faults bool
 	// NodeName is what traced messages say.
 	NodeName string
 	// ConsumerTimeout is how long a delivery may go unacknowledged, unless its queue or consumer says. Zero is for ever.
@@ -84,6 +87,7 @@ type Broker struct {
 	log     *slog.Logger
 	timers  timers
 	marks   marks
+	faults  faults.Board
 	workers sync.Pool
 	done    chan struct{}
 

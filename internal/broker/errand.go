@@ -93,7 +93,7 @@ func (c *Client) Publish(m Message) (routed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if low := b.Alarms.Raised(); len(low) > 0 {
+	if low := c.Alarms().Raised(); len(low) > 0 {
 		return false, Errorf(frame.ResourceError, "cannot publish while the broker is low on %s", low[0])
 	}
 	s, w, end := c.errand()

@@ -75,6 +75,8 @@ type Receipt struct {
 	Err error
 	// Wait, if not nil, blocks until the broker has caught up. The publisher should be held until then.
 	Wait func()
+	// Delay must be over, too, before any message of the batch is confirmed.
+	Delay *Delay
 }
 
 // Refusal names a message by the Token of its Publishing.
@@ -166,6 +168,9 @@ func (w *Worker) commit(atomic bool) Receipt {
 	w.route.leave()
 	clear(w.receipt.Refused)
 	w.receipt = Receipt{Refused: w.receipt.Refused[:0]}
+	if active := w.broker.faults.Active(); active != nil {
+		w.suffer(active)
+	}
 	if len(w.staged) > 0 || atomic {
 		w.store(atomic)
 	}

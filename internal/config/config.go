@@ -69,6 +69,8 @@ type Config struct {
 	PprofPort uint16
 	Log       Log
 	PIDFile   string
+	// Faults lets administrators order faults.
+	Faults bool
 
 	// Files are those that were read, and Warnings say what in them has no effect.
 	Files, Warnings []string
@@ -150,6 +152,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&c.ConsumerTimeout, "consumer-timeout", c.ConsumerTimeout, "close a channel that leaves a delivery unacknowledged this long (default never)")
 	flags.IntVar(&c.Loops, "loops", c.Loops, "number of event loops (default one for each core)")
 	flags.Uint16Var(&c.PprofPort, "pprof-port", c.PprofPort, "serve Go profiles on this port of 127.0.0.1 (default off)")
+	flags.BoolVar(&c.Faults, "faults", c.Faults, "let administrators order faults, for resilience tests")
 
 	flags.Var(&levelFlag{&c.Log.Level}, "log-level", "least level to log: debug, info, warning, error or none")
 	flags.Var(&formatFlag{&c.Log.JSON}, "log-format", "text or json")

@@ -53,6 +53,7 @@ func (o *options) newFlags() *pflag.FlagSet {
 	f.BoolVarP(&o.help, "help", "?", false, "print help")
 	f.BoolVar(&o.showVersion, "version", false, "print the version")
 	addVerbFlags(f)
+	addFaultFlags(f)
 	return f
 }
 
@@ -72,7 +73,7 @@ func addVerbFlags(f *pflag.FlagSet) {
 	f.BoolP("if-unused", "u", false, "only if it has no consumers")
 	f.Int("limit", 0, "close no more than this many")
 	f.Int("per-connection-delay", 0, "wait this many `milliseconds` between connections")
-	f.Int("count", 0, "this many messages from the head")
+	f.Int("count", 0, "this many messages from the head; for a fault, this many hits")
 	f.String("after", "", "start after the message with this `id`")
 	f.Int("truncate", 200, "show this many `bytes` of each body")
 	f.Bool("all", false, "all of them")

@@ -31,6 +31,7 @@ type Answers[T any] struct {
 type pendingAnswer[T any] struct {
 	answer T
 	at     segment.Position
+	delay  *broker.Delay
 	err    error
 }
 
@@ -55,7 +56,7 @@ func (a *Answers[T]) Committed(receipt broker.Receipt) {
 		return
 	}
 	for i := range batch {
-		batch[i].at, batch[i].err = receipt.At, receipt.Err
+		batch[i].at, batch[i].delay, batch[i].err = receipt.At, receipt.Delay, receipt.Err
 	}
 	for _, refusal := range receipt.Refused {
 		if i := refusal.Token - 1 - a.sent - uint64(a.committed); i < uint64(len(batch)) {
@@ -63,6 +64,7 @@ func (a *Answers[T]) Committed(receipt broker.Receipt) {
 		}
 	}
 	a.committed = len(a.pending)
+	receipt.Delay.After((*syncWaiter[T])(a))
 	if a.flush(nil); len(a.pending) > 0 && receipt.At != 0 {
 		a.broker.AfterSync(receipt.At, (*syncWaiter[T])(a))
 	}
@@ -78,6 +80,9 @@ func (a *Answers[T]) flush(failure error) {
 	done := 0
 	for ; done < a.committed; done++ {
 		p := a.pending[done]
+		if p.delay.Pending() && failure == nil {
+			break
+		}
 		if p.at != 0 && !a.broker.Synced(p.at) {
 			if p.err = failure; failure == nil {
 				break

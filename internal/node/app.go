@@ -120,7 +120,7 @@ func (n *Node) openBroker() error {
 		Catalog: definitions, Store: store.Options{Dir: n.dir.messages, Scratch: n.dir.scratch, NoSync: c.NoSync},
 		Seed: n.seed(), LoopbackUsers: c.LoopbackUsers, ConsumerTimeout: c.ConsumerTimeout, Logger: n.log,
 		AnonymousUser: c.AnonymousUser, AnonymousPassword: c.AnonymousPassword, MaxMessageSize: c.MaxMessageSize,
-		DefaultQueueType: c.DefaultQueueType, NodeName: c.Name(),
+		DefaultQueueType: c.DefaultQueueType, NodeName: c.Name(), Faults: c.Faults,
 	})
 	if err != nil {
 		return fmt.Errorf("cannot open the messages in %s: %w", n.dir.path, err)

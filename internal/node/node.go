@@ -89,6 +89,9 @@ func Start(options Options) (*Node, error) {
 	} else if options.NoSync {
 		n.log.Warn("--no-sync is on: a power loss can lose confirmed messages")
 	}
+	if options.Faults {
+		n.log.Warn("--faults is on: an administrator can have publishes refused and connections dropped")
+	}
 	for _, step := range []func() error{n.lockDataDir, n.serveControl, n.writePID, n.serveProfiles, n.startApp} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Stop())

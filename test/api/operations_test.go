@@ -27,6 +27,7 @@ type operation struct {
 
 const (
 	policyBody      = `{"pattern":"z","definition":{"max-length":7}}`
+	faultBody       = `{"kind":"nack","vhost":"home","queue":"none"}`
 	definitionsBody = `{"queues":[{"name":"imported","vhost":"$V"}]}`
 )
 
@@ -172,6 +173,12 @@ var operations = map[string]operation{
 	"GET /api/user-limits/{user}":             {administrators, "GET user-limits/subject", ""},
 	"PUT /api/user-limits/{user}/{name}":      {administrators, "PUT user-limits/subject/max-channels", `{"value":9}`},
 	"DELETE /api/user-limits/{user}/{name}":   {administrators, "DELETE user-limits/subject/max-channels", ""},
+
+	"GET /api/faults":           {administrators, "GET faults", ""},
+	"DELETE /api/faults":        {administrators, "DELETE faults", ""},
+	"GET /api/faults/{name}":    {administrators, "GET faults/f", ""},
+	"PUT /api/faults/{name}":    {administrators, "PUT faults/new", faultBody},
+	"DELETE /api/faults/{name}": {administrators, "DELETE faults/f", ""},
 
 	"GET /api/definitions":          {administrators, "GET definitions", ""},
 	"POST /api/definitions":         {administrators, "POST definitions", definitionsBody},

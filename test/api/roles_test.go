@@ -92,6 +92,7 @@ func newWorld(t *testing.T) *world {
 // restore puts back whatever an operation may have taken away.
 func (w *world) restore(vhosts ...string) {
 	w.must("POST definitions", worldDefinitions())
+	w.must("PUT faults/f", faultBody)
 	owner := w.as("owner", "secret")
 	for _, v := range vhosts {
 		owner.publish(v, "q", "body")
@@ -108,7 +109,7 @@ func (w *world) restore(vhosts ...string) {
 }
 
 func (w *world) state() string {
-	return w.must("GET definitions", "") + w.must("GET queues?columns=name,messages,state", "") + w.must("GET connections?columns=name", "")
+	return w.must("GET definitions", "") + w.must("GET queues?columns=name,messages,state", "") + w.must("GET connections?columns=name", "") + w.must("GET faults", "")
 }
 
 func (w *world) try(op operation, caller, vhost string) answer {

@@ -1,0 +1,104 @@
+package broker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/faults"
+	"github.com/leveretmq/leveret/segment"
+)
+
+// suffer lets the faults at a batch that is about to be stored.
+func (w *Worker) suffer(active []*faults.Fault) {
+	if w.patient {
+		return
+	}
+	fromClient := slices.ContainsFunc(w.tallies.slots[:], func(t tally) bool { return t.exchange != nil && t.session.client.exposed() })
+	var delay faults.Millis
+	for _, f := range active {
+		switch {
+		case f.Kind == faults.Redeliver:
+			w.loseAcks(f)
+		case f.Kind == faults.Nack && fromClient:
+			w.nack(f)
+		case f.Kind == faults.Delay && fromClient && slices.Contains(w.struck(f), true):
+			delay = max(delay, f.Delay)
+		}
+	}
+	if delay > 0 {
+		w.receipt.Delay = &Delay{time.Now().Add(delay.Duration()), w.broker.done}
+	}
+}
+
+func (q *Queue) coveredBy(f *faults.Fault) bool {
+	if q.releaseTo != nil { // its name is an exchange's
+		return f.Covers(q.vhost.name, "")
+	}
+	return f.Covers(q.vhost.name, q.def.Name)
+}
+
+// struck gives a fault one chance at each staged message that is bound for its scope, in the order of their publishes.
+func (w *Worker) struck(f *faults.Fault) []bool {
+	hit := make([]bool, len(w.staged))
+	for _, t := range w.targets {
+		if t.queue.coveredBy(f) {
+			for _, i := range t.messages {
+				hit[i] = true
+			}
+		}
+	}
+	for i, inScope := range hit {
+		hit[i] = inScope && f.Strikes()
+	}
+	return hit
+}
+
+// nack has the queues in a fault's scope refuse messages, as if they were full.
+func (w *Worker) nack(f *faults.Fault) {
+	hit := w.struck(f)
+	for i := range w.targets {
+		if t := &w.targets[i]; t.queue.coveredBy(f) {
+			t.messages = slices.DeleteFunc(t.messages, func(m int32) bool {
+				if hit[m] {
+					w.refuse(t.queue, &w.staged[m])
+				}
+				return hit[m]
+			})
+		}
+	}
+}
+
+func (w *Worker) loseAcks(f *faults.Fault) {
+	for i := range w.settlements {
+		s := &w.settlements[i]
+		if c := s.consumer; s.verdict == Ack && c.session.client.exposed() && c.queue.coveredBy(f) && f.Strikes() {
+			s.verdict = Requeue
+		}
+	}
+}
+
+// Delay is a fault's hold on the answers to a batch. Nil is none.
+type Delay struct {
+	until   time.Time
+	stopped <-chan struct{}
+}
+
+// Pending reports whether the answers must still wait.
+func (d *Delay) Pending() bool { return d != nil && time.Until(d.until) > 0 }
+
+// After has w told, as of a sync, when the delay is over.
+func (d *Delay) After(w segment.Waiter) {
+	if d != nil {
+		time.AfterFunc(time.Until(d.until), func() { w.Synced(nil) })
+	}
+}
+
+// Wait blocks until the delay is over, or the broker stops.
+func (d *Delay) Wait() {
+	if d != nil {
+		select {
+		case <-time.After(time.Until(d.until)):
+		case <-d.stopped:
+		}
+	}
+}
