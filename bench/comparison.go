@@ -45,8 +45,8 @@ func (c *comparison) run(ctx context.Context) error {
 		}
 		defer child.Stop()
 		bare := load.Target{Name: bareName, Address: client.Address{HostPort: child.HostPort}, Bare: true, Timeout: c.timeout}
-		if slices.ContainsFunc(c.targets, func(t load.Target) bool { return t.PID != 0 }) {
-			bare.PID = child.PID
+		if slices.ContainsFunc(c.targets, func(t load.Target) bool { return t.PIDs != nil }) {
+			bare.PIDs = []int{child.PID}
 		}
 		c.targets = append(c.targets, bare)
 	}

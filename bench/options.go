@@ -47,7 +47,7 @@ func override[T any](o *options, define func(string, T, string) *T, flag string,
 func (o *options) register(f *pflag.FlagSet) {
 	f.SortFlags = false
 	f.StringArrayVar(&o.urls, "url", []string{"amqp://localhost"}, "a broker, as `[NAME=]URL`; repeat it to compare several")
-	f.StringArrayVar(&o.pids, "pid", nil, "a broker's process, as `[NAME=]PID`, to report its CPU and memory (Linux)")
+	f.StringArrayVar(&o.pids, "pid", nil, "a broker's process, as `[NAME=]PID`, to report its CPU and memory (Linux); repeat it to add up a cluster")
 	f.StringSliceVar(&o.loads, "load", []string{"small"}, "the `loads` to run, separated by commas")
 	f.IntVar(&o.rounds, "rounds", 1, "how often to run each load on each broker")
 	f.DurationVar(&o.timeout, "timeout", 30*time.Second, "how long a broker may make no progress")
@@ -180,7 +180,10 @@ func (o *options) targets() ([]load.Target, error) {
 		if _, err := proc.Read(pid); err != nil {
 			return nil, fmt.Errorf("--pid %q needs a running process and Linux's /proc: %w", text, err)
 		}
-		targets[i].PID = pid
+		if slices.Contains(targets[i].PIDs, pid) {
+			return nil, fmt.Errorf("--pid %q is given twice", text)
+		}
+		targets[i].PIDs = append(targets[i].PIDs, pid)
 	}
 	return targets, nil
 }

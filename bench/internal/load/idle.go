@@ -23,7 +23,7 @@ func (r *round) hold(s Spec, before mark) (report.Sample, error) {
 	if err := r.sleep(s.Duration); err != nil {
 		return nil, err
 	}
-	if to := r.mark(); r.target.PID != 0 {
+	if to := r.mark(); r.target.PIDs != nil {
 		sample[report.Memory] = float64(to.broker.Memory)
 		sample[report.MemoryEach] = float64(to.broker.Memory-before.broker.Memory) / float64(s.Count)
 		sample[report.IdleCPU] = float64(to.broker.CPU-from.broker.CPU) / float64(to.at-from.at)

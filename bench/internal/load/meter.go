@@ -72,11 +72,9 @@ type mark struct {
 // mark fails the round if the broker's process cannot be read.
 func (r *round) mark() mark {
 	var m mark
-	if r.target.PID != 0 {
-		var err error
-		if m.broker, err = proc.Read(r.target.PID); err != nil {
-			r.fail(fmt.Errorf("reading the broker's CPU and memory: %w", err))
-		}
+	var err error
+	if m.broker, err = proc.Read(r.target.PIDs...); err != nil {
+		r.fail(fmt.Errorf("reading the broker's CPU and memory: %w", err))
 	}
 	m.at, m.ownCPU = clock(), proc.OwnCPU()
 	return m
@@ -90,7 +88,7 @@ func (r *round) sample(from, to mark, count int64) report.Sample {
 		report.Rate:         float64(count) / elapsed,
 		report.GeneratorCPU: (to.ownCPU - from.ownCPU).Seconds() / elapsed,
 	}
-	if r.target.PID != 0 {
+	if r.target.PIDs != nil {
 		sample[report.CPUPerMessage] = float64(to.broker.CPU-from.broker.CPU) / float64(count)
 		sample[report.Memory] = float64(to.broker.Memory)
 	}

@@ -18,7 +18,7 @@ import (
 type Target struct {
 	Name    string
 	Address client.Address
-	PID     int // zero if unknown
+	PIDs    []int // its processes, if known: one for each node of a cluster
 	Bare    bool
 	// Timeout is how long the target may stay silent when it owes something.
 	Timeout time.Duration

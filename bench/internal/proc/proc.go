@@ -18,8 +18,19 @@ type Usage struct {
 	Memory int64         // anonymous resident bytes; mapped files are only cache
 }
 
-// Read returns the usage of a process from Linux's /proc.
-func Read(pid int) (Usage, error) {
+// Read returns the usage of some processes together, from Linux's /proc.
+func Read(pids ...int) (sum Usage, err error) {
+	for _, pid := range pids {
+		one, err := readOne(pid)
+		if err != nil {
+			return Usage{}, err
+		}
+		sum.CPU, sum.Memory = sum.CPU+one.CPU, sum.Memory+one.Memory
+	}
+	return sum, nil
+}
+
+func readOne(pid int) (Usage, error) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
 		return Usage{}, err

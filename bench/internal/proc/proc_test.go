@@ -1,6 +1,9 @@
 package proc
 
 import (
+	"errors"
+	"os"
+	"os/exec"
 	"testing"
 	"time"
 )
@@ -17,5 +20,27 @@ func TestParse(t *testing.T) {
 	}
 	if _, err := parse("42 (a) S", status); err == nil {
 		t.Error("a short stat was accepted")
+	}
+}
+
+func TestProcessesAddUp(t *testing.T) {
+	child := exec.Command("sh", "-c", "echo; read line")
+	in, _ := child.StdinPipe() // they fail only after Start
+	out, _ := child.StdoutPipe()
+	if err := child.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = in.Close(), child.Wait() }()
+	if _, err := out.Read(make([]byte, 1)); err != nil {
+		t.Fatal(err)
+	}
+	pid := child.Process.Pid
+	before, err := Read(pid)
+	if errors.Is(err, os.ErrNotExist) {
+		t.Skip("there is no /proc")
+	}
+	thrice, err := Read(pid, pid, pid)
+	if err != nil || before.Memory == 0 || thrice.Memory < 3*before.Memory {
+		t.Errorf("one has %+v, and three have %+v, %v", before, thrice, err)
 	}
 }
