@@ -33,6 +33,7 @@ type connection struct {
 
 	user       string
 	greeting   *greeting
+	admit      Admit // in place of a login
 	client     *broker.Client
 	frameMax   uint32
 	channelMax uint16

@@ -18,7 +18,12 @@ type greeting struct {
 // join admits the connection to a vhost, and lists it.
 func (c *connection) join(vhost string) (err error) {
 	g := c.greeting
-	if c.client, err = c.server.opts.Broker.Connect(g.user, vhost); err != nil {
+	if c.admit != nil {
+		c.client, err = c.admit(vhost)
+	} else {
+		c.client, err = c.server.opts.Broker.Connect(g.user, vhost)
+	}
+	if err != nil {
 		return err
 	}
 	p := &g.peer

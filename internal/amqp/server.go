@@ -108,5 +108,17 @@ func (s *Server) Accept(conn *netio.Conn) netio.Handler {
 	return c
 }
 
+// Admit lets a connection from inside the process into a vhost. It runs on an event loop.
+type Admit func(vhost string) (*broker.Client, error)
+
+// AcceptWith is Accept for a connection that needs no login.
+func (s *Server) AcceptWith(admit Admit) func(*netio.Conn) netio.Handler {
+	return func(conn *netio.Conn) netio.Handler {
+		c := s.Accept(conn).(*connection)
+		c.admit = admit
+		return c
+	}
+}
+
 // Close must follow the stop of the engine.
 func (s *Server) Close() { s.roster.Close() }

@@ -72,6 +72,7 @@ func (b binding) attach() {
 	}
 	b.source.outbound[b], b.destination.inbound[b] = struct{}{}, struct{}{}
 	b.source.table.Bind(b.destination, b.key, frame.Table(b.arguments))
+	b.source.watch.topologyChanged()
 }
 
 func (b binding) checkOwner(c *Client) error {

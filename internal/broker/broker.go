@@ -87,6 +87,7 @@ type Broker struct {
 	log     *slog.Logger
 	timers  timers
 	marks   marks
+	watch   lookout
 	faults  faults.Board
 	workers sync.Pool
 	done    chan struct{}
@@ -134,6 +135,7 @@ func Open(opts Options) (*Broker, error) {
 	}
 	b := &Broker{opts: opts, catalog: opts.Catalog, store: s, log: opts.Logger, done: make(chan struct{}), vhosts: map[string]*VHost{}}
 	b.timers.sooner, b.timers.busy = make(chan struct{}, 1), make(chan struct{}, 1)
+	b.watch.changed = make(chan struct{}, 1)
 	b.registry.clients, b.registry.users = map[string]*Client{}, map[string]usage{}
 	for _, f := range opts.DisabledFeatures {
 		b.SetFeature(f, false)

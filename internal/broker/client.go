@@ -54,6 +54,7 @@ type Client struct {
 	user  string
 	// operator passes every check.
 	operator    bool
+	funnel      string
 	knownRights atomic.Pointer[rights]
 	listing
 

@@ -349,5 +349,6 @@ func (v *VHost) dissolve() ([]*Queue, error) {
 	clear(v.exchanges)
 	v.version++
 	v.roster.tracking = false
+	v.broker.watch.settingsChanged()
 	return queues, nil
 }

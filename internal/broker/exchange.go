@@ -25,13 +25,16 @@ type Exchange struct {
 	hashed    func(*Publishing, []byte) []byte // what a consistent-hash exchange hashes, if not the routing key
 	held      *Queue                           // where a delayed exchange keeps messages
 	seen      *keyCache                        // of a deduplicating exchange
+	// intercept, if set, sees each message first, and reports whether that is the end of its routing here.
+	intercept func(*routing, *Publishing) bool
+	watch     *lookout
 
 	id                    uint64 // tells tallies apart
 	publishIn, publishOut atomic.Uint64
 }
 
 func (v *VHost) newExchange(def catalog.Exchange) (*Exchange, error) {
-	x := &Exchange{def: def}
+	x := &Exchange{def: def, watch: &v.broker.watch}
 	x.exchange = x
 	var err error
 	if x.kind, err = routingKind(def); err != nil {
@@ -47,6 +50,8 @@ func (v *VHost) newExchange(def catalog.Exchange) (*Exchange, error) {
 		x.hashed, err = parseHashed(def.Arguments)
 	} else if def.Type == deduplicatingType {
 		x.seen, err = newKeyCache(def.Arguments)
+	} else if def.Type == UpstreamType {
+		x.intercept, err = stopLoops(def.Arguments)
 	}
 	x.table = router.New[*endpoint](x.kind)
 	return x, err
@@ -57,7 +62,7 @@ func routingKind(def catalog.Exchange) (router.Kind, error) {
 	switch name {
 	case "":
 		return 0, preconditionf("invalid exchange type ''")
-	case deduplicatingType:
+	case deduplicatingType, UpstreamType:
 		return router.Fanout, nil
 	case delayedType:
 		var err error
@@ -81,6 +86,7 @@ func (v *VHost) addExchange(x *Exchange) {
 	x.id = uint64(len(v.exchanges))
 	x.govern(v.settings.Load().forExchange(x.def.Name))
 	v.exchanges[x.def.Name] = x
+	v.broker.watch.topologyChanged()
 }
 
 // DeclareExchange creates an exchange, or checks that the one of its name is equivalent.

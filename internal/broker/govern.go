@@ -190,6 +190,7 @@ func (v *VHost) governExchanges() {
 
 // applyPolicies needs Broker.defining. It brings the vhost's queues and exchanges under its settings, one at a time.
 func (v *VHost) applyPolicies() {
+	defer v.broker.watch.settingsChanged()
 	v.governExchanges()
 	s, w := v.settings.Load(), v.broker.borrowWorker()
 	defer v.broker.returnWorker(w)

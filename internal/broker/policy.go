@@ -100,6 +100,10 @@ var policyKeys = map[string]policyKey{
 		what: "overflow value", valid: isOneOf(overflowDropHead, overflowReject, overflowRejectDLX), on: onBoth, operator: true, effective: true,
 	},
 
+	keyUpstream:        {what: "federation upstream name", valid: isText, on: onBoth},
+	keyUpstreamSet:     {what: "federation upstream set name", valid: isText, on: onBoth},
+	keyUpstreamPattern: {what: "federation upstream pattern", valid: isPattern, on: onBoth},
+
 	// The rest are checked and kept, and have no effect on one node's queues.
 	"consumer-disconnected-timeout": {what: "consumer disconnected timeout", valid: isCount, on: onBoth},
 	"max-in-memory-length":          {what: "maximum memory in bytes", valid: isCount, on: onQuorum, operator: true},
@@ -109,8 +113,6 @@ var policyKeys = map[string]policyKey{
 	"queue-leader-locator":          {what: "queue leader locator value", valid: isOneOf("client-local", "balanced", "random", "least-leaders"), on: onBoth},
 	"queue-master-locator":          {what: "queue master locator value", valid: isText, on: onClassic},
 	"target-group-size":             {what: "qq target count", valid: isWithin(1, unlimited), on: onQuorum, operator: true},
-	"federation-upstream":           {what: "federation upstream name", valid: isText, on: onBoth},
-	"federation-upstream-set":       {what: "federation upstream set name", valid: isText, on: onBoth},
 	"ha-mode":                       {valid: isAnything, on: onClassic, operator: true},
 	"ha-params":                     {valid: isAnything, on: onClassic, operator: true},
 	"ha-sync-mode":                  {valid: isAnything, on: onClassic, operator: true},
@@ -180,7 +182,7 @@ func (p *policy) checkDefinition() (why string) {
 	if len(unknown) > 0 {
 		return erlangPairs(unknown) + " are not recognised policy settings"
 	}
-	return ""
+	return checkOneFederationKey(p.Definition)
 }
 
 func (p *policy) coversQueue(name string, quorum bool) bool {

@@ -79,7 +79,9 @@ func (s *Session) publish(w *Worker, p *Publishing) (routed bool, err error) {
 func (s *Session) resolveExchange(name []byte) error {
 	v := s.client.vhost
 	x := v.exchanges[string(name)]
-	if x == nil {
+	if s.client.funnel != "" {
+		x = s.client.funnelAs(name)
+	} else if x == nil {
 		return cmp.Or(s.client.CheckExchangeAccess(Write, string(name)), v.exchangeName(string(name)).notFound())
 	}
 	guard, err := s.permit(x)

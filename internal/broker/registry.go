@@ -103,6 +103,9 @@ func (c *Client) Register(peer Peer, link Link) error {
 	if err != nil {
 		return err
 	}
+	if c.operator {
+		return v.checkAlive()
+	}
 	// A deletion of the user or the vhost since Connect has not found the client in the list.
 	return v.admits(c.user)
 }

@@ -67,6 +67,7 @@ func (r *removal) queue(q *Queue) {
 // finish empties the queues only after the catalog has their deletion, so that
 // no crash can leave a queue that is defined and has lost its messages.
 func (r *removal) finish() error {
+	r.vhost.broker.watch.topologyChanged()
 	for i := 0; i < len(r.bereft); i++ {
 		r.exchange(r.bereft[i])
 	}

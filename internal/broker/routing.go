@@ -93,6 +93,11 @@ func (r *routing) keep(test func(*Queue) bool) {
 }
 
 func (r *routing) visit(x *Exchange, p *Publishing, now int64) {
+	if x.intercept != nil {
+		if r.exchange = nil; x.intercept(r, p) {
+			return
+		}
+	}
 	r.matches = r.matches[:0]
 	if x.held != nil || x.seen != nil || x.hashed != nil || x.kind == router.Headers {
 		r.exchange = nil

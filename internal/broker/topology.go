@@ -66,6 +66,7 @@ func (v *VHost) addQueue(def catalog.Queue, r *rules) *Queue {
 	}
 	v.queues[def.Name] = q
 	v.roster.note(def.Name)
+	v.broker.watch.topologyChanged()
 	return q
 }
 
