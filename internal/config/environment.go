@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/leveretmq/leveret/internal/textfile"
 )
 
 // variableKeys are RabbitMQ's variables that mean just what a key does.
@@ -69,7 +71,7 @@ func (l *loader) readEnabledPlugins() error {
 	if list := l.getenv("RABBITMQ_ENABLED_PLUGINS"); list != "" {
 		l.enablePlugins(list, "RABBITMQ_ENABLED_PLUGINS")
 	} else if exists(path) {
-		list, err := readText(path)
+		list, err := textfile.Read(path, maxFileSize)
 		l.enablePlugins(list, path)
 		return err
 	}

@@ -3,14 +3,12 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/leveretmq/leveret/internal/textfile"
 )
 
 const maxFileSize = 1 << 20
@@ -32,7 +30,7 @@ func (l *loader) readPath(path string) error {
 }
 
 func (l *loader) readFile(path string) error {
-	text, err := readText(path)
+	text, err := textfile.Read(path, maxFileSize)
 	if err != nil {
 		return fmt.Errorf("cannot read the configuration: %w", err)
 	}
@@ -53,19 +51,6 @@ func (l *loader) readFile(path string) error {
 		problems = errors.Join(problems, l.report(origin+": "+key, l.setKey(key, value)))
 	}
 	return problems
-}
-
-func readText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
-	if len(text) > maxFileSize {
-		err = fmt.Errorf("%s is larger than %d bytes", path, maxFileSize)
-	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
 }
 
 // splitLine reads `key = value # comment`. Quotes protect a # in a value, and $(NAME) is a variable of the environment.
