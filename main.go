@@ -30,7 +30,7 @@ func command(name string, args []string) *cobra.Command {
 		return ctlCommand(name, name)
 	}
 	root := node.Command("leveret", "A message broker for RabbitMQ's clients. With no command, it serves.")
-	root.AddCommand(node.Command("serve", "Run the broker"), ctlCommand("ctl", "leveret ctl"), bench.Command(), check.Command(), versionCommand())
+	root.AddCommand(node.Command("serve", "Run the broker"), ctlCommand("ctl", "leveret ctl"), migrateCommand(), bench.Command(), check.Command(), versionCommand())
 	return root
 }
 
@@ -40,6 +40,16 @@ func ctlCommand(use, program string) *cobra.Command {
 		Use: use, Short: "Manage a running broker, as rabbitmqctl does", DisableFlagParsing: true,
 		Run: func(_ *cobra.Command, args []string) {
 			os.Exit(ctl.Run(program, args, ctl.Terminal{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+		},
+	}
+}
+
+// migrateCommand is ctl's verb, since it reaches the node in the same ways.
+func migrateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "migrate", Short: "Bring over a running RabbitMQ's definitions and queued messages", DisableFlagParsing: true,
+		Run: func(command *cobra.Command, args []string) {
+			ctlCommand("", "leveret").Run(command, append([]string{"migrate"}, args...))
 		},
 	}
 }

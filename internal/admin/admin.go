@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/bridge"
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
@@ -48,13 +49,16 @@ type Listener struct {
 type Options struct {
 	Broker *broker.Broker
 	Node   Node
-	Logger *slog.Logger
+	// Bridges may be nil, for no shovels and no federation.
+	Bridges *bridge.Manager
+	Logger  *slog.Logger
 }
 
 // Service hands out actors, and keeps the broker's rates and history.
 type Service struct {
 	broker  *broker.Broker
 	node    Node
+	bridges *bridge.Manager
 	log     *slog.Logger
 	sampler *sampler
 	// aliveness lets one check at a time use the queue that all share.
@@ -63,7 +67,7 @@ type Service struct {
 
 // New starts a service. Close it before the broker.
 func New(opts Options) *Service {
-	s := &Service{broker: opts.Broker, node: opts.Node, log: cmp.Or(opts.Logger, slog.Default())}
+	s := &Service{broker: opts.Broker, node: opts.Node, bridges: opts.Bridges, log: cmp.Or(opts.Logger, slog.Default())}
 	if err := s.ensureClusterID(); err != nil {
 		s.log.Warn("cannot store the cluster's id", "error", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/bridge/spec"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
@@ -168,8 +169,9 @@ func (im *importer) parameter(e parameterEntry) error {
 		def, err := settings.Parameter(vhost, e.Name, true)
 		return im.add(def, need("name", e.Name != ""), err)
 	}
+	_, invalid := spec.Check(vhost, e.Component, e.Name, e.Value)
 	return im.add(catalog.Parameter{VHost: vhost, Component: e.Component, Name: e.Name, Value: e.Value},
-		err, need("component", e.Component != ""), need("name", e.Name != ""), need("value", e.Value != nil))
+		err, need("component", e.Component != ""), need("name", e.Name != ""), need("value", e.Value != nil), invalid)
 }
 
 func (im *importer) policy(e policyEntry) error {

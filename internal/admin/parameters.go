@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -66,7 +67,7 @@ func (a *Actor) PutParameter(p catalog.Parameter) (created bool, err error) {
 	if p.VHost != "" && a.broker.VHost(p.VHost) == nil {
 		return false, errNoVHost
 	}
-	if err = a.reach(role, p.VHost); err == nil {
+	if err = cmp.Or(a.reach(role, p.VHost), a.checkBridge(p)); err == nil {
 		created, err = put(a, role, p)
 	}
 	return created, a.audit(err, "set a parameter", "vhost", p.VHost, "component", p.Component, "name", p.Name)

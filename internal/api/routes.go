@@ -4,7 +4,7 @@ import "slices"
 
 // builtInRoutes lists the operations. Where two match a path, the first wins.
 func builtInRoutes() []route {
-	return slices.Concat(nodeRoutes(), clientRoutes(), topologyRoutes(), messageRoutes(), accessRoutes(), settingRoutes(), faultRoutes())
+	return slices.Concat(nodeRoutes(), clientRoutes(), topologyRoutes(), messageRoutes(), accessRoutes(), settingRoutes(), bridgeRoutes(), faultRoutes())
 }
 
 func nodeRoutes() []route {

@@ -16,6 +16,9 @@ const (
 // otherwise keep its answer in memory, and the broker from stopping, for ever.
 type impatientWriter struct{ http.ResponseWriter }
 
+// Unwrap lets an http.ResponseController flush.
+func (w impatientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
 func (w impatientWriter) allowTime() {
 	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(stallTimeout)) // a writer with no deadlines has no peer to wait for
 }

@@ -26,19 +26,23 @@ const WebStompPlugin = "rabbitmq_web_stomp"
 const pluginsFile = "plugins.json"
 
 // fixedPlugins are features of the core, which cannot be turned off.
-var fixedPlugins = []string{"rabbitmq_auth_mechanism_ssl", "rabbitmq_management_agent", "rabbitmq_web_dispatch"}
+var fixedPlugins = []string{
+	"rabbitmq_auth_mechanism_ssl", "rabbitmq_federation_common", "rabbitmq_federation_management", "rabbitmq_management_agent",
+	"rabbitmq_shovel_management", "rabbitmq_web_dispatch",
+}
 
 // FeaturePlugins are those that the broker turns on and off, under these names.
-var FeaturePlugins = []string{"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_message_deduplication"}
+var FeaturePlugins = []string{
+	"rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_message_deduplication",
+	"rabbitmq_shovel", "rabbitmq_federation", "rabbitmq_exchange_federation", "rabbitmq_queue_federation",
+}
 
 // absentPlugins come with RabbitMQ and have no counterpart here.
 var absentPlugins = []string{
 	"rabbitmq_amqp1_0", "rabbitmq_auth_backend_cache", "rabbitmq_auth_backend_http", "rabbitmq_auth_backend_ldap",
-	"rabbitmq_auth_backend_oauth2", "rabbitmq_event_exchange", "rabbitmq_exchange_federation", "rabbitmq_federation",
-	"rabbitmq_federation_management", "rabbitmq_jms_topic_exchange", "rabbitmq_mqtt", "rabbitmq_peer_discovery_aws",
-	"rabbitmq_peer_discovery_consul", "rabbitmq_peer_discovery_etcd", "rabbitmq_peer_discovery_k8s", "rabbitmq_queue_federation",
-	"rabbitmq_random_exchange", "rabbitmq_recent_history_exchange", "rabbitmq_sharding", "rabbitmq_shovel",
-	"rabbitmq_shovel_management", "rabbitmq_stream", "rabbitmq_stream_management", "rabbitmq_top", "rabbitmq_tracing",
+	"rabbitmq_auth_backend_oauth2", "rabbitmq_event_exchange", "rabbitmq_jms_topic_exchange", "rabbitmq_mqtt", "rabbitmq_peer_discovery_aws",
+	"rabbitmq_peer_discovery_consul", "rabbitmq_peer_discovery_etcd", "rabbitmq_peer_discovery_k8s", "rabbitmq_random_exchange",
+	"rabbitmq_recent_history_exchange", "rabbitmq_sharding", "rabbitmq_stream", "rabbitmq_stream_management", "rabbitmq_top", "rabbitmq_tracing",
 	"rabbitmq_trust_store", "rabbitmq_web_mqtt",
 }
 

@@ -82,6 +82,8 @@ type request struct {
 	body any
 	// into, if set, receives the answer.
 	into any
+	// stream, if set, reads an answer that comes in parts.
+	stream func(*json.Decoder) error
 }
 
 // do returns the headers of a successful answer.
@@ -101,6 +103,9 @@ func (c *call) do(r request) (http.Header, error) {
 		refused := &refusal{code: response.StatusCode, Reason: response.Status}
 		_ = decoder.Decode(refused) // a proxy's error page leaves the status as the reason
 		return nil, refused
+	}
+	if r.stream != nil {
+		return response.Header, r.stream(decoder)
 	}
 	if r.into != nil {
 		if err := decoder.Decode(r.into); err != nil {

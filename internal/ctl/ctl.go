@@ -42,7 +42,7 @@ func verbGroups() []verbGroup {
 		{"Nodes", nodeVerbs}, {"Settings", settingVerbs}, {"Health", healthVerbs}, {"Plugins", pluginVerbs}, {"Users", userVerbs},
 		{"Permissions", permissionVerbs}, {"Virtual hosts and limits", vhostVerbs}, {"Policies and parameters", policyVerbs},
 		{"Listings", listingVerbs}, {"Queues and messages", queueVerbs}, {"Connections", connectionVerbs}, {"Definitions", definitionVerbs},
-		{"Faults on demand", faultVerbs},
+		{"Shovels, federation and migration", bridgeVerbs}, {"Faults on demand", faultVerbs},
 	}
 }
 

@@ -54,6 +54,7 @@ func (o *options) newFlags() *pflag.FlagSet {
 	f.BoolVar(&o.showVersion, "version", false, "print the version")
 	addVerbFlags(f)
 	addFaultFlags(f)
+	addBridgeFlags(f)
 	return f
 }
 

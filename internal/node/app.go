@@ -31,6 +31,7 @@ type app struct {
 	resources *resources.Monitor
 	engine    *netio.Engine
 	management
+	bridging
 	// servers are the front ends that have been made, by protocol.
 	servers map[string]server
 	// stops undo the steps of startApp, last first.
@@ -47,7 +48,7 @@ func (n *Node) startApp() error {
 		return nil
 	}
 	n.setState(control.Booting)
-	for _, step := range []func() error{n.openBroker, n.watchResources, n.startManagement, n.startEngine, n.syncListeners} {
+	for _, step := range []func() error{n.openBroker, n.watchResources, n.prepareBridges, n.startManagement, n.startEngine, n.syncListeners, n.startBridges} {
 		if err := step(); err != nil {
 			return errors.Join(err, n.stopLocked())
 		}

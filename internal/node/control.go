@@ -190,6 +190,7 @@ func (n *Node) applyPlugins(plugins config.Plugins) error {
 		return nil
 	}
 	n.syncFeatures()
+	n.bridges.Refresh()
 	defer n.serveListeners()
 	return n.syncListeners()
 }

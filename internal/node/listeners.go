@@ -46,6 +46,7 @@ func (n *Node) amqpServer() server {
 		ChannelMax: c.ChannelMax, FrameMax: c.FrameMax, Heartbeat: cmp.Or(c.Heartbeat, -1), HandshakeTimeout: c.HandshakeTimeout,
 		Mechanisms: c.Mechanisms, LoginFromDN: !c.LoginFromCN,
 	})
+	n.amqp = s
 	return server{accept: s.Accept, close: s.Close}
 }
 

@@ -1,0 +1,73 @@
+package admin
+
+import (
+	"context"
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/bridge"
+	"github.com/leveretmq/leveret/internal/bridge/spec"
+	"github.com/leveretmq/leveret/internal/catalog"
+)
+
+// checkBridge validates a shovel or an upstream. A URI with no host needs no login, so it may name only a vhost that the actor sees.
+func (a *Actor) checkBridge(p catalog.Parameter) error {
+	addresses, err := spec.Check(p.VHost, p.Component, p.Name, p.Value)
+	if err != nil {
+		return Invalidf("Validation failed\n\n%v\n", err)
+	}
+	for _, address := range addresses {
+		if address.Host == "" && !a.sees(address.VHost) {
+			return Invalidf("Validation failed\n\nuser %q may not connect to vhost %q\n", a.user.Name, address.VHost)
+		}
+	}
+	return nil
+}
+
+// Links lists the shovels, or else the federation links, of a vhost or for "" of all that the actor sees.
+func (a *Actor) Links(vhost string, shovels bool) ([]bridge.Status, error) {
+	if err := a.Require(Monitoring); err != nil {
+		return nil, err
+	}
+	return seen(a, vhost, func(vhost string) []bridge.Status { return a.service.links(vhost, shovels) }, func(s bridge.Status) string { return s.VHost })
+}
+
+func (s *Service) links(vhost string, shovels bool) []bridge.Status {
+	if s.bridges == nil {
+		return nil
+	}
+	return slices.DeleteFunc(s.bridges.Statuses(), func(link bridge.Status) bool {
+		return vhost != "" && link.VHost != vhost || (link.Kind == bridge.Shovel) != shovels
+	})
+}
+
+// RestartLink has the shovel of a name, or else the federation link of an id, connect afresh.
+func (a *Actor) RestartLink(vhost, which string, shovel bool) error {
+	if err := a.reach(Policymaker, vhost); err != nil {
+		return err
+	}
+	for _, link := range a.service.links(vhost, shovel) {
+		if (shovel && link.Name == which || !shovel && link.ID == which) && a.service.bridges.Restart(link.ID) {
+			return a.audit(nil, "restarted a link", "vhost", vhost, string(link.Kind), link.Name)
+		}
+	}
+	return ErrNotFound
+}
+
+// Pull moves the messages of the queue of the same name at a URI into a queue. See bridge.Manager.Pull.
+// An error is a refusal to begin. How the pull itself ended is in the result.
+func (a *Actor) Pull(ctx context.Context, vhost, queue, uri string, report func(bridge.Pulled)) (result bridge.Pulled, err error) {
+	if err := a.reach(Administrator, vhost); err != nil {
+		return result, err
+	}
+	if a.broker.Queue(vhost, queue) == nil || a.service.bridges == nil {
+		return result, ErrNotFound
+	}
+	from, err := spec.ParseAddress(uri, vhost)
+	if err != nil {
+		return result, Invalidf("uri is not a valid URI: %v", err)
+	} else if from.Host == "" {
+		return result, Invalidf("uri must name the host of another broker")
+	}
+	result = a.service.bridges.Pull(ctx, from, vhost, queue, report)
+	return result, a.audit(nil, "pulled messages", "vhost", vhost, "queue", queue, "from", from.String(), "messages", result.Moved)
+}

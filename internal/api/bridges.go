@@ -1,0 +1,132 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/bridge"
+	"github.com/leveretmq/leveret/internal/bridge/spec"
+)
+
+func bridgeRoutes() []route {
+	return []route{
+		newRoute("GET /api/shovels", listShovels),
+		newRoute("GET /api/shovels/{vhost}", listShovels),
+		newRoute("GET /api/shovels/vhost/{vhost}/{name}", onShovel(getParameter)),
+		newRoute("DELETE /api/shovels/vhost/{vhost}/{name}", onShovel(deleteParameter)),
+		newRoute("DELETE /api/shovels/vhost/{vhost}/{name}/restart", restartLink(true)),
+		newRoute("GET /api/federation-links", listFederationLinks(false)),
+		newRoute("GET /api/federation-links/{vhost}", listFederationLinks(false)),
+		newRoute("GET /api/federation-links/state/down", listFederationLinks(true)),
+		newRoute("GET /api/federation-links/{vhost}/state/down", listFederationLinks(true)),
+		newRoute("DELETE /api/federation-links/vhost/{vhost}/{name}/{node}/restart", restartLink(false)),
+		newRoute("POST /api/queues/{vhost}/{queue}/pull", pullMessages),
+	}
+}
+
+func onShovel(handle func(*call) error) func(*call) error {
+	return func(c *call) error {
+		c.r.SetPathValue("component", spec.ComponentShovel)
+		return handle(c)
+	}
+}
+
+func restartLink(shovel bool) func(*call) error {
+	return func(c *call) error { return c.done(c.actor.RestartLink(c.vhost(), c.name(), shovel)) }
+}
+
+func linkView(c *call, write func(*encoder, *bridge.Status)) view[bridge.Status] {
+	return view[bridge.Status]{
+		name: func(s *bridge.Status) string { return s.Name },
+		write: func(e *encoder, s *bridge.Status) {
+			e.text("node", c.node())
+			e.text("vhost", s.VHost)
+			write(e, s)
+			e.text("timestamp", s.Since.Format(time.DateTime))
+			e.int64("forwarded", s.Forwarded)
+			e.int64("pending", s.Pending)
+		},
+	}
+}
+
+func listShovels(c *call) error {
+	links, err := c.actor.Links(c.vhost(), true)
+	return linkView(c, writeShovel).list(c, links, err)
+}
+
+func writeShovel(e *encoder, s *bridge.Status) {
+	e.text("name", s.Name)
+	e.text("type", "dynamic")
+	if s.State == bridge.Down {
+		e.text("state", "terminated")
+		e.text("reason", s.Error)
+	} else {
+		e.text("state", string(s.State))
+	}
+	if s.State == bridge.Running || s.State == bridge.Blocked {
+		e.text("blocked_status", string(s.State))
+	}
+	for i, p := range []bridge.Place{s.Source, s.Target} {
+		side := [...]string{"src_", "dest_"}[i]
+		e.text(side+"uri", p.URI)
+		e.text(side+"protocol", p.Protocol)
+		e.textIfSet(side+"queue", p.Queue)
+		e.textIfSet(side+"exchange", p.Exchange)
+		e.textIfSet(side+"exchange_key", p.Key)
+	}
+	if s.Remaining < 0 {
+		e.text("remaining", "unlimited")
+		e.text("remaining_unacked", "unlimited")
+	} else {
+		e.int64("remaining", s.Remaining)
+		e.int64("remaining_unacked", max(s.Remaining-s.Pending, 0))
+	}
+}
+
+func listFederationLinks(onlyDown bool) func(*call) error {
+	return func(c *call) error {
+		links, err := c.actor.Links(c.vhost(), false)
+		links = slices.DeleteFunc(links, func(s bridge.Status) bool { return onlyDown && s.State != bridge.Down })
+		return linkView(c, writeFederationLink).list(c, links, err)
+	}
+}
+
+func writeFederationLink(e *encoder, s *bridge.Status) {
+	e.text("id", s.ID)
+	e.text("type", string(s.Kind))
+	e.text(string(s.Kind), s.Name)
+	e.text("upstream", s.Upstream)
+	e.text("upstream_"+string(s.Kind), cmp.Or(s.Source.Exchange, s.Source.Queue))
+	e.textIfSet("consumer_tag", s.ConsumerTag)
+	e.text("uri", s.Source.URI)
+	e.text("status", map[bridge.State]string{bridge.Starting: "starting", bridge.Running: "running", bridge.Blocked: "running", bridge.Down: "error"}[s.State])
+	e.textIfSet("error", s.Error)
+}
+
+// pullMessages answers with a line of JSON for each report. The pull ends when the caller hangs up.
+func pullMessages(c *call) error {
+	var body struct {
+		URI string `json:"uri"`
+	}
+	if err := c.decode(&body); err != nil {
+		return err
+	}
+	write := func(p bridge.Pulled, done bool) {
+		line := map[string]any{"moved": p.Moved, "left": p.Left, "consumers": p.Consumers, "blocked": p.Blocked, "done": done}
+		if p.Err != nil {
+			line["error"] = p.Err.Error()
+		}
+		c.w.Header().Set("Content-Type", "application/x-ndjson")
+		// Either fails only if the caller has gone, which ends the request's context.
+		_ = json.NewEncoder(c.w).Encode(line)
+		_ = http.NewResponseController(c.w).Flush()
+	}
+	result, err := c.actor.Pull(c.r.Context(), c.vhost(), c.queue(), body.URI, func(p bridge.Pulled) { write(p, false) })
+	if err == nil {
+		write(result, true)
+	}
+	return err
+}

@@ -1,0 +1,44 @@
+package bridge
+
+import (
+	"slices"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/bridge/client"
+)
+
+// edit lets change alter a message's properties, and returns its verdict. Properties that do not decode are left for the target to refuse.
+func edit(m *client.Message, change func(*frame.Properties) bool) bool {
+	var p frame.Properties
+	if p.Decode(m.Properties) != nil {
+		return true
+	}
+	forward := change(&p)
+	if len(p.Headers) > 0 {
+		p.Present |= frame.HasHeaders
+	}
+	m.Properties = p.Append(nil)
+	return forward
+}
+
+// texts appends pairs of a name and a string to a copy of a table.
+func texts(t frame.Table, pairs ...string) frame.Table {
+	t = slices.Clip(t)
+	for pair := range slices.Chunk(pairs, 2) {
+		t = frame.AppendField(t, pair[0], frame.String(pair[1]))
+	}
+	return t
+}
+
+// prepend puts an entry at the head of the array that a table has under a name.
+func prepend(t frame.Table, name string, entry frame.Table) frame.Table {
+	trail, _ := t.Get(name)
+	return t.With(name, frame.Array(slices.AppendSeq([]frame.Value{frame.Nested(entry)}, trail.Items())...))
+}
+
+// field returns a field of an entry of such an array.
+func field(entry frame.Value, name string) frame.Value {
+	t, _ := entry.Table()
+	value, _ := t.Get(name)
+	return value
+}

@@ -1,0 +1,196 @@
+// Package bridge moves messages between brokers: shovels, federation links, and the pulls of a migration.
+// Both ends are AMQP connections, also when one is this broker.
+//
+// Invariants:
+//   - Unless its ack mode says otherwise, a message is acknowledged at its source only after its target has confirmed it.
+//   - At most one link of a key runs at a time. Its successor waits for it to end.
+//   - Nothing that is logged or reported holds a password.
+//   - With no shovel and no federation policy, nothing runs but one goroutine that waits for a change of parameters.
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"net"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+// The features that turn bridges off, under the names of RabbitMQ's plugins.
+const (
+	featureShovel     broker.Feature = "rabbitmq_shovel"
+	featureFederation broker.Feature = "rabbitmq_federation"
+	featureExchanges  broker.Feature = "rabbitmq_exchange_federation"
+	featureQueues     broker.Feature = "rabbitmq_queue_federation"
+)
+
+// Options configure a Manager. Its functions are called only between Start and Close.
+type Options struct {
+	Broker *broker.Broker
+	// Serve has this broker speak AMQP on a socket, as the client that admit returns.
+	Serve       func(socket net.Conn, admit func(vhost string) (*broker.Client, error)) error
+	ClusterName func() string
+	// Owns says whether this node runs the shovel, or the links of the exchange, of a name. Nil is all.
+	// Call Refresh when its answers may have changed.
+	Owns   func(vhost, name string) bool
+	Logger *slog.Logger
+}
+
+// Manager keeps a link running for each shovel, and for each upstream of each federated exchange and queue.
+type Manager struct {
+	opts    Options
+	ctx     context.Context
+	stop    context.CancelFunc
+	refresh chan struct{}
+	running sync.WaitGroup
+
+	mu    sync.Mutex
+	links map[key]*link
+	// leaving are links that were told to end, and may not have.
+	leaving map[key]*link
+}
+
+// New returns a Manager that runs nothing until Start.
+func New(opts Options) *Manager {
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	m := &Manager{opts: opts, refresh: make(chan struct{}, 1), links: map[key]*link{}, leaving: map[key]*link{}}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	return m
+}
+
+// Start starts the links, and follows the definitions from then on.
+func (m *Manager) Start() { m.running.Go(m.follow) }
+
+// Close ends every link and pull. What they have on upstreams stays, to gather messages until the next start.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	m.stop()
+	m.mu.Unlock()
+	m.running.Wait()
+}
+
+// Refresh has the manager look again at what it should run. It does not block.
+func (m *Manager) Refresh() { signal(m.refresh) }
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Manager) follow() {
+	for began := time.Now(); ; began = time.Now() {
+		m.reconcile()
+		if !rest(m.ctx, began) {
+			return
+		}
+		select {
+		case <-m.opts.Broker.Changes():
+		case <-m.refresh:
+		case <-m.ctx.Done():
+			return
+		}
+	}
+}
+
+// rest follows a survey, so that however fast the topology changes, surveys take a small share of a core.
+func rest(ctx context.Context, began time.Time) bool {
+	return sleep(ctx, min(max(20*time.Since(began), time.Millisecond), time.Second))
+}
+
+// sleep reports whether it slept to the end.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (m *Manager) reconcile() {
+	// A shovel that has deleted itself goes before the plan is read. After, a plan that still had it would run it twice.
+	m.mu.Lock()
+	maps.DeleteFunc(m.links, func(_ key, l *link) bool { return l.spent.Load() })
+	m.mu.Unlock()
+
+	plan := m.plan()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.leaving, func(_ key, l *link) bool { return l.ended() })
+	for k, l := range m.links {
+		if next, planned := plan[k]; !next.here || !reflect.DeepEqual(next.job, l.job) {
+			m.retire(l, !planned || l.job.abandons(next.job))
+		}
+	}
+	for k, task := range plan {
+		if l := m.links[k]; l != nil {
+			signal(l.changed)
+		} else if task.here {
+			m.launch(task.job)
+		}
+	}
+}
+
+// retire needs mu.
+func (m *Manager) retire(l *link, forGood bool) {
+	l.abandoned.Store(forGood)
+	l.cancel()
+	delete(m.links, l.key)
+	m.leaving[l.key] = l
+}
+
+// launch needs mu.
+func (m *Manager) launch(j job) {
+	if m.ctx.Err() != nil {
+		return
+	}
+	l := newLink(m, j)
+	ctx, cancel := context.WithCancel(m.ctx)
+	l.cancel, m.links[l.key] = cancel, l
+	predecessor := m.leaving[l.key]
+	m.running.Go(func() {
+		defer close(l.done)
+		if predecessor != nil {
+			<-predecessor.done
+		}
+		l.run(ctx)
+	})
+}
+
+// Statuses describes the links of this node, by vhost and name.
+func (m *Manager) Statuses() []Status {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	all := make([]Status, 0, len(m.links))
+	for _, l := range m.links {
+		all = append(all, l.snapshot())
+	}
+	slices.SortFunc(all, func(a, b Status) int {
+		return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Upstream, b.Upstream), cmp.Compare(a.ID, b.ID))
+	})
+	return all
+}
+
+// Restart has the link of an id connect afresh, and reports whether this node has one.
+func (m *Manager) Restart(id string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for k, l := range m.links {
+		if k.id() == id {
+			if !l.finished.Load() {
+				m.retire(l, false)
+				m.launch(l.job)
+			}
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,110 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/bridge/client"
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+// A link looks at its queue's consumers between these times apart: often while messages move, and ever less while none do.
+// Looking keeps federation off the path of every delivery.
+const (
+	soonestLook = 2 * time.Millisecond
+	latestLook  = 250 * time.Millisecond
+)
+
+var errGone = errors.New("it has been deleted")
+
+// queueLink takes messages from an upstream's queue while the consumers here have none, and those there leave some.
+type queueLink struct{ federation }
+
+func (q queueLink) remoteName() string { return cmp.Or(q.upstream.Queue, q.name) }
+
+func (q queueLink) describe() Status {
+	s := q.status(Queue, Place{Queue: q.remoteName()})
+	s.ConsumerTag = q.upstream.ConsumerTag
+	return s
+}
+
+func (queueLink) abandons(job) bool { return false }
+
+func (q queueLink) attempt(ctx context.Context, l *link) error {
+	b := l.manager.opts.Broker
+	local := b.Queue(q.vhost, q.name)
+	if local == nil {
+		return errGone
+	}
+	def := local.Info().Queue
+	return q.between(ctx, l, func(r *relay) error {
+		err := r.source.ensureQueue(ctx, frame.QueueDeclare{Queue: q.remoteName(), Durable: def.Durable, AutoDelete: def.AutoDelete, Arguments: def.Arguments})
+		if err != nil {
+			return r.source.blame(err)
+		}
+		if err := r.prepare(ctx); err != nil {
+			return err
+		}
+		r.toQueue, r.rewrite, r.steer = true, q.rewriter(r.source.address.String()), q.steerer(b, r)
+		l.connected(r.source.address.String(), r.target.address.String())
+		return r.run(ctx)
+	})
+}
+
+// steerer starts and cancels the consumer. Its priority is below that of the upstream's own.
+func (q queueLink) steerer(b *broker.Broker, r *relay) func() (time.Duration, error) {
+	consume := frame.BasicConsume{
+		Queue: q.remoteName(), ConsumerTag: q.upstream.ConsumerTag, NoWait: true, Arguments: frame.AppendField(nil, "x-priority", frame.Long(-1)),
+	}
+	consume.ConsumerTag = cmp.Or(consume.ConsumerTag, "federation-link")
+	consuming, wait := false, soonestLook
+	return func() (time.Duration, error) {
+		local := b.Queue(q.vhost, q.name)
+		switch starved := local != nil && local.Starved(); {
+		case consuming && !starved:
+			r.source.Send(frame.BasicCancel{ConsumerTag: consume.ConsumerTag, NoWait: true})
+			consuming, wait = false, soonestLook
+		case !consuming && starved && len(r.window) == 0:
+			r.source.Send(consume)
+			consuming, wait = true, soonestLook
+		default:
+			wait = min(wait+wait/4, latestLook)
+		}
+		return wait, nil
+	}
+}
+
+func (q queueLink) rewriter(uri string) func(*client.Message) bool {
+	here, key := texts(nil, "uri", uri, "queue", q.remoteName()), []byte(q.name)
+	return func(m *client.Message) bool {
+		edit(m, func(p *frame.Properties) bool {
+			q.distrust(p)
+			trail, _ := p.Headers.Get(broker.ReceivedFromHeader)
+			if trail.Kind != 'A' {
+				p.Headers = p.Headers.With("x-original-exchange", frame.String(string(m.Exchange))).
+					With("x-original-routing-key", frame.String(string(m.RoutingKey)))
+			}
+			if copies, ok := p.Headers.Get("CC"); ok { // which would route it again
+				p.Headers = p.Headers.Without("CC").With("x-original-cc", copies)
+			}
+			// A message may pass to and fro without end, so each upstream has one entry, with a count.
+			var visits int64
+			others := slices.DeleteFunc(slices.Collect(trail.Items()), func(hop frame.Value) bool {
+				same := string(field(hop, "uri").Data) == uri && string(field(hop, "queue").Data) == q.remoteName()
+				if same {
+					visits, _ = field(hop, "visit-count").Int()
+				}
+				return same
+			})
+			entry := here.With("redelivered", frame.Bool(m.Redelivered)).With("visit-count", frame.Long(visits+1))
+			p.Headers = p.Headers.With(broker.ReceivedFromHeader, frame.Array(slices.Insert(others, 0, frame.Nested(entry))...))
+			return true
+		})
+		m.Exchange, m.RoutingKey = nil, key
+		return true
+	}
+}
