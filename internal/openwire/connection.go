@@ -194,7 +194,7 @@ func (c *connection) committed(receipt broker.Receipt) {
 func (c *connection) block() bool {
 	c.commit()
 	client := c.client
-	_, blocked := c.gate.Block(&c.server.opts.Broker.Alarms, func() { client.SetBlocked(false) })
+	_, blocked := c.gate.Block(client.Alarms(), func() { client.SetBlocked(false) })
 	client.SetBlocked(blocked)
 	return blocked
 }
@@ -234,6 +234,9 @@ func (c *connection) Disconnect(reason *broker.Error) {
 		}
 	}))
 }
+
+// Cut implements broker.Cuttable.
+func (c *connection) Cut() { c.gate.Cut() }
 
 // Traffic implements broker.Link.
 func (c *connection) Traffic() broker.Traffic { return broker.Traffic(c.net.Stats()) }

@@ -213,6 +213,7 @@ func (c *connection) publishAlone(fields []byte, out *sending) (receipt broker.R
 		last := s.worker.Commit()
 		receipt.At, receipt.Err = max(receipt.At, last.At), cmp.Or(receipt.Err, last.Err)
 		receipt.Refused, receipt.Wait = append(receipt.Refused, last.Refused...), last.Wait
+		receipt.Delay = cmp.Or(last.Delay, receipt.Delay)
 	}
 	defer commit()
 	for part := range parts(whole.Destination) {

@@ -100,16 +100,15 @@ func (c *connection) Receive(data []byte) (used, need int) {
 
 // blocks holds a connection that wants to send while an alarm rings, and reports whether the frame must be offered again.
 func (c *connection) blocks(f *Frame) bool {
-	alarms := &c.server.opts.Broker.Alarms
-	if !alarms.Ringing() || c.state != running || string(f.Command) != "SEND" {
+	if !c.server.opts.Broker.Alarms.Ringing() || c.state != running || string(f.Command) != "SEND" {
 		return false
 	}
-	if c.commit(); c.state == running {
-		if _, blocked := c.gate.Block(alarms, func() { c.client.SetBlocked(false) }); blocked {
-			c.client.SetBlocked(true)
-		}
+	if c.commit(); c.state != running {
+		return true
 	}
-	return true
+	_, blocked := c.gate.Block(c.client.Alarms(), func() { c.client.SetBlocked(false) })
+	c.client.SetBlocked(blocked)
+	return c.gate.Held()
 }
 
 // A handler returns errAnswered if the frame's receipt is its own business.
@@ -230,6 +229,9 @@ var errShutdown = problemOf(broker.Errorf(frame.ConnectionForced, "broker forced
 func (c *connection) Disconnect(reason *broker.Error) {
 	c.net.Loop().Post(netio.TaskFunc(func() { c.report(reason, nil) }))
 }
+
+// Cut implements broker.Cuttable.
+func (c *connection) Cut() { c.gate.Cut() }
 
 // Traffic implements broker.Link.
 func (c *connection) Traffic() broker.Traffic { return broker.Traffic(c.net.Stats()) }
