@@ -28,6 +28,7 @@ func Command() *cobra.Command {
 		Long:  longHelp(),
 		Example: `  leveret bench --load small,durable
   leveret bench --publishers 4 --size 512 --rate 50000 --persistent --confirms 100
+  leveret bench --scenario shop.yaml --html report.html --baseline last.json
   leveret bench --load all --rounds 5 --chart speed.svg \
     --url leveret=amqp://localhost:5672 --url rabbitmq=amqp://localhost:5673`,
 		SilenceUsage: true,
@@ -49,6 +50,7 @@ func Command() *cobra.Command {
 		},
 	}
 	o.register(cmd.Flags())
+	_ = cmd.RegisterFlagCompletionFunc("load", completeLoads) // it fails only for a flag that does not exist
 	cmd.AddCommand(&cobra.Command{
 		Use:    relayCommand,
 		Short:  "Serve the bare copy until standard input ends",
@@ -59,6 +61,13 @@ func Command() *cobra.Command {
 		},
 	})
 	return cmd
+}
+
+func completeLoads(*cobra.Command, []string, string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+	for _, l := range load.Catalog() {
+		names = append(names, cobra.CompletionWithDesc(l.Name, l.Summary))
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func longHelp() string {

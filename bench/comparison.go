@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/leveretmq/leveret/bench/internal/load"
 	"github.com/leveretmq/leveret/bench/internal/relay"
 	"github.com/leveretmq/leveret/bench/internal/report"
+	"github.com/leveretmq/leveret/internal/version"
 )
 
 // comparison runs loads on targets, which take turns so that a slow spell of the
@@ -27,10 +29,13 @@ type comparison struct {
 	relayArgs []string // starts the bare copy, if it is wanted
 	bareCPU   int      // negative for any
 
-	json   bool
-	chart  string
-	out    io.Writer
-	status status
+	baseline baseline
+	asFlags  func(load.Load) string
+
+	json        bool
+	chart, html string
+	out         io.Writer
+	status      status
 }
 
 // run prints what was measured even if a later round fails.
@@ -55,13 +60,22 @@ func (c *comparison) run(ctx context.Context) error {
 	if len(results.Loads) == 0 {
 		return err
 	}
-	return errors.Join(err, c.write(&results))
+	problems := c.baseline.regressions(&results)
+	if err != nil {
+		problems = append(problems, err)
+	}
+	return errors.Join(errors.Join(problems...), c.write(&results, problems))
 }
 
 // preflight finds at once the mistakes that would otherwise waste a long run.
 func (c *comparison) preflight(ctx context.Context) error {
-	if _, err := os.Stat(filepath.Dir(c.chart)); err != nil {
-		return fmt.Errorf("--chart: %w", err)
+	for flag, path := range map[string]string{"--chart": c.chart, "--html": c.html} {
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return fmt.Errorf("%s: %w", flag, err)
+		}
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			return fmt.Errorf("%s: %s is a directory", flag, path)
+		}
 	}
 	for _, target := range c.targets {
 		conn, err := client.Dial(ctx, target.Address, target.Timeout)
@@ -88,33 +102,44 @@ func (c *comparison) measure(ctx context.Context, results *report.Report) error 
 				}
 				var progress load.Progress
 				stop := c.status.watch(label, &progress)
-				sample, err := l.Run(ctx, target, &progress)
+				sample, trace, err := l.Run(ctx, target, &progress)
 				stop()
 				if err != nil {
 					return fmt.Errorf("%s failed: %w", label, err)
 				}
 				c.status.printf("%s: %s\n", label, sample.Line(l.Headline()))
 				if i == len(results.Loads) {
-					results.Loads = append(results.Loads, &report.Load{Name: l.Name, Headline: l.Headline(), Settings: l.Spec})
+					results.Loads = append(results.Loads, &report.Load{Name: l.Name, Headline: l.Headline(), Flags: c.asFlags(l), Settings: l.Spec})
 				}
-				results.Loads[i].Add(target.Name, sample)
+				result := results.Loads[i].Add(target.Name, sample)
+				result.Traces = append(result.Traces, trace)
 			}
 		}
 	}
 	return nil
 }
 
-func (c *comparison) write(results *report.Report) error {
+func (c *comparison) write(results *report.Report, problems []error) error {
 	write := results.WriteTable
 	if c.json {
 		write = results.WriteJSON
 	}
-	if err := write(c.out); err != nil || c.chart == "" {
+	page := report.Page{About: fmt.Sprintf("Ended %s. Rounds: %d. Generator: leveret %s on %s/%s. Its cores: %d.",
+		time.Now().UTC().Format("2006-01-02 15:04 MST"), c.rounds, version.String(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())}
+	for _, problem := range problems {
+		page.Problems = append(page.Problems, problem.Error())
+	}
+	return errors.Join(write(c.out), save(c.chart, results.WriteChart), save(c.html, func(w io.Writer) error { return results.WriteHTML(w, page) }))
+}
+
+// save does nothing without a path.
+func save(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
+	var text bytes.Buffer
+	if err := write(&text); err != nil {
 		return err
 	}
-	var svg bytes.Buffer
-	if err := results.WriteChart(&svg); err != nil {
-		return err
-	}
-	return os.WriteFile(c.chart, svg.Bytes(), 0o644)
+	return os.WriteFile(path, text.Bytes(), 0o644)
 }

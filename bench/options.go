@@ -17,78 +17,49 @@ import (
 	"github.com/leveretmq/leveret/bench/internal/proc"
 )
 
-const bareName = "bare copy"
+const (
+	bareName    = "bare copy"
+	defaultLoad = "small"
+)
 
 // options holds the flags.
 type options struct {
-	urls, pids, loads []string
-	rounds            int
-	timeout           time.Duration
-	bare              bool
-	bareCPU           int
-	json, quiet       bool
-	chart             string
-	settings          []setting
-}
-
-// setting is a flag that overrides part of a load's Spec.
-type setting struct {
-	flag  string
-	apply func(*load.Spec)
-}
-
-// override defines a setting, given the method of pflag that defines its type.
-func override[T any](o *options, define func(string, T, string) *T, flag string, field func(*load.Spec) *T, usage string) {
-	var zero T
-	value := define(flag, zero, usage)
-	o.settings = append(o.settings, setting{flag, func(s *load.Spec) { *field(s) = *value }})
+	urls, pids, loads  []string
+	rounds             int
+	timeout            time.Duration
+	bare               bool
+	bareCPU            int
+	json, quiet        bool
+	chart, html        string
+	scenario, baseline string
+	tolerance          float64
+	settings           *settings
 }
 
 func (o *options) register(f *pflag.FlagSet) {
 	f.SortFlags = false
 	f.StringArrayVar(&o.urls, "url", []string{"amqp://localhost"}, "a broker, as `[NAME=]URL`; repeat it to compare several")
 	f.StringArrayVar(&o.pids, "pid", nil, "a broker's process, as `[NAME=]PID`, to report its CPU and memory (Linux); repeat it to add up a cluster")
-	f.StringSliceVar(&o.loads, "load", []string{"small"}, "the `loads` to run, separated by commas")
+	f.StringSliceVar(&o.loads, "load", []string{defaultLoad}, "the `loads` to run, separated by commas")
+	f.StringVar(&o.scenario, "scenario", "", "run the loads of this YAML `file`")
 	f.IntVar(&o.rounds, "rounds", 1, "how often to run each load on each broker")
 	f.DurationVar(&o.timeout, "timeout", 30*time.Second, "how long a broker may make no progress")
 	f.BoolVar(&o.bare, "bare", false, "also measure a bare TCP copy, as the limit (default true with several brokers)")
 	f.IntVar(&o.bareCPU, "bare-cpu", 0, "pin the bare copy to this `core` (Linux); implies --bare")
 	f.BoolVar(&o.json, "json", false, "print JSON, with every round, instead of a table")
 	f.StringVar(&o.chart, "chart", "", "draw the results in this SVG `file`")
+	f.StringVar(&o.html, "html", "", "write a report with throughput and latency charts to this HTML `file`")
+	f.StringVar(&o.baseline, "baseline", "", "fail if a result is worse than in this `file`, which --json printed")
+	f.Float64Var(&o.tolerance, "tolerance", 10, "the `percentage` by which a result may be worse than the baseline")
 	f.BoolVar(&o.quiet, "quiet", false, "show no progress")
-
-	type spec = load.Spec
-	override(o, f.Duration, "duration", func(s *spec) *time.Duration { return &s.Duration }, "how long to measure (default 5s)")
-	override(o, f.Duration, "warmup", func(s *spec) *time.Duration { return &s.Warmup }, "how long to run before measuring (default 1s)")
-	override(o, f.Int, "publishers", func(s *spec) *int { return &s.Publishers }, "publishing connections")
-	override(o, f.Int, "consumers", func(s *spec) *int { return &s.Consumers }, "consuming connections for each queue")
-	override(o, f.Int, "queues", func(s *spec) *int { return &s.Queues }, "queues")
-	override(o, f.Int, "size", func(s *spec) *int { return &s.Size }, "bytes in a body, at least 16")
-	override(o, f.Int, "rate", func(s *spec) *int { return &s.Rate }, "messages a second from all publishers together; 0 is unlimited")
-	override(o, f.Int, "window", func(s *spec) *int { return &s.Window }, "most messages published and not yet received")
-	override(o, f.Int, "confirms", func(s *spec) *int { return &s.Confirms }, "most unconfirmed messages for each publisher; 0 turns confirms off")
-	override(o, f.Int, "prefetch", func(s *spec) *int { return &s.Prefetch }, "most unacked messages for each consumer; 0 is unlimited")
-	override(o, f.Int, "ack-every", func(s *spec) *int { return &s.AckEvery }, "messages that one ack covers; 0 is auto-ack")
-	override(o, f.Bool, "persistent", func(s *spec) *bool { return &s.Persistent }, "publish persistent messages")
-	override(o, f.Bool, "unbatched", func(s *spec) *bool { return &s.Unbatched }, "give each publish and each ack a write of its own")
-	override(o, f.Int, "headers", func(s *spec) *int { return &s.Headers }, "headers on each message")
-	override(o, f.Int, "priorities", func(s *spec) *int { return &s.Priorities }, "set x-max-priority, and mix all levels up to it")
-	override(o, f.String, "queue-type", func(s *spec) *string { return &s.QueueType }, "x-queue-type, such as quorum")
-	override(o, f.StringToString, "queue-arg", func(s *spec) *map[string]string { return &s.QueueArgs }, "a queue argument, as `NAME=VALUE`; repeatable")
-	override(o, f.Int, "count", func(s *spec) *int { return &s.Count }, "messages for tail, expiry, fill and drain; queues or connections for the idle loads")
-	override(o, f.Int, "bytes", func(s *spec) *int { return &s.Bytes }, "bytes of bodies that sparse publishes (default 10 GiB)")
-	override(o, f.String, "queue", func(s *spec) *string { return &s.Queue }, "the queue of fill, drain and sparse (default leveret-bench.backlog)")
-	override(o, f.Bool, "compressible", func(s *spec) *bool { return &s.Compressible }, "make the bodies of a backlog JSON-like instead of random")
-	override(o, f.Duration, "ttl", func(s *spec) *time.Duration { return &s.TTL }, "each message's TTL in fill; the longest TTL in expiry")
-	override(o, f.Duration, "delay", func(s *spec) *time.Duration { return &s.Delay }, "fill through an x-delayed-message exchange, with this delay")
-	override(o, f.Duration, "rest", func(s *spec) *time.Duration { return &s.Rest }, "how long tail lets its backlog cool (default 5s)")
+	o.settings = newSettings(f)
 }
 
 // comparison checks the flags and returns what they ask for.
 func (o *options) comparison(cmd *cobra.Command) (*comparison, error) {
 	flags := cmd.Flags()
 	c := &comparison{
-		rounds: o.rounds, timeout: o.timeout, json: o.json, chart: o.chart, bareCPU: -1,
+		timeout: o.timeout, json: o.json, chart: o.chart, html: o.html, bareCPU: -1, asFlags: o.settings.asFlags,
 		out: cmd.OutOrStdout(), status: newStatus(cmd.ErrOrStderr(), o.quiet),
 	}
 	switch {
@@ -98,6 +69,12 @@ func (o *options) comparison(cmd *cobra.Command) (*comparison, error) {
 		return nil, errors.New("--timeout must be positive")
 	case o.bareCPU < 0:
 		return nil, errors.New("--bare-cpu must not be negative")
+	case !(o.tolerance >= 0 && o.tolerance <= 1e6):
+		return nil, errors.New("--tolerance must be a percentage, from 0")
+	case flags.Changed("tolerance") && !flags.Changed("baseline"):
+		return nil, errors.New("--tolerance needs --baseline")
+	case flags.Changed("scenario") && flags.Changed("load"):
+		return nil, errors.New("give --scenario or --load, not both")
 	}
 	var err error
 	if c.loads, err = o.selectLoads(flags); err != nil {
@@ -105,6 +82,12 @@ func (o *options) comparison(cmd *cobra.Command) (*comparison, error) {
 	}
 	if c.targets, err = o.targets(); err != nil {
 		return nil, err
+	}
+	if c.rounds = o.rounds; flags.Changed("baseline") {
+		c.baseline.tolerance = o.tolerance / 100
+		if c.baseline.figures, err = o.readBaseline(c.loads, c.targets); err != nil {
+			return nil, fmt.Errorf("--baseline: %w", err)
+		}
 	}
 	if flags.Changed("bare-cpu") {
 		c.bareCPU = o.bareCPU
@@ -116,26 +99,25 @@ func (o *options) comparison(cmd *cobra.Command) (*comparison, error) {
 	return c, nil
 }
 
-func (o *options) selectLoads(flags *pflag.FlagSet) ([]load.Load, error) {
-	loads, err := load.Select(o.loads)
-	if err != nil {
+// selectLoads also takes the rounds from a scenario, unless a flag gives them.
+func (o *options) selectLoads(flags *pflag.FlagSet) (loads []load.Load, err error) {
+	source := "--load " + strings.Join(o.loads, ",")
+	if flags.Changed("scenario") {
+		s, err := readScenario(o.scenario)
+		if err != nil {
+			return nil, err
+		}
+		if loads, source = s.loads, "the loads of "+o.scenario; s.rounds > 0 && !flags.Changed("rounds") {
+			o.rounds = s.rounds
+		}
+	} else if loads, err = load.Select(o.loads); err != nil {
 		return nil, err
 	}
 	if len(loads) == 0 {
 		return nil, errors.New("--load names no load")
 	}
-	for _, s := range o.settings {
-		if !flags.Changed(s.flag) {
-			continue
-		}
-		if !slices.ContainsFunc(loads, func(l load.Load) bool { return l.Takes(s.flag) }) {
-			return nil, fmt.Errorf("--%s has no effect on --load %s", s.flag, strings.Join(o.loads, ","))
-		}
-		for i := range loads {
-			if loads[i].Takes(s.flag) {
-				s.apply(&loads[i].Spec)
-			}
-		}
+	if unused := o.settings.apply(loads); unused != "" {
+		return nil, fmt.Errorf("--%s has no effect on %s", unused, source)
 	}
 	for _, l := range loads {
 		if err := l.Validate(); err != nil {

@@ -10,6 +10,7 @@
 package load
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,11 +25,18 @@ type Load struct {
 	Summary string
 	Spec    Spec
 
+	kind     string // its name in the catalog, if it has another
 	headline report.Metric
 	flags    string // the settings that have an effect, separated by spaces
 	run      func(*round, Spec) (report.Sample, error)
 	copyable bool // a relay can stand in for the broker, given a plain enough Spec
 }
+
+// Kind returns the load's name in the catalog.
+func (l Load) Kind() string { return cmp.Or(l.kind, l.Name) }
+
+// Rename gives the load another name in reports.
+func (l *Load) Rename(name string) { l.kind, l.Name = l.Kind(), name }
 
 // Takes reports whether the flag of that name has an effect on the load.
 func (l Load) Takes(flag string) bool { return slices.Contains(strings.Fields(l.flags), flag) }

@@ -245,6 +245,7 @@ func (f *flow) runCounted(phase string) (report.Sample, error) {
 	f.round.enter(phase)
 	f.confirmed.on.Store(true)
 	f.delivered.on.Store(true)
+	defer f.round.record(f.lastStep())()
 	from := f.round.mark()
 	if err := f.start(); err != nil {
 		return nil, err
@@ -261,7 +262,19 @@ func (f *flow) runCounted(phase string) (report.Sample, error) {
 	return sample, nil
 }
 
+// lastStep returns the meter of the furthest point that messages reach.
+func (f *flow) lastStep() *meter {
+	switch {
+	case len(f.consumers) > 0:
+		return &f.delivered
+	case f.spec.Confirms > 0:
+		return &f.confirmed
+	}
+	return &f.published
+}
+
 func (f *flow) addLatencies(sample report.Sample) {
 	f.delivered.latencies(sample)
 	f.confirmed.percentiles(sample, report.ConfirmP50, report.ConfirmP99, report.ConfirmP999)
+	f.round.trace.Latency, f.round.trace.Confirm = f.delivered.curve(), f.confirmed.curve()
 }

@@ -14,6 +14,7 @@ const dialers = 16
 // before, and reports what they cost.
 func (r *round) hold(s Spec, before mark) (report.Sample, error) {
 	sample := r.sample(before, r.mark(), int64(s.Count))
+	r.trace = report.Trace{} // setting up is not what is measured
 	r.enter("settling")
 	if err := r.sleep(s.Warmup); err != nil {
 		return nil, err

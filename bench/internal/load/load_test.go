@@ -59,7 +59,7 @@ func TestRoundFailsWhenMessagesGoWrong(t *testing.T) {
 	} {
 		target := faultyRelay(t, length, tamper)
 		target.Timeout = time.Second
-		if _, err := l.Run(t.Context(), target, &Progress{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := l.Run(t.Context(), target, &Progress{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -79,7 +79,7 @@ func TestOneThreadStreamsWithoutAllocating(t *testing.T) {
 		}
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		sample, err := l.Run(t.Context(), faultyRelay(t, length, faithful), &Progress{})
+		sample, _, err := l.Run(t.Context(), faultyRelay(t, length, faithful), &Progress{})
 		runtime.ReadMemStats(&after)
 		if err != nil || sample[report.Count] != float64(messages) {
 			t.Fatalf("got %v and %v, want %d messages", sample, err, messages)

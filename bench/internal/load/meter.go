@@ -21,6 +21,7 @@ type meter struct {
 	mu        sync.Mutex
 	histogram *hdrhistogram.Histogram
 	early     time.Duration // the most by which an event beat its due time
+	slowest   time.Duration // since the last tick
 }
 
 // add notes n events at now, with the latencies of some of them.
@@ -37,7 +38,7 @@ func (m *meter) add(n int, now time.Duration, latencies ...time.Duration) {
 		m.histogram = hdrhistogram.New(1, int64(longest), 3)
 	}
 	for _, latency := range latencies {
-		m.early = max(m.early, -latency)
+		m.early, m.slowest = max(m.early, -latency), max(m.slowest, latency)
 		_ = m.histogram.RecordValue(int64(min(max(latency, 0), longest))) // in range, so it cannot fail
 	}
 }
@@ -105,6 +106,7 @@ func (r *round) measure(s Spec, m *meter, begin func()) (report.Sample, error) {
 	r.enter("measuring")
 	begin()
 	m.on.Store(true)
+	defer r.record(m)()
 	from, before := r.mark(), m.count.Load()
 	if err := r.sleep(s.Duration); err != nil {
 		return nil, err

@@ -43,6 +43,7 @@ func (r *round) repeat(s Spec, operations []func() error) (report.Sample, error)
 		return nil, fmt.Errorf("%d requests are unanswered: %w", running.Load(), err)
 	}
 	done.latencies(sample)
+	r.trace.Latency = done.curve()
 	return sample, nil
 }
 

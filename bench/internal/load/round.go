@@ -50,12 +50,13 @@ type round struct {
 	progress *Progress
 	prefix   string // makes names unique; short, as every message carries one
 	tasks    sync.WaitGroup
+	trace    report.Trace
 
 	queues, exchanges []string // to delete at the end
 }
 
 // Run runs one round of a valid load.
-func (l Load) Run(ctx context.Context, target Target, progress *Progress) (report.Sample, error) {
+func (l Load) Run(ctx context.Context, target Target, progress *Progress) (report.Sample, report.Trace, error) {
 	r := &round{target: target, progress: progress, prefix: "bench." + rand.Text()[:4] + "."}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	r.enter("setting up")
@@ -69,7 +70,7 @@ func (l Load) Run(ctx context.Context, target Target, progress *Progress) (repor
 	if cleanupErr := r.cleanUp(context.WithoutCancel(ctx)); cleanupErr != nil {
 		err = errors.Join(err, fmt.Errorf("could not delete %s*: %w", r.prefix, cleanupErr))
 	}
-	return sample, err
+	return sample, r.trace, err
 }
 
 func (r *round) enter(phase string) { r.progress.phase.Store(phase) }

@@ -50,10 +50,10 @@ type Spec struct {
 func (l Load) Validate() error {
 	s := l.Spec
 	leastCount, leastTTL := 1, 0
-	if l.Name == "drain" {
+	if l.Kind() == "drain" {
 		leastCount = 0
 	}
-	if l.Name == "expiry" {
+	if l.Kind() == "expiry" {
 		leastTTL = 10
 	}
 	const year = 365 * 24 * 3600 * 1000
@@ -87,7 +87,7 @@ func (l Load) Validate() error {
 		}
 	}
 	encoded := max(s.Publishers, s.Queues, 1) * (s.Priorities + 1) * s.Size
-	if l.Name == "sparse" || l.Name == "tail" {
+	if l.Kind() == "sparse" || l.Kind() == "tail" {
 		encoded = keepOneIn * s.Size
 	}
 	switch {

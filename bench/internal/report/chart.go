@@ -57,8 +57,10 @@ type bar struct {
 
 // WriteChart draws an SVG with a panel of bars for each load's headline. Every
 // panel has its own linear scale from zero.
-func (r *Report) WriteChart(w io.Writer) error {
-	c := chart{Width: min(chartWidth, 2*chartMargin+len(r.Loads)*panelWidth), Height: chartMargin, LabelWidth: labelWidth}
+func (r *Report) WriteChart(w io.Writer) error { return chartTemplate.Execute(w, r.layOut()) }
+
+func (r *Report) layOut() *chart {
+	c := &chart{Width: min(chartWidth, 2*chartMargin+len(r.Loads)*panelWidth), Height: chartMargin, LabelWidth: labelWidth}
 	for pair := range slices.Chunk(r.Loads, 2) {
 		rows := 0
 		for i, load := range pair {
@@ -69,7 +71,7 @@ func (r *Report) WriteChart(w io.Writer) error {
 		}
 		c.Height += titleHeight + rows*rowHeight + panelGap
 	}
-	return chartTemplate.Execute(w, c)
+	return c
 }
 
 func (c *chart) panel(load *Load) panel {

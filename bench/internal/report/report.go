@@ -1,4 +1,4 @@
-// Package report summarises rounds of measurement as a table, JSON or a chart.
+// Package report summarises rounds of measurement as a table, JSON, a chart or a page.
 package report
 
 import (
@@ -16,7 +16,9 @@ type Report struct {
 type Load struct {
 	Name string `json:"name"`
 	// Headline is the metric by which targets are compared.
-	Headline Metric    `json:"headline"`
+	Headline Metric `json:"headline"`
+	// Flags would run the load again.
+	Flags    string    `json:"flags"`
 	Settings any       `json:"settings"`
 	Results  []*Result `json:"results"`
 }
@@ -31,10 +33,14 @@ type Result struct {
 	// is, or zero if they cannot be compared.
 	Ratio  float64  `json:"ratio,omitempty"`
 	Rounds []Sample `json:"rounds"`
+	Traces []Trace  `json:"-"` // one for each round, or none
+	// Baseline is the headline of an earlier run, if one was compared.
+	Baseline  float64 `json:"baseline,omitempty"`
+	Regressed bool    `json:"regressed,omitempty"`
 }
 
-// Add records one round.
-func (l *Load) Add(target string, sample Sample) {
+// Add records one round, and returns the result that it joined.
+func (l *Load) Add(target string, sample Sample) *Result {
 	i := slices.IndexFunc(l.Results, func(r *Result) bool { return r.Target == target })
 	if i < 0 {
 		i = len(l.Results)
@@ -53,6 +59,7 @@ func (l *Load) Add(target string, sample Sample) {
 			r.Ratio = own / first
 		}
 	}
+	return l.Results[i]
 }
 
 func (r *Result) summarise(headline Metric) {

@@ -9,12 +9,23 @@ import (
 
 const absent = "-"
 
-// WriteTable writes the medians, leaving out columns that no row fills.
+// WriteTable writes the medians.
 func (r *Report) WriteTable(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range r.rows() {
+		if _, err := io.WriteString(table, strings.Join(row, "\t")+"\n"); err != nil {
+			return err
+		}
+	}
+	return table.Flush()
+}
+
+// rows returns a header and the medians, leaving out columns that no row fills.
+func (r *Report) rows() [][]string {
 	if len(r.Loads) == 0 {
 		return nil
 	}
-	header := []string{"load", "target", "judged by", r.Loads[0].Results[0].Target + " ×", "spread"}
+	header := []string{"load", "target", "judged by", r.Loads[0].Results[0].Target + " ×", "spread", "baseline", "change"}
 	for _, c := range columns {
 		header = append(header, c.label)
 	}
@@ -31,13 +42,7 @@ func (r *Report) WriteTable(w io.Writer) error {
 			}
 		}
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		if _, err := io.WriteString(table, strings.Join(row, "\t")+"\n"); err != nil {
-			return err
-		}
-	}
-	return table.Flush()
+	return rows
 }
 
 func (l *Load) row(result *Result) []string {
@@ -48,10 +53,11 @@ func (l *Load) row(result *Result) []string {
 	if len(result.Rounds) > 1 {
 		spread = percent(result.Spread)
 	}
-	if len(l.Results) > 1 || spread != absent {
+	if len(l.Results) > 1 || spread != absent || result.Baseline != 0 {
 		headline = l.Headline.column().label
 	}
-	row := []string{l.Name, result.Target, headline, ratio, spread}
+	before, change := l.sinceBaseline(result)
+	row := []string{l.Name, result.Target, headline, ratio, spread, before, change}
 	for _, c := range columns {
 		cell := absent
 		if v, ok := result.Median[c.metric]; ok {
