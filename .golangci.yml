@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop]
+  build-tags: [interop, dist]
 linters:
   default: standard
   enable: [depguard, errorlint, misspell, revive, unconvert]

@@ -2,11 +2,19 @@
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && [ "$$(go env CGO_ENABLED)" = 1 ] && echo -race)
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 1m
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build test lint interop bench fuzz console console-test
+.PHONY: build dist dist-test test lint interop bench fuzz console console-test
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o leveret .
+
+dist:
+	packaging/dist.sh dist $(PLATFORMS)
+
+# Installs the last commit outside the checkout, in each way that a user can.
+dist-test:
+	go test -tags dist -count=1 -timeout 20m ./test/install
 
 test:
 	go test $(RACE) ./...

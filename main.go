@@ -41,6 +41,9 @@ func ctlCommand(use, program string) *cobra.Command {
 		Run: func(_ *cobra.Command, args []string) {
 			os.Exit(ctl.Run(program, args, ctl.Terminal{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 		},
+		ValidArgsFunction: func(_ *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			return ctl.Complete(program, args, typed), cobra.ShellCompDirectiveDefault
+		},
 	}
 }
 
@@ -56,9 +59,9 @@ func migrateCommand() *cobra.Command {
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Use: "version", Short: "Print the version and the commit", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(command.OutOrStdout(), "leveret", version.String())
+			_, err := fmt.Fprintln(command.OutOrStdout(), "leveret", version.Long())
 			return err
 		},
 	}

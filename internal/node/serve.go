@@ -35,6 +35,7 @@ func Serve(settings *config.Config) error {
 		}
 		return err
 	}
+	n.tellSystemd()
 	for {
 		select {
 		case <-hangUp:
