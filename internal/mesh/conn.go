@@ -1,0 +1,67 @@
+package mesh
+
+import (
+	"bufio"
+	"crypto/tls"
+	"net"
+	"os"
+	"sync"
+)
+
+// batchSize is the most that one system call of a link carries. TLS alone would make one for every 16 KiB.
+const batchSize = 256 << 10
+
+// conn is a connection to another node.
+type conn struct {
+	*tls.Conn
+	socket *socket
+	// closed, if set, is called at each Close.
+	closed func()
+}
+
+// Close sends no TLS alert, which could block.
+func (c *conn) Close() error {
+	if c.closed != nil {
+		c.closed()
+	}
+	return c.socket.Close()
+}
+
+// socket lies under TLS. Once a Link has given it buffers, it moves many records in each system call.
+type socket struct {
+	net.Conn
+	in *bufio.Reader
+	// hurried makes a read that would wait time out instead, which TLS survives.
+	hurried bool
+
+	writing sync.Mutex // TLS also writes from its reader, to send an alert
+	out     *bufio.Writer
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	switch {
+	case s.in == nil:
+		return s.Conn.Read(p)
+	case s.hurried && s.in.Buffered() == 0:
+		return 0, os.ErrDeadlineExceeded
+	}
+	return s.in.Read(p)
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	if s.out == nil {
+		return s.Conn.Write(p)
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.out.Write(p)
+}
+
+func (s *socket) flush() error {
+	if s.out == nil {
+		return nil
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.out.Flush()
+}

@@ -1,0 +1,222 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+)
+
+// Service is what a connection is for. The numbers are on the wire.
+type Service uint8
+
+// The services. Options.Handlers has the exported ones.
+const (
+	guest Service = iota + 1
+	pulse
+	RaftFrames
+	RaftStreams
+	Broker
+	HTTP
+)
+
+// ErrDown means that a node cannot be reached.
+var ErrDown = errors.New("the node is down")
+
+// Options configure a Mesh. None of the functions may call Close.
+type Options struct {
+	// Cluster is the identity that its members share.
+	Cluster string
+	Node    uint32
+	// Address is where the others reach this node.
+	Address string
+	// Handlers serve connections, which are closed when they return.
+	Handlers map[Service]func(from uint32, c net.Conn)
+	// Forgotten reports whether a node has been removed. One that is merely unknown may be newer than our definitions.
+	Forgotten func(node uint32) bool
+	// Name returns what the log calls a node.
+	Name func(node uint32) string
+	// Changed is told that a node's State has. Calls about one node never overlap.
+	Changed func(node uint32)
+	// Expelled is told that another member says that this node has been removed.
+	Expelled func()
+}
+
+// Mesh is one member's view of the others.
+type Mesh struct {
+	port    *Port
+	opts    Options
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu    sync.Mutex
+	peers map[uint32]*peer
+	note  byte
+	// noted is closed when the note changes.
+	noted chan struct{}
+}
+
+// State is what is known of a node.
+type State struct {
+	Up bool
+	// Tried is false until the first attempt to reach it has ended.
+	Tried bool
+	// Note is what it last gave to SetNote, or 0 while it is down.
+	Note byte
+}
+
+// NewMesh makes a member's mesh, which does nothing until Start.
+func (p *Port) NewMesh(opts Options) *Mesh {
+	m := &Mesh{port: p, opts: opts, peers: map[uint32]*peer{}, noted: make(chan struct{})}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	return m
+}
+
+// Start has the port admit the members of this cluster.
+func (m *Mesh) Start() {
+	m.port.mu.Lock()
+	defer m.port.mu.Unlock()
+	m.port.mesh = m
+}
+
+// Close ends every member's connection, and waits for the handlers.
+func (m *Mesh) Close() {
+	m.port.mu.Lock()
+	m.port.mesh = nil
+	m.port.mu.Unlock()
+	m.mu.Lock()
+	m.cancel()
+	m.mu.Unlock()
+	m.running.Wait()
+}
+
+// SetPeers says where nodes are, and drops those that have been forgotten.
+func (m *Mesh) SetPeers(addresses map[uint32]string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id, address := range addresses {
+		if id != m.opts.Node && m.ctx.Err() == nil {
+			if p := m.peer(id); p.listed != address {
+				p.listed = address
+				p.hurry()
+			}
+		}
+	}
+	for id, p := range m.peers {
+		if m.opts.Forgotten(id) {
+			p.drop()
+			delete(m.peers, id)
+		}
+	}
+}
+
+// peer needs mu.
+func (m *Mesh) peer(id uint32) *peer {
+	p := m.peers[id]
+	if p == nil {
+		p = &peer{mesh: m, id: id, redial: make(chan struct{}, 1)}
+		p.ctx, p.drop = context.WithCancel(m.ctx)
+		m.peers[id] = p
+		m.running.Go(p.watch)
+	}
+	return p
+}
+
+// SetNote gives the others a few bits about this node. They hear of a change at once.
+func (m *Mesh) SetNote(note byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if note != m.note {
+		close(m.noted)
+		m.note, m.noted = note, make(chan struct{})
+	}
+}
+
+func (m *Mesh) currentNote() (note byte, changed <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.note, m.noted
+}
+
+// State returns what is known of a node. This one is always up.
+func (m *Mesh) State(node uint32) State {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if node == m.opts.Node {
+		return State{Up: true, Tried: true, Note: m.note}
+	}
+	if p := m.peers[node]; p != nil {
+		return p.state
+	}
+	return State{}
+}
+
+// Dial connects to a node's handler of a service. It fails at once if the node is down.
+func (m *Mesh) Dial(node uint32, service Service) (net.Conn, error) {
+	m.mu.Lock()
+	if node == m.opts.Node && m.ctx.Err() == nil {
+		defer m.mu.Unlock()
+		near, far := net.Pipe()
+		m.running.Go(func() { m.handle(m.ctx, node, service, far) })
+		return near, nil
+	}
+	p := m.peers[node]
+	if p == nil || !p.state.Up {
+		m.mu.Unlock()
+		return nil, ErrDown
+	}
+	life, address := p.outgoing, p.reached
+	m.mu.Unlock()
+	c, err := m.port.dial(life, address, m.hello(node, service))
+	if err == nil {
+		secure := c.(*conn)
+		release := context.AfterFunc(life, func() { _ = secure.socket.Close() })
+		secure.closed = func() { release() }
+	}
+	return c, err
+}
+
+func (m *Mesh) hello(to uint32, service Service) hello {
+	return hello{Service: service, Cluster: m.opts.Cluster, From: m.opts.Node, To: to, Address: m.opts.Address}
+}
+
+// admit decides on a member's connection. Unless it refuses, serve must be called.
+func (m *Mesh) admit(h hello, c net.Conn) (func(), *Refusal) {
+	var serve func()
+	name := m.port.opts.Name
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch p := m.peers[h.From]; {
+	case m.ctx.Err() != nil:
+		return nil, &Refusal{Text: name + " is stopping", Passing: true}
+	case h.Cluster != m.opts.Cluster:
+		return nil, &Refusal{Text: fmt.Sprintf("%s and %s are in different clusters: one of them may have been reset or force-booted", h.Name, name)}
+	case m.opts.Forgotten(h.From):
+		return nil, &Refusal{Text: h.Name + " has been removed from the cluster, and must be reset before it can join again", Forgotten: true}
+	case h.To != m.opts.Node || h.From == m.opts.Node || h.From == 0:
+		return nil, &Refusal{Text: fmt.Sprintf("%s, which is member %d, looked for member %d and reached %s, which is member %d", h.Name, h.From, h.To, name, m.opts.Node)}
+	case h.Service == pulse:
+		serve = m.peer(h.From).answerPulse(h.Address, c)
+	case m.opts.Handlers[h.Service] == nil:
+		return nil, &Refusal{Text: fmt.Sprintf("%s has no service %d", name, h.Service)}
+	case p == nil || p.incoming == nil || p.incoming.Err() != nil:
+		return nil, &Refusal{Text: name + " has lost the pulse of " + h.Name, Passing: true}
+	default:
+		life := p.incoming
+		serve = func() { m.handle(life, h.From, h.Service, c) }
+	}
+	m.running.Add(1)
+	return func() {
+		defer m.running.Done()
+		serve()
+	}, nil
+}
+
+func (m *Mesh) handle(life context.Context, from uint32, service Service, c net.Conn) {
+	release := context.AfterFunc(life, func() { _ = c.Close() })
+	m.opts.Handlers[service](from, c)
+	release()
+	_ = c.Close()
+}

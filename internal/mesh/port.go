@@ -1,0 +1,153 @@
+// Package mesh connects the nodes of a cluster, and tells which of them are up. It knows nothing of what they say.
+//
+// Invariants:
+//   - All traffic is inside TLS 1.3, and nothing that the other end sends is parsed before it has proved the cookie.
+//   - The cookie is never sent, and a proof is good for one TLS session only.
+//   - Until someone connects or is dialled, there is no key and no timer.
+//   - A member's connection ends when the pulse that it was opened under does.
+package mesh
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// maxUnproven bounds the handshakes in progress. The oldest makes way, so that idle sockets cannot lock members out.
+	maxUnproven      = 128
+	handshakeTimeout = 3 * time.Second
+	acceptPause      = 100 * time.Millisecond
+)
+
+// PortOptions configure a Port.
+type PortOptions struct {
+	// Name is this node's, for the logs of others.
+	Name string
+	// Cookie is asked at each handshake, so that a replaced one needs no restart.
+	Cookie func() ([]byte, error)
+	// Source, if set, is the address that outgoing connections come from.
+	Source net.IP
+	// Guest takes over a connection from a node that knows the cookie and need not be a member.
+	Guest  func(net.Conn)
+	Logger *slog.Logger
+}
+
+// Port is a node's end of all cluster connections, whether or not it is a member.
+type Port struct {
+	opts      PortOptions
+	serverTLS func() (*tls.Config, error)
+	warnings  throttle
+
+	mu       sync.Mutex
+	mesh     *Mesh
+	unproven []net.Conn
+}
+
+// NewPort starts nothing.
+func NewPort(opts PortOptions) *Port {
+	return &Port{opts: opts, serverTLS: sync.OnceValues(newServerTLS)}
+}
+
+// Serve accepts connections until the listener is closed.
+func (p *Port) Serve(listener net.Listener) {
+	for {
+		raw, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			p.warn("cannot accept a cluster connection", listener.Addr().String(), err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		p.mu.Lock()
+		if len(p.unproven) == maxUnproven {
+			_ = p.unproven[0].Close()
+			p.unproven = slices.Delete(p.unproven, 0, 1)
+		}
+		p.unproven = append(p.unproven, raw)
+		p.mu.Unlock()
+		go p.accept(raw)
+	}
+}
+
+func (p *Port) accept(raw net.Conn) {
+	_ = raw.SetDeadline(time.Now().Add(handshakeTimeout)) // fails only on a closed socket, as the read then will
+	s, asked, err := p.awaitHello(raw)
+	p.mu.Lock()
+	p.unproven = slices.DeleteFunc(p.unproven, func(other net.Conn) bool { return other == raw })
+	m := p.mesh
+	p.mu.Unlock()
+	from, _, _ := net.SplitHostPort(raw.RemoteAddr().String())
+	if err != nil {
+		if _, refused := errors.AsType[*Refusal](err); refused {
+			p.warn("refused a cluster connection", from, err)
+		} else { // such as a load balancer's probe
+			p.opts.Logger.Debug("a cluster connection ended in its handshake", "peer", from, "error", err)
+		}
+		_ = raw.Close()
+		return
+	}
+	serve, refusal := func() { p.opts.Guest(s.conn) }, (*Refusal)(nil)
+	switch {
+	case asked.Service == guest:
+	case m == nil:
+		refusal = &Refusal{Text: p.opts.Name + " is not a member of any cluster: it may have been reset"}
+	default:
+		serve, refusal = m.admit(asked, s.conn)
+	}
+	err = s.send(acceptor, answer{refusal})
+	_ = raw.SetDeadline(time.Time{})
+	if err != nil || refusal != nil {
+		_ = raw.Close()
+	}
+	if refusal == nil {
+		serve() // even on a closed connection, so that it undoes what admit has done
+	} else if !refusal.Passing {
+		p.warn("refused a cluster connection", asked.Name+" at "+from, refusal)
+	}
+}
+
+// Visit connects to the Guest handler of whichever node is at an address.
+func (p *Port) Visit(ctx context.Context, address string) (net.Conn, error) {
+	return p.dial(ctx, address, hello{Service: guest})
+}
+
+func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	var dialer net.Dialer
+	if p.opts.Source != nil {
+		dialer.LocalAddr = &net.TCPAddr{IP: p.opts.Source}
+	}
+	raw, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	h.Name = p.opts.Name
+	c, err := p.sayHello(raw, h)
+	if !keep() {
+		err = fmt.Errorf("%s does not answer", address)
+	}
+	if err != nil {
+		if refusal, ok := errors.AsType[*Refusal](err); ok && !refusal.Passing {
+			p.warn("another node refused a cluster connection", address, err)
+		}
+		_ = raw.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (p *Port) warn(message, peer string, err error) {
+	if p.warnings.allows(message+peer+err.Error(), time.Now()) {
+		p.opts.Logger.Warn(message, "peer", peer, "reason", err)
+	}
+}
