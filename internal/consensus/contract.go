@@ -44,14 +44,19 @@ func (r ReplicaID) Instance() uint32 { return uint32(r) }
 func (r ReplicaID) String() string { return fmt.Sprintf("%d.%d", r.Node(), r.Instance()) }
 
 // Members is a group's configuration. Learners get every entry but have no vote.
-type Members struct{ Voters, Learners []ReplicaID }
+type Members struct {
+	Voters, Learners []ReplicaID
+	// Version, for Want, says how recent the wish is: it is higher on any node that knows more.
+	// A leader never undoes the steps that were taken for a higher one.
+	Version uint64
+}
 
 // Machine is the state that a group replicates.
 //
 // Calls of Apply, Lead, Aligned, Have and Restore never overlap; Snapshot and Sync may overlap
 // them. None is made under a lock, so a Machine may call any method of Host or Group that does not block.
 type Machine interface {
-	// Apply is given committed data in order. After a restart or Restore, entries that the machine
+	// Apply is given committed data in order. Indexes rise, with gaps. After a restart or Restore, entries that the machine
 	// already reflects may come again. data is valid only during the call. own says that it came
 	// from Propose in the present reign. verdict goes to Submit's caller. After a failure the same
 	// entry is tried again later, and the replica gives up leading.
@@ -65,7 +70,8 @@ type Machine interface {
 	Have() []byte
 	// Snapshot writes a stream that reflects at least all that was applied before the call.
 	Snapshot(have []byte, w io.Writer) error
-	// Restore merges a stream in. It may be cut off anywhere and be repeated. Sync follows it.
+	// Restore merges a stream in. It may be cut off anywhere, and then be repeated or be followed by
+	// the entries after the last one applied. Sync follows it.
 	Restore(r io.Reader) error
 	// Sync makes all that has been applied durable.
 	Sync() error
@@ -102,8 +108,12 @@ type GroupOptions struct {
 	Self ReplicaID
 	// Founders are the first voters, the same on each of them. The first campaigns at once.
 	Founders []ReplicaID
-	// Filled says that the sole founder's machine already holds state, so that every later member needs a snapshot.
-	Filled  bool
+	// Filled says that the sole founder's machine already holds state, which is synced before it
+	// leads. Every later member begins with a snapshot.
+	Filled bool
+	// Force is Options.Force for this group alone. A replica that has no state founds the
+	// group alone, as Filled.
+	Force   bool
 	Machine Machine
 }
 

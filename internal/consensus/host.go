@@ -1,34 +1,293 @@
 package consensus
 
 import (
-	"context"
+	"cmp"
 	"errors"
-	"io"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-// Host holds a node's replicas.
-type Host struct{}
+// world is all that a host takes from its surroundings, so that a simulation can stand in for them.
+type world struct {
+	now    func() time.Duration // monotonic, and above zero
+	spawn  func(work func())
+	after  func(delay time.Duration, work func())
+	random func() uint64
+}
 
-// Group is this node's replica of a group.
-type Group struct{}
+func realWorld() world {
+	start := time.Now().Add(-time.Second)
+	return world{
+		now:    func() time.Duration { return time.Since(start) },
+		spawn:  func(work func()) { go work() },
+		after:  func(delay time.Duration, work func()) { time.AfterFunc(delay, work) },
+		random: rand.Uint64,
+	}
+}
+
+type sizes struct {
+	segment int
+	// The log is trimmed to keptSegments, or to mostSegments while a machine or a follower lags.
+	keptSegments, mostSegments uint32
+	// A replica keeps cached bytes of unapplied entries in memory, and takes no more once backlog bytes are committed and unapplied.
+	cached, backlog int
+}
+
+var realSizes = sizes{segment: 32 << 20, keptSegments: 4, mostSegments: 64, cached: 32 << 20, backlog: 256 << 20}
+
+// Host holds a node's replicas.
+//
+// One loop owns every replica. It runs only while there is something in its inbox, and never
+// waits: the disk and the machines are called on other goroutines, which post their results.
+type Host struct {
+	opts    Options
+	logger  *slog.Logger
+	world   world
+	sizes   sizes
+	damaged bool
+	wal     wal
+	first   atomic.Uint32 // the oldest segment that is needed
+	failure atomic.Pointer[error]
+	work    sync.WaitGroup
+	close   func() error
+
+	mu              sync.Mutex
+	inbox           []func()
+	running, closed bool
+	groups          map[uint64]*Group // those that are started
+
+	// The rest is the loop's own.
+	now       time.Duration
+	spare     []func()
+	replicas  map[uint64]*replica
+	touched   []*replica
+	down      map[uint32]bool
+	outbox    map[uint32]*framer
+	addressed []uint32 // the nodes with something in outbox
+
+	batch                   *batch
+	unsynced                []*batch
+	active, trimFrom        uint32 // segments
+	trimming, marking, full bool
+
+	fetching   int
+	fetchQueue []*replica
+}
 
 // Open recovers the log.
-func Open(Options) (*Host, error) { return nil, errors.ErrUnsupported }
+func Open(opts Options) (*Host, error) { return open(opts, realWorld(), realSizes) }
 
-func (*Host) Damaged() bool                                 { return false }
-func (*Host) Receive(from uint32, frame []byte) error       { return errors.ErrUnsupported }
-func (*Host) ServeStream(from uint32, c io.ReadWriteCloser) {}
-func (*Host) SetReachable(node uint32, up bool)             {}
-func (*Host) Close() error                                  { return errors.ErrUnsupported }
-func (*Host) Err() error                                    { return errors.ErrUnsupported }
-func (*Host) Start(GroupOptions) *Group                     { return nil }
-func (*Host) Prune(keep func(group uint64) bool)            {}
+func open(opts Options, w world, s sizes) (*Host, error) {
+	h := &Host{
+		opts: opts, logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), world: w, sizes: s,
+		groups: map[uint64]*Group{}, replicas: map[uint64]*replica{}, down: map[uint32]bool{}, outbox: map[uint32]*framer{},
+	}
+	h.close = sync.OnceValue(h.shutDown)
+	if err := h.recoverLog(); err != nil {
+		return nil, fmt.Errorf("replication log: %w", err)
+	}
+	if opts.Force {
+		h.each((*replica).force)
+	}
+	if b := h.batch; b != nil {
+		if err := errors.Join(h.wal.append([]*batch{b}), h.wal.log.Sync()); err != nil {
+			return nil, fmt.Errorf("replication log: %w", errors.Join(err, h.wal.log.Close()))
+		}
+		h.post(func() {}) // the turn's end finishes the batch
+	}
+	return h, nil
+}
 
-func (*Group) Propose(reign uint64, data []byte)             {}
-func (*Group) Submit(ctx context.Context, data []byte) error { return errors.ErrUnsupported }
-func (*Group) Barrier(ctx context.Context) error             { return errors.ErrUnsupported }
-func (*Group) Want(m Members)                                {}
-func (*Group) Transfer(to ReplicaID)                         {}
-func (*Group) Status() Status                                { return Status{} }
-func (*Group) Stop()                                         {}
-func (*Group) Drop()                                         {}
+// Damaged reports whether Open set a damaged log aside.
+func (h *Host) Damaged() bool { return h.damaged }
+
+// Err returns the failure that has stopped the log, if any.
+func (h *Host) Err() error {
+	if err := h.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (h *Host) fail(err error) {
+	if !h.failure.CompareAndSwap(nil, &err) {
+		return
+	}
+	h.logger.Error("the replication log has failed", "error", err)
+	h.post(func() {
+		h.each((*replica).halt)
+		if h.opts.OnFailure != nil {
+			h.world.spawn(func() { h.opts.OnFailure(err) }) // Close does not wait for it, so it may call Close
+		}
+	})
+}
+
+// Close stops every group and closes the log.
+func (h *Host) Close() error { return h.close() }
+
+func (h *Host) shutDown() error {
+	h.mu.Lock()
+	h.enqueue(func() {
+		h.each(func(r *replica) {
+			if r.stop(); r.savedCommit < r.commit {
+				r.saveVote()
+			}
+		})
+	})
+	h.closed = true
+	groups := slices.Collect(maps.Values(h.groups))
+	h.mu.Unlock()
+	for _, g := range groups {
+		g.gate.shut()
+	}
+	h.work.Wait()
+	err := h.wal.log.Close()
+	if err == nil && h.Err() == nil {
+		err = head{h.first.Load(), h.wal.log.Synced()}.write(h.opts.Dir)
+	}
+	return cmp.Or(h.Err(), err)
+}
+
+// Receive takes a frame from another node's Transport.Send, and owns it from then on.
+func (h *Host) Receive(from uint32, frame []byte) error {
+	messages, err := parseFrame(from, h.opts.Node, frame)
+	if err != nil {
+		return err
+	}
+	h.post(func() {
+		for _, m := range messages {
+			if r := h.replicas[m.group]; r != nil && r.node != nil && uint64(r.self) == m.GetTo() {
+				r.receive(m.Message)
+			}
+		}
+	})
+	return nil
+}
+
+// SetReachable says whether a node can be reached. One that has not been mentioned can.
+func (h *Host) SetReachable(node uint32, up bool) {
+	h.post(func() {
+		if down, known := h.down[node]; node != h.opts.Node && (!known || down == up) {
+			h.down[node] = !up
+			h.each(func(r *replica) { r.reachabilityChanged(node, up) })
+		}
+	})
+}
+
+// Prune forgets the groups that are stored, not started, and refused by keep. It calls keep before it returns.
+func (h *Host) Prune(keep func(group uint64) bool) {
+	listed := make(chan []uint64, 1)
+	if !h.post(func() { listed <- sortedKeys(h.replicas) }) {
+		return
+	}
+	refused := slices.DeleteFunc(<-listed, keep)
+	h.post(func() {
+		for _, id := range refused {
+			if r := h.replicas[id]; r != nil && r.group == nil {
+				r.drop()
+			}
+		}
+	})
+}
+
+// post has the loop run work, and reports false if the host is closed.
+func (h *Host) post(work func()) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.enqueue(work)
+}
+
+// enqueue needs mu.
+func (h *Host) enqueue(work func()) bool {
+	if h.closed {
+		return false
+	}
+	if h.inbox = append(h.inbox, work); !h.running {
+		h.running = true
+		h.spawn(h.loop)
+	}
+	return true
+}
+
+func (h *Host) spawn(work func()) {
+	h.work.Add(1)
+	h.world.spawn(func() {
+		defer h.work.Done()
+		work()
+	})
+}
+
+func (h *Host) after(delay time.Duration, work func()) {
+	h.world.after(delay, func() { h.post(work) })
+}
+
+func (h *Host) loop() {
+	for {
+		h.mu.Lock()
+		inbox := h.inbox
+		if h.running = len(inbox) > 0; !h.running {
+			h.mu.Unlock()
+			return
+		}
+		h.inbox = h.spare
+		h.mu.Unlock()
+		h.now = h.world.now()
+		for _, work := range inbox {
+			work()
+		}
+		clear(inbox)
+		h.spare = inbox[:0]
+		for i := 0; i < len(h.touched); i++ {
+			r := h.touched[i]
+			r.service()
+			r.touched, h.touched[i] = false, nil
+		}
+		h.touched = h.touched[:0]
+		for _, node := range h.addressed {
+			h.flush(node)
+		}
+		h.addressed = h.addressed[:0]
+		h.submitBatch()
+	}
+}
+
+func sortedKeys[V any](m map[uint64]V) []uint64 { return slices.Sorted(maps.Keys(m)) }
+
+// each goes in order, so that a simulation can be repeated.
+func (h *Host) each(visit func(*replica)) {
+	for _, id := range sortedKeys(h.replicas) {
+		visit(h.replicas[id])
+	}
+}
+
+func (h *Host) send(group uint64, m *pb.Message) {
+	node := ReplicaID(m.GetTo()).Node()
+	if node == h.opts.Node || (h.Err() != nil && m.GetType() != msgHello) {
+		return
+	}
+	f := h.outbox[node]
+	if f == nil {
+		f = &framer{}
+		h.outbox[node] = f
+	}
+	if f.len() == 0 {
+		h.addressed = append(h.addressed, node)
+	}
+	if f.add(group, m); f.len() >= frameSize {
+		h.flush(node)
+	}
+}
+
+func (h *Host) flush(node uint32) {
+	if f := h.outbox[node]; f.len() > 0 {
+		h.opts.Transport.Send(node, f.take())
+	}
+}

@@ -1,0 +1,206 @@
+package consensus
+
+import (
+	"slices"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+)
+
+const (
+	// A job ends after jobEntries or jobBytes, so that progress is known and a reign can end.
+	jobEntries = 4096
+	jobBytes   = 8 << 20
+	retryPause = 100 * time.Millisecond
+)
+
+// applier hands a machine one job at a time, on a goroutine that lasts as long as the job.
+type applier struct {
+	// applied is beyond the log for a moment after Restore.
+	applied uint64
+	busy    bool
+	told    uint64 // the reign that the machine was last told
+	// mustSync holds the reign back until a founder's first state is durable.
+	mustSync, syncing bool
+	failures          int
+	retryAt           time.Duration
+
+	offer  *pb.Message // a snapshot to fetch
+	queued bool        // in the host's fetchQueue
+	// restoring is set while a snapshot is fetched.
+	restoring bool
+}
+
+func (r *replica) failing() bool { return r.failures > 0 }
+
+type job struct {
+	group   *Group
+	entries []slot
+	origin  uint64
+	// reign is what the machine believes, and next what it is to be told after the entries.
+	reign, next uint64
+	aligned     *Members
+
+	done     int
+	verdicts []verdict
+	failure  error
+}
+
+type verdict struct {
+	serial uint64
+	err    error
+}
+
+// call runs work away from the loop, unless the group has stopped, and then finish on the loop, likewise.
+func (r *replica) call(work, finish func()) {
+	g, h := r.group, r.host
+	h.spawn(func() {
+		ran := false
+		if g.gate.pass(func() { work(); ran = true }); ran {
+			h.post(func() {
+				if r.group == g {
+					finish()
+					r.touch()
+				}
+			})
+		}
+	})
+}
+
+func (r *replica) dispatch() {
+	if r.busy {
+		return
+	}
+	if r.mustSync && r.node != nil && r.due(r.retryAt) {
+		r.syncMachine()
+	}
+	if r.offer != nil && r.node != nil && r.told == 0 && r.fetch() {
+		return
+	}
+	var slots []*slot
+	if r.node != nil && r.applied < r.committed && r.due(r.retryAt) {
+		slots = r.between(r.applied, min(r.committed, r.applied+jobEntries))
+		if over := slices.IndexFunc(slots, func(s *slot) bool { return s.total-slots[0].total > jobBytes }); over > 0 {
+			slots = slots[:over]
+		}
+	}
+	next := r.reign()
+	if r.told != 0 && next != r.told {
+		next = 0
+	}
+	aligned := next != 0 && r.nowAligned()
+	if len(slots) == 0 && next == r.told && !aligned {
+		return
+	}
+	j := &job{group: r.group, origin: r.origin, reign: r.told, next: next, entries: make([]slot, len(slots))}
+	if aligned {
+		j.aligned = &Members{slices.Clone(r.wanted.voters), slices.Clone(r.wanted.learners), r.wanted.version}
+	}
+	for i, s := range slots {
+		j.entries[i] = *s
+	}
+	r.busy = true
+	r.call(j.run, func() { r.finish(j) })
+}
+
+func (j *job) tell(reign uint64) {
+	if reign != j.reign {
+		j.reign = reign
+		j.group.opts.Machine.Lead(reign)
+	}
+}
+
+func (j *job) run() {
+	g := j.group
+	reader := g.host.wal.log.NewReader()
+	defer reader.Release()
+	for i := range j.entries {
+		e := &j.entries[i]
+		if g.gate.closed.Load() {
+			return
+		}
+		if j.reign != 0 && e.term != j.reign {
+			j.tell(0)
+		}
+		if e.onDiskOnly() {
+			var err error
+			if e.data, err = readEntry(&reader, e.at); err != nil {
+				if e.at.Segment() >= g.host.first.Load() { // or else it has been moved meanwhile
+					g.host.fail(err)
+				}
+				break
+			}
+		}
+		if j.failure = j.apply(e); j.failure != nil {
+			j.next, j.aligned = 0, nil
+			break
+		}
+		j.done++
+	}
+	if j.tell(j.next); j.aligned != nil {
+		g.opts.Machine.Aligned(*j.aligned)
+	}
+}
+
+func (j *job) apply(e *slot) (failure error) {
+	machine, index := j.group.opts.Machine, machineIndex(e.index, e.term)
+	switch e.kind {
+	case entryProposed:
+		_, failure = machine.Apply(index, e.data, e.term == j.reign)
+	case entrySubmitted:
+		var err error
+		origin, serial := readTicket(e.data)
+		if err, failure = machine.Apply(index, e.data[ticketSize:], false); failure == nil && origin == j.origin {
+			j.verdicts = append(j.verdicts, verdict{serial, err})
+		}
+	}
+	return failure
+}
+
+func (r *replica) finish(j *job) {
+	r.busy, r.told = false, j.reign
+	if j.done > 0 {
+		r.failures = 0
+		r.setApplied(j.entries[j.done-1].index)
+		r.judge(j.verdicts, j.entries[j.done-1].term)
+	}
+	if j.failure != nil {
+		if r.failures == 0 {
+			r.host.logger.Error("cannot apply a replicated entry; trying again", "group", r.id, "error", j.failure)
+		}
+		r.failures, r.retryAt = r.failures+1, r.host.now+pause(retryPause, min(r.failures, 4))
+		if r.leading != nil {
+			r.leading.spent = true
+		}
+	}
+}
+
+func (r *replica) setApplied(index uint64) {
+	for _, s := range r.between(r.applied, index) {
+		s.evict()
+	}
+	r.applied = max(r.applied, index)
+}
+
+func (g *Group) sync() error {
+	g.syncing.Lock()
+	defer g.syncing.Unlock()
+	return g.opts.Machine.Sync()
+}
+
+func (r *replica) syncMachine() {
+	if r.syncing {
+		return
+	}
+	r.syncing = true
+	g, applied := r.group, r.applied
+	var err error
+	r.call(func() { err = g.sync() }, func() {
+		if r.syncing = false; err == nil {
+			r.synced, r.mustSync = max(r.synced, applied), false
+			return
+		}
+		r.host.logger.Warn("cannot sync a replica", "group", r.id, "error", err)
+		r.retryAt = r.host.now + retryPause
+	})
+}

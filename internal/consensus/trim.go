@@ -1,0 +1,105 @@
+package consensus
+
+import (
+	"errors"
+	"time"
+)
+
+const trimPause = 100 * time.Millisecond
+
+// trim frees the oldest segments. What a machine has synced is forgotten, and the rest is written
+// again. Until the log has grown to its limit, it rather waits for machines and followers.
+func (h *Host) trim() {
+	if h.trimming || h.active < h.trimFrom || h.active-h.first.Load() < h.sizes.keptSegments {
+		return
+	}
+	wanted := h.active - h.sizes.keptSegments + 1
+	cut := wanted
+	h.each(func(r *replica) { cut = min(cut, r.awaited(wanted)) })
+	if h.active-h.first.Load() >= h.sizes.mostSegments {
+		cut = max(cut, h.active-h.sizes.mostSegments+1)
+	}
+	if h.trimming = true; cut <= h.first.Load() {
+		h.after(trimPause, h.trimAgain)
+		return
+	}
+	moved := 0
+	h.each(func(r *replica) { moved += r.vacate(cut) })
+	// As much new data must come as was moved, or a log of nothing but live records would turn for ever.
+	h.trimFrom = h.active + uint32(2*moved/h.sizes.segment)
+	h.gathering().trimTo = cut
+}
+
+func (h *Host) trimAgain() {
+	h.trimming = false
+	h.trim()
+}
+
+// lastBelow returns the highest index whose record lies in a segment below cut, or else the base.
+func (s *stored) lastBelow(cut uint32) uint64 {
+	for i := len(s.slots) - 1; i >= 0; i-- {
+		if e := s.slots[i]; e.at != 0 && e.at.Segment() < cut {
+			return e.index
+		}
+	}
+	return s.base
+}
+
+// awaited returns the first segment below cut with an entry that will soon be needless, but is
+// not yet, or else cut. It has the machine synced if that is what is missing.
+func (r *replica) awaited(cut uint32) uint32 {
+	if r.node == nil || len(r.slots) == 0 {
+		return cut
+	}
+	upTo := min(r.lastBelow(cut), r.committed)
+	if r.failing() {
+		upTo = min(upTo, r.applied)
+	}
+	if r.synced < min(upTo, r.applied) {
+		r.syncMachine()
+	}
+	for _, s := range r.between(min(r.synced, r.slowestFollower()), upTo) {
+		if s.at != 0 {
+			cut = min(cut, s.at.Segment())
+		}
+	}
+	return cut
+}
+
+// vacate makes the replica's records below cut needless, and returns about how many bytes that writes.
+func (r *replica) vacate(cut uint32) (moved int) {
+	upTo := r.lastBelow(cut)
+	if upTo == r.base && (r.stateIn == 0 || r.stateIn >= cut) {
+		return 0
+	}
+	r.forget(min(upTo, r.synced, r.committed))
+	for _, s := range r.between(r.base, upTo) {
+		if s.at != 0 && s.at.Segment() < cut {
+			r.saveEntry(kindMoved, s, 0)
+			moved += s.size + entryOverhead
+		}
+	}
+	r.saveState()
+	return moved + 2*entryOverhead
+}
+
+// reclaim removes the segments below cut, which nothing durable needs any more.
+func (h *Host) reclaim(cut uint32) {
+	log := h.wal.log
+	h.spawn(func() {
+		err := head{cut, log.Synced()}.write(h.opts.Dir)
+		moved := err == nil
+		if moved {
+			h.first.Store(cut)
+		}
+		for _, s := range log.Segments() {
+			if moved && s.ID < cut {
+				err = errors.Join(err, log.Reclaim(s.ID))
+			}
+		}
+		if err != nil {
+			h.logger.Warn("cannot trim the replication log", "error", err)
+		}
+		h.after(time.Duration(flag(!moved))*10*trimPause, h.trimAgain)
+	})
+}

@@ -1,0 +1,215 @@
+package consensus
+
+import (
+	"sync"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/leveretmq/leveret/segment"
+)
+
+const (
+	// writeSize keeps the bytes of one write in the processor's cache from the copy to the system call.
+	writeSize     = 512 << 10
+	fullDiskPause = 250 * time.Millisecond
+	// markDelay is how soon a last sync is recorded, after which damage cannot pass for a torn tail.
+	markDelay = 200 * time.Millisecond
+)
+
+// batch is the records of one turn of the loop, and what waits for them to be durable.
+type batch struct {
+	host    *Host
+	records []record
+	replies []reply
+	// trimTo, if not zero, is the first segment that is needed once this batch is durable.
+	trimTo uint32
+	done   bool
+}
+
+// reply holds messages that vouch for the log.
+type reply struct {
+	replica  *replica
+	node     *raft.RawNode
+	messages []*pb.Message
+}
+
+// wal writes batches in order, while the sync of earlier ones is under way.
+type wal struct {
+	log *segment.Log
+
+	mu      sync.Mutex
+	queue   []*batch
+	writing bool
+
+	buffer segment.Batch // the writer's own
+}
+
+// gathering returns this turn's batch.
+func (h *Host) gathering() *batch {
+	if h.batch == nil {
+		h.batch = &batch{host: h}
+	}
+	return h.batch
+}
+
+func (h *Host) submitBatch() {
+	b, w := h.batch, &h.wal
+	if h.batch = nil; b == nil || h.Err() != nil {
+		return
+	}
+	h.unsynced = append(h.unsynced, b)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.queue = append(w.queue, b); !w.writing {
+		w.writing = true
+		h.spawn(h.write)
+	}
+}
+
+func (h *Host) write() {
+	for w := &h.wal; ; {
+		w.mu.Lock()
+		batches := w.queue
+		w.writing = len(batches) > 0
+		w.mu.Unlock()
+		if len(batches) == 0 {
+			return
+		}
+		if err := w.append(batches); segment.IsFull(err) && w.log.Err() == nil {
+			h.post(h.awaitRoom)
+			return
+		} else if err != nil {
+			h.fail(err)
+			return
+		}
+		w.log.AfterSync(w.log.Appended(), batches[len(batches)-1])
+		w.mu.Lock()
+		w.queue = append([]*batch(nil), w.queue[len(batches):]...)
+		w.mu.Unlock()
+	}
+}
+
+// awaitRoom leaves leading to others, and writes again later.
+func (h *Host) awaitRoom() {
+	if !h.full {
+		h.logger.Error("the disk has no room for the replication log")
+	}
+	h.full = true
+	h.each(func(r *replica) {
+		if r.leading != nil {
+			r.abdicate()
+		}
+	})
+	h.after(fullDiskPause, func() { h.spawn(h.write) })
+}
+
+// append can be repeated after an error.
+func (w *wal) append(batches []*batch) error {
+	reader := w.log.NewReader()
+	defer reader.Release()
+	defer w.buffer.Reset()
+	var buffered []*record
+	for _, b := range batches {
+		for i := range b.records {
+			rec := &b.records[i]
+			if rec.at.Segment() != 0 {
+				continue
+			}
+			data := rec.data
+			if rec.from != 0 {
+				var err error
+				if data, err = readEntry(&reader, rec.from); err != nil {
+					return err
+				}
+			}
+			offset, payload := w.buffer.Add(rec.kind, len(rec.head)+len(data))
+			copy(payload[copy(payload, rec.head):], data)
+			rec.at, buffered = segment.At(0, offset), append(buffered, rec)
+			if w.buffer.Len() >= writeSize {
+				if err := w.flush(buffered); err != nil {
+					return err
+				}
+				buffered = buffered[:0]
+			}
+		}
+	}
+	return w.flush(buffered)
+}
+
+func (w *wal) flush(buffered []*record) error {
+	if len(buffered) == 0 {
+		return nil
+	}
+	a, err := w.log.Append(&w.buffer, 0)
+	if err != nil {
+		return err
+	}
+	for _, rec := range buffered {
+		rec.at += a.Base()
+	}
+	a.Commit()
+	w.buffer.Reset()
+	return nil
+}
+
+// Synced implements segment.Waiter.
+func (b *batch) Synced(err error) {
+	if err != nil {
+		b.host.fail(err)
+		return
+	}
+	b.host.post(func() { b.host.durable(b) })
+}
+
+// durable finishes the batches up to one that has been synced.
+func (h *Host) durable(last *batch) {
+	active := h.active
+	for h.full = false; !last.done && h.Err() == nil; {
+		b := h.unsynced[0]
+		h.unsynced[0], h.unsynced = nil, h.unsynced[1:]
+		b.done = true
+		for i := range b.records {
+			rec := &b.records[i]
+			rec.owner.landed(rec)
+			h.active = rec.at.Segment()
+		}
+		for _, reply := range b.replies {
+			if reply.replica.node == reply.node {
+				reply.replica.deliver(reply.messages)
+				reply.replica.advance()
+			}
+		}
+		if b.trimTo != 0 {
+			h.reclaim(b.trimTo)
+		}
+		b.records, b.replies = nil, nil
+	}
+	if h.active != active {
+		h.trim()
+	}
+	if !h.marking {
+		h.marking = true
+		h.after(markDelay, func() {
+			h.marking = false
+			h.wal.log.SyncSoon()
+		})
+	}
+}
+
+func (r *replica) landed(rec *record) {
+	r.touch()
+	if rec.kind == kindState {
+		r.stateIn = rec.at.Segment()
+	}
+	if s := rec.slot; s != nil {
+		s.at = rec.at
+		if r.node == nil || s.index <= r.applied || r.bytesBetween(r.applied, s.index-1) > r.host.sizes.cached {
+			s.evict()
+		}
+	}
+}
+
+// writing reports whether any of the replica's records is not yet durable.
+func (r *replica) writing() bool { return r.lastBatch != nil && !r.lastBatch.done }
