@@ -110,7 +110,7 @@ func TestLogsHoldNoSecrets(t *testing.T) {
 	f.expect(201, nearby, "guest:guest", "PUT users/u", `{"password":"s3cret","tags":""}`)
 	f.expect(401, nearby, "u:s3cret-typo", "GET whoami", "")
 	f.expect(200, nearby, "guest:guest", "GET auth/hash_password/s3cret", "")
-	f.expect(201, nearby, "guest:guest", "PUT parameters/shovel/%2F/s", `{"value":{"src-uri":"amqp://u:s3cret@127.0.0.1"}}`)
+	f.expect(201, nearby, "guest:guest", "PUT parameters/shovel/%2F/s", `{"value":{"src-uri":"amqp://u:s3cret@","src-queue":"q","dest-uri":"amqp://"}}`)
 	f.expect(204, nearby, "guest:guest", "POST definitions", `{"users":[{"name":"v","password":"s3cret"}]}`)
 	if log := f.log.String(); strings.Contains(log, "s3cret") || !strings.Contains(log, "HTTP access denied") {
 		t.Errorf("the log:\n%s", log)

@@ -206,7 +206,7 @@ func (m *migration) moveQueue(q sourceQueue) error {
 
 func (m *migration) pull(q sourceQueue) (last pulled, err error) {
 	from := m.amqp
-	from.Path, from.RawPath = "/"+q.VHost, "/"+url.PathEscape(q.VHost)
+	from.Path, from.RawPath = "/"+q.VHost, "/"+strings.ReplaceAll(url.PathEscape(q.VHost), "@", "%40")
 	err = m.send(request{
 		method: http.MethodPost, path: []string{"queues", q.VHost, q.Name, "pull"}, body: object{"uri": from.String()},
 		stream: func(lines *json.Decoder) error {

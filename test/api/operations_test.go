@@ -16,10 +16,11 @@ const (
 	// permitted users have the configure, write or read permission that it takes, whatever their role.
 	permitted
 	vhostPolicymakers
+	vhostMonitors
 )
 
 // operation is how to try a route. In the request and body, $V is the vhost, $U the caller, $C a connection
-// of another user, $M the id of a message, $N the node and $P its port.
+// of another user, $M the id of a message, $L that of a federation link, $A the AMQP URL, $N the node and $P its port.
 type operation struct {
 	rule          rule
 	request, body string
@@ -173,6 +174,19 @@ var operations = map[string]operation{
 	"GET /api/user-limits/{user}":             {administrators, "GET user-limits/subject", ""},
 	"PUT /api/user-limits/{user}/{name}":      {administrators, "PUT user-limits/subject/max-channels", `{"value":9}`},
 	"DELETE /api/user-limits/{user}/{name}":   {administrators, "DELETE user-limits/subject/max-channels", ""},
+
+	"GET /api/shovels":                                 {monitors, "GET shovels", ""},
+	"GET /api/shovels/{vhost}":                         {vhostMonitors, "GET shovels/$V", ""},
+	"GET /api/shovels/vhost/{vhost}/{name}":            {vhostPolicymakers, "GET shovels/vhost/$V/kept", ""},
+	"DELETE /api/shovels/vhost/{vhost}/{name}":         {vhostPolicymakers, "DELETE shovels/vhost/$V/doomed", ""},
+	"DELETE /api/shovels/vhost/{vhost}/{name}/restart": {vhostPolicymakers, "DELETE shovels/vhost/$V/kept/restart", ""},
+	"POST /api/queues/{vhost}/{queue}/pull":            {administrators, "POST queues/$V/q/pull", `{"uri":"$A"}`},
+
+	"GET /api/federation-links":                                        {monitors, "GET federation-links", ""},
+	"GET /api/federation-links/{vhost}":                                {vhostMonitors, "GET federation-links/$V", ""},
+	"GET /api/federation-links/state/down":                             {monitors, "GET federation-links/state/down", ""},
+	"GET /api/federation-links/{vhost}/state/down":                     {vhostMonitors, "GET federation-links/$V/state/down", ""},
+	"DELETE /api/federation-links/vhost/{vhost}/{name}/{node}/restart": {vhostPolicymakers, "DELETE federation-links/vhost/$V/$L/$N/restart", ""},
 
 	"GET /api/faults":           {administrators, "GET faults", ""},
 	"DELETE /api/faults":        {administrators, "DELETE faults", ""},

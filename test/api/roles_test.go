@@ -33,6 +33,7 @@ func (r rule) allows(caller, vhost string) bool {
 		lookersAndMonitors: isAdmin || caller == "monitoring" || hasRole && atHome,
 		permitted:          hasRole && atHome && caller != "limited",
 		vhostPolicymakers:  isAdmin || caller == "policymaker" && atHome,
+		vhostMonitors:      isAdmin || caller == "monitoring" && atHome,
 	}[r]
 }
 
@@ -65,6 +66,12 @@ func worldDefinitions() string {
 		add("topic_permissions", entry{"user": "subject", "vhost": v, "exchange": "x", "write": "", "read": ""})
 		add("parameters", entry{"vhost": v, "component": "operator_policy", "name": "p", "value": policy})
 		add("policies", entry{"vhost": v, "name": "p", "pattern": "none", "definition": policy["definition"]})
+		// None of these links can connect, so they leave the list of connections alone.
+		for _, name := range []string{"kept", "doomed"} {
+			add("parameters", entry{"vhost": v, "component": "shovel", "name": name, "value": entry{"src-uri": "amqp:///none", "src-queue": "q", "dest-uri": "amqp:///none"}})
+		}
+		add("parameters", entry{"vhost": v, "component": "federation-upstream", "name": "u", "value": entry{"uri": "amqp:///none"}})
+		add("policies", entry{"vhost": v, "name": "f", "pattern": "^amq.match$", "definition": entry{"federation-upstream": "u"}})
 		for _, q := range []string{"q", "idle", "consumed"} {
 			add("queues", entry{"vhost": v, "name": q})
 		}
@@ -80,12 +87,20 @@ type world struct {
 	client
 	node                  string
 	connections, messages map[string]string
+	links                 map[string]string
 }
 
 func newWorld(t *testing.T) *world {
 	w := &world{client: start(t), connections: map[string]string{}, messages: map[string]string{}}
 	w.node = get[entry](w.client, "overview")["node"].(string)
 	w.restore("home", "away")
+	w.links = map[string]string{}
+	target.Eventually(t, "the federation links", func() bool {
+		for _, link := range get[[]entry](w.client, "federation-links") {
+			w.links[link["vhost"].(string)] = link["id"].(string)
+		}
+		return len(w.links) == 2
+	})
 	return w
 }
 
@@ -114,7 +129,7 @@ func (w *world) state() string {
 
 func (w *world) try(op operation, caller, vhost string) answer {
 	root, _ := url.Parse(w.httpURL)
-	fill := strings.NewReplacer("$V", vhost, "$U", caller, "$C", w.connections[vhost], "$M", w.messages[vhost], "$N", w.node, "$P", root.Port())
+	fill := strings.NewReplacer("$V", vhost, "$U", caller, "$C", w.connections[vhost], "$M", w.messages[vhost], "$L", w.links[vhost], "$A", w.amqpURL, "$N", w.node, "$P", root.Port())
 	return w.as(caller, "secret").call(fill.Replace(op.request), fill.Replace(op.body))
 }
 

@@ -42,8 +42,7 @@ func ParseAddress(text, vhost string) (Address, error) {
 		return Address{}, errors.New("it must start with amqp:// or amqps://")
 	}
 	u, err := url.Parse(scheme + "://" + rest)
-	// An @ that is not the login's says that a bare / or ? has cut a password short, and made its start the host.
-	if err != nil || u.Fragment != "" || u.User == nil && strings.Contains(rest, ":") && strings.Contains(rest, "@") {
+	if err != nil || u.Fragment != "" || cutsPassword(rest) {
 		return Address{}, errors.New("it must look like amqp://user:password@host:port/vhost, with special characters percent-encoded")
 	}
 	a := Address{Host: u.Hostname(), Port: 5672, VHost: vhost, User: u.User.Username(), TLS: scheme == "amqps", shown: scheme + "://" + u.Host + u.EscapedPath()}
@@ -66,6 +65,12 @@ func ParseAddress(text, vhost string) (Address, error) {
 		return Address{}, errors.New("its query is malformed")
 	}
 	return a, a.readQuery(query)
+}
+
+// cutsPassword reports whether a bare / or ? may be part of a password, whose end would then be shown as the vhost.
+func cutsPassword(rest string) bool {
+	end := strings.IndexAny(rest, "/?")
+	return end >= 0 && strings.Contains(rest[:end], ":") && strings.Contains(rest[end:], "@")
 }
 
 // readQuery passes over keys that it does not know, as RabbitMQ does.
