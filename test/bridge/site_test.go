@@ -59,7 +59,14 @@ func useRabbitMQ(t *testing.T) *site {
 		}
 	}
 	whole := &site{t: t, amqpURL: os.Getenv(target.URLVariable), httpURL: os.Getenv("LEVERET_TEST_HTTP_URL")}
-	whole.kill, whole.revive = func() { run("LEVERET_TEST_KILL") }, func() { run("LEVERET_TEST_REVIVE") }
+	whole.kill = func() { run("LEVERET_TEST_KILL") }
+	whole.revive = func() {
+		run("LEVERET_TEST_REVIVE")
+		target.Eventually(t, "RabbitMQ's HTTP API", func() bool {
+			response, err := http.Get(whole.login() + "/api/overview")
+			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+		})
+	}
 	s := whole.newVHost("bridge/" + rand.Text()[:8])
 	t.Cleanup(func() { s.must("DELETE vhosts/$V", nil) })
 	return s

@@ -1,4 +1,4 @@
-package ctl
+package ctl_test
 
 import (
 	"fmt"
