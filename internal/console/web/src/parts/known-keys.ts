@@ -69,7 +69,12 @@ const deliveryLimit = known(
   "A policy with this key matches only quorum queues.",
 );
 
-export const policyKeys = [...queueRules, ...queueBehaviour, deliveryLimit, alternateExchange];
+const federation = [
+  known("federation-upstream", "Upstream", "text", "Federates with the upstream of this name."),
+  known("federation-upstream-set", "Upstream set", "text", "Federates with each upstream of a set.", ["all"]),
+];
+
+export const policyKeys = [...queueRules, ...queueBehaviour, deliveryLimit, alternateExchange, ...federation];
 export const operatorPolicyKeys = [...queueRules, deliveryLimit];
 
 export const messageProperties = [

@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { hasRole, type Role } from "../api/session";
+import { BridgesPage } from "../pages/admin/bridges";
 import { DefinitionsPage } from "../pages/admin/definitions";
 import { LimitsPage } from "../pages/admin/limits";
 import { PoliciesPage, PolicyPage } from "../pages/admin/policies";
@@ -38,6 +39,7 @@ const pages: Record<string, (first: string, second: string) => VNode> = {
   "policies/*/*": (vhost, name) => <PolicyPage kind="policies" vhost={vhost} name={name} />,
   "operator-policies/*/*": (vhost, name) => <PolicyPage kind="operator-policies" vhost={vhost} name={name} />,
   limits: () => <LimitsPage />,
+  bridges: () => <BridgesPage />,
   definitions: () => <DefinitionsPage />,
 };
 
@@ -48,6 +50,7 @@ const rolesNeeded = new Map<string, Role>([
   ["policies", "policymaker"],
   ["operator-policies", "policymaker"],
   ["limits", "administrator"],
+  ["bridges", "monitoring"],
   ["definitions", "administrator"],
 ]);
 

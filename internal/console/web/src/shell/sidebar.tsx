@@ -15,6 +15,7 @@ const menu = {
     vhosts: "Virtual hosts",
     policies: "Policies",
     limits: "Limits",
+    bridges: "Bridges",
     definitions: "Definitions",
   },
 };

@@ -27,6 +27,9 @@ const stateTones: Record<string, Tone> = {
   blocking: "warn",
   paused: "warn",
   blocked: "bad",
+  starting: "warn",
+  terminated: "bad",
+  error: "bad",
 };
 
 export function State({ of }: { of: string | undefined }): VNode | null {
