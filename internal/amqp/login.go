@@ -23,12 +23,33 @@ type offer struct {
 	start      []byte
 }
 
-func newOffer(opts *Options, certified bool) offer {
+// offers are those for clients without and with a certificate, as of one value of the cluster's name.
+type offers struct {
+	named            string
+	plain, certified offer
+}
+
+// currentOffers follows the name, by which federation links know where a message has been.
+func (s *Server) currentOffers() *offers {
+	named, _ := catalog.Get(s.opts.Broker.Catalog(), catalog.Parameter{Name: "cluster_name"})
+	current := s.offers.Load()
+	if current == nil || current.named != string(named.Value) {
+		var name string
+		if s.opts.ClusterName != nil {
+			name = s.opts.ClusterName()
+		}
+		current = &offers{string(named.Value), newOffer(&s.opts, name, false), newOffer(&s.opts, name, true)}
+		s.offers.Store(current)
+	}
+	return current
+}
+
+func newOffer(opts *Options, clusterName string, certified bool) offer {
 	mechanisms := slices.DeleteFunc(slices.Clone(opts.Mechanisms), func(name string) bool {
 		return !slices.Contains(defaultMechanisms, name) || name == external && !certified || name == "ANONYMOUS" && !opts.Broker.AllowsAnonymous()
 	})
 	start := frame.ConnectionStart{
-		VersionMinor: 9, ServerProperties: serverProperties(opts.ClusterName), Mechanisms: strings.Join(mechanisms, " "), Locales: "en_US",
+		VersionMinor: 9, ServerProperties: serverProperties(clusterName), Mechanisms: strings.Join(mechanisms, " "), Locales: "en_US",
 	}
 	return offer{mechanisms, start.Append(nil, 0)}
 }
@@ -43,9 +64,9 @@ func (c *connection) certificate() *x509.Certificate {
 
 func (c *connection) offer() *offer {
 	if c.certificate() != nil {
-		return &c.server.certifiedOffer
+		return &c.server.currentOffers().certified
 	}
-	return &c.server.offer
+	return &c.server.currentOffers().plain
 }
 
 // login returns a *broker.Error for a response that breaks the protocol, and any other error, for the log, for one that is refused.

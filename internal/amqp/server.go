@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"math"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
@@ -25,8 +26,9 @@ import (
 type Options struct {
 	Broker *broker.Broker
 	// Loops is how many the engine has that calls Accept.
-	Loops       int
-	ClusterName string
+	Loops int
+	// ClusterName, if set, is asked again whenever the parameter that holds the name has changed.
+	ClusterName func() string
 	// What connection.tune proposes. A negative Heartbeat proposes none.
 	ChannelMax uint16
 	FrameMax   uint32
@@ -43,10 +45,10 @@ type Options struct {
 
 // Server makes AMQP connections of a netio engine's.
 type Server struct {
-	opts                  Options
-	offer, certifiedOffer offer
-	loops                 []loopState
-	roster                front.Roster
+	opts   Options
+	offers atomic.Pointer[offers]
+	loops  []loopState
+	roster front.Roster
 }
 
 // loopState is the working memory that all connections of one loop share.
@@ -71,7 +73,6 @@ func NewServer(opts Options) *Server {
 	for i := range s.loops {
 		s.loops[i].worker = opts.Broker.NewWorker()
 	}
-	s.offer, s.certifiedOffer = newOffer(&opts, false), newOffer(&opts, true)
 	return s
 }
 

@@ -88,7 +88,7 @@ func signal(c chan struct{}) {
 func (m *Manager) follow() {
 	for began := time.Now(); ; began = time.Now() {
 		m.reconcile()
-		if !rest(m.ctx, began) {
+		if !rest(m.ctx, time.Since(began)) {
 			return
 		}
 		select {
@@ -101,8 +101,8 @@ func (m *Manager) follow() {
 }
 
 // rest follows a survey, so that however fast the topology changes, surveys take a small share of a core.
-func rest(ctx context.Context, began time.Time) bool {
-	return sleep(ctx, min(max(20*time.Since(began), time.Millisecond), time.Second))
+func rest(ctx context.Context, took time.Duration) bool {
+	return sleep(ctx, min(max(20*took, time.Millisecond), time.Second))
 }
 
 // sleep reports whether it slept to the end.

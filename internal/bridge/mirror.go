@@ -33,6 +33,8 @@ type mirror struct {
 
 	side   string
 	copies map[binding]struct{}
+	// surveyed is how long the last reading of the bindings took.
+	surveyed time.Duration
 }
 
 type binding struct{ key, arguments string }
@@ -132,6 +134,7 @@ func (m *mirror) follow(ctx context.Context, changed <-chan struct{}) (err error
 		select {
 		case <-changed:
 			err = m.update(ctx)
+			rest(ctx, m.surveyed)
 		case <-check.C:
 			err = m.at.Call(ctx, frame.ExchangeDeclare{Exchange: m.gate(m.side), Type: "fanout", Passive: true})
 		case <-ctx.Done():
@@ -143,12 +146,13 @@ func (m *mirror) follow(ctx context.Context, changed <-chan struct{}) (err error
 
 // update binds before it unbinds, since an auto-delete exchange would go with its last binding.
 func (m *mirror) update(ctx context.Context) error {
-	wanted := map[binding]struct{}{}
+	wanted, began := map[binding]struct{}{}, time.Now()
 	for _, b := range m.manager.opts.Broker.BindingsFrom(m.vhost, m.name) {
 		if arguments, ok := m.stamp(b.Arguments); ok {
 			wanted[binding{b.Key, string(arguments)}] = struct{}{}
 		}
 	}
+	m.surveyed = time.Since(began)
 	var changes []client.Method
 	gate, noWait := m.gate(m.side), m.upstream.BindNoWait
 	for b := range wanted {

@@ -42,7 +42,7 @@ func (n *Node) frontEnd(protocol string) server {
 func (n *Node) amqpServer() server {
 	c := n.config
 	s := amqp.NewServer(amqp.Options{
-		Broker: n.broker, Loops: n.engine.Loops(), ClusterName: n.clusterName(), Logger: n.log,
+		Broker: n.broker, Loops: n.engine.Loops(), ClusterName: n.clusterName, Logger: n.log,
 		ChannelMax: c.ChannelMax, FrameMax: c.FrameMax, Heartbeat: cmp.Or(c.Heartbeat, -1), HandshakeTimeout: c.HandshakeTimeout,
 		Mechanisms: c.Mechanisms, LoginFromDN: !c.LoginFromCN,
 	})

@@ -45,8 +45,11 @@ func TestExchangeFollowsItsBindings(t *testing.T) {
 
 func TestTwoWayFederationDeliversOnce(t *testing.T) {
 	eachPair(t, func(t *testing.T, a, b *site) {
-		a.topic("k")
-		b.topic("k")
+		for _, s := range []*site{a, b} {
+			if s.topic("k"); s.process != nil {
+				s.must("PUT cluster-name", object{"name": "renamed " + s.httpURL})
+			}
+		}
 		a.federate("exchanges", "x", object{"uri": b.uri(), "max-hops": 5})
 		b.federate("exchanges", "x", object{"uri": a.uri(), "max-hops": 5})
 		ends := []*target.Chan{a.open(), b.open()}
