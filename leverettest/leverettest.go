@@ -31,6 +31,7 @@ func Start(t testing.TB) *Broker {
 	t.Helper()
 	settings := config.Default()
 	settings.DataDir, settings.FreePorts, settings.Loops, settings.Faults = t.TempDir(), true, 2, true
+	_ = settings.Cluster.Port.Set("off") // which is a valid value
 	n, err := node.Start(node.Options{
 		Config:  settings,
 		Logger:  slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError})),

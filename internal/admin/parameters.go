@@ -11,7 +11,7 @@ import (
 
 // The global parameters that name the cluster.
 const (
-	clusterNameParameter = "cluster_name"
+	clusterNameParameter = catalog.ClusterNameParameter
 	clusterIDParameter   = "internal_cluster_id"
 )
 

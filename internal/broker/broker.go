@@ -59,6 +59,8 @@ type Options struct {
 	DisabledFeatures []Feature
 	// Faults lets SetFault work.
 	Faults bool
+	// Node is this node's id if it is a member of a cluster at Open, and else 0.
+	Node uint32
 	// NodeName is what traced messages say.
 	NodeName string
 	// ConsumerTimeout is how long a delivery may go unacknowledged, unless its queue or consumer says. Zero is for ever.

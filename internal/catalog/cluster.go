@@ -2,6 +2,9 @@ package catalog
 
 // The definitions here exist only in a cluster.
 
+// ClusterNameParameter is the global parameter that names a cluster, or a lone node.
+const ClusterNameParameter = "cluster_name"
+
 // Member is a node of a cluster. Its key is ID, which is never reused.
 type Member struct {
 	ID uint32

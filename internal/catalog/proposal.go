@@ -104,7 +104,12 @@ func (c *Catalog) Decide(index uint64, proposal []byte) ([]Command, error) {
 		e, payload, _ = cutCommand(payload)
 		commands = append(commands, Command{e.op, address{scope{e.kind, string(e.vhost)}, string(e.key)}, string(e.value)})
 	}
-	return append(commands, Put(Fact{progress.name(), binary.BigEndian.AppendUint64(nil, index)})), nil
+	return append(commands, SetProgress(index)), nil
+}
+
+// SetProgress is for Decide, and for a catalog that goes on under a new log.
+func SetProgress(index uint64) Command {
+	return Put(Fact{progress.name(), binary.BigEndian.AppendUint64(nil, index)})
 }
 
 // Progress returns the index of the last proposal that took effect.

@@ -27,6 +27,7 @@ type Config struct {
 	NodeName    string
 	LongNames   bool
 	ClusterName string
+	Cluster     Cluster
 
 	// Bind is the address of every listener that has none of its own.
 	Bind string
@@ -145,6 +146,8 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.TLS.KeyFile, "tls-key", c.TLS.KeyFile, "PEM file with the private key (default the certificate's file)")
 	flags.StringVar(&c.TLS.CAFile, "tls-ca", c.TLS.CAFile, "PEM file with the authorities that sign client certificates")
 	flags.Var(&clientAuthFlag{&c.TLS}, "tls-client-cert", "whether clients show a certificate: none, optional or required")
+
+	c.Cluster.addFlags(flags)
 
 	flags.Var(&c.MemoryLimit, "memory-limit", "block publishers above this much memory: a size, or a share of all memory")
 	flags.Var(&c.DiskFreeLimit, "disk-free-limit", "block publishers below this much free disk: a size, or a multiple of all memory")

@@ -123,8 +123,8 @@ func TestBadValuesNameFileAndLine(t *testing.T) {
 
 func TestSettingsThatDoNotApplyWarn(t *testing.T) {
 	c := mustLoad(t, "ssl_options.password = hunter2\nauth_backends.1 = ldap\nauth_backends.2 = internal\nleveret.colour = red\n",
-		"RABBITMQ_ERLANG_COOKIE=hunter2", "RABBITMQ_ENABLED_PLUGINS=rabbitmq_mqtt,rabbitmq_prometheus", "RABBITMQ_HOST=a-client's")
-	wants := []string{":1: ssl_options.password has no effect", ":2: auth_backends.1", ":4: leveret.colour", "rabbitmq_mqtt", "RABBITMQ_ERLANG_COOKIE"}
+		"RABBITMQ_SERVER_ERL_ARGS=-setcookie hunter2", "RABBITMQ_ENABLED_PLUGINS=rabbitmq_mqtt,rabbitmq_prometheus", "RABBITMQ_HOST=a-client's")
+	wants := []string{":1: ssl_options.password has no effect", ":2: auth_backends.1", ":4: leveret.colour", "rabbitmq_mqtt", "RABBITMQ_SERVER_ERL_ARGS"}
 	if len(c.Warnings) != len(wants) {
 		t.Fatalf("got %q", c.Warnings)
 	}

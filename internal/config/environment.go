@@ -14,6 +14,7 @@ import (
 // variableKeys are RabbitMQ's variables that mean just what a key does.
 var variableKeys = [][2]string{
 	{"RABBITMQ_NODENAME", "leveret.node_name"},
+	{"RABBITMQ_DIST_PORT", "leveret.cluster_port"},
 	{"RABBITMQ_PID_FILE", "leveret.pid_file"},
 	{"RABBITMQ_DEFAULT_USER", "default_user"},
 	{"RABBITMQ_DEFAULT_PASS", "default_pass"},
@@ -22,9 +23,9 @@ var variableKeys = [][2]string{
 	{"RABBITMQ_LOG", "log.default.level"},
 }
 
-// idleVariables set up Erlang or a cluster. Others named RABBITMQ_* may well be a client's, and get no warning.
+// idleVariables set up Erlang. Others named RABBITMQ_* may well be a client's, and get no warning.
 var idleVariables = []string{
-	"RABBITMQ_ERLANG_COOKIE", "RABBITMQ_DIST_PORT", "RABBITMQ_SERVER_ERL_ARGS", "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
+	"RABBITMQ_SERVER_ERL_ARGS", "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
 	"RABBITMQ_SERVER_START_ARGS", "RABBITMQ_PLUGINS_DIR", "RABBITMQ_FEATURE_FLAGS", "RABBITMQ_CONF_ENV_FILE",
 }
 

@@ -51,6 +51,9 @@ func (l *loader) setKey(spelled, value string) error {
 			return setMember(list, spelled[len(prefix):], value)
 		}
 	}
+	if known, err := l.Cluster.setKey(key, value); known {
+		return err
+	}
 	if known, err := l.setListenerKey(key, value); known {
 		return err
 	}

@@ -43,7 +43,7 @@ func Load(sources Sources) (*Config, error) {
 	if sources.AsRabbitMQ {
 		l.Bind, l.DataDir = "", ""
 	}
-	for _, step := range []func() error{l.readFiles, l.readEnabledPlugins, l.readEnvironment, l.readFlags, l.finish} {
+	for _, step := range []func() error{l.readFiles, l.readEnabledPlugins, l.readEnvironment, l.readFlags, l.finish, l.finishCluster} {
 		if err := step(); err != nil {
 			return nil, err
 		}

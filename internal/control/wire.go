@@ -7,12 +7,13 @@ import (
 	"net/http"
 )
 
-// Prefix is where a node's own routes start. All but Status are served on the socket alone.
+// Prefix is where a node's own routes start. All but Status and Members are served on the socket alone.
 const Prefix = "/api/control/"
 
-// The routes under Prefix. All but the first take a POST of a Request. Each answers with a Status.
+// The routes under Prefix. All but the first two take a POST of a Request. The second answers with Members, and the rest with an Outcome.
 const (
 	RouteStatus   = "status"
+	RouteMembers  = "members"
 	RouteStop     = "stop"
 	RouteStopApp  = "stop-app"
 	RouteStartApp = "start-app"
@@ -22,6 +23,11 @@ const (
 	RouteLogLevel = "log-level"
 	RouteReload   = "reload"
 	RouteBackup   = "backup"
+
+	RouteJoin      = "join"
+	RouteForget    = "forget"
+	RouteNodeType  = "node-type"
+	RouteForceBoot = "force-boot"
 )
 
 // The values of "error" in a refusal that is due to the node's state.
@@ -39,6 +45,42 @@ type Request struct {
 	Later    bool   `json:"later,omitempty"`
 	LogLevel string `json:"log_level,omitempty"`
 	Dir      string `json:"dir,omitempty"`
+	// Node is another node: for a join, NAME@HOST[:PORT].
+	Node string `json:"node,omitempty"`
+	RAM  bool   `json:"ram,omitempty"`
+	// Force has a reset go ahead without telling the rest of the cluster.
+	Force bool `json:"force,omitempty"`
+}
+
+// Outcome is the node's status after a request, and what the request did.
+type Outcome struct {
+	Status
+	// Unchanged says that there was nothing to do.
+	Unchanged bool      `json:"unchanged,omitempty"`
+	Discarded Discarded `json:"discarded,omitzero"`
+	// Queues went with a forgotten node.
+	Queues []string `json:"queues,omitempty"`
+}
+
+// Discarded counts what a node held before it joined a cluster.
+type Discarded struct{ VHosts, Users, Exchanges, Queues int }
+
+// Members is a cluster, or a lone node, as one node sees it.
+type Members struct {
+	Name string `json:"name"`
+	// Majority says that enough of them are up for definitions to change.
+	Majority bool     `json:"majority"`
+	Members  []Member `json:"members"`
+}
+
+// Member is a node of a cluster. It is Up if its process answers, and has a Status if its broker is Running.
+type Member struct {
+	Name     string `json:"name"`
+	RAM      bool   `json:"ram"`
+	NoQueues bool   `json:"no_queues"`
+	Up       bool   `json:"up"`
+	Running  bool   `json:"running"`
+	Status   Status `json:"status,omitzero"`
 }
 
 // State is where a node is in its life.
@@ -89,6 +131,9 @@ type Status struct {
 	} `json:"totals"`
 }
 
+// Clustering is the Protocol of the listener for other nodes.
+const Clustering = "clustering"
+
 // Listener is an open port.
 type Listener struct {
 	Node      string `json:"node"`
@@ -116,12 +161,17 @@ func Transport(node string) *http.Transport {
 }
 
 // AskStatus asks a node on this machine for its status.
-func AskStatus(ctx context.Context, node string) (status Status, err error) {
+func AskStatus(ctx context.Context, node string) (Status, error) {
+	return FetchStatus(ctx, Transport(node).RoundTrip)
+}
+
+// FetchStatus asks whichever node a round trip leads to.
+func FetchStatus(ctx context.Context, roundTrip func(*http.Request) (*http.Response, error)) (status Status, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost"+Prefix+RouteStatus, nil)
 	if err != nil {
 		return status, err
 	}
-	response, err := Transport(node).RoundTrip(request)
+	response, err := roundTrip(request)
 	if err != nil {
 		return status, err
 	}

@@ -187,11 +187,15 @@ func (c *call) runningStatus() (control.Status, error) {
 
 // order has the node do something to itself, and returns its status afterwards.
 func (c *call) order(route string, arguments control.Request) (status control.Status, err error) {
-	if !c.node.local {
-		return status, fail(exitUsage, "%s works only on the node's own machine: name the node with -n, not by URL", c.verb.name)
-	}
-	err = c.send(request{method: http.MethodPost, path: controlPath(route), body: arguments, into: &status})
+	err = c.orderInto(&status, route, arguments)
 	return status, err
+}
+
+func (c *call) orderInto(answer any, route string, arguments control.Request) error {
+	if !c.node.local {
+		return fail(exitUsage, "%s works only on the node's own machine: name the node with -n, not by URL", c.verb.name)
+	}
+	return c.send(request{method: http.MethodPost, path: controlPath(route), body: arguments, into: answer})
 }
 
 func (c *call) tell(route string, arguments control.Request) error {

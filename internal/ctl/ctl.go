@@ -39,7 +39,8 @@ type verbGroup struct {
 
 func verbGroups() []verbGroup {
 	return []verbGroup{
-		{"Nodes", nodeVerbs}, {"Settings", settingVerbs}, {"Health", healthVerbs}, {"Plugins", pluginVerbs}, {"Users", userVerbs},
+		{"Nodes", nodeVerbs}, {"Clusters", clusterVerbs},
+		{"Settings", settingVerbs}, {"Health", healthVerbs}, {"Plugins", pluginVerbs}, {"Users", userVerbs},
 		{"Permissions", permissionVerbs}, {"Virtual hosts and limits", vhostVerbs}, {"Policies and parameters", policyVerbs},
 		{"Listings", listingVerbs}, {"Queues and messages", queueVerbs}, {"Connections", connectionVerbs}, {"Definitions", definitionVerbs},
 		{"Shovels, federation and migration", bridgeVerbs}, {"Faults on demand", faultVerbs},
@@ -176,6 +177,7 @@ func (c *call) timeLimit() time.Duration {
 	}
 	return map[string]time.Duration{
 		"list_queues": time.Minute, "ping": time.Minute, "await_startup": 5 * time.Minute, "wait": 10 * time.Second,
+		"await_online_nodes": 5 * time.Minute,
 	}[c.verb.name]
 }
 

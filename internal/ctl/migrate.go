@@ -28,6 +28,7 @@ type migration struct {
 type sourceQueue struct {
 	VHost, Name, Type string
 	Exclusive         bool
+	AutoDelete        bool `json:"auto_delete"`
 	Messages          int64
 }
 
@@ -54,7 +55,7 @@ func migrate(c *call) error {
 	if err := m.read(&definitions, "definitions", nil); err != nil {
 		return err
 	}
-	if err := m.read(&queues, "queues", url.Values{"columns": {"vhost,name,type,exclusive,messages"}}); err != nil {
+	if err := m.read(&queues, "queues", url.Values{"columns": {"vhost,name,type,exclusive,auto_delete,messages"}}); err != nil {
 		return err
 	}
 	if err := cmp.Or(m.checkDistinct(definitions), m.findAMQP()); err != nil {
@@ -65,7 +66,7 @@ func migrate(c *call) error {
 			return err
 		}
 	}
-	for _, q := range queues {
+	for _, q := range slices.DeleteFunc(queues, func(q sourceQueue) bool { return c.given("vhost") && q.VHost != c.vhost }) {
 		if err := m.moveQueue(q); err != nil {
 			return err
 		}
@@ -195,7 +196,7 @@ func (m *migration) moveQueue(q sourceQueue) error {
 		m.announce("Moved %d messages of %v; %d are left", last.Moved, q, last.Left)
 	}
 	if last.Consumers > 0 {
-		m.announce("The %v still has %d consumers there. What they hold has not moved.", q, last.Consumers)
+		m.announce("The %v still has consumers there. What they hold has not moved.", q)
 	}
 	if last.Error != "" {
 		m.failures++
@@ -208,7 +209,7 @@ func (m *migration) pull(q sourceQueue) (last pulled, err error) {
 	from := m.amqp
 	from.Path, from.RawPath = "/"+q.VHost, "/"+strings.ReplaceAll(url.PathEscape(q.VHost), "@", "%40")
 	err = m.send(request{
-		method: http.MethodPost, path: []string{"queues", q.VHost, q.Name, "pull"}, body: object{"uri": from.String()},
+		method: http.MethodPost, path: []string{"queues", q.VHost, q.Name, "pull"}, body: object{"uri": from.String(), "auto_delete": q.AutoDelete},
 		stream: func(lines *json.Decoder) error {
 			for !last.Done {
 				if err := lines.Decode(&last); err != nil {

@@ -21,7 +21,6 @@ const (
 
 var nodeVerbs = []verb{
 	{name: "status", summary: "Describe the node", flags: "unit", anyState: true, run: printStatus},
-	{name: "cluster_status", summary: "Describe the cluster, which is this node", run: printClusterStatus},
 	{name: "await_startup", summary: "Wait until the broker is running", anyState: true, run: awaitStartup},
 	{name: "wait", args: "[<pidfile>]", summary: "Wait until the broker of a process is running", flags: "pid", anyState: true, run: waitForProcess},
 	{name: "stop", args: "[<pidfile>]", summary: "End the process", flags: "idempotent", anyState: true, run: func(c *call) error {
@@ -45,8 +44,10 @@ var nodeVerbs = []verb{
 		c.announce("Starting node %s ...", c.node.name)
 		return c.tell(control.RouteStartApp, control.Request{})
 	}},
-	{name: "reset", summary: "Delete every definition and message of a stopped broker", anyState: true, run: func(c *call) error { return c.reset("Resetting") }},
-	{name: "force_reset", summary: "The same as reset", anyState: true, run: func(c *call) error { return c.reset("Forcefully resetting") }},
+	{name: "reset", summary: "Leave the cluster, and delete every definition and message of a stopped broker", anyState: true,
+		run: func(c *call) error { return c.reset("Resetting", false) }},
+	{name: "force_reset", summary: "The same as reset, without telling the cluster", anyState: true,
+		run: func(c *call) error { return c.reset("Forcefully resetting", true) }},
 	{name: "version", summary: "Print the version of RabbitMQ that this program follows", anyState: true, run: func(c *call) error {
 		c.say("%s", version.RabbitMQ)
 		return nil
@@ -144,7 +145,7 @@ func shutDown(c *call) error {
 	return err
 }
 
-func (c *call) reset(doing string) error {
+func (c *call) reset(doing string, force bool) error {
 	status, err := c.status()
 	if err != nil {
 		return err
@@ -152,5 +153,5 @@ func (c *call) reset(doing string) error {
 	if status.State == control.Stopped {
 		c.announce("%s node %s ...", doing, c.node.name)
 	}
-	return c.tell(control.RouteReset, control.Request{})
+	return c.tell(control.RouteReset, control.Request{Force: force})
 }

@@ -89,6 +89,8 @@ func addVerbFlags(f *pflag.FlagSet) {
 	f.BoolP("enabled", "E", false, "only enabled plugins")
 	f.BoolP("implicitly-enabled", "e", false, "the same as --enabled")
 	f.BoolP("minimal", "m", false, "only names")
+	f.Bool("disc", false, "join with a vote on definitions (the default)")
+	f.Bool("ram", false, "join without a vote on definitions")
 	f.String("data-dir", "", "data directory of a node that is not running (default that of rabbitmq-server)")
 }
 

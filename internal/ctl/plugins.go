@@ -38,14 +38,20 @@ func (c *call) viewPlugins() (view pluginView, err error) {
 	if !errors.Is(err, control.ErrNotRunning) || c.on("online") {
 		return pluginView{enabled: status.Plugins, running: status.ActivePlugins}, err
 	}
-	environment := append(os.Environ(), "RABBITMQ_NODENAME="+c.node.name)
-	settings, err := config.Load(config.Sources{Environment: environment, AsRabbitMQ: true})
-	if err != nil {
-		return view, err
+	settings, dataDir, err := c.offlineSettings()
+	if view.dataDir = dataDir; err == nil {
+		view.enabled, err = settings.ReadPlugins(dataDir)
 	}
-	view.dataDir = cmp.Or(c.text("data-dir"), settings.DataDir)
-	view.enabled, err = settings.ReadPlugins(view.dataDir)
 	return view, err
+}
+
+// offlineSettings returns what rabbitmq-server would start the node with.
+func (c *call) offlineSettings() (settings *config.Config, dataDir string, err error) {
+	environment := append(os.Environ(), "RABBITMQ_NODENAME="+c.node.name)
+	if settings, err = config.Load(config.Sources{Environment: environment, AsRabbitMQ: true}); err != nil {
+		return nil, "", err
+	}
+	return settings, cmp.Or(c.text("data-dir"), settings.DataDir), nil
 }
 
 func listPlugins(c *call) error {

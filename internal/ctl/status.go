@@ -46,30 +46,6 @@ func printStatus(c *call) error {
 	return nil
 }
 
-func printClusterStatus(c *call) error {
-	var cluster struct{ Name string }
-	s, err := c.runningStatus()
-	if err = cmp.Or(err, c.get(&cluster, "cluster-name")); err != nil {
-		return err
-	}
-	if c.formatter == formatJSON {
-		c.printJSON(object{
-			"cluster_name": cluster.Name, "disk_nodes": []string{s.Node}, "ram_nodes": []string{}, "running_nodes": []string{s.Node},
-			"alarms": s.Alarms, "partitions": object{}, "listeners": object{s.Node: s.Listeners},
-			"versions": object{s.Node: object{"rabbitmq_name": s.ProductName, "rabbitmq_version": s.RabbitMQVersion}},
-		})
-		return nil
-	}
-	c.announce("Cluster status of node %s ...", s.Node)
-	c.printSections([][]string{
-		{"Basics", "Cluster name: " + cluster.Name}, {"Disk Nodes", s.Node}, {"Running Nodes", s.Node},
-		{"Versions", sprintf("%s: %s %s, as RabbitMQ %s", s.Node, s.ProductName, s.ProductVersion, s.RabbitMQVersion)},
-		append([]string{"Alarms"}, cells(s.Alarms, describeAlarm)...), {"Network Partitions"},
-		append([]string{"Listeners"}, cells(s.Listeners, func(l control.Listener) string { return "Node: " + s.Node + ", interface: " + placeListener(l) })...),
-	})
-	return nil
-}
-
 // printSections takes each as a title and its lines.
 func (c *call) printSections(sections [][]string) {
 	texts := cells(sections, func(section []string) string {

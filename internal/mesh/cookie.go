@@ -5,31 +5,22 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/leveretmq/leveret/internal/textfile"
 )
 
 const maxCookieFile = 4 << 10
 
 // ReadCookie returns the text of a file, without a byte-order mark or the space around it.
 func ReadCookie(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the cookie: %w", err)
-	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxCookieFile+1))
-	cookie := bytes.TrimSpace(text)
+	text, err := textfile.Read(path, maxCookieFile)
+	cookie := bytes.TrimSpace([]byte(text))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("cannot read the cookie: %w", err)
-	case len(text) > maxCookieFile:
-		return nil, fmt.Errorf("the cookie file %s is larger than %d bytes", path, maxCookieFile)
 	case len(cookie) == 0:
 		return nil, fmt.Errorf("the cookie file %s is empty", path)
 	case bytes.ContainsAny(cookie, "\r\n"):

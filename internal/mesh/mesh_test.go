@@ -190,3 +190,14 @@ func TestCookieFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestSplitNode(t *testing.T) {
+	for node, want := range map[string]string{
+		"a@h": "a h:25672", "a@h.example:7": "a h.example:7", "a@::1": "a [::1]:25672", "a@[::1]:7": "a [::1]:7",
+		"a": "", "@h": "", "a@": "", "a@h:": "", "a@h:0": "", "a@h:65536": "", "a@h/x": "",
+	} {
+		if name, address, err := SplitNode(node); strings.TrimSpace(name+" "+address) != want || (err != nil) != (want == "") {
+			t.Errorf("%q gave %q, %q, %v; want %q", node, name, address, err, want)
+		}
+	}
+}

@@ -27,6 +27,8 @@ var (
 
 // app is what lives from start_app to stop_app. It is for whoever holds Node.changing or has entered.
 type app struct {
+	// life ends when a stop is asked for, ahead of its turn.
+	life      context.Context
 	broker    *broker.Broker
 	resources *resources.Monitor
 	engine    *netio.Engine
@@ -44,48 +46,50 @@ func (n *Node) startApp() error {
 	if n.ended {
 		return errEnding
 	}
-	if n.broker != nil {
+	if n.broker != nil || n.cluster == nil { // without a cluster, the first start is yet to come
 		return nil
 	}
-	n.setState(control.Booting)
+	n.mu.Lock()
+	n.state = control.Booting
+	n.life, n.endLife = context.WithCancel(n.ending)
+	n.mu.Unlock()
 	for _, step := range []func() error{n.openBroker, n.watchResources, n.prepareBridges, n.startManagement, n.startEngine, n.syncListeners, n.startBridges} {
 		if err := step(); err != nil {
 			return errors.Join(err, n.stopLocked())
 		}
 	}
 	n.setState(control.Running)
+	n.cluster.SetRunning(true)
 	n.serveListeners()
 	n.log.Info("Server startup complete", "node", n.config.Name(), "version", version.String(), "data_dir", n.dir.path)
 	return nil
 }
 
 func (n *Node) stopApp() error {
+	n.interruptApp()
 	n.changing.Lock()
 	defer n.changing.Unlock()
 	n.log.Info("stopping the broker; the process goes on")
 	return n.stopLocked()
 }
 
+// interruptApp ends a start that waits for other nodes.
+func (n *Node) interruptApp() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.endLife()
+}
+
 func (n *Node) stopLocked() error {
+	n.interruptApp()
+	if n.broker != nil {
+		n.cluster.SetRunning(false)
+	}
 	n.setState(control.Stopped)
 	n.closeListeners(func(*listener) bool { return true })
 	err := n.stops.run()
 	n.app = app{}
 	return err
-}
-
-// reset forgets every definition and message. Which plugins are enabled stays, as in RabbitMQ.
-func (n *Node) reset() error {
-	n.changing.Lock()
-	defer n.changing.Unlock()
-	switch {
-	case n.ended:
-		return errEnding
-	case n.broker != nil:
-		return errRunning
-	}
-	n.log.Warn("resetting: all definitions and messages are deleted")
-	return n.dir.empty()
 }
 
 func (n *Node) setState(state control.State) {
@@ -112,19 +116,14 @@ func (n *Node) openBroker() error {
 	if err := store.CheckFormat(n.dir.messages); err != nil {
 		return fmt.Errorf("cannot open the messages in %s: %w", n.dir.path, err)
 	}
-	definitions, err := catalog.Open(catalog.Options{Dir: n.dir.catalog, NoSync: c.NoSync, Logger: n.log})
-	if err != nil {
-		return fmt.Errorf("cannot open the definitions in %s: %w", n.dir.path, err)
-	}
-	n.stops.add(definitions.Close)
-	b, err := broker.Open(broker.Options{
-		Catalog: definitions, Store: store.Options{Dir: n.dir.messages, Scratch: n.dir.scratch, NoSync: c.NoSync},
-		Seed: n.seed(), LoopbackUsers: c.LoopbackUsers, ConsumerTimeout: c.ConsumerTimeout, Logger: n.log,
+	b, err := n.cluster.OpenBroker(n.life, broker.Options{
+		Store: store.Options{Dir: n.dir.messages, Scratch: n.dir.scratch, NoSync: c.NoSync},
+		Seed:  n.seed(), LoopbackUsers: c.LoopbackUsers, ConsumerTimeout: c.ConsumerTimeout, Logger: n.log,
 		AnonymousUser: c.AnonymousUser, AnonymousPassword: c.AnonymousPassword, MaxMessageSize: c.MaxMessageSize,
 		DefaultQueueType: c.DefaultQueueType, NodeName: c.Name(), Faults: c.Faults,
 	})
 	if err != nil {
-		return fmt.Errorf("cannot open the messages in %s: %w", n.dir.path, err)
+		return err
 	}
 	n.broker = b
 	n.syncFeatures()
@@ -136,7 +135,7 @@ func (n *Node) openBroker() error {
 	n.stops.add(func() error {
 		b.Interrupt()
 		<-stopped
-		return b.Close()
+		return n.cluster.CloseBroker()
 	})
 	return nil
 }
@@ -163,7 +162,7 @@ func (n *Node) seed() []catalog.Definition {
 func (n *Node) watchResources() error {
 	n.resources = resources.Start(resources.Options{
 		Dir: n.dir.path, Memory: n.config.MemoryLimit, DiskFree: n.config.DiskFreeLimit,
-		Alarms: &n.broker.Alarms, Full: n.broker.DiskFull, Busy: n.broker.Busy(), Logger: n.log,
+		Alarms: n.cluster, Full: n.broker.DiskFull, Busy: n.broker.Busy(), Logger: n.log,
 	})
 	n.stops.add(func() error {
 		n.resources.Stop()

@@ -36,7 +36,7 @@ func (n *Node) serveControl() error {
 	}
 	api := n.insideApp(n.localHandler)
 	s := n.newHTTPServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if route, ok := strings.CutPrefix(r.URL.Path, control.Prefix); ok {
+		if route, ok := strings.CutPrefix(r.URL.Path, control.Prefix); ok && route != control.RouteMembers {
 			n.serveRoute(w, r, route)
 		} else {
 			api.ServeHTTP(w, r)
@@ -64,17 +64,24 @@ func (n *Node) insideApp(handler func() http.Handler) http.Handler {
 }
 
 func (n *Node) serveRoute(w http.ResponseWriter, r *http.Request, route string) {
-	var request control.Request
+	var (
+		request control.Request
+		outcome control.Outcome
+	)
 	act, known := map[string]func() error{
-		control.RouteStop:     n.askToStop,
-		control.RouteStopApp:  n.stopApp,
-		control.RouteStartApp: n.startApp,
-		control.RouteReset:    n.reset,
-		control.RouteReload:   n.reload,
-		control.RouteLimits:   func() error { return n.setLimits(request) },
-		control.RoutePlugins:  func() error { return n.setPlugins(request.Plugins, request.Later) },
-		control.RouteLogLevel: func() error { return n.setLogLevel(request.LogLevel) },
-		control.RouteBackup:   func() error { return n.whileRunning(func() error { return n.broker.BackupTo(request.Dir) }) },
+		control.RouteStop:      n.askToStop,
+		control.RouteStopApp:   n.stopApp,
+		control.RouteStartApp:  n.startApp,
+		control.RouteReset:     func() error { return n.reset(request.Force) },
+		control.RouteJoin:      func() error { return n.joinCluster(request, &outcome) },
+		control.RouteForget:    func() error { return n.forgetNode(request, &outcome) },
+		control.RouteNodeType:  func() error { return n.setNodeType(request.RAM) },
+		control.RouteForceBoot: func() error { return n.forceBoot(&outcome) },
+		control.RouteReload:    n.reload,
+		control.RouteLimits:    func() error { return n.setLimits(request) },
+		control.RoutePlugins:   func() error { return n.setPlugins(request.Plugins, request.Later) },
+		control.RouteLogLevel:  func() error { return n.setLogLevel(request.LogLevel) },
+		control.RouteBackup:    func() error { return n.whileRunning(func() error { return n.broker.BackupTo(request.Dir) }) },
 	}[route]
 	var err error
 	switch {
@@ -89,7 +96,8 @@ func (n *Node) serveRoute(w http.ResponseWriter, r *http.Request, route string) 
 	if err != nil {
 		refuse(w, err)
 	} else {
-		n.serveStatus(w, r)
+		outcome.Status = n.status()
+		answer(w, http.StatusOK, outcome)
 	}
 }
 
@@ -114,10 +122,7 @@ func refuse(w http.ResponseWriter, err error) {
 }
 
 func (n *Node) askToStop() error {
-	select {
-	case n.stopAsked <- struct{}{}:
-	default:
-	}
+	n.end()
 	return nil
 }
 

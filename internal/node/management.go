@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/leveretmq/leveret/internal/admin"
@@ -27,8 +28,32 @@ func (n *Node) startManagement() error {
 	})
 	n.api = api.New(api.Options{
 		Admin: n.admin, Logger: n.log, Console: console.Handler(),
-		Routes: []api.Route{{Method: http.MethodGet, Path: control.Prefix + control.RouteStatus, Handler: http.HandlerFunc(n.serveStatus)}},
+		Routes: []api.Route{
+			{Method: http.MethodGet, Path: control.Prefix + control.RouteStatus, Handler: http.HandlerFunc(n.serveStatus)},
+			{Method: http.MethodGet, Path: control.Prefix + control.RouteMembers, Handler: http.HandlerFunc(n.serveMembers)},
+		},
 	})
+	if n.cluster.HasMajority() {
+		return n.applySettings()
+	}
+	var later sync.WaitGroup
+	later.Go(func() {
+		if n.cluster.AwaitMajority(n.life) != nil {
+			return
+		}
+		if err := n.applySettings(); err != nil {
+			n.log.Error("cannot apply the configured name and definitions", "error", err)
+		}
+	})
+	n.stops.add(func() error {
+		later.Wait()
+		return nil
+	})
+	return nil
+}
+
+// applySettings makes the changes to the definitions that the configuration asks for at each start.
+func (n *Node) applySettings() error {
 	if name := n.config.ClusterName; name != "" {
 		if err := n.admin.Operator().SetClusterName(name); err != nil {
 			return err

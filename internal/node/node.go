@@ -2,7 +2,7 @@
 // package that knows all the others.
 //
 // A node has two lives, as RabbitMQ's has. The process holds the lock on the data
-// directory and the control socket. The app, which stop_app ends and start_app
+// directory, the control socket and its place in a cluster. The app, which stop_app ends and start_app
 // begins again, is the broker and all that serves it.
 //
 // Invariants:
@@ -13,15 +13,19 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/config"
 	"github.com/leveretmq/leveret/internal/control"
 )
@@ -37,6 +41,8 @@ type Options struct {
 
 	// journal is what Logger writes to, if the node is a process's own.
 	journal *journal
+	// interrupt, if set, ends the node's waits for others.
+	interrupt context.Context
 }
 
 // Node is a broker's process.
@@ -47,8 +53,12 @@ type Node struct {
 	dir     *dataDir
 	// exits undo the steps of Start, last first.
 	exits undoList
-	// stopAsked has a value once ctl has asked the process to end.
-	stopAsked chan struct{}
+	// ending is done once the process has been asked to end.
+	ending context.Context
+	end    context.CancelFunc
+	// cluster is set before the first app starts.
+	cluster     *cluster.Cluster
+	clusterPort atomic.Pointer[net.TCPAddr]
 
 	changing sync.Mutex
 	app
@@ -56,8 +66,10 @@ type Node struct {
 	chosenPorts map[[2]string]string
 	ended       bool
 
-	mu        sync.Mutex
-	state     control.State
+	mu    sync.Mutex
+	state control.State
+	// endLife ends the context of the app that is starting or running.
+	endLife   context.CancelFunc
 	plugins   config.Plugins
 	listeners []*listener
 	requests  sync.WaitGroup // inside the app; added to only while state is Running
@@ -79,8 +91,9 @@ func (u *undoList) run() (err error) {
 func Start(options Options) (*Node, error) {
 	n := &Node{
 		config: options, log: cmp.Or(options.Logger, slog.Default()), started: time.Now(), state: control.Booting,
-		stopAsked: make(chan struct{}, 1), chosenPorts: map[[2]string]string{},
+		chosenPorts: map[[2]string]string{}, endLife: func() {},
 	}
+	n.ending, n.end = context.WithCancel(cmp.Or(options.interrupt, context.Background()))
 	for _, warning := range options.Warnings {
 		n.log.Warn(warning)
 	}
@@ -92,7 +105,7 @@ func Start(options Options) (*Node, error) {
 	if options.Faults {
 		n.log.Warn("--faults is on: an administrator can have publishes refused and connections dropped")
 	}
-	for _, step := range []func() error{n.lockDataDir, n.serveControl, n.writePID, n.serveProfiles, n.startApp} {
+	for _, step := range []func() error{n.lockDataDir, n.serveControl, n.writePID, n.serveProfiles, n.openCluster, n.boot} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.Stop())
 		}
@@ -100,8 +113,19 @@ func Start(options Options) (*Node, error) {
 	return n, nil
 }
 
+// boot leaves the process up without its app if the operator is needed, or has stepped in.
+func (n *Node) boot() error {
+	err := n.startApp()
+	if errors.Is(err, cluster.ErrForgotten) || errors.Is(err, context.Canceled) {
+		n.log.Error("the broker has not started", "reason", err)
+		return nil
+	}
+	return err
+}
+
 // Stop closes the clients, syncs everything and unlocks the data directory.
 func (n *Node) Stop() error {
+	n.end()
 	n.changing.Lock()
 	n.ended = true
 	err := n.stopLocked()

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"os/signal"
@@ -14,8 +15,9 @@ import (
 
 // Serve runs a node as the whole of this process, until SIGINT, SIGTERM or `ctl stop`.
 func Serve(settings *config.Config) error {
-	stop, hangUp := make(chan os.Signal, 1), make(chan os.Signal, 1)
-	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
+	interrupt, stopWatching := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stopWatching()
+	hangUp := make(chan os.Signal, 1)
 	signal.Notify(hangUp, syscall.SIGHUP)
 	// One thread more than loops, even on one core, or a busy loop would keep the syncer waiting.
 	settings.Loops = cmp.Or(settings.Loops, min(runtime.NumCPU(), runtime.GOMAXPROCS(0)))
@@ -28,7 +30,7 @@ func Serve(settings *config.Config) error {
 	if err != nil {
 		return err
 	}
-	n, err := Start(Options{Config: settings, Logger: journal.logger(), SocketDir: control.Dir(), journal: journal})
+	n, err := Start(Options{Config: settings, Logger: journal.logger(), SocketDir: control.Dir(), journal: journal, interrupt: interrupt})
 	if err != nil {
 		if settings.Log.File != "" {
 			journal.logger().Error("cannot start", "error", err)
@@ -41,10 +43,9 @@ func Serve(settings *config.Config) error {
 		case <-hangUp:
 			_ = n.reload() // it logs what failed
 			continue
-		case <-stop:
-		case <-n.stopAsked:
+		case <-n.ending.Done():
 		}
-		signal.Stop(stop) // another signal ends the process at once
+		stopWatching() // another signal ends the process at once
 		n.log.Info("stopping")
 		return n.Stop()
 	}

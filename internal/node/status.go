@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/control"
 	"github.com/leveretmq/leveret/internal/version"
 )
@@ -34,11 +35,14 @@ func (n *Node) status() control.Status {
 		}
 		s.Listeners = append(s.Listeners, described)
 	}
+	if at := n.clusterPort.Load(); at != nil {
+		s.Listeners = append(s.Listeners, control.Listener{Node: name, Port: at.Port, Protocol: control.Clustering, Interface: at.IP.String(), Purpose: "other nodes of a cluster"})
+	}
 	_ = n.enter(func() error { // a stopped app has no figures
 		figures := n.resources.Figures()
 		s.Memory.Total.Allocated, s.MemoryLimit = figures.MemoryUsed, figures.MemoryLimit
 		s.DiskFree, s.DiskFreeLimit = figures.DiskFree, figures.DiskLimit
-		for _, resource := range n.broker.Alarms.Raised() {
+		for _, resource := range cluster.OwnAlarms(n.broker.Alarms.Raised()) {
 			s.Alarms = append(s.Alarms, control.Alarm{Node: name, Type: "resource_limit", Resource: resource})
 		}
 		totals := n.broker.Totals("")

@@ -32,7 +32,7 @@ var PortFlags = func() (flags []string) {
 			flags = append(flags, "--"+e.Flag)
 		}
 	}
-	return flags
+	return append(flags, "--cluster-port")
 }()
 
 // Broker is one run of `leveret serve`.

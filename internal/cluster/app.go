@@ -1,0 +1,147 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/mesh"
+)
+
+// greetingTimeout is how long a start waits to learn which of the others are up.
+const greetingTimeout = 1500 * time.Millisecond
+
+// OpenBroker opens the broker on the node's definitions. Only a node that has none waits for the others, until ctx ends.
+func (c *Cluster) OpenBroker(ctx context.Context, opts broker.Options) (*broker.Broker, error) {
+	if err := c.prepare(ctx); err != nil {
+		return nil, errors.Join(err, c.releaseCatalog())
+	}
+	opts.Catalog, opts.Node = c.catalog, c.identity.get().Node
+	c.following.Lock()
+	b, err := broker.Open(opts)
+	c.broker.Store(b)
+	c.following.Unlock()
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open the messages in %s: %w", c.opts.Dir, err), c.releaseCatalog())
+	}
+	if c.member.Load() != nil {
+		if err := c.joinBroker(); err != nil {
+			return nil, errors.Join(err, c.CloseBroker())
+		}
+	}
+	return b, nil
+}
+
+// CloseBroker needs what Broker.Close does. A member goes on voting on definitions.
+func (c *Cluster) CloseBroker() error {
+	b := c.broker.Load()
+	c.changeNote(noteMemory|noteDisk, false)
+	b.Leave()
+	c.following.Lock()
+	c.broker.Store(nil)
+	err := b.Close()
+	c.following.Unlock()
+	return errors.Join(err, c.releaseCatalog())
+}
+
+// releaseCatalog closes what no longer has a use without the broker.
+func (c *Cluster) releaseCatalog() error {
+	if c.member.Load() != nil && !c.Forgotten() {
+		return c.catalog.Flush()
+	}
+	return c.Close()
+}
+
+func (c *Cluster) prepare(ctx context.Context) error {
+	if c.Forgotten() {
+		return ErrForgotten
+	}
+	if c.identity.get().Node == 0 {
+		if err := c.openCatalog(); err != nil || !c.catalog.Fresh() || len(c.opts.Seeds) == 0 {
+			return err
+		}
+		if err := c.form(ctx); err != nil || c.identity.get().Node == 0 {
+			return err
+		}
+	}
+	if m := c.member.Load(); m == nil || m.host.Err() != nil || m.catalog.Flush() != nil {
+		_ = c.Close() // it would repeat the failure from which this recovers
+		if err := c.openMembership(); err != nil {
+			return err
+		}
+	}
+	majority := c.member.Load().greet(ctx)
+	if c.Forgotten() {
+		return ErrForgotten
+	} else if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err := c.heedForceBoot(majority); err != nil {
+		return err
+	}
+	if id := c.identity.get(); !id.Filled {
+		c.log.Info("waiting for the definitions from a majority of the cluster")
+		err := c.member.Load().catchUp(ctx)
+		return cmp.Or(ctx.Err(), err)
+	} else if majority != nil && !id.Forcing {
+		c.log.Warn("starting without a majority of the cluster: definitions and replicated queues cannot change until there is one")
+	}
+	return nil
+}
+
+// greet learns which members are up and, if they are a majority, what has changed meanwhile.
+func (m *membership) greet(ctx context.Context) error {
+	greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
+	defer cancel()
+	_ = m.await(greeting, func() bool { // one that has not answered by then counts as down
+		return !slices.ContainsFunc(m.members(), func(other catalog.Member) bool { return arrived(other) && !m.mesh.State(other.ID).Tried })
+	})
+	return m.refresh(ctx)
+}
+
+func (c *Cluster) joinBroker() error {
+	m, id := c.member.Load(), c.identity.get()
+	err := c.broker.Load().Join(broker.Cluster{
+		Self: m.self, Host: m.host, Definitions: m.group, Dial: m.dialBroker, Reachable: m.reachable, Suspect: id.Suspect, Force: id.Forcing,
+		Damaged: func() error { return c.identity.edit(func(id *identity) { id.Suspect = true }) },
+		Repaired: func() {
+			if err := c.identity.edit(func(id *identity) { id.Suspect = false }); err != nil {
+				c.log.Warn("this node's replicas will be rebuilt again at its next start", "error", err)
+			}
+		},
+	})
+	if err != nil || !id.Forcing {
+		return err
+	}
+	return c.identity.edit(func(id *identity) { id.Forcing = false })
+}
+
+func (m *membership) dialBroker(node uint32) (broker.PeerLink, error) {
+	conn, err := m.mesh.Dial(node, mesh.Broker)
+	if err != nil {
+		return nil, err
+	}
+	return mesh.NewLink(conn), nil
+}
+
+func (c *Cluster) servePeer(from uint32, conn net.Conn) {
+	if b := c.broker.Load(); b != nil && b.Clustered() {
+		link := mesh.NewLink(conn)
+		defer link.Drain()
+		b.ServePeer(from, link)
+	}
+}
+
+// AwaitMajority returns once definitions can change, or ctx ends.
+func (c *Cluster) AwaitMajority(ctx context.Context) error {
+	if m := c.member.Load(); m != nil {
+		return m.catchUp(ctx)
+	}
+	return nil
+}

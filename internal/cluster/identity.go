@@ -1,0 +1,113 @@
+package cluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/leveretmq/leveret/segment"
+)
+
+// What a member has in its data directory.
+const (
+	identityName  = "member"
+	forceBootName = "force-boot"
+	logDirName    = "raft"
+)
+
+const identityFormat = 1
+
+// identity is what a member knows of itself without the definitions. A lone node's is zero.
+type identity struct {
+	Cluster string
+	// Instance rises whenever the node has lost its catalog or its Raft log.
+	Node, Instance uint32
+	// Peers are the others' addresses when they last changed, for a node that has no definitions to find them in.
+	Peers map[uint32]string `json:",omitempty"`
+
+	// Founding and Forcing say that it has yet to finish making itself the only voter.
+	Founding, Forcing bool `json:",omitempty"`
+	// Filled says that the catalog has caught up once, and Logged that this instance has a Raft log.
+	Filled, Logged bool `json:",omitempty"`
+	// Suspect says that its replicas of queues may lack what they have acknowledged.
+	Suspect   bool `json:",omitempty"`
+	Forgotten bool `json:",omitempty"`
+}
+
+// storedIdentity is the file, in JSON.
+type storedIdentity struct {
+	Format   int
+	Identity json.RawMessage
+	Checksum uint64
+}
+
+// identityFile is an identity that changes only durably.
+type identityFile struct {
+	dataDir string
+
+	mu      sync.Mutex
+	current identity
+}
+
+// IsMember reports whether a data directory is that of a cluster's member.
+func IsMember(dataDir string) bool {
+	_, err := os.Stat(filepath.Join(dataDir, identityName))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (f *identityFile) get() identity {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.current
+}
+
+func (f *identityFile) load() error {
+	path := filepath.Join(f.dataDir, identityName)
+	text, err := os.ReadFile(path)
+	var stored storedIdentity
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case json.Unmarshal(text, &stored) == nil && stored.Format > identityFormat:
+		return fmt.Errorf("%s: %w", path, segment.ErrNewerFormat)
+	case stored.Checksum != xxhash.Sum64(stored.Identity):
+		return fmt.Errorf("%s is damaged: have another node forget this one, then empty the data directory and join again", path)
+	}
+	return json.Unmarshal(stored.Identity, &f.current)
+}
+
+// edit must replace Peers, not change it.
+func (f *identityFile) edit(change func(*identity)) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	next := f.current
+	change(&next)
+	encoded, _ := json.Marshal(next) // neither type has anything that could fail
+	text, _ := json.Marshal(storedIdentity{identityFormat, encoded, xxhash.Sum64(encoded)})
+	if err := segment.WriteFile(segment.Dir(f.dataDir), identityName, append(text, '\n')); err != nil {
+		return fmt.Errorf("cannot record this node's membership: %w", err)
+	}
+	f.current = next
+	return nil
+}
+
+// clear removes all that makes the node a member, the identity last.
+func (f *identityFile) clear() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, name := range []string{logDirName, forceBootName, identityName} {
+		if err := os.RemoveAll(filepath.Join(f.dataDir, name)); err != nil {
+			return err
+		}
+	}
+	f.current = identity{}
+	return segment.Dir(f.dataDir).Sync()
+}

@@ -1,0 +1,186 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/mesh"
+)
+
+// Discarded counts what a node held before it joined.
+type Discarded struct{ VHosts, Users, Exchanges, Queues int }
+
+// ErrAlreadyMember is the harmless outcome of joining one's own cluster.
+var ErrAlreadyMember = errors.New("this node is already a member of that cluster")
+
+// Join deletes all that the node holds, and makes it a member of the cluster of NAME@HOST[:PORT]. The broker must be closed.
+// If the other node refuses, nothing is deleted.
+func (c *Cluster) Join(ctx context.Context, target string, ram bool) (lost Discarded, err error) {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	if c.Forgotten() {
+		return lost, ErrForgotten
+	}
+	address, other, err := c.visit(ctx, target)
+	if err != nil {
+		return lost, err
+	}
+	if m := c.member.Load(); m != nil && other.Cluster == c.identity.get().Cluster {
+		return lost, ErrAlreadyMember
+	} else if m != nil && len(c.identity.get().Peers) > 0 {
+		return lost, errors.New("this node is a member of another cluster: leave that with reset first")
+	}
+	if held, err := catalog.Inspect(c.opts.Catalog); err == nil { // definitions that cannot be read cannot be counted
+		lost = Discarded{count[catalog.VHost](held), count[catalog.User](held), count[catalog.Exchange](held), count[catalog.Queue](held)}
+	}
+	if err := c.enrol(ctx, address, ram); err != nil {
+		return lost, err
+	}
+	if err := c.member.Load().awaitRole(ctx); err != nil {
+		return lost, fmt.Errorf("this node has joined, but has not caught up; it goes on trying. Can the others reach it at %s? (%w)", c.opts.Address, err)
+	}
+	return lost, nil
+}
+
+func count[T catalog.Definition](c *catalog.Catalog) int { return len(catalog.All[T](c)) }
+
+// visit fetches the card of NAME@HOST[:PORT]. The host may be any name for the machine.
+func (c *Cluster) visit(ctx context.Context, target string) (address string, other card, err error) {
+	if c.opts.Address == "" {
+		return "", other, errNoPort
+	}
+	name, address, err := mesh.SplitNode(target)
+	if err != nil {
+		return "", other, err
+	}
+	if other, err = call[card](ctx, c.port.Transport(), address, routeCard, struct{}{}); err != nil {
+		if _, unreached := errors.AsType[*net.OpError](err); unreached {
+			err = fmt.Errorf("%w; is it running, with a --bind that this node can reach?", err)
+		}
+		return "", other, fmt.Errorf("cannot reach %s: %w", target, err)
+	}
+	if !strings.HasPrefix(other.Name, name+"@") {
+		return "", other, fmt.Errorf("the node at %s is %s: name the right one's port, as in %s@HOST:25673", address, other.Name, name)
+	}
+	return address, other, nil
+}
+
+// enrol gets an id, and only then deletes what the node holds.
+func (c *Cluster) enrol(ctx context.Context, address string, ram bool) error {
+	given, err := call[admission](ctx, c.port.Transport(), address, routeAdmit, application{c.opts.Name, c.opts.Address, ram})
+	if err == nil {
+		err = c.wipe()
+	}
+	if err == nil {
+		err = c.identity.edit(func(id *identity) {
+			*id = identity{Cluster: given.Cluster, Node: given.Node, Instance: 1, Peers: given.Peers}
+		})
+	}
+	if err != nil {
+		return err
+	}
+	c.blank.Store(false)
+	c.log.Info("joining a cluster", "through", address, "member", given.Node)
+	return c.openMembership()
+}
+
+// awaitRole waits until the Raft group has this node as the definitions say.
+func (m *membership) awaitRole(ctx context.Context) error {
+	if err := m.catchUp(ctx); err != nil {
+		return err
+	}
+	return m.await(ctx, func() bool {
+		self, _ := m.member(m.self)
+		return m.inGroup(m.self) && slices.Contains(m.group.Status().Members.Voters, replicaOf(self)) == votes(self)
+	})
+}
+
+// SetRAM takes away this node's vote on definitions, or gives it back.
+func (c *Cluster) SetRAM(ctx context.Context, ram bool) error {
+	m := c.member.Load()
+	if m == nil && ram {
+		return errors.New("a node that is not in a cluster must be a disc node")
+	} else if m == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	if err := m.amend(ctx, m.self, func(self *catalog.Member) { self.RAM = ram }); err != nil {
+		return err
+	}
+	return m.awaitRole(ctx)
+}
+
+const (
+	seedPause   = 250 * time.Millisecond
+	seedTimeout = 3 * time.Second
+)
+
+// form has a blank node join one of the seeds. The seed whose name sorts first starts alone if all that answer are blank.
+func (c *Cluster) form(ctx context.Context) error {
+	c.blank.Store(true)
+	defer c.blank.Store(false)
+	for reported := ""; ; {
+		address, err := c.chooseSeed(ctx)
+		if err == nil && address != "" {
+			err = c.enrol(ctx, address, false)
+		}
+		if err == nil || c.identity.get().Node != 0 {
+			return err
+		}
+		if err.Error() != reported {
+			reported = err.Error()
+			c.log.Warn("waiting to form a cluster", "reason", err)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(seedPause):
+		}
+	}
+}
+
+// chooseSeed returns no address if this node is to be the first.
+func (c *Cluster) chooseSeed(ctx context.Context) (chosen string, problems error) {
+	ctx, cancel := context.WithTimeout(ctx, seedTimeout)
+	defer cancel()
+	seeds := slices.Sorted(slices.Values(c.opts.Seeds))
+	type answer struct {
+		address string
+		card
+		err error
+	}
+	answers := make([]answer, len(seeds))
+	var asking sync.WaitGroup
+	for i, seed := range seeds {
+		asking.Go(func() { answers[i].address, answers[i].card, answers[i].err = c.visit(ctx, seed) })
+	}
+	asking.Wait()
+	first := seeds[0] == c.opts.Name || answers[0].Name == c.opts.Name
+	for i, a := range answers {
+		switch {
+		case a.Name == c.opts.Name || seeds[i] == c.opts.Name:
+		case a.err != nil:
+			problems = errors.Join(problems, a.err)
+		case a.Cluster != "":
+			return a.address, nil
+		case a.Running:
+			chosen = cmp.Or(chosen, a.address)
+		default:
+			first = first && a.Blank
+			problems = errors.Join(problems, errors.New(a.Name+" has not started"))
+		}
+	}
+	if chosen != "" || first {
+		return chosen, nil
+	}
+	return "", problems
+}

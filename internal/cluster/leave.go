@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/segment"
+)
+
+// Forget removes another member, whose broker must not be running. It returns the classic queues that go with it.
+func (c *Cluster) Forget(ctx context.Context, name string) (queues []string, err error) {
+	m := c.member.Load()
+	if m == nil {
+		return nil, errLone
+	}
+	members := m.members()
+	i := slices.IndexFunc(members, func(member catalog.Member) bool { return member.Name == name })
+	if i < 0 {
+		return nil, fmt.Errorf("%s is not a member of the cluster", name)
+	}
+	node := members[i].ID
+	if node == m.self {
+		return nil, errors.New("a node cannot forget itself: use reset")
+	} else if m.reachable(node) {
+		return nil, fmt.Errorf("the broker on %s is running: run stop_app there first", name)
+	}
+	if b := c.broker.Load(); b != nil {
+		queues, _ = b.QueuesOn(node)
+	}
+	if err := m.remove(ctx, node); err != nil {
+		return nil, err
+	}
+	c.log.Warn("removed a node from the cluster", "node", name, "classic_queues", len(queues))
+	return queues, nil
+}
+
+func (m *membership) remove(ctx context.Context, node uint32) error {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	err := m.amend(ctx, node, func(member *catalog.Member) { member.Leaving = true })
+	if err == nil {
+		if err = m.await(ctx, func() bool { return m.forgotten(node) }); errors.Is(err, errNotYet) {
+			return errors.New("the removal has begun, and will end when a majority of the disc nodes can be reached")
+		}
+	}
+	if node == m.self && m.cluster.Forgotten() {
+		return nil
+	}
+	return err
+}
+
+// Reset leaves the cluster, and deletes all that the node holds. The broker must be closed. With force it does not tell the others.
+func (c *Cluster) Reset(ctx context.Context, force bool) error {
+	if m := c.member.Load(); m != nil && !force && !c.Forgotten() && len(c.identity.get().Peers) > 0 {
+		if err := m.remove(ctx, m.self); err != nil {
+			return fmt.Errorf("cannot leave the cluster, so nothing was deleted (force_reset does not ask the others): %w", err)
+		}
+	}
+	return c.wipe()
+}
+
+// wipe makes the node blank. If it is cut short, a member will not start until it is reset again.
+func (c *Cluster) wipe() error {
+	_ = c.Close() // what it could not write is about to be deleted
+	if c.identity.get().Node != 0 {
+		if err := c.identity.edit(func(id *identity) { id.Forgotten = true }); err != nil {
+			return err
+		}
+	}
+	if err := c.opts.Discard(); err != nil {
+		return err
+	}
+	return c.identity.clear()
+}
+
+// MarkForceBoot has a member carry on alone if, when its broker next starts, it cannot reach a majority. It need not be running.
+func MarkForceBoot(dataDir string) (member bool, err error) {
+	if !IsMember(dataDir) {
+		return false, nil
+	}
+	return true, segment.WriteFile(segment.Dir(dataDir), forceBootName, nil)
+}
+
+// heedForceBoot acts on MarkForceBoot, given the outcome of looking for a majority.
+func (c *Cluster) heedForceBoot(majority error) error {
+	path := filepath.Join(c.opts.Dir, forceBootName)
+	if _, err := os.Stat(path); err != nil {
+		return nil
+	}
+	unmark := func() error { return errors.Join(os.Remove(path), segment.Dir(c.opts.Dir).Sync()) }
+	if majority == nil {
+		c.log.Warn("force_boot is not needed, since a majority answers")
+		return unmark()
+	} else if !c.identity.get().Filled {
+		c.log.Error("force_boot is refused, since this node has no definitions")
+		return unmark()
+	}
+	c.log.Warn("force_boot: this node carries on alone, and the others must be reset before they can join it")
+	if err := c.closeMembership(); err != nil {
+		return err
+	}
+	// As another cluster, it can neither harm nor be harmed by a majority that was not lost after all.
+	if err := c.identity.edit(func(id *identity) { id.Cluster, id.Peers, id.Forcing = rand.Text(), nil, true }); err != nil {
+		return err
+	}
+	return errors.Join(unmark(), c.openMembership())
+}
+
+// forgetAllOthers needs this node to be the only voter.
+func (m *membership) forgetAllOthers(ctx context.Context) error {
+	// A log that was lost has begun again, below what the catalog has applied.
+	if applied := m.group.Status().Applied; applied < m.catalog.Progress() {
+		if err := errors.Join(m.catalog.Apply(catalog.SetProgress(applied)), m.catalog.Flush()); err != nil {
+			return err
+		}
+	}
+	proposal, _ := m.propose(func(*roster) (commands []catalog.Command, _ error) {
+		for _, member := range m.members() {
+			if member.ID != m.self {
+				commands = append(commands, catalog.Delete(member))
+			}
+		}
+		var self catalog.Member
+		m.describe().applyTo(&self)
+		return append(commands, catalog.Put(self)), nil
+	})
+	return m.group.Submit(ctx, proposal)
+}

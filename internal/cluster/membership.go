@@ -1,0 +1,245 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/consensus"
+	"github.com/leveretmq/leveret/internal/mesh"
+	"github.com/leveretmq/leveret/segment"
+)
+
+// definitionsGroup is the Raft group of the catalog.
+const definitionsGroup = 0
+
+// membership is what runs on a member, whether or not its broker does.
+type membership struct {
+	cluster *Cluster
+	self    uint32
+	catalog *catalog.Catalog
+	mesh    *mesh.Mesh
+	links   *raftLinks
+	host    *consensus.Host
+	group   *consensus.Group
+	peers   *http.Transport
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	// chores has a value when tend should look for work.
+	chores  chan struct{}
+	leading atomic.Bool
+
+	// These need cluster.following. Until steering is set, the Raft group is not made to match the members.
+	steering bool
+	steered  roster
+}
+
+func (c *Cluster) openMembership() error {
+	if c.opts.Address == "" {
+		return errors.New("this node is a member of a cluster, and so needs its cluster port: see --cluster-port")
+	}
+	if err := c.recoverCatalog(); err != nil {
+		return err
+	}
+	m := &membership{cluster: c, self: c.identity.get().Node, catalog: c.catalog, chores: make(chan struct{}, 1)}
+	m.links = &raftLinks{member: m, links: map[uint32]*mesh.Link{}, dialling: map[uint32]bool{}}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.mesh = c.port.NewMesh(m.meshOptions())
+	m.peers = m.mesh.Transport()
+	if err := m.openLog(); err != nil {
+		m.cancel()
+		return fmt.Errorf("cannot open the Raft log in %s: %w", c.opts.Dir, err)
+	}
+	if err := m.startGroup(); err != nil {
+		return errors.Join(err, m.close())
+	}
+	c.member.Store(m)
+	c.changeNote(0, false)
+	m.mesh.Start()
+	m.meet(c.identity.get().Peers)
+	c.following.Lock()
+	m.steering = true
+	m.steer()
+	c.following.Unlock()
+	m.running.Go(m.tend)
+	return nil
+}
+
+func (c *Cluster) closeMembership() error {
+	if m := c.member.Swap(nil); m != nil {
+		return m.close()
+	}
+	return nil
+}
+
+func (m *membership) close() error {
+	m.cancel()
+	m.mesh.Close()
+	m.running.Wait()
+	return m.host.Close()
+}
+
+// recoverCatalog opens the catalog. If that is lost, the node becomes a new instance, which the others will fill.
+func (c *Cluster) recoverCatalog() error {
+	id, err := c.identity.get(), c.openCatalog()
+	damaged := errors.Is(err, segment.ErrDamaged) && len(id.Peers) > 0
+	if !damaged && (err != nil || !id.Filled || !c.catalog.Fresh()) {
+		return err
+	}
+	c.log.Error("this node's definitions are lost, and will be fetched from the other members", "error", err)
+	if err := c.identity.edit(func(id *identity) { id.Instance, id.Filled, id.Logged = id.Instance+1, false, false }); err != nil || !damaged {
+		return err
+	}
+	names, err := c.opts.Catalog.List()
+	aside := filepath.Join(c.opts.Dir, "catalog-damaged")
+	err = errors.Join(err, os.MkdirAll(aside, 0o700))
+	for _, name := range names {
+		err = errors.Join(err, os.Rename(filepath.Join(c.opts.Dir, "catalog", name), filepath.Join(aside, name)))
+	}
+	if err != nil {
+		return err
+	}
+	return c.openCatalog()
+}
+
+func (m *membership) openLog() error {
+	c := m.cluster
+	path := filepath.Join(c.opts.Dir, logDirName)
+	if err := errors.Join(os.MkdirAll(path, 0o700), segment.Dir(c.opts.Dir).Sync()); err != nil {
+		return err
+	}
+	lost := func(cause error) error {
+		c.log.Error("this node's Raft log is lost, and its replicas will be rebuilt from the other members", "error", cause)
+		return c.identity.edit(func(id *identity) {
+			id.Instance, id.Suspect, id.Logged = id.Instance+1, true, false
+			id.Forcing = id.Forcing || len(id.Peers) == 0 // there is nobody to disagree with
+		})
+	}
+	names, err := segment.Dir(path).List()
+	if err == nil && len(names) == 0 && c.identity.get().Logged {
+		err = lost(fmt.Errorf("%s is empty", path))
+	}
+	if err != nil {
+		return err
+	}
+	m.host, err = consensus.Open(consensus.Options{
+		Node: m.self, Dir: segment.Dir(path), NoSync: c.opts.NoSync, Transport: m.links, Logger: c.log, Force: c.identity.get().Forcing,
+		OnDamage: lost,
+		OnFailure: func(err error) {
+			c.log.Error("the Raft log has failed: mend the disk and restart this node", "error", err)
+		},
+	})
+	return err
+}
+
+func (m *membership) startGroup() error {
+	id := m.cluster.identity.get()
+	options := consensus.GroupOptions{ID: definitionsGroup, Self: consensus.Replica(id.Node, id.Instance), Machine: machine{m}}
+	if id.Founding || id.Forcing {
+		options.Founders, options.Filled = []consensus.ReplicaID{options.Self}, true
+	}
+	if id.Founding {
+		if err := m.layFoundation(); err != nil {
+			return err
+		}
+	}
+	m.group = m.host.Start(options)
+	if !options.Filled {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(m.ctx, changeTimeout)
+	defer cancel()
+	err := m.catchUp(ctx)
+	if err == nil && id.Forcing {
+		err = m.forgetAllOthers(ctx)
+	}
+	return err
+}
+
+func (m *membership) meshOptions() mesh.Options {
+	c := m.cluster
+	return mesh.Options{
+		Cluster: c.identity.get().Cluster, Node: m.self, Address: c.opts.Address,
+		Forgotten: m.forgotten, Name: c.NameOf, Changed: m.peerChanged, Expelled: m.expel,
+		Handlers: map[mesh.Service]func(uint32, net.Conn){
+			mesh.RaftFrames:  m.links.serve,
+			mesh.RaftStreams: func(from uint32, conn net.Conn) { m.host.ServeStream(from, conn) },
+			mesh.Broker:      c.servePeer,
+			mesh.HTTP:        func(_ uint32, conn net.Conn) { mesh.ServeHTTP(conn, m.memberRoutes()) },
+		},
+	}
+}
+
+func (m *membership) peerChanged(node uint32) {
+	m.links.connect(node)
+	m.wake()
+	m.cluster.shareAlarms()
+	if b := m.cluster.broker.Load(); b != nil {
+		b.PeerChanged(node)
+	}
+}
+
+// expel takes note that this node has been removed.
+func (m *membership) expel() {
+	c := m.cluster
+	if c.Forgotten() {
+		return
+	}
+	if err := c.identity.edit(func(id *identity) { id.Forgotten = true }); err != nil {
+		c.log.Error("this node has been removed from its cluster", "error", err)
+		return
+	}
+	go c.opts.Expelled()
+}
+
+// catchUp returns once the definitions hold all that was committed before the call. Without a majority it waits for one.
+func (m *membership) catchUp(ctx context.Context) error {
+	err := m.retry(ctx, func() error { return m.group.Barrier(ctx) })
+	if id := m.cluster.identity.get(); err != nil || id.Filled && id.Logged {
+		return err
+	}
+	if err := m.catalog.Flush(); err != nil {
+		return err
+	}
+	return m.cluster.identity.edit(func(id *identity) { id.Filled, id.Logged, id.Founding = true, true, false })
+}
+
+// retry returns the last error if ctx ends first.
+func (m *membership) retry(ctx context.Context, attempt func() error) error {
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		err := attempt()
+		if err == nil {
+			return nil
+		} else if m.cluster.Forgotten() {
+			return ErrForgotten
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-m.ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}
+
+var errNotYet = errors.New("timed out")
+
+func (m *membership) await(ctx context.Context, holds func() bool) error {
+	return m.retry(ctx, func() error {
+		if holds() {
+			return nil
+		}
+		return errNotYet
+	})
+}

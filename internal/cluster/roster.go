@@ -1,0 +1,183 @@
+package cluster
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/consensus"
+)
+
+const (
+	// changeTimeout bounds an operator's change to the members.
+	changeTimeout = 30 * time.Second
+	// electionTimeout is how long a majority that is up gets to answer.
+	electionTimeout = 5 * time.Second
+)
+
+var errNoMajority = errors.New("no majority of the cluster's disc nodes can be reached: start them, or if they are lost for good see force_boot")
+
+// roster is a fact that every change to the members rewrites, so that two of them always conflict.
+type roster struct{ lastID, version uint32 }
+
+const rosterFact = "roster"
+
+func (m *membership) roster() roster {
+	fact, _ := catalog.Get(m.catalog, catalog.Fact{Name: rosterFact})
+	if len(fact.Value) < 8 {
+		return roster{}
+	}
+	return roster{binary.BigEndian.Uint32(fact.Value), binary.BigEndian.Uint32(fact.Value[4:])}
+}
+
+func (r roster) put() catalog.Command {
+	return catalog.Put(catalog.Fact{Name: rosterFact, Value: binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, r.lastID), r.version)})
+}
+
+func (m *membership) members() []catalog.Member { return catalog.All[catalog.Member](m.catalog) }
+
+func (m *membership) member(node uint32) (catalog.Member, bool) {
+	return catalog.Get(m.catalog, catalog.Member{ID: node})
+}
+
+func (m *membership) forgotten(node uint32) bool {
+	given := node <= m.roster().lastID // read first, or a node that joins between the two would seem forgotten
+	_, present := m.member(node)
+	return given && !present
+}
+
+// arrived tells a member from a node that has been given an id and has not yet recorded it.
+func arrived(member catalog.Member) bool { return member.Instance != 0 }
+
+func votes(member catalog.Member) bool { return arrived(member) && !member.RAM && !member.Leaving }
+
+func replicaOf(member catalog.Member) consensus.ReplicaID {
+	return consensus.Replica(member.ID, member.Instance)
+}
+
+// steer has the Raft group and the mesh match the members. It needs cluster.following.
+func (m *membership) steer() {
+	now := m.roster()
+	if !m.steering || now == m.steered {
+		return
+	}
+	m.steered = now
+	wanted := consensus.Members{Version: uint64(now.version)}
+	for _, member := range m.members() {
+		if votes(member) {
+			wanted.Voters = append(wanted.Voters, replicaOf(member))
+		} else if arrived(member) && !member.Leaving {
+			wanted.Learners = append(wanted.Learners, replicaOf(member))
+		}
+	}
+	m.group.Want(wanted)
+	m.meet(m.addresses())
+	m.wake()
+}
+
+func (m *membership) meet(addresses map[uint32]string) {
+	for node := range addresses {
+		m.links.introduce(node)
+	}
+	m.mesh.SetPeers(addresses)
+}
+
+// addresses returns those of the other members.
+func (m *membership) addresses() map[uint32]string {
+	addresses := map[uint32]string{}
+	for _, member := range m.members() {
+		if arrived(member) && member.ID != m.self {
+			addresses[member.ID] = member.Address
+		}
+	}
+	return addresses
+}
+
+// inGroup reports whether the Raft group has a replica on a node.
+func (m *membership) inGroup(node uint32) bool {
+	now := m.group.Status().Members
+	return slices.ContainsFunc(slices.Concat(now.Voters, now.Learners), func(r consensus.ReplicaID) bool { return r.Node() == node })
+}
+
+// majorityUp goes by pulses alone.
+func (m *membership) majorityUp() bool {
+	up, voters := 0, 0
+	for _, member := range m.members() {
+		if votes(member) {
+			if voters++; m.mesh.State(member.ID).Up {
+				up++
+			}
+		}
+	}
+	return 2*up > voters
+}
+
+// refresh is catchUp that gives up soon.
+func (m *membership) refresh(ctx context.Context) error {
+	if !m.majorityUp() {
+		return errNoMajority
+	}
+	ctx, cancel := context.WithTimeout(ctx, electionTimeout)
+	defer cancel()
+	err := m.catchUp(ctx)
+	if err != nil && ctx.Err() != nil {
+		return errNoMajority
+	}
+	return err
+}
+
+// change commits what edit makes of the members. Edit is called again if that may not have happened, and returns no commands once it has.
+func (m *membership) change(ctx context.Context, edit func(*roster) ([]catalog.Command, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	for {
+		if err := m.refresh(ctx); err != nil {
+			return err
+		}
+		proposal, err := m.propose(edit)
+		if proposal == nil {
+			return err
+		}
+		if err = m.group.Submit(ctx, proposal); err == nil {
+			return nil
+		}
+		if ctx.Err() != nil || !errors.Is(err, catalog.ErrConflict) && !errors.Is(err, consensus.ErrUnknown) && !errors.Is(err, consensus.ErrNoMajority) {
+			return fmt.Errorf("the change may or may not take effect: %w", err)
+		}
+	}
+}
+
+func (m *membership) propose(edit func(*roster) ([]catalog.Command, error)) ([]byte, error) {
+	m.cluster.following.Lock()
+	defer m.cluster.following.Unlock()
+	next := m.roster()
+	next.version++
+	commands, err := edit(&next)
+	if err != nil || len(commands) == 0 {
+		return nil, err
+	}
+	return m.catalog.Propose(append(commands, next.put())...), nil
+}
+
+// amend changes one member. It refuses to leave the cluster without a voter, or two members with one name.
+func (m *membership) amend(ctx context.Context, node uint32, edit func(*catalog.Member)) error {
+	return m.change(ctx, func(*roster) ([]catalog.Command, error) {
+		before, present := m.member(node)
+		after := before
+		if edit(&after); !present || after == before {
+			return nil, nil
+		}
+		others := slices.DeleteFunc(m.members(), func(other catalog.Member) bool { return other.ID == node })
+		if !votes(after) && !slices.ContainsFunc(others, votes) {
+			return nil, fmt.Errorf("%s is the cluster's only disc node: make another one a disc node first", before.Name)
+		}
+		if slices.ContainsFunc(others, func(other catalog.Member) bool { return other.Name == after.Name }) {
+			return nil, fmt.Errorf("another member is called %s", after.Name)
+		}
+		return []catalog.Command{catalog.Put(after)}, nil
+	})
+}

@@ -1,0 +1,129 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// note is what a member tells the others with each pulse. The bits are on the wire.
+type note byte
+
+const (
+	noteRunning note = 1 << iota
+	noteMemory
+	noteDisk
+)
+
+var alarmNotes = map[string]note{"memory": noteMemory, "disk": noteDisk}
+
+// elsewhere ends the name under which the broker knows an alarm of another member.
+const elsewhere = " on another node"
+
+func (c *Cluster) changeNote(bits note, on bool) {
+	c.noting.Lock()
+	defer c.noting.Unlock()
+	if c.note &^= bits; on {
+		c.note |= bits
+	}
+	if m := c.member.Load(); m != nil {
+		m.mesh.SetNote(byte(c.note))
+	}
+}
+
+// SetRunning tells the others whether the broker serves. It must be cleared before the broker is interrupted.
+func (c *Cluster) SetRunning(running bool) {
+	c.founding.Lock()
+	defer c.founding.Unlock()
+	c.changeNote(noteRunning, running)
+	c.shareAlarms()
+}
+
+func (c *Cluster) running() bool {
+	c.noting.Lock()
+	defer c.noting.Unlock()
+	return c.note&noteRunning != 0
+}
+
+func (m *membership) reachable(node uint32) bool {
+	return node == m.self || note(m.mesh.State(node).Note)&noteRunning != 0
+}
+
+// Set raises or clears an alarm of this node, which blocks the publishers of all. It needs the broker open.
+func (c *Cluster) Set(resource string, low bool) (changed bool) {
+	if changed = c.broker.Load().Alarms.Set(resource, low); changed {
+		c.changeNote(alarmNotes[resource], low)
+	}
+	return changed
+}
+
+// shareAlarms gives the broker the alarms of the others.
+func (c *Cluster) shareAlarms() {
+	c.sharing.Lock()
+	defer c.sharing.Unlock()
+	b, members := c.broker.Load(), c.Members()
+	if b == nil || members == nil {
+		return
+	}
+	for resource := range alarmNotes {
+		b.Alarms.Set(resource+elsewhere, slices.ContainsFunc(members, func(m Member) bool { return !m.Self && slices.Contains(m.Alarms, resource) }))
+	}
+}
+
+// OwnAlarms returns those of the broker's alarms that are due to this node.
+func OwnAlarms(raised []string) []string {
+	return slices.DeleteFunc(raised, func(alarm string) bool { return strings.HasSuffix(alarm, elsewhere) })
+}
+
+// Member is a node of the cluster, as this one sees it.
+type Member struct {
+	ID                 uint32
+	Name               string
+	Self, RAM, Gateway bool
+	// Up says that its process answers, and Running that its broker serves.
+	Up, Running bool
+	Alarms      []string
+}
+
+// Members returns them by name, or nil on a lone node.
+func (c *Cluster) Members() (all []Member) {
+	m := c.member.Load()
+	if m == nil {
+		return nil
+	}
+	for _, listed := range m.members() {
+		if !arrived(listed) {
+			continue
+		}
+		state := m.mesh.State(listed.ID)
+		member := Member{
+			ID: listed.ID, Name: listed.Name, Self: listed.ID == m.self, RAM: listed.RAM, Gateway: listed.Gateway,
+			Up: state.Up, Running: note(state.Note)&noteRunning != 0,
+		}
+		for resource, bit := range alarmNotes {
+			if note(state.Note)&bit != 0 {
+				member.Alarms = append(member.Alarms, resource)
+			}
+		}
+		slices.Sort(member.Alarms)
+		all = append(all, member)
+	}
+	slices.SortFunc(all, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+// NameOf returns a member's name or, if that is not known, its number.
+func (c *Cluster) NameOf(node uint32) string {
+	if m := c.member.Load(); m != nil {
+		if member, ok := m.member(node); ok {
+			return member.Name
+		}
+	}
+	return fmt.Sprint("member-", node)
+}
+
+// HasMajority reports whether enough members are up for definitions to change.
+func (c *Cluster) HasMajority() bool {
+	m := c.member.Load()
+	return m == nil || m.majorityUp()
+}
