@@ -55,11 +55,12 @@ func (a *Actor) RestartLink(vhost, which string, shovel bool) error {
 
 // Pull moves the messages of the queue of the same name at a URI into a queue. See bridge.Manager.Pull.
 // An error is a refusal to begin. How the pull itself ended is in the result.
-func (a *Actor) Pull(ctx context.Context, vhost, queue, uri string, report func(bridge.Pulled)) (result bridge.Pulled, err error) {
+func (a *Actor) Pull(ctx context.Context, vhost, queue, uri string, autoDelete bool, report func(bridge.Pulled)) (result bridge.Pulled, err error) {
 	if err := a.reach(Administrator, vhost); err != nil {
 		return result, err
 	}
-	if a.broker.Queue(vhost, queue) == nil || a.service.bridges == nil {
+	q := a.broker.Queue(vhost, queue)
+	if q == nil || a.service.bridges == nil {
 		return result, ErrNotFound
 	}
 	from, err := spec.ParseAddress(uri, vhost)
@@ -68,6 +69,6 @@ func (a *Actor) Pull(ctx context.Context, vhost, queue, uri string, report func(
 	} else if from.Host == "" {
 		return result, Invalidf("uri must name the host of another broker")
 	}
-	result = a.service.bridges.Pull(ctx, from, vhost, queue, report)
+	result = a.service.bridges.Pull(ctx, bridge.Origin{Address: from, AutoDelete: autoDelete || q.Info().AutoDelete}, vhost, queue, report)
 	return result, a.audit(nil, "pulled messages", "vhost", vhost, "queue", queue, "from", from.String(), "messages", result.Moved)
 }

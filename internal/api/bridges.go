@@ -109,7 +109,8 @@ func writeFederationLink(e *encoder, s *bridge.Status) {
 // pullMessages answers with a line of JSON for each report. The pull ends when the caller hangs up.
 func pullMessages(c *call) error {
 	var body struct {
-		URI string `json:"uri"`
+		URI        string `json:"uri"`
+		AutoDelete bool   `json:"auto_delete"`
 	}
 	if err := c.decode(&body); err != nil {
 		return err
@@ -124,7 +125,7 @@ func pullMessages(c *call) error {
 		_ = json.NewEncoder(c.w).Encode(line)
 		_ = http.NewResponseController(c.w).Flush()
 	}
-	result, err := c.actor.Pull(c.r.Context(), c.vhost(), c.queue(), body.URI, func(p bridge.Pulled) { write(p, false) })
+	result, err := c.actor.Pull(c.r.Context(), c.vhost(), c.queue(), body.URI, body.AutoDelete, func(p bridge.Pulled) { write(p, false) })
 	if err == nil {
 		write(result, true)
 	}

@@ -13,6 +13,7 @@ const (
 	// pullPatience is how long a pull waits for messages that were counted and have not come: they have expired, or another consumer has them.
 	pullPatience = 2 * time.Second
 	reportEvery  = 500 * time.Millisecond
+	pullPrefetch = 2000
 )
 
 var (
@@ -20,6 +21,13 @@ var (
 	errFull    = errors.New("the queue here refuses messages, as when it is at its length limit")
 	errClosing = errors.New("the broker is stopping")
 )
+
+// Origin is the queue of another broker that a pull empties.
+type Origin struct {
+	spec.Address
+	// AutoDelete has its messages fetched one by one. A consumer that was interrupted would take the queue, and the rest, with it.
+	AutoDelete bool
+}
 
 // Pulled is how far a pull has got.
 type Pulled struct {
@@ -34,7 +42,7 @@ type Pulled struct {
 
 // Pull moves the messages that are now in another broker's queue to the one of its name here, with their exchange, routing key and properties.
 // It calls report now and then, from the calling goroutine.
-func (m *Manager) Pull(ctx context.Context, from spec.Address, vhost, queue string, report func(Pulled)) Pulled {
+func (m *Manager) Pull(ctx context.Context, from Origin, vhost, queue string, report func(Pulled)) Pulled {
 	m.mu.Lock()
 	if m.ctx.Err() != nil {
 		m.mu.Unlock()
@@ -65,7 +73,7 @@ func (m *Manager) Pull(ctx context.Context, from spec.Address, vhost, queue stri
 type pull struct {
 	Pulled
 	manager *Manager
-	from    spec.Address
+	from    Origin
 	queue   string
 	report  func(Pulled)
 }
@@ -73,7 +81,7 @@ type pull struct {
 const pullName = "Migration"
 
 func (p *pull) count(ctx context.Context) (end, error) {
-	source, err := p.manager.open(ctx, p.from, pullName, "")
+	source, err := p.manager.open(ctx, p.from.Address, pullName, "")
 	if err != nil {
 		return source, err
 	}
@@ -88,13 +96,16 @@ func (p *pull) move(ctx context.Context, source end, vhost string) error {
 		return err
 	}
 	defer target.Close()
-	r := relay{source: source, target: target, pace: spec.Pace{Prefetch: 2000, AckMode: spec.OnConfirm}, progress: new(progress), toQueue: true}
+	r := relay{source: source, target: target, pace: spec.Pace{Prefetch: pullPrefetch, AckMode: spec.OnConfirm}, progress: new(progress), toQueue: true}
 	r.progress.remaining.Store(p.Left)
 	if err := r.prepare(ctx); err != nil {
 		return err
 	}
-	if err := source.Call(ctx, frame.BasicConsume{Queue: p.queue}); err != nil {
-		return source.blame(err)
+	unasked := p.Left
+	if !p.from.AutoDelete {
+		if unasked, err = 0, source.Call(ctx, frame.BasicConsume{Queue: p.queue}); err != nil {
+			return source.blame(err)
+		}
 	}
 	note := func() {
 		p.Moved, p.Left, p.Blocked = r.progress.forwarded.Load(), r.progress.remaining.Load(), target.Blocked()
@@ -102,6 +113,9 @@ func (p *pull) move(ctx context.Context, source end, vhost string) error {
 	defer note()
 	active, reported, received := time.Now(), time.Now(), source.Received()
 	r.steer = func() (time.Duration, error) {
+		for ; unasked > 0 && r.progress.remaining.Load()-unasked < pullPrefetch; unasked-- {
+			source.Send(frame.BasicGet{Queue: p.queue})
+		}
 		now := time.Now()
 		if len(r.window) > 0 || source.Received() != received {
 			active, received = now, source.Received()

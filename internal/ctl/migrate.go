@@ -55,7 +55,9 @@ func migrate(c *call) error {
 	if err := m.read(&definitions, "definitions", nil); err != nil {
 		return err
 	}
-	if err := m.read(&queues, "queues", url.Values{"columns": {"vhost,name,type,exclusive,auto_delete,messages"}}); err != nil {
+	// Without statistics, RabbitMQ answers from the queues themselves, and also when its statistics are off or failing.
+	query := url.Values{"columns": {"vhost,name,type,exclusive,auto_delete,messages"}, "disable_stats": {"true"}, "enable_queue_totals": {"true"}}
+	if err := m.read(&queues, "queues", query); err != nil {
 		return err
 	}
 	if err := cmp.Or(m.checkDistinct(definitions), m.findAMQP()); err != nil {
@@ -92,7 +94,7 @@ func newMigration(c *call) (*migration, error) {
 
 func (m *migration) read(into any, what string, query url.Values) error {
 	if err := m.from.send(request{method: http.MethodGet, path: []string{what}, query: query, into: into}); err != nil {
-		return fail(exitUnavailable, "Cannot read the %s of %s, which takes an administrator's login to its HTTP API: %v", what, m.from.node.name, err)
+		return fail(exitUnavailable, "Cannot read the %s from the HTTP API at %s: %v", what, m.from.node.name, err)
 	}
 	return nil
 }
@@ -125,7 +127,7 @@ func (m *migration) findAMQP() error {
 			Port     json.Number
 		}
 	}
-	if err := m.read(&overview, "overview", nil); err != nil {
+	if err := m.read(&overview, "overview", url.Values{"disable_stats": {"true"}}); err != nil {
 		return err
 	}
 	root, _ := url.Parse(m.from.node.root) // it was made from a URL

@@ -65,7 +65,8 @@ func parseJSON(text string) (value json.RawMessage, err error) {
 
 // withoutLogins hides the passwords in the URLs of a parameter.
 func withoutLogins(text string) string {
-	return regexp.MustCompile(`(://[^:/@"]*:)[^@"]*@`).ReplaceAllString(text, "${1}xxxxx@")
+	text = regexp.MustCompile(`([?&]password=)[^&"]*`).ReplaceAllString(text, "${1}xxxxx")
+	return regexp.MustCompile(`(://[^:/@"]*:)[^"]*@`).ReplaceAllString(text, "${1}xxxxx@")
 }
 
 func (k policyKind) set(c *call) error {

@@ -72,15 +72,19 @@ func TestMigrate(t *testing.T) {
 	old.AwaitDepth("q", 0)
 }
 
-func TestMigrateLeavesWhatDoesNotFit(t *testing.T) {
+func TestMigrateLeavesWhatDoesNotFitEvenInAnAutoDeleteQueue(t *testing.T) {
 	from, to := oldAndNew(t)
-	from.queue("q", object{})
+	from.must("PUT queues/$V/q", object{"durable": true, "auto_delete": true})
 	old := from.open()
 	old.Fill("q", "1", "2", "3")
 	to.newVHost(to.vhost).queue("q", object{"x-max-length": 1, "x-overflow": "reject-publish"})
 	migrate(t, from, to, 69, "length limit")
 	old.AwaitDepth("q", 2)
-	target.ExpectBodies(t, append(to.open().Drain("q"), old.Drain("q")...), "1", "2", "3")
+	target.ExpectBodies(t, to.open().Drain("q"), "1")
+	to.must("DELETE queues/$V/q", nil)
+	migrate(t, from, to, 0, "Moved 0 messages.", "-p", "another")
+	migrate(t, from, to, 0, "Moved 2 messages.")
+	target.ExpectBodies(t, to.open().Drain("q"), "2", "3")
 }
 
 func TestMigrateCanBeInterrupted(t *testing.T) {

@@ -148,7 +148,8 @@ func TestShovelSaysWhyItIsDownAndNoPassword(t *testing.T) {
 		}
 	}
 	listing, _ := s.ctl("shovel_status")
-	if all := listing + s.must("GET shovels", nil) + s.must("GET connections", nil) + s.process.Log(); strings.Contains(all, "s3cret") || !strings.Contains(listing, "no queue 'absent'") {
+	echo, _ := s.ctl("set_parameter", "federation-upstream", "u", `{"uri":"amqp://u:a@s3cret@?password=s3cret"}`)
+	if all := listing + echo + s.must("GET shovels", nil) + s.must("GET connections", nil) + s.process.Log(); strings.Contains(all, "s3cret") || !strings.Contains(listing, "no queue 'absent'") {
 		t.Errorf("a password shows, or a reason does not:\n%s", all)
 	}
 }

@@ -64,7 +64,7 @@ type Confirm struct {
 type Conn struct {
 	// Cluster is the peer's name for itself.
 	Cluster string
-	// Deliveries has what the consumer gets, as it was read.
+	// Deliveries has what the consumer or basic.get brings, as it was read.
 	Deliveries chan []Message
 	// Confirmed is signalled when TakeConfirms has something.
 	Confirmed chan struct{}
@@ -111,7 +111,7 @@ func signal(c chan struct{}) {
 	}
 }
 
-// Send queues a method that has no answer.
+// Send queues a method that has no answer, or basic.get.
 func (c *Conn) Send(m Method) { c.sendOn(channel, m) }
 
 func (c *Conn) sendOn(channel uint16, m Method) {

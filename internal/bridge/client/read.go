@@ -109,6 +109,11 @@ func (r *reader) run() error {
 	}
 }
 
+func (r *reader) begin(tag uint64, redelivered bool, exchange, key []byte) {
+	r.batch = append(r.batch, Message{Tag: tag, Redelivered: redelivered, Exchange: bytes.Clone(exchange), RoutingKey: bytes.Clone(key)})
+	r.arriving = &r.batch[len(r.batch)-1]
+}
+
 func (r *reader) content(f frame.Frame) error {
 	m := r.arriving
 	r.received.Add(1)
@@ -138,8 +143,11 @@ func (r *reader) method(payload []byte) error {
 	case frame.IDBasicDeliver:
 		var m frame.BasicDeliver
 		err = m.Decode(args)
-		r.batch = append(r.batch, Message{Tag: m.DeliveryTag, Redelivered: m.Redelivered, Exchange: bytes.Clone(m.Exchange), RoutingKey: bytes.Clone(m.RoutingKey)})
-		r.arriving = &r.batch[len(r.batch)-1]
+		r.begin(m.DeliveryTag, m.Redelivered, m.Exchange, m.RoutingKey)
+	case frame.IDBasicGetOk:
+		var m frame.BasicGetOk
+		err = m.Decode(args)
+		r.begin(m.DeliveryTag, m.Redelivered, m.Exchange, m.RoutingKey)
 	case frame.IDBasicAck, frame.IDBasicNack:
 		var m frame.BasicNack // which is an ack with one more bit
 		if err = m.Decode(args); err == nil {
@@ -165,7 +173,7 @@ func (r *reader) method(payload []byte) error {
 		r.sendOn(0, frame.ConnectionClose{ReplyCode: goodbye})
 	case frame.IDConnectionCloseOk:
 		return net.ErrClosed
-	case frame.IDBasicCancelOk, frame.IDChannelFlow:
+	case frame.IDBasicCancelOk, frame.IDBasicGetEmpty, frame.IDChannelFlow:
 	default:
 		if err == nil {
 			err = r.answer(reply{args: bytes.Clone(args)})
