@@ -127,7 +127,7 @@ func (m *migration) findAMQP() error {
 			Port     json.Number
 		}
 	}
-	if err := m.read(&overview, "overview", url.Values{"disable_stats": {"true"}}); err != nil {
+	if err := m.read(&overview, "overview", nil); err != nil {
 		return err
 	}
 	root, _ := url.Parse(m.from.node.root) // it was made from a URL
