@@ -127,8 +127,8 @@ func (m *migration) findAMQP() error {
 			Port     json.Number
 		}
 	}
-	if err := m.read(&overview, "overview", nil); err != nil {
-		return err
+	if err := m.from.get(&overview, "overview"); err != nil {
+		return usageError("cannot read the listeners of %s (%v); give --from-amqp.", m.from.node.name, err)
 	}
 	root, _ := url.Parse(m.from.node.root) // it was made from a URL
 	ways := [][2]string{{"amqp", "amqp"}, {"amqp/ssl", "amqps"}}
