@@ -5,7 +5,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags '-s -w' -o /image/usr/bin/leveret . \
- && for name in rabbitmq-server rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins; do ln -s leveret /image/usr/bin/$name; done \
+ && for name in rabbitmq-server rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-queues; do ln -s leveret /image/usr/bin/$name; done \
  && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt \
  && install -d -m 1777 /image/tmp \
  && install -d -o 999 -g 999 /image/var/lib/leveret

@@ -26,7 +26,7 @@ func command(name string, args []string) *cobra.Command {
 	switch name {
 	case "rabbitmq-server":
 		return node.RabbitMQServer(name, args)
-	case "rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-plugins":
+	case "rabbitmqctl", "rabbitmq-diagnostics", "rabbitmq-plugins", "rabbitmq-queues":
 		return ctlCommand(name, name)
 	}
 	root := node.Command("leveret", "A message broker for RabbitMQ's clients. With no command, it serves.")

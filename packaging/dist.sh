@@ -23,7 +23,7 @@ for shell in bash zsh fish; do
 	"$stage/leveret" completion $shell >"$stage/leveret.$shell"
 done
 mkdir "$stage/rabbitmq.bash"
-for name in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins; do
+for name in rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-queues; do
 	ln -s leveret "$stage/$name"
 	"$stage/$name" completion bash >"$stage/rabbitmq.bash/$name"
 done

@@ -17,6 +17,7 @@ contents:
   - {src: ../bin/leveret, dst: /usr/sbin/rabbitmqctl, type: symlink}
   - {src: ../bin/leveret, dst: /usr/sbin/rabbitmq-diagnostics, type: symlink}
   - {src: ../bin/leveret, dst: /usr/sbin/rabbitmq-plugins, type: symlink}
+  - {src: ../bin/leveret, dst: /usr/sbin/rabbitmq-queues, type: symlink}
   - {src: leveret.service, dst: /usr/lib/systemd/system/rabbitmq-server.service, type: symlink}
   - {src: leveret-rabbitmq.conf, dst: /usr/lib/systemd/system/leveret.service.d/rabbitmq.conf}
   - {src: leveret-rabbitmq.sysusers, dst: /usr/lib/sysusers.d/leveret-rabbitmq.conf}

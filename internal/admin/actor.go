@@ -6,6 +6,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/cluster"
 )
 
 // Role is a set of operations that a user's tags open.
@@ -35,6 +36,7 @@ type Actor struct {
 	broker   *broker.Broker
 	user     catalog.User
 	operator bool
+	members  []cluster.Member // once looked up
 }
 
 // Operator returns the owner of the broker's process, who may do anything in any vhost.

@@ -49,6 +49,8 @@ type Listener struct {
 type Options struct {
 	Broker *broker.Broker
 	Node   Node
+	// Cluster may be nil, for a node that stays alone.
+	Cluster Cluster
 	// Bridges may be nil, for no shovels and no federation.
 	Bridges *bridge.Manager
 	Logger  *slog.Logger
@@ -58,6 +60,7 @@ type Options struct {
 type Service struct {
 	broker  *broker.Broker
 	node    Node
+	cluster Cluster
 	bridges *bridge.Manager
 	log     *slog.Logger
 	sampler *sampler
@@ -67,7 +70,7 @@ type Service struct {
 
 // New starts a service. Close it before the broker.
 func New(opts Options) *Service {
-	s := &Service{broker: opts.Broker, node: opts.Node, bridges: opts.Bridges, log: cmp.Or(opts.Logger, slog.Default())}
+	s := &Service{broker: opts.Broker, node: opts.Node, cluster: opts.Cluster, bridges: opts.Bridges, log: cmp.Or(opts.Logger, slog.Default())}
 	if err := s.ensureClusterID(); err != nil {
 		s.log.Warn("cannot store the cluster's id", "error", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/cluster"
 )
 
 // NodeName returns the name of the node that answers.
@@ -30,8 +31,8 @@ func (a *Actor) Totals() (broker.Totals, error) {
 // Listeners returns the node's listeners, for the health checks that any actor may run.
 func (a *Actor) Listeners() []Listener { return a.service.node.Status().Listeners }
 
-// Alarms returns the resources that are low, such as "memory" and "disk".
-func (a *Actor) Alarms() []string { return a.broker.Alarms.Raised() }
+// Alarms returns the resources that are low on this node, such as "memory" and "disk".
+func (a *Actor) Alarms() []string { return cluster.OwnAlarms(a.broker.Alarms.Raised()) }
 
 // ExchangeTypes returns the types that can be declared now.
 func (a *Actor) ExchangeTypes() []string {

@@ -67,6 +67,7 @@ func (sum *Summary) add(t broker.Totals) {
 
 // ReadVHosts returns the sum of some vhosts' figures.
 func (a *Actor) ReadVHosts(vhosts ...catalog.VHost) *Summary {
+	a.broker.RefreshFigures()
 	s, sum := a.service.sampler, &Summary{}
 	for _, v := range vhosts {
 		sum.add(a.broker.Totals(v.Name))
@@ -80,6 +81,7 @@ func (a *Actor) Overview() *Summary {
 	if !a.Has(Monitoring) {
 		return a.ReadVHosts(a.VHosts()...)
 	}
+	a.broker.RefreshFigures()
 	s, sum, status := a.service.sampler, &Summary{}, a.service.node.Status()
 	sum.add(a.broker.Totals(""))
 	sum.Now.setResources(&status)

@@ -93,6 +93,7 @@ func (s *sampler) run() {
 		case <-s.wake:
 			pause = busyTick
 		case <-timer.C:
+			s.broker.RefreshFigures()
 			s.mu.Lock()
 			s.refresh()
 			if pause = min(2*pause, idleTick); s.busy || s.queuesStale {

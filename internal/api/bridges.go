@@ -35,7 +35,7 @@ func onShovel(handle func(*call) error) func(*call) error {
 }
 
 func restartLink(shovel bool) func(*call) error {
-	return func(c *call) error { return c.done(c.actor.RestartLink(c.vhost(), c.name(), shovel)) }
+	return anywhere(func(c *call) error { return c.done(c.actor.RestartLink(c.vhost(), c.name(), shovel)) })
 }
 
 func linkView(c *call, write func(*encoder, *bridge.Status)) view[bridge.Status] {
@@ -54,7 +54,7 @@ func linkView(c *call, write func(*encoder, *bridge.Status)) view[bridge.Status]
 
 func listShovels(c *call) error {
 	links, err := c.actor.Links(c.vhost(), true)
-	return linkView(c, writeShovel).list(c, links, err)
+	return linkView(c, writeShovel).listAll(c, "name", links, err)
 }
 
 func writeShovel(e *encoder, s *bridge.Status) {
@@ -90,7 +90,7 @@ func listFederationLinks(onlyDown bool) func(*call) error {
 	return func(c *call) error {
 		links, err := c.actor.Links(c.vhost(), false)
 		links = slices.DeleteFunc(links, func(s bridge.Status) bool { return onlyDown && s.State != bridge.Down })
-		return linkView(c, writeFederationLink).list(c, links, err)
+		return linkView(c, writeFederationLink).listAll(c, "id", links, err)
 	}
 }
 

@@ -22,13 +22,17 @@ const (
 
 // call is one request on its way through a handler.
 type call struct {
-	handler  *Handler
-	w        http.ResponseWriter
-	r        *http.Request
-	actor    *admin.Actor
-	query    url.Values
-	history  history
-	nodeName string // once looked up
+	handler *Handler
+	w       http.ResponseWriter
+	r       *http.Request
+	actor   *admin.Actor
+	query   url.Values
+	history history
+	// forPeer says that another node asks, for this one's part alone.
+	forPeer bool
+	// These are kept once they have been looked up.
+	nodeName string
+	shares   []map[string]admin.Share
 }
 
 func (c *call) run() error {

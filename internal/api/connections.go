@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"net/http"
 	"strings"
 	"time"
 
@@ -78,12 +79,12 @@ func (c *call) writeConnection(e *encoder, conn *broker.ConnectionInfo) {
 
 func listConnections(c *call) error {
 	connections, err := c.actor.Connections(c.vhost())
-	return c.connectionView().list(c, connections, err)
+	return c.connectionView().listAll(c, "name", connections, err)
 }
 
 func listUserConnections(c *call) error {
 	connections, err := c.actor.ConnectionsOf(c.user())
-	return c.connectionView().list(c, connections, err)
+	return c.connectionView().listAll(c, "name", connections, err)
 }
 
 func getConnection(c *call) error {
@@ -99,7 +100,15 @@ func closeConnection(c *call) error {
 }
 
 func closeUserConnections(c *call) error {
-	return c.done(c.actor.CloseConnectionsOf(c.user(), c.closeReason()))
+	if err := c.actor.CloseConnectionsOf(c.user(), c.closeReason()); err != nil {
+		return err
+	}
+	for _, a := range c.repeatTo(c.peers()) {
+		if a.status != http.StatusNoContent {
+			return a.unreached()
+		}
+	}
+	return c.done(nil)
 }
 
 func (c *call) channelView() view[broker.ChannelInfo] {
@@ -133,7 +142,7 @@ func (c *call) writeChannel(e *encoder, ch *broker.ChannelInfo) {
 
 func listChannels(c *call) error {
 	channels, err := c.actor.Channels(c.vhost())
-	return c.channelView().list(c, channels, err)
+	return c.channelView().listAll(c, "name", channels, err)
 }
 
 func listConnectionChannels(c *call) error {
@@ -151,12 +160,18 @@ func getChannel(c *call) error {
 	}
 	return c.reply(func(e *encoder) {
 		c.writeChannel(e, &ch)
-		c.consumerDetails(e, consumers)
+		c.consumerDetails(e, consumers, nil)
 	})
 }
 
-func (c *call) consumerDetails(e *encoder, consumers []broker.ConsumerInfo) {
-	e.objects("consumer_details", len(consumers), func(i int) { c.writeConsumer(e, &consumers[i]) })
+func (c *call) consumerDetails(e *encoder, consumers []broker.ConsumerInfo, remote []remoteObject) {
+	e.objects("consumer_details", len(consumers)+len(remote), func(i int) {
+		if i < len(consumers) {
+			c.writeConsumer(e, &consumers[i])
+		} else {
+			e.remoteFields(remote[i-len(consumers)])
+		}
+	})
 }
 
 func (c *call) writeConsumer(e *encoder, consumer *broker.ConsumerInfo) {
@@ -187,5 +202,5 @@ func (c *call) writeConsumer(e *encoder, consumer *broker.ConsumerInfo) {
 
 func listConsumers(c *call) error {
 	consumers, err := c.actor.Consumers(c.vhost())
-	return view[broker.ConsumerInfo]{func(consumer *broker.ConsumerInfo) string { return consumer.Tag }, c.writeConsumer}.list(c, consumers, err)
+	return view[broker.ConsumerInfo]{func(consumer *broker.ConsumerInfo) string { return consumer.Tag }, c.writeConsumer}.listAll(c, "consumer_tag", consumers, err)
 }

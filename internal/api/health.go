@@ -29,10 +29,6 @@ func (c *call) verdict(problem string, more func(*encoder)) error {
 // checkRunning passes by answering: the API is served only while the catalog and every vhost are open.
 func checkRunning(c *call) error { return c.verdict("", nil) }
 
-func checkQuorumCritical(c *call) error {
-	return c.verdict("", func(e *encoder) { e.text("reason", "single node cluster") })
-}
-
 func checkAliveness(c *call) error {
 	err := c.actor.CheckAliveness(c.vhost())
 	if err == nil {
@@ -44,17 +40,35 @@ func checkAliveness(c *call) error {
 	return err
 }
 
-func checkAlarms(c *call) error {
-	alarms := c.actor.Alarms()
-	if len(alarms) == 0 {
-		return c.verdict("", nil)
+type alarm struct{ node, resource string }
+
+func (c *call) alarms(onlyLocal bool) (alarms []alarm) {
+	for _, resource := range c.actor.Alarms() {
+		alarms = append(alarms, alarm{c.node(), resource})
 	}
-	return c.verdict("There are alarms in effect in the cluster", func(e *encoder) {
-		e.objects("alarms", len(alarms), func(i int) {
-			e.text("node", c.node())
-			e.text("resource", alarms[i])
+	for _, m := range c.actor.Members() {
+		for _, resource := range m.Alarms {
+			if !m.Self && !onlyLocal {
+				alarms = append(alarms, alarm{m.Name, resource})
+			}
+		}
+	}
+	return alarms
+}
+
+func checkAlarms(onlyLocal bool) func(*call) error {
+	return func(c *call) error {
+		alarms := c.alarms(onlyLocal)
+		if len(alarms) == 0 {
+			return c.verdict("", nil)
+		}
+		return c.verdict("There are alarms in effect in the cluster", func(e *encoder) {
+			e.objects("alarms", len(alarms), func(i int) {
+				e.text("node", alarms[i].node)
+				e.text("resource", alarms[i].resource)
+			})
 		})
-	})
+	}
 }
 
 var daysIn = map[string]int{"days": 1, "weeks": 7, "months": 30, "years": 365}

@@ -39,8 +39,10 @@ func serveMetrics(perObject bool) func(*call) error {
 		var badNode, badTotals, badQueues error
 		s.status, badNode = c.actor.Node()
 		s.totals, badTotals = c.actor.Totals()
-		if perObject {
-			s.queues, badQueues = c.actor.Queues("")
+		if self := c.actor.Self().ID; perObject || self != 0 {
+			var queues []*broker.Queue
+			queues, badQueues = c.actor.Queues("")
+			s.takeQueues(queues, self)
 		}
 		if err := cmp.Or(badNode, badTotals, badQueues); err != nil {
 			return err
@@ -50,6 +52,27 @@ func serveMetrics(perObject bool) func(*call) error {
 		// Two names that are not UTF-8 can come out as one label, which must not cost the whole scrape.
 		promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(c.w, c.r)
 		return nil
+	}
+}
+
+// takeQueues keeps those that this node holds or leads, so that sums over a cluster's nodes count each once.
+func (s *scrape) takeQueues(queues []*broker.Queue, self uint32) {
+	if self == 0 {
+		s.queues = queues
+		return
+	}
+	t := &s.totals
+	t.Queues, t.Ready, t.Unacked, t.ReadyBytes, t.UnackedBytes = 0, 0, 0, 0, 0
+	for _, queue := range queues {
+		q := queue.Info()
+		if q.Node != self {
+			continue
+		}
+		t.Queues, t.Ready, t.Unacked = t.Queues+1, t.Ready+q.Ready, t.Unacked+q.Unacked
+		t.ReadyBytes, t.UnackedBytes = t.ReadyBytes+q.ReadyBytes, t.UnackedBytes+q.UnackedBytes
+		if s.perObject {
+			s.queues = append(s.queues, queue)
+		}
 	}
 }
 

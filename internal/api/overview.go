@@ -11,6 +11,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/admin"
 	"github.com/leveretmq/leveret/internal/admin/tablejson"
+	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/version"
 )
 
@@ -29,7 +30,13 @@ func (c *call) writeVersions(e *encoder) {
 }
 
 func getOverview(c *call) error {
-	sum := c.actor.Overview()
+	sum := c.includePeers(c.actor.Overview(), "")
+	var alarms []string
+	for _, a := range c.alarms(false) {
+		if !slices.Contains(alarms, a.resource) {
+			alarms = append(alarms, a.resource)
+		}
+	}
 	return c.reply(func(e *encoder) {
 		c.writeVersions(e)
 		e.text("management_version", version.RabbitMQ)
@@ -41,7 +48,7 @@ func getOverview(c *call) error {
 		e.bool("enable_queue_totals", false)
 		e.bool("is_op_policy_updating_enabled", true)
 		e.int("statistics_db_event_queue", 0)
-		e.texts("alarms", c.actor.Alarms())
+		e.texts("alarms", alarms)
 		e.nested("message_stats", func() { e.measures(&sum.Reading, messageMeasures, c.history.messages) })
 		e.nested("queue_totals", func() { e.measures(&sum.Reading, lengthMeasures, c.history.lengths) })
 		e.nested("churn_rates", func() { e.measures(&sum.Reading, churnMeasures, span{}) })
@@ -53,13 +60,17 @@ func getOverview(c *call) error {
 			e.int("queues", sum.Queues)
 		})
 		if status, err := c.actor.Node(); err == nil {
-			writeListeners(e, &status)
+			writeListeners(e, &status, c.remoteField("/api/overview", "listeners"))
 		}
 	})
 }
 
-func writeListeners(e *encoder, status *admin.NodeStatus) {
-	e.objects("listeners", len(status.Listeners), func(i int) {
+func writeListeners(e *encoder, status *admin.NodeStatus, remote []remoteObject) {
+	e.objects("listeners", len(status.Listeners)+len(remote), func(i int) {
+		if i >= len(status.Listeners) {
+			e.remoteFields(remote[i-len(status.Listeners)])
+			return
+		}
 		l := &status.Listeners[i]
 		e.text("node", status.Name)
 		e.text("protocol", l.Protocol)
@@ -106,7 +117,8 @@ func (c *call) nodeView() view[admin.NodeStatus] {
 func (c *call) writeNode(e *encoder, status *admin.NodeStatus) {
 	sum, alarms := c.actor.Overview(), c.actor.Alarms()
 	e.text("name", status.Name)
-	e.text("type", "disc")
+	e.text("type", nodeType(c.actor.Self()))
+	e.bool("no_queues", c.actor.Self().Gateway)
 	e.bool("running", true)
 	e.bool("being_drained", false)
 	e.raw("partitions", "[]")
@@ -129,18 +141,48 @@ func (c *call) writeNode(e *encoder, status *admin.NodeStatus) {
 	e.texts("log_files", status.LogFiles)
 	e.texts("enabled_plugins", status.EnabledPlugins)
 	c.writeVersions(e)
-	writeListeners(e, status)
+	writeListeners(e, status, nil)
+}
+
+func nodeType(m cluster.Member) string {
+	if m.RAM {
+		return "ram"
+	}
+	return "disc"
+}
+
+// absentNode is all that can be said of a member that does not answer.
+func absentNode(m cluster.Member) remoteObject {
+	return remoteObject{
+		"name": tablejson.AppendString(nil, m.Name), "type": tablejson.AppendString(nil, nodeType(m)),
+		"no_queues": strconv.AppendBool(nil, m.Gateway), "running": []byte("false"),
+	}
 }
 
 func listNodes(c *call) error {
 	status, err := c.actor.Node()
-	return c.nodeView().list(c, []admin.NodeStatus{status}, err)
+	if err != nil {
+		return err
+	}
+	remote := c.remoteRows("name")
+	for _, m := range c.actor.Members() {
+		if !m.Self && !c.forPeer && !slices.ContainsFunc(remote, func(row remoteObject) bool { return row.text("name") == m.Name }) {
+			remote = append(remote, absentNode(m))
+		}
+	}
+	return c.nodeView().listWith(c, "name", []admin.NodeStatus{status}, remote)
 }
 
 func getNode(c *call) error {
 	status, err := c.actor.Node()
-	if err == nil && status.Name != c.r.PathValue("node") {
-		err = admin.ErrNotFound
+	switch m, known := c.actor.MemberNamed(c.r.PathValue("node")); {
+	case err != nil || m.Self:
+		return c.nodeView().one(c, status, err)
+	case !known || c.forPeer:
+		return admin.ErrNotFound
+	case !m.Running:
+		return c.reply(func(e *encoder) { e.remoteFields(absentNode(m)) })
+	default:
+		return c.relay([]cluster.Member{m})
 	}
-	return c.nodeView().one(c, status, err)
 }

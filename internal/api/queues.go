@@ -67,7 +67,9 @@ func getQueue(c *call) error {
 		}
 		e.raw("incoming", "[]")
 		e.raw("deliveries", "[]")
-		c.consumerDetails(e, q.Consumers())
+		if e.wants("consumer_details") {
+			c.consumerDetails(e, q.Consumers(), c.remoteField(rawPath(c.r.URL), "consumer_details"))
+		}
 	})
 }
 
@@ -75,9 +77,13 @@ func (w *queueWriter) write(e *encoder) {
 	q := &w.info
 	e.text("name", q.Name)
 	e.text("vhost", q.VHost)
-	e.text("node", w.node())
+	e.text("node", w.nameOf(q.Node))
 	e.text("type", q.Type)
-	e.text("state", q.State)
+	if q.Down {
+		e.text("state", "down")
+	} else {
+		e.text("state", q.State)
+	}
 	e.bool("paused", q.State == "paused")
 	e.bool("durable", q.Durable)
 	e.bool("auto_delete", q.AutoDelete)
@@ -89,14 +95,7 @@ func (w *queueWriter) write(e *encoder) {
 		owner := q.Owner.Info()
 		e.nested("owner_pid_details", func() { writePeer(e, &owner) })
 	}
-	if q.Type == "quorum" {
-		e.text("leader", w.node())
-		for _, name := range []string{"members", "online"} {
-			if e.key(name) {
-				e.buf = append(tablejson.AppendString(append(e.buf, '['), w.node()), ']')
-			}
-		}
-	}
+	w.writeReplicas(e, q)
 	e.textIfSet("policy", q.Policy)
 	e.textIfSet("operator_policy", q.OperatorPolicy)
 	if e.wants("effective_policy_definition") {

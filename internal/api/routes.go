@@ -4,7 +4,7 @@ import "slices"
 
 // builtInRoutes lists the operations. Where two match a path, the first wins.
 func builtInRoutes() []route {
-	return slices.Concat(nodeRoutes(), clientRoutes(), topologyRoutes(), messageRoutes(), accessRoutes(), settingRoutes(), bridgeRoutes(), faultRoutes())
+	return slices.Concat(nodeRoutes(), clientRoutes(), replicaRoutes(), topologyRoutes(), messageRoutes(), accessRoutes(), settingRoutes(), bridgeRoutes(), faultRoutes())
 }
 
 func nodeRoutes() []route {
@@ -25,9 +25,9 @@ func nodeRoutes() []route {
 		newRoute("GET /api/deprecated-features/used", listNothing),
 
 		newRoute("GET /api/aliveness-test/{vhost}", checkAliveness),
-		newRoute("GET /api/healthchecks/node", checkAlarms),
-		newRoute("GET /api/health/checks/alarms", checkAlarms),
-		newRoute("GET /api/health/checks/local-alarms", checkAlarms),
+		newRoute("GET /api/healthchecks/node", checkAlarms(true)),
+		newRoute("GET /api/health/checks/alarms", checkAlarms(false)),
+		newRoute("GET /api/health/checks/local-alarms", checkAlarms(true)),
 		newRoute("GET /api/health/checks/certificate-expiration/{within}/{unit}", checkCertificates),
 		newRoute("GET /api/health/checks/port-listener/{port}", checkPort),
 		newRoute("GET /api/health/checks/protocol-listener/{protocols}", checkProtocols),
@@ -48,12 +48,12 @@ func clientRoutes() []route {
 		newRoute("GET /api/vhosts/{vhost}/connections", listConnections),
 		newRoute("GET /api/connections/username/{user}", listUserConnections),
 		newRoute("DELETE /api/connections/username/{user}", closeUserConnections),
-		newRoute("GET /api/connections/{name}", getConnection),
-		newRoute("DELETE /api/connections/{name}", closeConnection),
-		newRoute("GET /api/connections/{name}/channels", listConnectionChannels),
+		newRoute("GET /api/connections/{name}", anywhere(getConnection)),
+		newRoute("DELETE /api/connections/{name}", anywhere(closeConnection)),
+		newRoute("GET /api/connections/{name}/channels", anywhere(listConnectionChannels)),
 		newRoute("GET /api/channels", listChannels),
 		newRoute("GET /api/vhosts/{vhost}/channels", listChannels),
-		newRoute("GET /api/channels/{name}", getChannel),
+		newRoute("GET /api/channels/{name}", anywhere(getChannel)),
 		newRoute("GET /api/consumers", listConsumers),
 		newRoute("GET /api/consumers/{vhost}", listConsumers),
 	}

@@ -20,8 +20,16 @@ func (c *call) writeVHost(e *encoder, v *catalog.VHost) {
 	e.nested("metadata", metadata)
 	e.bool("tracing", v.Tracing)
 	e.bool("protected_from_deletion", false)
-	e.marshal("cluster_state", map[string]string{c.node(): "running"})
-	r := &c.actor.ReadVHosts(*v).Reading
+	states := map[string]string{}
+	for _, m := range c.actor.Members() {
+		if states[m.Name] = "running"; !m.Up {
+			states[m.Name] = "nodedown"
+		} else if !m.Running {
+			states[m.Name] = "stopped"
+		}
+	}
+	e.marshal("cluster_state", states)
+	r := &c.includePeers(c.actor.ReadVHosts(*v), v.Name).Reading
 	e.measures(r, lengthMeasures, c.history.lengths)
 	e.measures(r, dataMeasures, c.history.data)
 	e.messageStats(r, messageMeasures, c.history.messages)

@@ -53,7 +53,9 @@ type Options struct {
 	Discard func() error
 	// Expelled is told, on a goroutine of its own, that Forgotten has become true.
 	Expelled func()
-	Logger   *slog.Logger
+	// Changed is told that Owns may answer differently. It must not block.
+	Changed func()
+	Logger  *slog.Logger
 }
 
 // Cluster is a node's place among others, which may be none.

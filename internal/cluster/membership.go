@@ -184,6 +184,7 @@ func (m *membership) peerChanged(node uint32) {
 	m.links.connect(node)
 	m.wake()
 	m.cluster.shareAlarms()
+	m.cluster.opts.Changed()
 	if b := m.cluster.broker.Load(); b != nil {
 		b.PeerChanged(node)
 	}

@@ -4,6 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/leveretmq/leveret/internal/catalog"
 )
 
 // note is what a member tells the others with each pulse. The bits are on the wire.
@@ -110,6 +114,16 @@ func (c *Cluster) Members() (all []Member) {
 	}
 	slices.SortFunc(all, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	return all
+}
+
+// Owns reports whether a job that one node should do falls to this one, of those that it sees running.
+// When a node comes or goes, only its own jobs move.
+func (c *Cluster) Owns(vhost, job string) bool {
+	weight := func(node uint32) uint64 { return xxhash.Sum64String(fmt.Sprint(node, " ", vhost, " ", job)) }
+	m := c.member.Load()
+	return m == nil || !slices.ContainsFunc(m.members(), func(other catalog.Member) bool {
+		return m.reachable(other.ID) && weight(other.ID) > weight(m.self)
+	})
 }
 
 // NameOf returns a member's name or, if that is not known, its number.

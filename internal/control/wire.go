@@ -112,7 +112,9 @@ type Status struct {
 	Plugins   map[string]bool `json:"plugins"`
 	Listeners []Listener      `json:"listeners"`
 	Alarms    []Alarm         `json:"alarms"`
-	Memory    struct {
+	// OtherAlarms are those of the rest of the cluster.
+	OtherAlarms []Alarm `json:"other_alarms,omitempty"`
+	Memory      struct {
 		Total struct {
 			Allocated int64 `json:"allocated"`
 		} `json:"total"`

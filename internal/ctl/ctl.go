@@ -39,7 +39,7 @@ type verbGroup struct {
 
 func verbGroups() []verbGroup {
 	return []verbGroup{
-		{"Nodes", nodeVerbs}, {"Clusters", clusterVerbs},
+		{"Nodes", nodeVerbs}, {"Clusters", clusterVerbs}, {"Replicas", replicaVerbs},
 		{"Settings", settingVerbs}, {"Health", healthVerbs}, {"Plugins", pluginVerbs}, {"Users", userVerbs},
 		{"Permissions", permissionVerbs}, {"Virtual hosts and limits", vhostVerbs}, {"Policies and parameters", policyVerbs},
 		{"Listings", listingVerbs}, {"Queues and messages", queueVerbs}, {"Connections", connectionVerbs}, {"Definitions", definitionVerbs},

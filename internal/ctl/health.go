@@ -44,11 +44,11 @@ var healthVerbs = []verb{
 			return c.sayWhether(s.State == control.Booting, "RabbitMQ on node %s is booting",
 				"RabbitMQ on node %s is fully booted (check with is_running), stopped or has not started booting yet")
 		})},
-	{name: "alarms", summary: "List memory and disk alarms", run: check("Asking node %s to report any known resource alarms ...", listAlarms)},
-	{name: "check_alarms", summary: "Check that no alarm is raised", run: check("Asking node %s to report any local resource alarms ...", noAlarms(noneAt))},
-	{name: "check_local_alarms", summary: "The same as check_alarms",
+	{name: "alarms", summary: "List memory and disk alarms", run: check("Asking node %s to report any known resource alarms ...", clusterwide(listAlarms))},
+	{name: "check_alarms", summary: "Check that no node has an alarm", run: check("Asking node %s to report any local resource alarms ...", clusterwide(noAlarms(noneAt)))},
+	{name: "check_local_alarms", summary: "Check that this node has no alarm",
 		run: check("Asking node %s to report any local resource alarms ...", noAlarms("Node %s reported no local alarms"))},
-	{name: "node_health_check", summary: "The same as check_alarms", run: check("Checking health of node %s ...", noAlarms("Health check passed on node %s"))},
+	{name: "node_health_check", summary: "The same as check_local_alarms", run: check("Checking health of node %s ...", noAlarms("Health check passed on node %s"))},
 	{name: "listeners", summary: "List the open ports", run: check("Asking node %s to report its protocol listeners ...", listListeners)},
 	{name: "check_port_listener", args: "<port>", summary: "Check that the node listens on a port", run: checkListener("on port", "port", portOf)},
 	{name: "check_protocol_listener", args: "<protocol>", summary: "Check that the node listens for a protocol",
@@ -89,6 +89,13 @@ func (c *call) sayWhether(so bool, yes, no string) error {
 		c.say(no, c.node.name)
 	}
 	return nil
+}
+
+func clusterwide(judge func(*call, control.Status) error) func(*call, control.Status) error {
+	return func(c *call, s control.Status) error {
+		s.Alarms = append(s.Alarms, s.OtherAlarms...)
+		return judge(c, s)
+	}
 }
 
 func listAlarms(c *call, s control.Status) error {

@@ -3,6 +3,7 @@ package ctl
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -50,14 +51,14 @@ var listingVerbs = []verb{
 // listing is a verb that prints a collection of the API, with the info items that its arguments name.
 type listing struct{ collection, banner, items, defaults string }
 
-func (l listing) everywhere(c *call) error { return l.print(c, []string{l.banner}, l.collection) }
+func (l listing) everywhere(c *call) error { return l.print(c, []string{l.banner}, nil, l.collection) }
 
 // inVHost lists nothing for a vhost that does not exist, as rabbitmqctl does.
 func (l listing) inVHost(c *call) error {
-	return l.print(c, []string{sprintf(l.banner, c.vhost)}, l.collection, c.vhost)
+	return l.print(c, []string{sprintf(l.banner, c.vhost)}, nil, l.collection, c.vhost)
 }
 
-func (l listing) print(c *call, banners []string, path ...string) error {
+func (l listing) print(c *call, banners []string, omit func(object) bool, path ...string) error {
 	cols, err := chooseColumns(l.items, l.defaults, c.args)
 	if err != nil {
 		return err
@@ -66,9 +67,13 @@ func (l listing) print(c *call, banners []string, path ...string) error {
 		c.announce("%s", banner)
 	}
 	var rows []object
-	if !c.on("offline") {
-		fields := cells(cols, func(col column) string { return col.field })
-		err = c.send(request{method: http.MethodGet, path: path, query: url.Values{"columns": {strings.Join(fields, ",")}}, into: &rows})
+	fields := cells(cols, func(col column) string { return col.field })
+	if omit != nil {
+		fields = append(fields, "node", "state")
+	}
+	err = c.send(request{method: http.MethodGet, path: path, query: url.Values{"columns": {strings.Join(fields, ",")}}, into: &rows})
+	if omit != nil {
+		rows = slices.DeleteFunc(rows, omit)
 	}
 	err = ifMissing(err, nil)
 	for i := 0; i < len(cols) && err == nil; i++ {
@@ -98,7 +103,17 @@ func (c *call) pidsByName(collection string) (func(any) any, error) {
 
 func listQueues(c *call) error {
 	banners := []string{sprintf("Timeout: %.1f seconds ...", c.timeLimit().Seconds()), sprintf("Listing queues for vhost %s ...", c.vhost)}
-	return listing{items: queueItems, defaults: "name messages"}.print(c, banners, "queues", c.vhost)
+	var here struct{ Node string }
+	if c.on("local") {
+		if err := c.send(request{method: http.MethodGet, path: []string{"overview"}, query: url.Values{"columns": {"node"}}, into: &here}); err != nil {
+			return err
+		}
+	}
+	omit := func(row object) bool {
+		down := row["state"] == "down"
+		return c.on("online") && down || c.on("offline") && !down || c.on("local") && row["node"] != here.Node
+	}
+	return listing{items: queueItems, defaults: "name messages"}.print(c, banners, omit, "queues", c.vhost)
 }
 
 // printAll prints a collection with fixed columns.

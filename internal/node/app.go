@@ -60,6 +60,7 @@ func (n *Node) startApp() error {
 	}
 	n.setState(control.Running)
 	n.cluster.SetRunning(true)
+	n.bridges.Refresh() // for what changed in the cluster since they started
 	n.serveListeners()
 	n.log.Info("Server startup complete", "node", n.config.Name(), "version", version.String(), "data_dir", n.dir.path)
 	return nil

@@ -17,12 +17,20 @@ type bridging struct {
 // prepareBridges comes before the admin operations, which report on them.
 func (n *Node) prepareBridges() error {
 	n.bridges = bridge.New(bridge.Options{
-		Broker: n.broker, ClusterName: n.clusterName, Logger: n.log,
+		Broker: n.broker, ClusterName: n.clusterName, Owns: n.cluster.Owns, Logger: n.log,
 		Serve: func(socket net.Conn, admit func(string) (*broker.Client, error)) error {
 			return n.engine.Adopt(socket, n.amqp.AcceptWith(admit))
 		},
 	})
 	return nil
+}
+
+// refreshBridges lets them move between the nodes of a cluster.
+func (n *Node) refreshBridges() {
+	_ = n.enter(func() error { // a stopped app has none
+		n.bridges.Refresh()
+		return nil
+	})
 }
 
 // startBridges is the last step of a start, so that they stop first, while the broker can still confirm.

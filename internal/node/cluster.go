@@ -23,7 +23,7 @@ func (n *Node) openCluster() error {
 	c := n.config
 	options := cluster.Options{
 		Name: c.Name(), Dir: n.dir.path, Catalog: n.dir.catalog, NoSync: c.NoSync, Gateway: c.Cluster.NoQueues, Seeds: c.Cluster.Nodes,
-		Handler: n.peerHandler(), Discard: n.dir.empty, Expelled: n.stopIfForgotten, Logger: n.log,
+		Handler: n.peerHandler(), Discard: n.dir.empty, Expelled: n.stopIfForgotten, Changed: n.refreshBridges, Logger: n.log,
 	}
 	socket, err := n.listenForNodes()
 	if socket != nil {
@@ -93,7 +93,7 @@ func (n *Node) cookie() (func() ([]byte, error), error) {
 
 // peerHandler serves the other members.
 func (n *Node) peerHandler() http.Handler {
-	api := n.insideApp(func() http.Handler { return n.api.Local() })
+	api := n.insideApp(func() http.Handler { return n.api.Peer() })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == control.Prefix+control.RouteStatus {
 			n.serveStatus(w, r)

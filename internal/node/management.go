@@ -21,7 +21,7 @@ type management struct {
 }
 
 func (n *Node) startManagement() error {
-	n.admin = admin.New(admin.Options{Broker: n.broker, Node: adminView{n}, Bridges: n.bridges, Logger: n.log})
+	n.admin = admin.New(admin.Options{Broker: n.broker, Node: adminView{n}, Cluster: n.cluster, Bridges: n.bridges, Logger: n.log})
 	n.stops.add(func() error {
 		n.admin.Close()
 		return nil

@@ -45,6 +45,13 @@ func (n *Node) status() control.Status {
 		for _, resource := range cluster.OwnAlarms(n.broker.Alarms.Raised()) {
 			s.Alarms = append(s.Alarms, control.Alarm{Node: name, Type: "resource_limit", Resource: resource})
 		}
+		for _, m := range n.cluster.Members() {
+			for _, resource := range m.Alarms {
+				if !m.Self {
+					s.OtherAlarms = append(s.OtherAlarms, control.Alarm{Node: m.Name, Type: "resource_limit", Resource: resource})
+				}
+			}
+		}
 		totals := n.broker.Totals("")
 		s.Totals.VHosts, s.Totals.Connections, s.Totals.Queues = len(catalog.All[catalog.VHost](n.broker.Catalog())), totals.Connections, totals.Queues
 		return nil

@@ -51,6 +51,13 @@ var operations = map[string]operation{
 	"GET /metrics":                         {monitors, "GET /metrics", ""},
 	"GET /metrics/per-object":              {monitors, "GET /metrics/per-object", ""},
 
+	"GET /api/queues/quorum/{vhost}/{queue}/status":             {lookers, "GET queues/quorum/$V/replicated/status", ""},
+	"POST /api/queues/quorum/{vhost}/{queue}/replicas/add":      {administrators, "POST queues/quorum/$V/replicated/replicas/add", `{"node":"$N"}`},
+	"DELETE /api/queues/quorum/{vhost}/{queue}/replicas/delete": {administrators, "DELETE queues/quorum/$V/replicated/replicas/delete", `{"node":"gone@host"}`},
+	"POST /api/queues/quorum/replicas/on/{node}/grow":           {administrators, "POST queues/quorum/replicas/on/$N/grow", `{"strategy":"all"}`},
+	"DELETE /api/queues/quorum/replicas/on/{node}/shrink":       {administrators, "DELETE queues/quorum/replicas/on/$N/shrink", ""},
+	"POST /api/rebalance/queues":                                {administrators, "POST rebalance/queues", ""},
+
 	"GET /api/aliveness-test/{vhost}":                               {permitted, "GET aliveness-test/$V", ""},
 	"GET /api/healthchecks/node":                                    {anyRole, "GET healthchecks/node", ""},
 	"GET /api/health/checks/alarms":                                 {anyRole, "GET health/checks/alarms", ""},

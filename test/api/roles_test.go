@@ -75,6 +75,7 @@ func worldDefinitions() string {
 		for _, q := range []string{"q", "idle", "consumed"} {
 			add("queues", entry{"vhost": v, "name": q})
 		}
+		add("queues", entry{"vhost": v, "name": "replicated", "durable": true, "arguments": entry{"x-queue-type": "quorum"}})
 		add("exchanges", entry{"vhost": v, "name": "x", "type": "direct"})
 		add("bindings", entry{"vhost": v, "source": "x", "destination": "q", "destination_type": "queue", "routing_key": "k"})
 	}
