@@ -74,7 +74,7 @@ func (q queueLink) steerer(b *broker.Broker, r *relay) func() (time.Duration, er
 		default:
 			wait = min(wait+wait/4, latestLook)
 		}
-		return wait, nil
+		return wait - time.Duration(time.Now().UnixNano())%wait, nil // so that idle links wake together
 	}
 }
 

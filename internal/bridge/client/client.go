@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -83,9 +84,13 @@ type Conn struct {
 	received  atomic.Int64
 
 	mu       sync.Mutex
+	earlier  []part // go before output
 	output   []byte
 	confirms []Confirm
 }
+
+// part is frames, and then a body that is too large to copy. The writer frames it bit by bit.
+type part struct{ frames, body []byte }
 
 type reply struct {
 	args []byte
@@ -121,13 +126,17 @@ func (c *Conn) sendOn(channel uint16, m Method) {
 	signal(c.writable)
 }
 
-// Publish queues a message. If it is mandatory and has no route, the connection ends.
+// Publish queues a message, whose body must then not change. If it is mandatory and has no route, the connection ends.
 func (c *Conn) Publish(m *Message, mandatory bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.output = (&frame.BasicPublish{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Mandatory: mandatory}).Append(c.output, channel)
 	c.output = frame.AppendHeader(c.output, channel, uint64(len(m.Body)), m.Properties)
-	c.output = frame.AppendBody(c.output, channel, m.Body, c.frameMax)
+	if len(m.Body) > keptBuffer {
+		c.earlier, c.output = append(c.earlier, part{c.output, m.Body}), nil
+	} else {
+		c.output = frame.AppendBody(c.output, channel, m.Body, c.frameMax)
+	}
 	signal(c.writable)
 }
 
@@ -203,6 +212,7 @@ func (c *Conn) write() error {
 	}
 	var spare []byte
 	for {
+		var earlier []part
 		select {
 		case <-c.Done():
 			return nil
@@ -210,10 +220,10 @@ func (c *Conn) write() error {
 			spare = frame.AppendHeartbeat(spare)
 		case <-c.writable:
 			c.mu.Lock()
-			spare, c.output = c.output, spare
+			spare, c.output, earlier, c.earlier = c.output, spare, c.earlier, nil
 			c.mu.Unlock()
 		}
-		if _, err := c.socket.Write(spare); err != nil {
+		if err := c.writeParts(append(earlier, part{frames: spare})); err != nil {
 			select { // the peer's reason, if it gave one, says more
 			case <-c.Done():
 			case <-time.After(100 * time.Millisecond):
@@ -224,4 +234,20 @@ func (c *Conn) write() error {
 			spare = nil
 		}
 	}
+}
+
+func (c *Conn) writeParts(parts []part) error {
+	var framed []byte
+	for _, p := range parts {
+		if _, err := c.socket.Write(p.frames); err != nil {
+			return err
+		}
+		for piece := range slices.Chunk(p.body, int(c.frameMax)-frame.Overhead) {
+			framed = frame.AppendBody(framed[:0], channel, piece, c.frameMax)
+			if _, err := c.socket.Write(framed); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

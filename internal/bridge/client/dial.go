@@ -70,7 +70,7 @@ func readPEM(path string) []byte {
 // Open logs in over a socket, which it owns from now on, and opens the channel. The peer lists the connection under name.
 func Open(ctx context.Context, socket net.Conn, a spec.Address, name string) (*Conn, error) {
 	c := &Conn{
-		Deliveries: make(chan []Message, 1), Confirmed: make(chan struct{}, 1), socket: socket, frameMax: maxFrame,
+		Deliveries: make(chan []Message), Confirmed: make(chan struct{}, 1), socket: socket, frameMax: maxFrame,
 		closing: make(chan struct{}), replies: make(chan reply, 1), writable: make(chan struct{}, 1),
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
