@@ -11,6 +11,9 @@ import (
 
 // checkBridge validates a shovel or an upstream. A URI with no host needs no login, so it may name only a vhost that the actor sees.
 func (a *Actor) checkBridge(p catalog.Parameter) error {
+	if plugin := bridge.Needs(p.Component); !a.broker.FeatureEnabled(plugin) {
+		return Invalidf("Validation failed\n\ncomponent %s not found: enable the plugin %s\n", p.Component, plugin)
+	}
 	addresses, err := spec.Check(p.VHost, p.Component, p.Name, p.Value)
 	if err != nil {
 		return Invalidf("Validation failed\n\n%v\n", err)

@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/bridge/spec"
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
@@ -29,6 +30,13 @@ const (
 	featureExchanges  broker.Feature = "rabbitmq_exchange_federation"
 	featureQueues     broker.Feature = "rabbitmq_queue_federation"
 )
+
+// Needs returns the feature without which a parameter of a component has no effect, or "".
+func Needs(component string) broker.Feature {
+	return map[string]broker.Feature{
+		spec.ComponentShovel: featureShovel, spec.ComponentUpstream: featureFederation, spec.ComponentUpstreamSet: featureFederation,
+	}[component]
+}
 
 // Options configure a Manager. Its functions are called only between Start and Close.
 type Options struct {

@@ -144,9 +144,12 @@ func RecordPlugins(dataDir string, changes map[string]bool) error {
 	return os.Rename(draft.Name(), path)
 }
 
-// enablePlugins takes RabbitMQ's list, "[a,b]." or "a,b". A port that RabbitMQ would leave closed stays closed.
+// enablePlugins takes RabbitMQ's list, "[a,b]." or "a,b". A port that RabbitMQ would leave closed stays closed, and a link stays down.
 func (c *Config) enablePlugins(list, origin string) {
 	c.Plugins[WebStompPlugin] = false
+	for _, bridge := range []string{"shovel", "federation"} { // each plugin with the word in its name depends on it
+		c.Plugins["rabbitmq_"+bridge] = strings.Contains(list, bridge)
+	}
 	for _, p := range Protocols {
 		if p.Plugin != "" {
 			c.Plugins[p.Plugin] = false

@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/leveretmq/leveret/test/internal/process"
 	"github.com/leveretmq/leveret/test/internal/rawamqp"
 	"github.com/leveretmq/leveret/test/internal/target"
 )
@@ -210,5 +214,25 @@ func TestParametersAreChecked(t *testing.T) {
 	}
 	if left := s.list("parameters"); len(left) > 0 {
 		t.Errorf("stored %v", left)
+	}
+}
+
+func TestAListOfPluginsCanKeepLinksDown(t *testing.T) {
+	definitions := filepath.Join(t.TempDir(), "definitions.json")
+	s := alone(t)
+	s.set("shovel", "s", inner(nil))
+	s.federate("exchanges", "amq.topic", object{"uri": s.newVHost("up").localURI()})
+	target.Must(t, os.WriteFile(definitions, []byte(s.must("GET definitions", nil)), 0o600))
+
+	port := process.FreePorts(t)["--http-port"]
+	trial := exec.Command(process.Binary(t), "serve", "--ephemeral", "--free-ports", "--http-port", port, "--node-name", "trial", "--load-definitions", definitions)
+	trial.Env = append(s.process.Env, "RABBITMQ_ENABLED_PLUGINS=rabbitmq_federation_management")
+	target.Must(t, trial.Start())
+	t.Cleanup(func() { _, _ = trial.Process.Kill(), trial.Wait() })
+	there := &site{t: t, httpURL: "http://127.0.0.1:" + port, vhost: "/"}
+	there.awaitAPI()
+	there.await(1, "federation-links", "status", "running")
+	if status, answer := there.call("guest", "PUT parameters/shovel/$V/t", object{"value": inner(nil)}); status != 400 || len(there.list("shovels")) > 0 {
+		t.Errorf("a shovel runs, or another got %d %s", status, answer)
 	}
 }

@@ -62,14 +62,18 @@ func useRabbitMQ(t *testing.T) *site {
 	whole.kill = func() { run("LEVERET_TEST_KILL") }
 	whole.revive = func() {
 		run("LEVERET_TEST_REVIVE")
-		target.Eventually(t, "RabbitMQ's HTTP API", func() bool {
-			response, err := http.Get(whole.login() + "/api/overview")
-			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-		})
+		whole.awaitAPI()
 	}
 	s := whole.newVHost("bridge/" + rand.Text()[:8])
 	t.Cleanup(func() { s.must("DELETE vhosts/$V", nil) })
 	return s
+}
+
+func (s *site) awaitAPI() {
+	target.Eventually(s.t, "the HTTP API", func() bool {
+		response, err := http.Get(s.login() + "/api/overview")
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
 }
 
 func withRabbitMQ() bool { return os.Getenv(target.URLVariable) != "" }
