@@ -91,7 +91,11 @@ test("permissions are narrowed and cleared, and a virtual host is deleted only b
 test("what a user's tags forbid is not offered", async (t) => {
   const { broker, page, user } = await start(t);
   const common = ["Overview", "Queues", "Exchanges", "Topology", "Connections", "Channels"];
-  const offered = { management: common, monitoring: common, policymaker: [...common, "Policies"] };
+  const offered = {
+    management: common,
+    monitoring: [...common.toSpliced(4, 0, "Nodes"), "Bridges"],
+    policymaker: [...common, "Policies"],
+  };
 
   for (const [tag, menu] of Object.entries(offered)) {
     await broker.api("PUT", `/users/${tag}`, { password: "secret", tags: [tag] });

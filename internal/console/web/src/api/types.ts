@@ -44,6 +44,11 @@ export interface Overview {
 
 export interface Node extends Measured<"mem_used" | "disk_free" | "fd_used"> {
   name: string;
+  type: "disc" | "ram";
+  no_queues: boolean;
+  /** A node that is not running has none of the fields below. */
+  running: boolean;
+  sockets_used: number;
   uptime: number;
   mem_limit: number;
   mem_alarm: boolean;
@@ -75,7 +80,15 @@ export interface Exchange extends Declared {
   internal: boolean;
 }
 
+export interface Replica {
+  node: string;
+  state: string;
+  lag: number;
+}
+
 export interface Queue extends Declared, Depths {
+  node: string;
+  replicas?: Replica[];
   state: string;
   exclusive: boolean;
   paused: boolean;
@@ -111,6 +124,7 @@ export interface Consumer {
 }
 
 export interface Connection extends Named, Measured<"recv_oct" | "send_oct"> {
+  node: string;
   user: string;
   state: string;
   protocol: string;

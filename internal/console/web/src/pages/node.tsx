@@ -4,9 +4,10 @@ import { useResource } from "../api/poll";
 import type { Node } from "../api/types";
 import { bytes, count, duration } from "../lib/format";
 import { HistoryCard, useHistoryURL } from "../parts/history";
-import { Card, Loaded, Page } from "../ui/layout";
+import { Card, Empty, Loaded, Page } from "../ui/layout";
 import { Link } from "../ui/links";
-import { Facts } from "../ui/values";
+import { type Columns, Table } from "../ui/table";
+import { Badge, Facts, Flags, State } from "../ui/values";
 
 interface GaugeProps {
   label: string;
@@ -57,12 +58,12 @@ export function NodeCards(): VNode {
             title="Node"
             actions={
               <>
-                <span class="muted">up {duration(node.uptime)}</span>
+                {node.running ? <span class="muted">up {duration(node.uptime)}</span> : <State of="down" />}
                 <Link to={nodePath(node.name)}>{node.name}</Link>
               </>
             }
           >
-            <Gauges {...node} />
+            {node.running && <Gauges {...node} />}
           </Card>
         ))
       }
@@ -70,37 +71,76 @@ export function NodeCards(): VNode {
   );
 }
 
+const whileRunning = (cell: (node: Node) => string) => (node: Node) => (node.running ? cell(node) : "");
+
+const nodeColumns: Columns<Node> = [
+  { title: "Name", cell: (n) => <Link to={nodePath(n.name)}>{n.name}</Link> },
+  {
+    title: "State",
+    cell: (n) => (
+      <span class="badges">
+        <State of={n.running ? "running" : "down"} />
+        {n.mem_alarm && <Badge tone="bad">memory alarm</Badge>}
+        {n.disk_free_alarm && <Badge tone="bad">disk alarm</Badge>}
+      </span>
+    ),
+  },
+  { title: "Type", minor: true, cell: (n) => <Flags of={{ [n.type]: true, "no queues": n.no_queues }} /> },
+  { title: "Connections", numeric: true, cell: whileRunning((n) => count(n.sockets_used)) },
+  { title: "Memory", numeric: true, cell: whileRunning((n) => bytes(n.mem_used ?? 0)) },
+  { title: "Free disk", numeric: true, minor: true, cell: whileRunning((n) => bytes(n.disk_free ?? 0)) },
+  { title: "Uptime", numeric: true, minor: true, cell: whileRunning((n) => duration(n.uptime)) },
+];
+
+export function NodesPage(): VNode {
+  return (
+    <Page title="Nodes">
+      <Loaded from={useResource<Node[]>("/nodes")}>
+        {(nodes) => (
+          <Card>
+            <Table columns={nodeColumns} rows={nodes} rowKey={(node) => node.name} />
+          </Card>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
 export function NodePage({ name }: { name: string }): VNode {
   return (
-    <Page title={name} parent={{ title: "Overview", href: "#/" }}>
+    <Page title={name} parent={{ title: "Nodes", href: "#/nodes" }}>
       <Loaded from={useResource<Node>(useHistoryURL(nodePath(name), "node_stats"))}>
-        {(node) => (
-          <div class="columns">
-            <HistoryCard
-              title="Memory"
-              unit="bytes"
-              series={[{ label: "Used", colour: 1, from: node.mem_used_details }]}
-            />
-            <HistoryCard
-              title="Disk"
-              unit="bytes"
-              series={[{ label: "Free", colour: 2, from: node.disk_free_details }]}
-            />
-            <Card title="Limits">
-              <Gauges {...node} />
-            </Card>
-            <Card title="Details">
-              <Facts
-                of={{
-                  Uptime: duration(node.uptime),
-                  Processors: node.processors,
-                  "Process id": node.os_pid,
-                  "Data directory": node.db_dir,
-                }}
+        {(node) =>
+          !node.running ? (
+            <Empty title="This node is not running" />
+          ) : (
+            <div class="columns">
+              <HistoryCard
+                title="Memory"
+                unit="bytes"
+                series={[{ label: "Used", colour: 1, from: node.mem_used_details }]}
               />
-            </Card>
-          </div>
-        )}
+              <HistoryCard
+                title="Disk"
+                unit="bytes"
+                series={[{ label: "Free", colour: 2, from: node.disk_free_details }]}
+              />
+              <Card title="Limits">
+                <Gauges {...node} />
+              </Card>
+              <Card title="Details">
+                <Facts
+                  of={{
+                    Uptime: duration(node.uptime),
+                    Processors: node.processors,
+                    "Process id": node.os_pid,
+                    "Data directory": node.db_dir,
+                  }}
+                />
+              </Card>
+            </div>
+          )
+        }
       </Loaded>
     </Page>
   );

@@ -9,11 +9,19 @@ import { type Columns, Table } from "../ui/table";
 import { Stat } from "../ui/values";
 import { NodeCards } from "./node";
 
-const listenerColumns: Columns<Listener> = [
-  { title: "Protocol", cell: (l) => l.protocol },
-  { title: "Address", cell: (l) => l.ip_address },
-  { title: "Port", numeric: true, cell: (l) => l.port },
-];
+function ListenersCard({ listeners = [] }: Overview): VNode {
+  const columns: Columns<Listener> = [
+    listeners.some((l) => l.node !== listeners[0]?.node) && { title: "Node", cell: (l) => l.node },
+    { title: "Protocol", cell: (l) => l.protocol },
+    { title: "Address", cell: (l) => l.ip_address },
+    { title: "Port", numeric: true, cell: (l) => l.port },
+  ];
+  return (
+    <Card title="Listeners">
+      <Table columns={columns} rows={listeners} rowKey={(listener) => listener} />
+    </Card>
+  );
+}
 
 function Totals({ queue_totals: depths, message_stats: stats, object_totals: objects }: Overview): VNode {
   return (
@@ -55,9 +63,7 @@ export function OverviewPage(): VNode {
             {hasRole("monitoring") && (
               <div class="columns">
                 <NodeCards />
-                <Card title="Listeners">
-                  <Table columns={listenerColumns} rows={overview.listeners ?? []} rowKey={(listener) => listener} />
-                </Card>
+                <ListenersCard {...overview} />
               </div>
             )}
           </>

@@ -10,7 +10,7 @@ import { ChannelPage, ChannelsPage } from "../pages/clients/channels";
 import { ConnectionPage, ConnectionsPage } from "../pages/clients/connections";
 import { ExchangePage } from "../pages/exchanges/detail";
 import { ExchangesPage } from "../pages/exchanges/list";
-import { NodePage } from "../pages/node";
+import { NodePage, NodesPage } from "../pages/node";
 import { OverviewPage } from "../pages/overview";
 import { QueuePage } from "../pages/queues/detail";
 import { QueuesPage } from "../pages/queues/list";
@@ -20,6 +20,7 @@ import { Empty, Page } from "../ui/layout";
 /** Each * is a name, and is passed to the page. */
 const pages: Record<string, (first: string, second: string) => VNode> = {
   "": () => <OverviewPage />,
+  nodes: () => <NodesPage />,
   "nodes/*": (name) => <NodePage name={name} />,
   queues: () => <QueuesPage />,
   "queues/*/*": (vhost, name) => <QueuePage vhost={vhost} name={name} />,

@@ -8,7 +8,7 @@ import { toast } from "../ui/toast";
 import { isOffered } from "./routes";
 
 const menu = {
-  Broker: { "": "Overview", queues: "Queues", exchanges: "Exchanges", topology: "Topology" },
+  Broker: { "": "Overview", queues: "Queues", exchanges: "Exchanges", topology: "Topology", nodes: "Nodes" },
   Clients: { connections: "Connections", channels: "Channels" },
   Admin: {
     users: "Users",

@@ -30,6 +30,9 @@ const stateTones: Record<string, Tone> = {
   starting: "warn",
   terminated: "bad",
   error: "bad",
+  leader: "good",
+  joining: "warn",
+  down: "bad",
 };
 
 export function State({ of }: { of: string | undefined }): VNode | null {

@@ -104,6 +104,7 @@ function Details({ connection: c }: { connection: Connection }): VNode {
         <Facts
           of={{
             User: c.user,
+            Node: c.node,
             Protocol: c.protocol,
             TLS: c.ssl ? "yes" : "no",
             Authentication: c.auth_mechanism,

@@ -13,6 +13,7 @@ import { Link } from "../../ui/links";
 import { Facts, Flags, Pairs, Stat, State } from "../../ui/values";
 import { MessageBrowser } from "../messages/browser";
 import { askToDeleteQueue, askToPurge, togglePause } from "./actions";
+import { ReplicasCard } from "./replicas";
 
 function Actions({ queue }: { queue: Queue }): VNode {
   return (
@@ -68,10 +69,12 @@ function Summary({ queue }: { queue: Queue }): VNode {
     <>
       <TrafficCharts depths={queue} stats={queue.message_stats} />
       <ConsumersCard of="queue" rows={queue.consumer_details} />
+      <ReplicasCard queue={queue} />
       <BindingsTo kind="queue" vhost={queue.vhost} name={queue.name} />
       <Card title="Settings">
         <Facts
           of={{
+            Node: queue.node,
             Arguments: <Pairs of={queue.arguments} />,
             Policy: queue.policy,
             "Operator policy": queue.operator_policy,

@@ -35,7 +35,7 @@ export function QueuesPage(): VNode {
       sort: "name",
       cell: (q) => (
         <>
-          <QueueLink {...q} /> {q.paused && <State of="paused" />}
+          <QueueLink {...q} /> {(q.paused || q.state === "down") && <State of={q.state} />}
         </>
       ),
     },
