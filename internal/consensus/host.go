@@ -75,7 +75,7 @@ type Host struct {
 
 	batch                   *batch
 	unsynced                []*batch
-	active, trimFrom        uint32 // segments
+	active                  uint32 // the segment of the last durable record
 	trimming, marking, full bool
 
 	fetching   int

@@ -38,11 +38,17 @@ func (r *replica) outdated() bool {
 // nowAligned reports, once, that the machine should be told Aligned.
 func (r *replica) nowAligned() bool {
 	l := r.leading
-	if l.aligned || l.changeIndex > r.committed || !r.asWanted() || r.outdated() || (r.configBatch != nil && !r.configBatch.done) {
+	if l.aligned || l.changeIndex > r.committed || !r.asWanted() || r.outdated() {
 		return false
 	}
-	l.aligned = true
-	return true
+	// Those who were removed may now be dropped, so a majority must know that it can do without them.
+	l.aligned = majority(r.config.voters, func(id ReplicaID) bool {
+		if id == r.self {
+			return r.reportedCommit() >= r.configIndex
+		}
+		return r.peer(id).commit >= r.configIndex
+	})
+	return l.aligned
 }
 
 func (r *replica) caughtUp(id ReplicaID) bool {

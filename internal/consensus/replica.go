@@ -111,6 +111,7 @@ func (r *replica) force() {
 	if c := r.configAt(r.last()); r.base > 0 && r.commit == r.last() && len(c.all()) == 1 && c.votes(r.self) {
 		return
 	}
+	r.synced = min(r.synced, r.last())
 	r.term, r.vote, r.barred = (r.term>>epochShift+1)<<epochShift, 0, false
 	if r.base == 0 {
 		r.commit, r.base, r.baseTerm, r.baseConfig = 1, 1, r.term, config{}.alone(r.self)

@@ -99,7 +99,7 @@ func (r *replica) sendRequests() {
 		if s.judged || (s.term != 0 && s.term != r.term) || r.base == 0 || r.offer != nil || r.restoring || s.ctx.Err() != nil || !r.due(s.resendAt) {
 			continue
 		}
-		s.term, s.resendAt = r.term, r.host.now+resendPause+(r.host.now-s.since)/2
+		s.term, s.resendAt = r.term, r.host.now+resendPause+min(r.host.now-s.since, patience)/2
 		r.due(s.resendAt)
 		m := r.message(msgSubmit, r.leader)
 		m.Commit, m.Entries = new(r.submissions[0].serial), []*pb.Entry{newEntry(0, 0, entrySubmitted, s.data)}

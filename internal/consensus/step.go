@@ -172,7 +172,7 @@ func (r *replica) deliver(messages []*pb.Message) {
 func (r *replica) send(m *pb.Message) {
 	switch m.GetType() {
 	case pb.MsgAppResp, pb.MsgHeartbeatResp:
-		m.Commit = new(r.commit) // so that the leader knows when it may go quiet
+		m.Commit = new(r.reportedCommit())
 	case pb.MsgHeartbeat:
 		if len(m.Context) > 0 && r.leading != nil {
 			r.leading.reads = max(r.leading.reads, le.Uint64(m.Context))
@@ -185,6 +185,19 @@ func (r *replica) send(m *pb.Message) {
 		}
 	}
 	r.host.send(r.id, m)
+}
+
+// reportedCommit tells the leader when it may go quiet. It passes a change of members only once that would survive a restart.
+func (r *replica) reportedCommit() uint64 {
+	if r.configBatch != nil && !r.configBatch.done {
+		return r.configIndex - 1
+	}
+	for _, s := range r.between(r.committed, r.commit) {
+		if s.kind == pb.EntryConfChange {
+			return s.index - 1
+		}
+	}
+	return r.commit
 }
 
 // message begins one of our own.

@@ -10,24 +10,30 @@ const trimPause = 100 * time.Millisecond
 // trim frees the oldest segments. What a machine has synced is forgotten, and the rest is written
 // again. Until the log has grown to its limit, it rather waits for machines and followers.
 func (h *Host) trim() {
-	if h.trimming || h.active < h.trimFrom || h.active-h.first.Load() < h.sizes.keptSegments {
+	first := h.first.Load()
+	if h.trimming || h.active-first < h.sizes.keptSegments {
 		return
 	}
 	wanted := h.active - h.sizes.keptSegments + 1
 	cut := wanted
 	h.each(func(r *replica) { cut = min(cut, r.awaited(wanted)) })
-	if h.active-h.first.Load() >= h.sizes.mostSegments {
+	if h.active-first >= h.sizes.mostSegments {
 		cut = max(cut, h.active-h.sizes.mostSegments+1)
 	}
-	if h.trimming = true; cut <= h.first.Load() {
+	moving := 0
+	h.each(func(r *replica) {
+		for _, s := range r.toMove(cut) {
+			moving += s.size + entryOverhead
+		}
+	})
+	// It must free more than it writes, or a log of nothing but live records would turn for ever.
+	if cut > first && 2*moving <= int(cut-first)*h.sizes.segment {
+		h.each(func(r *replica) { r.vacate(cut) })
+		h.trimming, h.gathering().trimTo = true, cut
+	} else if cut < wanted {
+		h.trimming = true
 		h.after(trimPause, h.trimAgain)
-		return
 	}
-	moved := 0
-	h.each(func(r *replica) { moved += r.vacate(cut) })
-	// As much new data must come as was moved, or a log of nothing but live records would turn for ever.
-	h.trimFrom = h.active + uint32(2*moved/h.sizes.segment)
-	h.gathering().trimTo = cut
 }
 
 func (h *Host) trimAgain() {
@@ -35,10 +41,12 @@ func (h *Host) trimAgain() {
 	h.trim()
 }
 
+func (s *slot) below(cut uint32) bool { return s.at != 0 && s.at.Segment() < cut }
+
 // lastBelow returns the highest index whose record lies in a segment below cut, or else the base.
 func (s *stored) lastBelow(cut uint32) uint64 {
 	for i := len(s.slots) - 1; i >= 0; i-- {
-		if e := s.slots[i]; e.at != 0 && e.at.Segment() < cut {
+		if e := s.slots[i]; e.below(cut) {
 			return e.index
 		}
 	}
@@ -59,28 +67,34 @@ func (r *replica) awaited(cut uint32) uint32 {
 		r.syncMachine()
 	}
 	for _, s := range r.between(min(r.synced, r.slowestFollower()), upTo) {
-		if s.at != 0 {
-			cut = min(cut, s.at.Segment())
+		if s.below(cut) {
+			cut = s.at.Segment()
 		}
 	}
 	return cut
 }
 
-// vacate makes the replica's records below cut needless, and returns about how many bytes that writes.
-func (r *replica) vacate(cut uint32) (moved int) {
-	upTo := r.lastBelow(cut)
-	if upTo == r.base && (r.stateIn == 0 || r.stateIn >= cut) {
-		return 0
-	}
-	r.forget(min(upTo, r.synced, r.committed))
-	for _, s := range r.between(r.base, upTo) {
-		if s.at != 0 && s.at.Segment() < cut {
-			r.saveEntry(kindMoved, s, 0)
-			moved += s.size + entryOverhead
+// toMove returns the entries below cut that cannot be forgotten.
+func (r *replica) toMove(cut uint32) (slots []*slot) {
+	for _, s := range r.between(min(r.synced, r.committed), r.last()) {
+		if s.below(cut) {
+			slots = append(slots, s)
 		}
 	}
+	return slots
+}
+
+// vacate makes the replica's records below cut needless.
+func (r *replica) vacate(cut uint32) {
+	upTo := r.lastBelow(cut)
+	if upTo == r.base && (r.stateIn == 0 || r.stateIn >= cut) {
+		return
+	}
+	r.forget(min(upTo, r.synced, r.committed))
+	for _, s := range r.toMove(cut) {
+		r.saveEntry(kindMoved, s, 0)
+	}
 	r.saveState()
-	return moved + 2*entryOverhead
 }
 
 // reclaim removes the segments below cut, which nothing durable needs any more.
@@ -99,7 +113,9 @@ func (h *Host) reclaim(cut uint32) {
 		}
 		if err != nil {
 			h.logger.Warn("cannot trim the replication log", "error", err)
+			h.after(time.Second, h.trimAgain)
+			return
 		}
-		h.after(time.Duration(flag(!moved))*10*trimPause, h.trimAgain)
+		h.post(h.trimAgain)
 	})
 }

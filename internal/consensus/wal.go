@@ -193,7 +193,11 @@ func (h *Host) durable(last *batch) {
 		h.marking = true
 		h.after(markDelay, func() {
 			h.marking = false
-			h.wal.log.SyncSoon()
+			h.spawn(func() {
+				if err := h.wal.log.Sync(); err != nil {
+					h.fail(err)
+				}
+			})
 		})
 	}
 }
