@@ -136,6 +136,6 @@ func TestGoInstall(t *testing.T) {
 func TestAnotherModuleImportsLeverettest(t *testing.T) {
 	newShell(t).run(`cp "$REPO"/leverettest/example/example_test.go .
 		go mod init shop
-		go get ` + module + `/leverettest@$COMMIT
+		go get -t . ` + module + `@$COMMIT
 		CGO_ENABLED=0 go test -trimpath -v | grep '^--- PASS'`)
 }
