@@ -11,7 +11,7 @@ import (
 
 const (
 	// pullPatience is how long a pull waits for messages that were counted and have not come: they have expired, or another consumer has them.
-	pullPatience = 2 * time.Second
+	pullPatience = 5 * time.Second
 	reportEvery  = 500 * time.Millisecond
 	pullPrefetch = 2000
 )

@@ -2,7 +2,9 @@ package bridge
 
 import (
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -52,9 +54,8 @@ func subscribe(t *testing.T, ch *target.Chan) <-chan amqp.Delivery {
 	return ch.Subscribe("q", false, nil)
 }
 
-func (f *flow) receive(t *testing.T, deliveries <-chan amqp.Delivery) {
+func (f *flow) note(t *testing.T, m amqp.Delivery) {
 	t.Helper()
-	m := target.Receive(t, deliveries)
 	f.arrived[string(m.Body)] = true
 	target.Must(t, m.Ack(false))
 }
@@ -64,32 +65,61 @@ func (f *flow) expectAll(t *testing.T, at *site) {
 	deliveries := subscribe(t, at.open())
 	for _, body := range f.confirmed {
 		for !f.arrived[body] {
-			f.receive(t, deliveries)
+			f.note(t, target.Receive(t, deliveries))
 		}
 	}
 	t.Logf("all %d confirmed messages arrived", len(f.confirmed))
 }
 
-// survive kills a broker while messages flow from one site to the queue q of another.
+// survive kills a broker while messages flow from one site to the queue q of another. If the target is a Leveret,
+// it does so again while an alarm holds messages between the two, where an early acknowledgement would lose them.
 func survive(t *testing.T, from, to, victim *site, exchange, key string) {
 	f := &flow{exchange: exchange, key: key, arrived: map[string]bool{}}
+	f.killMidway(t, from, to, victim, func(<-chan amqp.Delivery) {})
+	if to.process != nil {
+		f.killMidway(t, from, to, victim, func(deliveries <-chan amqp.Delivery) { f.block(t, to, deliveries) })
+		to.must("DELETE faults", nil)
+	}
+	f.publishOnce(from.open(), 100)
+	f.expectAll(t, to)
+}
+
+func (f *flow) killMidway(t *testing.T, from, to, victim *site, first func(<-chan amqp.Delivery)) {
 	publisher, consumer := from.open(), to.open()
-	f.publishOnce(publisher, 2000)
+	f.publishOnce(publisher, 1000)
 	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
 		f.publish(publisher, 20, stop)
 	}()
-	for deliveries := subscribe(t, consumer); len(f.arrived) < 300; {
-		f.receive(t, deliveries)
+	deliveries := subscribe(t, consumer)
+	for enough := len(f.arrived) + 300; len(f.arrived) < enough; {
+		f.note(t, target.Receive(t, deliveries))
 	}
+	first(deliveries)
 	victim.kill()
 	close(stop)
 	<-stopped
 	_ = consumer.Close() // it may have died with its broker
 	victim.revive()
-	f.publishOnce(from.open(), 100)
-	f.expectAll(t, to)
+}
+
+// block goes on consuming, or a federated queue would have no reason to take more.
+func (f *flow) block(t *testing.T, at *site, deliveries <-chan amqp.Delivery) {
+	at.must("PUT faults/hold", object{"kind": "alarm"})
+	for deadline := time.Now().Add(target.Patience); !strings.Contains(at.must("GET connections?columns=state", nil), `"blocked"`); {
+		if time.Now().After(deadline) {
+			t.Fatal("the alarm has blocked no link")
+		}
+		for idle := false; !idle; {
+			select {
+			case m := <-deliveries:
+				f.note(t, m)
+			case <-time.After(5 * time.Millisecond):
+				idle = true
+			}
+		}
+	}
 }
 
 func TestNothingIsLostWhenEitherEndIsKilled(t *testing.T) {

@@ -12,14 +12,14 @@ import (
 )
 
 // oldAndNew returns the same vhost of the broker to leave and of the Leveret to come to, where it does not yet exist.
-func oldAndNew(t *testing.T, flags ...string) (from, to *site) {
+func oldAndNew(t *testing.T) (from, to *site) {
 	if withRabbitMQ() {
 		from = useRabbitMQ(t)
 	} else {
 		from = alone(t)
 		from.vhost = from.newVHost("old/one").vhost
 	}
-	to = startLeveret(t, flags...)
+	to = startLeveret(t)
 	to.vhost = from.vhost
 	return from, to
 }
@@ -90,20 +90,21 @@ func TestMigrateLeavesWhatDoesNotFitEvenInAnAutoDeleteQueue(t *testing.T) {
 func TestMigrateCanBeInterrupted(t *testing.T) {
 	for _, victim := range []string{"command", "source", "target"} {
 		t.Run(victim, func(t *testing.T) {
-			from, to := oldAndNew(t, "--faults")
+			from, to := oldAndNew(t)
 			from.queue("q", object{})
 			f := &flow{key: "q", arrived: map[string]bool{}}
-			f.publishOnce(from.open(), 9000)
+			f.publishOnce(from.open(), 12_000)
 			// Slow confirms make it last until it is interrupted.
-			to.must("PUT faults/slow", object{"kind": "delay", "delay_ms": 400})
+			to.must("PUT faults/slow", object{"kind": "delay", "delay_ms": 900})
 			command := to.command("migrate", "--from", from.login())
 			out, err := command.StdoutPipe()
 			target.Must(t, err)
 			target.Must(t, command.Start())
-			lines := bufio.NewScanner(out)
-			for lines.Scan() && !strings.HasSuffix(lines.Text(), " of 9000") {
+			midway := false
+			for lines := bufio.NewScanner(out); !midway && lines.Scan(); {
+				midway = strings.HasSuffix(lines.Text(), " of 12000") && !strings.Contains(lines.Text(), " 0 of")
 			}
-			if lines.Text() == "" {
+			if !midway {
 				t.Fatalf("it ended with no report of progress: %v", command.Wait())
 			}
 			killed := map[string]*site{"source": from, "target": to}[victim]

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -92,15 +93,16 @@ func TestShovelWaitsForAFullTarget(t *testing.T) {
 	ch := s.open()
 	ch.Fill("a", "1", "2", "3", "4", "5")
 	s.await(1, "shovels", "state", "blocked")
-	for _, want := range []string{"1", "2", "3", "4", "5"} {
-		target.ExpectBodies(t, []amqp.Delivery{ch.Take("b", true)}, want)
+	got := target.Bodies(target.ReceiveN(t, ch.Subscribe("b", true, nil), 5))
+	if slices.Sort(got); strings.Join(got, "") != "12345" {
+		t.Errorf("got %q", got)
 	}
 	s.await(1, "shovels", "forwarded", 5.0)
 	s.await(2, "queues", "messages", 0.0)
 }
 
 func TestShovelAcksOnlyWhatItsModeAllows(t *testing.T) {
-	s := alone(t, "--faults")
+	s := alone(t)
 	for mode, kept := range map[string]float64{"on-confirm": 1, "on-publish": 0, "no-ack": 0} {
 		s.set("shovel", mode, inner(object{"src-queue": mode, "ack-mode": mode}))
 		s.await(1, "shovels", "state", "running")

@@ -37,8 +37,8 @@ type site struct {
 	process *process.Broker
 }
 
-func startLeveret(t *testing.T, flags ...string) *site {
-	flags = append(flags, "--data-dir", t.TempDir(), "--node-name", "n"+strings.ToLower(rand.Text()[:8]))
+func startLeveret(t *testing.T) *site {
+	flags := []string{"--faults", "--data-dir", t.TempDir(), "--node-name", "n" + strings.ToLower(rand.Text()[:8])}
 	b := process.Start(t, flags...)
 	for flag, port := range b.Ports {
 		flags = append(flags, flag, port)
@@ -90,9 +90,9 @@ func eachPair(t *testing.T, test func(t *testing.T, host, other *site)) {
 }
 
 // alone is for what only Leveret does, or what needs no second broker.
-func alone(t *testing.T, flags ...string) *site {
+func alone(t *testing.T) *site {
 	t.Parallel()
-	return startLeveret(t, flags...)
+	return startLeveret(t)
 }
 
 func (s *site) in(vhost string) *site {
