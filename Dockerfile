@@ -15,6 +15,6 @@ COPY --from=build /image /
 USER 999:999
 ENV PATH=/usr/bin LEVERET_DATA_DIR=/var/lib/leveret
 VOLUME /var/lib/leveret
-EXPOSE 5672 15672 61613 61616
+EXPOSE 5672 15672 25672 61613 61616
 HEALTHCHECK CMD ["leveret", "ctl", "-q", "check_running"]
 CMD ["rabbitmq-server"]

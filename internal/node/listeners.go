@@ -11,6 +11,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/amqp"
 	"github.com/leveretmq/leveret/internal/config"
+	"github.com/leveretmq/leveret/internal/control"
 	"github.com/leveretmq/leveret/internal/openwire"
 	"github.com/leveretmq/leveret/netio"
 )
@@ -68,8 +69,11 @@ type listener struct {
 	close func() error
 }
 
-// Addr returns where the node listens for one of config.Endpoints, or nil.
+// Addr returns where the node listens for one of config.Endpoints, or for control.Clustering, or nil.
 func (n *Node) Addr(endpoint string) net.Addr {
+	if at := n.clusterPort.Load(); at != nil && endpoint == control.Clustering {
+		return at
+	}
 	for _, l := range n.openListeners() {
 		if l.Name == endpoint {
 			return l.addr
