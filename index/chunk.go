@@ -111,7 +111,7 @@ type chunk struct {
 	soonest, nextDue int64 // of all its deadlines, and of those that may still be ready
 	duePlace         int   // one more than its place in the deadline heap
 
-	closed, loading, touched, marked bool
+	closed, loading, touched, marked, afterGap bool
 }
 
 func (c *chunk) resident() bool { return c.base == 0 }

@@ -57,7 +57,8 @@ type lane struct {
 	cursor  int // no chunk before it has a ready message
 	next    Seq
 	ready   int
-	suspect Seq // messages below it may have been delivered before a crash
+	suspect Seq  // messages below it may have been delivered before a crash
+	skipped bool // SkipTo has moved next since the last chunk began
 }
 
 // Ready counts the messages that wait for a consumer, or for their retry time.
@@ -117,7 +118,7 @@ func (ln *lane) last() *chunk {
 
 func (q *Queue) newChunk(ln *lane, segment uint32, now int64) *chunk {
 	c := chunks.Get().(*chunk)
-	c.First, c.Segment, c.born = ln.next, segment, now
+	c.First, c.Segment, c.born, c.afterGap, ln.skipped = ln.next, segment, now, ln.skipped, false
 	if last := ln.last(); last != nil && len(last.entries) == 0 && last.entries != nil {
 		c.entries, last.entries = last.entries, nil // the buffer that Log left to a cold chunk
 	}
@@ -174,6 +175,8 @@ type Run struct {
 	Link    uint32 // of the chunk's Run before this one; zero if this starts the chunk
 	Entries []Entry
 	Marked  bool // see Queue.Mark
+	// AfterGap says that the Seqs just before its chunk were skipped, not lost.
+	AfterGap bool
 }
 
 // maxCached is how many entries a queue keeps of what it has just been given.
@@ -184,7 +187,7 @@ const maxCached = 64 << 10
 // run in the segment of its messages, and returns where.
 func (q *Queue) Log(write func(Run) (link uint32)) {
 	for _, c := range q.unlogged {
-		c.Link = write(Run{First: c.First + Seq(c.logged), Link: c.Link, Entries: c.entries[c.logged-c.base:], Marked: c.marked})
+		c.Link = write(Run{First: c.First + Seq(c.logged), Link: c.Link, Entries: c.entries[c.logged-c.base:], Marked: c.marked, AfterGap: c.afterGap})
 		c.logged = c.Count
 		if q.cached > maxCached || !c.resident() {
 			buffer := c.entries[:0]

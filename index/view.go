@@ -11,6 +11,7 @@ type View struct {
 	chunk   chunk
 	from    Seq
 	suspect Seq
+	entries []Entry
 }
 
 // View copies the first chunk that has an unsettled message from a Seq on, in
@@ -46,6 +47,7 @@ func (v *View) Each(visit func(item Item, ready bool) bool) error {
 	if err != nil {
 		return err
 	}
+	v.entries = entries
 	for slot := c.live.next(int(v.from - c.First)); slot < ChunkSize; slot = c.live.next(slot + 1) {
 		if !visit(c.item(slot, &entries[slot], v.suspect, c.born+freshFor), c.ready.has(slot)) {
 			break
@@ -53,6 +55,9 @@ func (v *View) Each(visit func(item Item, ready bool) bool) error {
 	}
 	return nil
 }
+
+// Deadline returns that of a message that Each has shown.
+func (v *View) Deadline(seq Seq) int64 { return v.entries[seq-v.chunk.First].Deadline }
 
 // End returns the Seq from which to ask for the next view.
 func (v *View) End() Seq { return v.chunk.end() }

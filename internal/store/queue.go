@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"math"
 	"sync"
 
 	"github.com/leveretmq/leveret/index"
@@ -28,6 +29,12 @@ type Owner interface {
 	Loaded(err error)
 	// String names the queue in reports of damage.
 	String() string
+}
+
+// Mender is an Owner that may have a sound copy of its messages elsewhere.
+type Mender interface {
+	// Mend hears of damage, perhaps under the queue's lock. If it returns true, the message does not count as lost.
+	Mend() bool
 }
 
 // Add registers an empty queue. Only a durable one is recovered, and its id must never be used again.
@@ -60,6 +67,15 @@ func (q *Queue) SettleAll(items []index.Item) {
 		count := q.Index.SettleRun(items)
 		q.noteSettled(items[0].Seq, count)
 		items = items[count:]
+	}
+}
+
+// SettleRange settles whichever of count messages from first on are unsettled.
+func (q *Queue) SettleRange(first index.Seq, count uint64) {
+	q.Index.SettleRange(first, count)
+	for ; count > 0; count -= min(count, math.MaxInt32) {
+		q.noteSettled(first, int(min(count, math.MaxInt32)))
+		first += math.MaxInt32
 	}
 }
 

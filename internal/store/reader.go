@@ -19,6 +19,8 @@ func (s *Store) NewReader() Reader {
 	return Reader{logs: [2]segment.Reader{s.logs[0].NewReader(), s.logs[1].NewReader()}}
 }
 
+var errMending = errors.New("this copy of the queue is damaged, and is being replaced")
+
 // IsLoss reports whether an error from a Reader means that the message is gone for good.
 // After any other error it can be tried again.
 func IsLoss(err error) bool {
@@ -29,7 +31,7 @@ func IsLoss(err error) bool {
 func (r *Reader) Read(q *Queue, item *index.Item, m *Message) error {
 	r.last = logIndex(item.Seq.Lane().Durable())
 	at := segment.At(item.Segment, item.Offset)
-	if item.Fresh && m.decode(r.logs[r.last].Fresh(at, kindMessage)) {
+	if item.Fresh && m.Decode(r.logs[r.last].Fresh(at, kindMessage)) {
 		return nil
 	}
 	return r.readChecked(q, at, m)
@@ -44,13 +46,17 @@ func (r *Reader) readChecked(q *Queue, at segment.Position, m *Message) error {
 		record, err = r.logs[r.last].Read(at)
 	}
 	if err == nil {
-		if record.Kind == kindMessage && m.decode(record.Payload) {
+		if record.Kind == kindMessage && m.Decode(record.Payload) {
 			return nil
 		}
 		err = damageAt(q.store.logs[r.last], at, malformed)
 	}
 	// A dropped message was settled, and only the record of that is lost.
 	if errors.Is(err, segment.ErrDamaged) {
+		if owner, ok := q.owner.(Mender); ok && owner.Mend() {
+			q.store.report(Damage{Queue: q.owner.String(), Err: err})
+			return errMending
+		}
 		q.store.report(Damage{Queue: q.owner.String(), Messages: 1, Err: err})
 	}
 	return err

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/segment"
@@ -49,7 +50,16 @@ func (m *Message) encode(b []byte) {
 	copy(b[copy(b, m.Properties):], m.Body)
 }
 
-func (m *Message) decode(b []byte) bool {
+// AppendTo appends the message as it is stored, behind its length.
+func (m *Message) AppendTo(b []byte) []byte {
+	size := m.size()
+	b = slices.Grow(binary.AppendUvarint(b, uint64(size)), size)
+	m.encode(b[len(b) : len(b)+size])
+	return b[:len(b)+size]
+}
+
+// Decode borrows the bytes that AppendTo wrote after the length, and reports whether they are well formed.
+func (m *Message) Decode(b []byte) bool {
 	if len(b) < messagePrefix {
 		return false
 	}
@@ -72,6 +82,7 @@ const (
 	hasDeadlines  = 1
 	hasAfters     = 2
 	isMarked      = 4 // no column
+	isAfterGap    = 8 // likewise
 	maxEntrySize  = 24
 )
 
@@ -91,6 +102,9 @@ func appendEnqueue(b []byte, queue uint64, run index.Run) []byte {
 	}
 	if run.Marked {
 		columns |= isMarked
+	}
+	if run.AfterGap {
+		columns |= isAfterGap
 	}
 	b = append(le.AppendUint32(le.AppendUint64(le.AppendUint64(b, queue), uint64(run.First)), run.Link), columns)
 	for i := range run.Entries {

@@ -134,7 +134,7 @@ func (r *recovery) enqueue(queue *index.Recovery, record segment.Record) {
 	entries, id := r.entries[:e.count], record.At.Segment()
 	e.decode(entries)
 	skipped := queue.Appended(index.Run{First: e.first, Link: e.link, Entries: entries, Marked: e.columns&isMarked != 0}, id, record.At.Offset())
-	if skipped > 0 && r.from != 0 {
+	if skipped > 0 && r.from != 0 && e.columns&isAfterGap == 0 {
 		err := damageAt(r.store.logs[durableLog], record.At, "the record of the messages before these is lost")
 		r.store.report(Damage{Queue: r.store.queues[e.queue].owner.String(), Messages: skipped, Err: err})
 	}

@@ -1,0 +1,134 @@
+package index
+
+import (
+	"container/heap"
+	"slices"
+)
+
+// The methods here let one queue follow another, which decides each message's Seq and fate.
+
+// Next returns the Seq that the next message of a lane will get.
+func (q *Queue) Next(id Lane) Seq {
+	_, ln := q.lane(id)
+	return ln.next
+}
+
+// Ends returns Next of every lane that has had a message, highest priority first.
+func (q *Queue) Ends() (ends []Seq) {
+	for ln := range q.lanes {
+		if ln.next != ln.next.Lane().First() {
+			ends = append(ends, ln.next)
+		}
+	}
+	return ends
+}
+
+// SkipTo makes seq, which must be beyond Next, the next of its lane. An Append must follow.
+func (q *Queue) SkipTo(seq Seq) {
+	_, ln := q.lane(seq.Lane())
+	if ln.next, ln.skipped = seq, true; ln.last() != nil {
+		ln.last().closed = true
+	}
+}
+
+// SettleRange settles whichever of count messages from first on are unsettled, be they taken or ready.
+// The byte counts of a chunk that is not in memory stay too high until it is loaded or empty.
+func (q *Queue) SettleRange(first Seq, count uint64) {
+	_, ln := q.lane(first.Lane())
+	for seq := first; ; {
+		i := ln.search(seq)
+		if i == len(ln.chunks) {
+			return
+		}
+		c := ln.chunks[i]
+		start, end := c.First, c.end()
+		if seq = max(seq, start); uint64(seq-first) >= count {
+			return
+		}
+		for left := c.liveCount; left > 0 && seq < end && uint64(seq-first) < count; seq++ {
+			if slot := int(seq - start); c.live.has(slot) {
+				var size int64
+				if slot >= c.base {
+					size = int64(c.entries[slot-c.base].Size)
+				}
+				if c.ready.has(slot) {
+					q.makeTaken(ln, c, slot, size)
+				}
+				q.settle(c, slot, size) // the last frees the chunk
+				left--
+			}
+		}
+	}
+}
+
+// TakeAll takes every ready or waiting message, and tells taken of each run of them.
+func (q *Queue) TakeAll(taken func(first Seq, count int)) (all Totals) {
+	q.Wake(never)
+	for ln := range q.lanes {
+		for _, c := range ln.chunks {
+			for from := c.ready.next(0); from < ChunkSize; {
+				count := c.ready.runFrom(from)
+				taken(c.First+Seq(from), count)
+				from = c.ready.next(from + count)
+			}
+			c.ready, c.readyCount, c.readyBytes = bitmap{}, 0, 0
+		}
+		ln.ready = 0
+	}
+	all, q.ready = q.ready, Totals{}
+	return all
+}
+
+// Reclaim puts back every taken message, for whoever held them has gone. All that are unsettled count as perhaps delivered.
+func (q *Queue) Reclaim() {
+	q.ready = Totals{}
+	for ln := range q.lanes {
+		ln.ready, ln.cursor, ln.suspect = 0, 0, ln.next
+		for _, c := range ln.chunks {
+			c.ready, c.readyCount, c.readyBytes, c.firstReady = c.live, c.liveCount, c.liveBytes, 0
+			q.ready.add(c.liveCount, c.liveBytes)
+			if ln.ready += c.liveCount; c.soonest != 0 {
+				q.due.lower(c, c.soonest)
+			}
+		}
+		if lv, _ := q.lane(ln.next.Lane()); ln.ready > 0 && !lv.inHeap {
+			lv.inHeap = true
+			q.pushLevel(ln.next.Lane().priority())
+		}
+	}
+	q.waitingTotal = Totals{}
+	q.waiting = slices.DeleteFunc(q.waiting, func(w wait) bool {
+		if !q.TakeItem(Item{Seq: w.seq, Size: w.size}) {
+			return true
+		}
+		q.waitingTotal.add(1, int64(w.size))
+		return false
+	})
+	heap.Init(&q.waiting)
+	q.Rewind()
+}
+
+// SetReturns raises how often a message has come back, and has it wait until a time if that is not zero and it is ready.
+func (q *Queue) SetReturns(seq Seq, size uint32, returns uint16, until int64) {
+	(&Recovery{Queue: q}).Returned(seq, returns, 0)
+	if until != 0 && q.TakeItem(Item{Seq: seq, Size: size}) {
+		q.Postpone(seq, size, until)
+	}
+}
+
+// Waits returns until when each waiting message waits.
+func (q *Queue) Waits() map[Seq]int64 {
+	waits := make(map[Seq]int64, len(q.waiting))
+	for _, w := range q.waiting {
+		waits[w.seq] = w.until
+	}
+	return waits
+}
+
+// Deadline returns that of a taken message whose chunk is in memory.
+func (q *Queue) Deadline(seq Seq) int64 {
+	if c, slot, ok := q.find(seq); ok && c.resident() {
+		return c.entries[slot].Deadline
+	}
+	return 0
+}
