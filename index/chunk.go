@@ -22,7 +22,8 @@ func (l Lane) Durable() bool { return l&1 != 0 }
 // First returns the Seq of the lane's first message.
 func (l Lane) First() Seq { return Seq(l)<<laneShift + 1 }
 
-func (l Lane) priority() uint8 { return uint8(l >> 1) }
+// Priority returns that of the lane's messages.
+func (l Lane) Priority() uint8 { return uint8(l >> 1) }
 
 // Seq names a message within its queue: its lane, then its number in that lane.
 // It is never zero and never reused.

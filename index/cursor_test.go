@@ -39,7 +39,7 @@ func TestCursorsAgreeWithModel(t *testing.T) {
 				seq := q.Append(LaneOf(uint8(rng.IntN(2)), rng.IntN(2) == 0), uint32(1+step/200), Entry{Offset: 1, Size: 1}, 0)
 				q.Log(log.write)
 				all = append(all, &tracked{seq: seq})
-				slices.SortStableFunc(all, func(a, b *tracked) int { return int(b.seq.Lane().priority()) - int(a.seq.Lane().priority()) })
+				slices.SortStableFunc(all, func(a, b *tracked) int { return int(b.seq.Lane().Priority()) - int(a.seq.Lane().Priority()) })
 			case action < 14:
 				item, found := peekLoaded(t, q, cursors[who])
 				i := slices.IndexFunc(all, func(m *tracked) bool { return !m.taken && !m.passed[who] })

@@ -123,7 +123,7 @@ func (m *model) expect(got Item, want *message) {
 func (m *model) take() {
 	var want *message
 	for _, msg := range m.messages {
-		if msg.status == ready && (want == nil || msg.Seq.Lane().priority() > want.Seq.Lane().priority()) {
+		if msg.status == ready && (want == nil || msg.Seq.Lane().Priority() > want.Seq.Lane().Priority()) {
 			want = msg
 		}
 	}

@@ -73,7 +73,7 @@ func (q *Queue) Live() Totals { return q.live }
 func (q *Queue) HasReady() bool { return q.ready.Count > 0 }
 
 func (q *Queue) lane(id Lane) (*level, *lane) {
-	priority := id.priority()
+	priority := id.Priority()
 	if missing := int(priority) + 1 - len(q.levels); missing > 0 {
 		q.levels = append(q.levels, make([]*level, missing)...)
 	}
@@ -155,7 +155,7 @@ func (q *Queue) makeReady(lv *level, ln *lane, c *chunk, slot int, size int64) {
 	q.ready.add(1, size)
 	if !lv.inHeap {
 		lv.inHeap = true
-		q.pushLevel(c.First.Lane().priority())
+		q.pushLevel(c.First.Lane().Priority())
 	}
 }
 

@@ -23,6 +23,12 @@ func (q *Queue) Ends() (ends []Seq) {
 	return ends
 }
 
+// Holds reports whether a message is unsettled.
+func (q *Queue) Holds(seq Seq) bool {
+	_, _, ok := q.find(seq)
+	return ok
+}
+
 // SkipTo makes seq, which must be beyond Next, the next of its lane. An Append must follow.
 func (q *Queue) SkipTo(seq Seq) {
 	_, ln := q.lane(seq.Lane())
@@ -93,7 +99,7 @@ func (q *Queue) Reclaim() {
 		}
 		if lv, _ := q.lane(ln.next.Lane()); ln.ready > 0 && !lv.inHeap {
 			lv.inHeap = true
-			q.pushLevel(ln.next.Lane().priority())
+			q.pushLevel(ln.next.Lane().Priority())
 		}
 	}
 	q.waitingTotal = Totals{}

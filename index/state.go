@@ -157,7 +157,7 @@ func (r *Recovery) chunk(in *numbers, lv *level, ln *lane, next Seq) bool {
 	ln.next = c.end()
 	if !lv.inHeap {
 		lv.inHeap = true
-		q.pushLevel(next.Lane().priority())
+		q.pushLevel(next.Lane().Priority())
 	}
 	if soonest != 0 {
 		q.due.lower(c, soonest)

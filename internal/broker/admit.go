@@ -2,19 +2,19 @@ package broker
 
 import "github.com/leveretmq/leveret/index"
 
-// admit offers a queue its share of a batch.
-func (q *Queue) admit(w *Worker, messages []int32) {
+// admit offers a queue its share of a batch. It reports false if the queue has become a stub.
+func (q *Queue) admit(w *Worker, messages []int32) (here bool) {
 	q.Lock()
 	defer q.unlock(w)
-	if q.deleted {
-		return
+	if q.deleted || q.away.Load() {
+		return q.deleted
 	}
 	before := q.Index.Live().Count
 	if q.rules == plainRules && q.releaseTo == nil && !w.extras {
 		q.admitPlain(w, messages)
 	} else {
 		for _, i := range messages {
-			q.admitByRules(w, &w.staged[i])
+			q.admitByRules(w, i)
 		}
 	}
 	if w.batch.Log(&q.Queue); w.extras {
@@ -29,6 +29,7 @@ func (q *Queue) admit(w *Worker, messages []int32) {
 	if len(q.doomed) >= maxDoomed && q.burying {
 		w.receipt.Wait = q.awaitProgress()
 	}
+	return true
 }
 
 // admitPlain appends runs of messages that are in one log and have no TTL all at once.
@@ -63,17 +64,9 @@ func deadline(ttl, now int64) int64 {
 
 // admitByRules takes one message at a time, because whether there is room for
 // it, and which consumer gets it, depends on what became of the one before.
-func (q *Queue) admitByRules(w *Worker, m *staged) {
-	r := q.rules
-	if (r.overflow != overflowDropHead || w.moving) && q.exceeds(1, m.size) {
-		if w.refuse(q, m); r.overflow == overflowRejectDLX && r.deadLetters && !w.moving {
-			w.keepRefused(q, m)
-		}
-		return
-	}
-	keyed := q.keys != nil && m.key >= 0
-	if keyed && q.keys.has(w.keys[m.key]) {
-		w.refuse(q, m)
+func (q *Queue) admitByRules(w *Worker, i int32) {
+	r, m := q.rules, &w.staged[i]
+	if !q.accepts(w, i, index.Totals{}) {
 		return
 	}
 	ttl := min(m.ttl, r.ttl)
@@ -82,9 +75,9 @@ func (q *Queue) admitByRules(w *Worker, m *staged) {
 	}
 	seq := w.batch.Append(&q.Queue, m.ref, r.level(m), m.size, deadline(ttl, w.now), w.now)
 	if w.extras {
-		q.admitExtras(m, seq, ttl, w.now)
+		q.appendExtras(seq, m.size, m.grouped, m.withheldUntil(ttl, w.now))
 	}
-	if keyed {
+	if q.keys != nil && m.key >= 0 {
 		q.keys.add(w.keys[m.key], seq)
 	}
 	q.dispatch(w.now)
@@ -93,6 +86,22 @@ func (q *Queue) admitByRules(w *Worker, m *staged) {
 	}
 	w.instant = w.instant || ttl == 0
 	q.trim(w)
+}
+
+// accepts refuses a staged message that is a duplicate, or for which there is no room behind those that are on their way in.
+func (q *Queue) accepts(w *Worker, i int32, coming index.Totals) bool {
+	r, m := q.rules, &w.staged[i]
+	if (r.overflow != overflowDropHead || w.moving) && q.exceeds(coming.Count+1, coming.Bytes+int64(m.size)) {
+		if w.refuse(q, m); r.overflow == overflowRejectDLX && r.deadLetters && !w.moving {
+			w.keepRefused(q, i)
+		}
+		return false
+	}
+	if q.keys != nil && m.key >= 0 && q.keys.has(w.keys[m.key]) {
+		w.refuse(q, m)
+		return false
+	}
+	return true
 }
 
 // level returns the lane of a message's priority. Quorum queues have two.
@@ -109,10 +118,10 @@ func (r *rules) level(m *staged) uint8 {
 }
 
 // exceeds reports whether the queue would be over its limits with more messages and bytes.
-func (q *Queue) exceeds(count int, size uint32) bool {
+func (q *Queue) exceeds(count int, bytes int64) bool {
 	ready := q.Index.Ready()
 	// Dead letters that their target refuses take up room, or they would pile up without bound.
-	return int64(ready.Count+len(q.stuck)+count) > q.rules.maxLength || ready.Bytes+int64(size) > q.rules.maxBytes
+	return int64(ready.Count+len(q.stuck)+count) > q.rules.maxLength || ready.Bytes+bytes > q.rules.maxBytes
 }
 
 // overflowing reports whether the next publish is likely to drop the head.
@@ -122,7 +131,7 @@ func (q *Queue) overflowing() bool {
 
 // trim drops the head for as long as the queue is over its limits.
 func (q *Queue) trim(w *Worker) {
-	if !q.rules.bounded() || q.rules.overflow != overflowDropHead {
+	if !q.rules.bounded() || q.rules.overflow != overflowDropHead || !q.serves() {
 		return
 	}
 	for q.brokenUntil == 0 && q.exceeds(0, 0) {

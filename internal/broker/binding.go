@@ -46,7 +46,7 @@ func (v *VHost) resolve(def catalog.Binding) (binding, error) {
 	return b, nil
 }
 
-// definition also reports whether the binding belongs in the catalog.
+// definition also reports whether both ends of the binding are durable.
 func (b binding) definition() (def catalog.Binding, durable bool) {
 	def = catalog.Binding{VHost: b.source.def.VHost, Source: b.source.def.Name, Key: b.key, Arguments: frame.Table(b.arguments)}
 	if q := b.destination.queue; q != nil {
@@ -75,9 +75,16 @@ func (b binding) attach() {
 	b.source.watch.topologyChanged()
 }
 
+func (b binding) detach() {
+	delete(b.source.outbound, b)
+	delete(b.destination.inbound, b)
+	b.source.table.Unbind(b.destination, b.key, frame.Table(b.arguments))
+	b.source.watch.topologyChanged()
+}
+
 func (b binding) checkOwner(c *Client) error {
-	if q := b.destination.queue; q != nil && q.owner != nil && q.owner != c && !c.operator {
-		return q.locked()
+	if q := b.destination.queue; q != nil {
+		return q.checkOwner(c)
 	}
 	return nil
 }
@@ -91,6 +98,10 @@ func (c *Client) Bind(def catalog.Binding) error {
 	if err := c.authorizeBinding(def); err != nil {
 		return err
 	}
+	return c.agree(func() error { return c.bind(def) })
+}
+
+func (c *Client) bind(def catalog.Binding) error {
 	v := c.vhost
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -104,7 +115,7 @@ func (c *Client) Bind(def catalog.Binding) error {
 	if err := checkBinding(b.source.kind, def); err != nil {
 		return err
 	}
-	if def, durable := b.definition(); durable {
+	if def, durable := b.definition(); v.broker.catalogues(durable) {
 		if err := v.broker.define(catalog.Put(def)); err != nil {
 			return err
 		}
@@ -118,6 +129,10 @@ func (c *Client) Unbind(def catalog.Binding) error {
 	if err := c.authorizeBinding(def); err != nil {
 		return err
 	}
+	return c.agree(func() error { return c.unbind(def) })
+}
+
+func (c *Client) unbind(def catalog.Binding) error {
 	v := c.vhost
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -94,6 +94,9 @@ type Broker struct {
 	workers sync.Pool
 	done    chan struct{}
 
+	interrupt sync.Once
+
+	cluster      atomic.Pointer[cluster] // nil on a lone node
 	transientIDs atomic.Uint64
 	flushing     atomic.Bool
 
@@ -131,11 +134,17 @@ func Open(opts Options) (*Broker, error) {
 	}
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	opts.Store.SyncDefinitions, opts.Store.Logger = opts.Catalog.Flush, opts.Logger
+	b := &Broker{opts: opts, catalog: opts.Catalog, log: opts.Logger, done: make(chan struct{}), vhosts: map[string]*VHost{}}
+	if opts.Node != 0 {
+		c := b.newCluster(opts.Node)
+		b.cluster.Store(c)
+		opts.Store.Damaged = c.noticeDamage
+	}
 	s, err := store.Open(opts.Store)
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{opts: opts, catalog: opts.Catalog, store: s, log: opts.Logger, done: make(chan struct{}), vhosts: map[string]*VHost{}}
+	b.store = s
 	b.timers.sooner, b.timers.busy = make(chan struct{}, 1), make(chan struct{}, 1)
 	b.watch.changed = make(chan struct{}, 1)
 	b.registry.clients, b.registry.users = map[string]*Client{}, map[string]usage{}
@@ -152,15 +161,12 @@ func Open(opts Options) (*Broker, error) {
 // Close stops the broker. Its clients must be closed, and Run must have returned. The catalog stays open.
 func (b *Broker) Close() error {
 	b.Interrupt()
+	b.Leave()
 	return b.store.Close()
 }
 
 // Interrupt makes Run and every wait return, ahead of Close.
-func (b *Broker) Interrupt() {
-	if !b.interrupted() {
-		close(b.done)
-	}
-}
+func (b *Broker) Interrupt() { b.interrupt.Do(func() { close(b.done) }) }
 
 func (b *Broker) interrupted() bool {
 	select {
@@ -187,7 +193,8 @@ func (b *Broker) CheckMessageSize(size uint64) error {
 }
 
 // DefinitionsDirty reports whether a change to the definitions still awaits SyncDefinitions.
-func (b *Broker) DefinitionsDirty() bool { return b.catalog.Dirty() }
+// In a cluster none does, for a change takes effect only once a majority has it on disk.
+func (b *Broker) DefinitionsDirty() bool { return b.catalog.Dirty() && !b.Clustered() }
 
 // SyncDefinitions blocks until every change to the definitions so far is durable.
 func (b *Broker) SyncDefinitions() error { return storageError(b.store.SyncDefinitions()) }
@@ -211,14 +218,6 @@ func (b *Broker) AwaitSync(at segment.Position) error {
 type syncResult chan error
 
 func (r syncResult) Synced(err error) { r <- err }
-
-func (b *Broker) define(commands ...catalog.Command) error {
-	if len(commands) == 0 {
-		return nil
-	}
-	b.timers.stir()
-	return storageError(b.catalog.Apply(commands...))
-}
 
 // UniqueName returns prefix and 22 characters that nobody can guess.
 func UniqueName(prefix string) string {

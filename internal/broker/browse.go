@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"bytes"
+
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/store"
@@ -38,10 +40,18 @@ func (c *Client) Browse(queue string, from index.Seq, count, maxBody int) (page 
 	if err != nil {
 		return nil, 0, err
 	}
+	if q.away.Load() {
+		answer, err := c.ask(q, &request{Op: opBrowse, Seq: from, Count: count, MaxBody: maxBody})
+		return answer.Page, answer.Next, err
+	}
+	return q.browse(from, count, maxBody)
+}
+
+func (q *Queue) browse(from index.Seq, count, maxBody int) (page []QueuedMessage, next index.Seq, err error) {
 	if count < 1 || count > maxPageCount {
 		return nil, 0, preconditionf("a page holds from 1 to %d messages", maxPageCount)
 	}
-	reader := c.vhost.broker.store.NewReader()
+	reader := q.vhost.broker.store.NewReader()
 	defer reader.Release()
 	var size int
 	var failure error
@@ -59,6 +69,7 @@ func (c *Client) Browse(queue string, from index.Seq, count, maxBody int) (page 
 		}
 		m := copyMessage(&stored, maxBody)
 		m.Seq, m.Ready, m.Redelivered, m.Returns = item.Seq, ready, item.Redelivered, int(item.Returns)
+		m.Hidden = bytes.Clone(stored.Hidden)
 		page, size = append(page, m), size+len(m.Body)+len(stored.Properties)
 		return true
 	})
@@ -79,11 +90,19 @@ func (q *Queue) locate(seq index.Seq) (found index.Item, ok bool, err error) {
 
 // DeleteMessage drops one ready message, which is not dead-lettered.
 func (c *Client) DeleteMessage(queue string, seq index.Seq) error {
-	b := c.vhost.broker
 	q, err := c.readableQueue(queue)
 	if err != nil {
 		return err
 	}
+	if q.away.Load() {
+		_, err = c.ask(q, &request{Op: opDrop, Seq: seq})
+		return err
+	}
+	return q.drop(seq)
+}
+
+func (q *Queue) drop(seq index.Seq) error {
+	b := q.vhost.broker
 	item, ok, err := q.locate(seq)
 	if err != nil {
 		return err
@@ -91,12 +110,12 @@ func (c *Client) DeleteMessage(queue string, seq index.Seq) error {
 	w := b.borrowWorker()
 	defer b.returnWorker(w)
 	q.Lock()
-	if ok = ok && q.Index.TakeItem(item); ok {
+	if ok = ok && q.serves() && q.Index.TakeItem(item); ok {
 		q.settle(item.Seq, item.Size)
 	}
 	if q.unlock(w); !ok {
 		return Errorf(frame.NotFound, "no ready message %d in %s", seq, q)
 	}
 	b.timers.stir()
-	return b.Sync()
+	return q.awaitSettled()
 }

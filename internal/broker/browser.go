@@ -13,13 +13,30 @@ type Browser struct {
 	cursor   *index.Cursor
 	selector *selector.Selector
 	fields   jmsFields
+	pages    *pages // in place of the cursor, if the queue is behind a link
 }
+
+// pages is a browse that goes by Client.Browse's pages.
+type pages struct {
+	page []QueuedMessage
+	next index.Seq
+	left int // of the messages that the queue had at first
+	last bool
+	err  error
+}
+
+// browserPage is how many messages a Browser fetches from another node at once.
+const browserPage = 100
 
 // OpenBrowser returns a Browser of the messages that match a selector, which may be nil.
 func (s *Session) OpenBrowser(queue string, matching *selector.Selector) (*Browser, error) {
 	q, err := s.client.readableQueue(queue)
 	if err != nil {
 		return nil, err
+	}
+	if q.away.Load() {
+		answer, err := s.client.ask(q, &request{Op: opCount})
+		return &Browser{queue: q, selector: matching, pages: &pages{left: answer.Count}}, err
 	}
 	q.Lock()
 	defer q.Unlock()
@@ -30,14 +47,18 @@ func (s *Session) OpenBrowser(queue string, matching *selector.Selector) (*Brows
 // If it returns a function instead, that must be run off the loop, and then Next again.
 func (b *Browser) Next(w *Worker, give func(d *Delivery) (more bool)) (done bool, wait func(), err error) {
 	defer w.finish()
-	d := &w.delivery
+	d, read := &w.delivery, b.read
+	if b.pages != nil {
+		d = new(Delivery)
+		read = func(*Worker) (index.Outcome, func(), error) { return b.pages.read(b.queue, d) }
+	}
 	for effort := siftEffort; effort > 0; effort-- {
-		outcome, wait, err := b.read(w)
+		outcome, wait, err := read(w)
 		if outcome == index.Expired || store.IsLoss(err) {
 			continue
 		}
 		if outcome != index.Taken || err != nil {
-			return outcome == index.Empty, wait, storageError(err)
+			return outcome == index.Empty, wait, err
 		}
 		if b.fields.show(&d.Message); b.selector != nil && !b.selector.Matches(&b.fields) {
 			effort -= effortOf(&d.Message, b.selector)
@@ -72,5 +93,23 @@ func (b *Browser) read(w *Worker) (outcome index.Outcome, wait func(), err error
 	if err == nil || store.IsLoss(err) {
 		q.Index.Pass(b.cursor, item.Seq)
 	}
-	return outcome, nil, err
+	return outcome, nil, storageError(err)
+}
+
+func (p *pages) read(q *Queue, d *Delivery) (outcome index.Outcome, wait func(), err error) {
+	switch {
+	case p.err != nil || p.left == 0 || len(p.page) == 0 && p.last:
+		return index.Empty, nil, p.err
+	case len(p.page) == 0:
+		return index.Cold, func() {
+			answer, err := q.ask(&request{Op: opBrowse, Seq: p.next, Count: browserPage, MaxBody: -1})
+			p.page, p.next, p.last, p.err = answer.Page, answer.Next, answer.Next == 0, q.missingIf(err)
+		}, nil
+	}
+	m := &p.page[0]
+	p.page, p.left = p.page[1:], p.left-1
+	*d = Delivery{Seq: m.Seq, Returns: uint16(m.Returns), Redelivered: m.Redelivered, Message: store.Message{
+		Protocol: m.Protocol, Exchange: []byte(m.Exchange), RoutingKey: []byte(m.RoutingKey), Hidden: m.Hidden, Properties: m.Properties.Append(nil), Body: m.Body,
+	}}
+	return index.Taken, nil, nil
 }

@@ -55,6 +55,7 @@ type Client struct {
 	// operator passes every check.
 	operator    bool
 	funnel      string
+	blocker     Blocker
 	knownRights atomic.Pointer[rights]
 	listing
 
@@ -113,10 +114,22 @@ func (c *Client) queue(name string) (*Queue, error) {
 	if q == nil {
 		return nil, c.vhost.queueName(name).notFound()
 	}
-	if q.owner != nil && q.owner != c && !c.operator {
-		return nil, q.locked()
+	return q, q.checkOwner(c)
+}
+
+func (q *Queue) checkOwner(c *Client) error {
+	if q.def.Exclusive && q.owner != c && !c.operator {
+		return q.locked()
 	}
-	return q, nil
+	return nil
+}
+
+// own needs vhost.mu.
+func (c *Client) own(q *Queue) {
+	if c.exclusive == nil {
+		c.exclusive = map[*Queue]struct{}{}
+	}
+	q.owner, c.exclusive[q] = c, struct{}{}
 }
 
 func (c *Client) findQueue(name string) (*Queue, error) {

@@ -117,7 +117,7 @@ func (b *Broker) Consumers(vhost string) (infos []ConsumerInfo) {
 // Consumers returns the queue's consumers, oldest first.
 func (q *Queue) Consumers() []ConsumerInfo {
 	q.Lock()
-	consumers := slices.Clone(q.consumers)
+	consumers := slices.Clone(q.ownConsumers())
 	infos := make([]ConsumerInfo, len(consumers))
 	for i, c := range consumers {
 		infos[i] = c.info()
@@ -127,6 +127,14 @@ func (q *Queue) Consumers() []ConsumerInfo {
 		infos[i].ChannelName = c.session.name()
 	}
 	return infos
+}
+
+// ownConsumers needs the queue's lock. It leaves out those whose clients are on other nodes.
+func (q *Queue) ownConsumers() []*Consumer {
+	if !q.vhost.broker.Clustered() {
+		return q.consumers
+	}
+	return slices.DeleteFunc(slices.Clone(q.consumers), func(c *Consumer) bool { return c.session.shadow })
 }
 
 // info needs the queue's lock.
@@ -142,7 +150,7 @@ func (c *Consumer) info() ConsumerInfo {
 	if !c.autoAck {
 		info.Unacked = c.unsettled
 	}
-	if q.active == c {
+	if reported := q.reported.Load(); q.active == c || c.remote && reported != nil && reported.SingleActiveConsumer == c.Tag {
 		info.Activity = "single_active"
 	} else if q.rules.singleActive {
 		info.Active, info.Activity = false, "waiting"

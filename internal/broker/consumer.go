@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -59,6 +60,8 @@ type Consumer struct {
 	subscribed bool
 	orphaned   bool // its queue has been deleted
 	expelled   bool // it is orphaned because its user may no longer read the queue
+	moved      bool // it is orphaned because its queue is now served elsewhere
+	term       uint64
 	hungry     bool // it is in line for its session's shared credit
 	enlisted   bool // its session knows that it has work
 	prev, next *Consumer
@@ -76,6 +79,7 @@ type Consumer struct {
 	timeout  int64
 	slot     uint32 // in the ledger, while inLedger is above zero
 	inLedger int
+	tapping
 }
 
 var inboxes = sync.Pool{New: func() any { return new([]index.Item) }}
@@ -158,6 +162,34 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
+	c, err := s.newConsumer(q, sub)
+	if err != nil {
+		return nil, err
+	}
+	if err = q.subscribe(w, c); errors.Is(err, errMoved) {
+		err = s.subscribeRemote(c)
+	}
+	if err != nil {
+		return nil, q.missingIf(err)
+	}
+	if s.list(c); q != s.replies { // a revocation since the first check has not found it on the queue
+		if err := s.client.CheckQueueAccess(Read, sub.Queue); err != nil {
+			s.Cancel(w, c.Tag)
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (s *Session) list(c *Consumer) {
+	if s.consumers == nil {
+		s.consumers = map[string]*Consumer{}
+	}
+	s.consumers[c.Tag] = c
+	s.gauges.consumers.Add(1)
+}
+
+func (s *Session) newConsumer(q *Queue, sub Subscription) (*Consumer, error) {
 	if q.quorum && s.shared.Load() > 0 {
 		return nil, Errorf(frame.NotImplemented, "%s does not support global qos", q)
 	}
@@ -174,26 +206,10 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	if c.selector, c.preferred, c.credited = sub.Selector, sub.Preferred, sub.Credited; c.credited {
 		c.prefetch = 0
 	}
-	if q != s.replies {
-		if err := c.parseArguments(sub.Arguments); err != nil {
-			return nil, err
-		}
+	if q == s.replies {
+		return c, nil
 	}
-	if err := q.subscribe(w, c); err != nil {
-		return nil, err
-	}
-	if s.consumers == nil {
-		s.consumers = map[string]*Consumer{}
-	}
-	s.consumers[c.Tag] = c
-	s.gauges.consumers.Add(1)
-	if q != s.replies { // a revocation since the first check has not found it on the queue
-		if err := s.client.CheckQueueAccess(Read, sub.Queue); err != nil {
-			s.Cancel(w, c.Tag)
-			return nil, err
-		}
-	}
-	return c, nil
+	return c, c.parseArguments(sub.Arguments)
 }
 
 func (c *Consumer) parseArguments(arguments frame.Table) error {
@@ -223,8 +239,11 @@ func (c *Consumer) parseArguments(arguments frame.Table) error {
 func (q *Queue) subscribe(w *Worker, c *Consumer) error {
 	q.Lock()
 	defer q.unlock(w)
-	if q.deleted {
-		return q.name().notFound()
+	if q.deleted || q.condemned {
+		return errAgain
+	}
+	if !q.serves() {
+		return errMoved
 	}
 	if len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive) || c.exclusive && q.rules.singleActive {
 		return Errorf(frame.AccessRefused, "%s in exclusive use", q)
@@ -236,7 +255,7 @@ func (q *Queue) subscribe(w *Worker, c *Consumer) error {
 			break // any others interleave already
 		}
 	}
-	c.subscribed = true
+	c.subscribed, c.term = true, q.term
 	q.consumers = append(q.consumers, c)
 	q.joinSieve(c)
 	q.unpark(c)
@@ -248,7 +267,7 @@ func (q *Queue) subscribe(w *Worker, c *Consumer) error {
 func (c *Consumer) learnRules() {
 	q := c.queue
 	c.counting, c.ruled, c.timeout = q.rules.countsDeliveries(), q.rules != plainRules, q.timeoutFor(c)
-	c.traced = q.vhost.settings.Load().tracing
+	c.traced = q.vhost.settings.Load().tracing && !c.session.shadow
 }
 
 func (q *Queue) timeoutFor(c *Consumer) int64 {
@@ -281,7 +300,7 @@ func (s *Session) withdraw(w *Worker, c *Consumer) {
 	}
 	q.elect()
 	c.putBackUndelivered()
-	if !c.expelled {
+	if !c.expelled && !c.stale() {
 		q.leaveSieve(c)
 	}
 	q.trim(w)
@@ -297,8 +316,8 @@ func (c *Consumer) putBackUndelivered() {
 		if box == c.outbox {
 			items = items[c.sent:]
 		}
-		for _, item := range items {
-			c.queue.putBack(item.Seq, item.Size)
+		for i := 0; i < len(items) && !c.stale(); i++ {
+			c.queue.putBack(items[i].Seq, items[i].Size)
 		}
 		c.returnCredit(len(items))
 		recycle(box)
@@ -327,7 +346,7 @@ func (s *Session) dismiss(w *Worker, c *Consumer) {
 	}
 	q.Lock()
 	q.paused--
-	unused := q.def.AutoDelete && len(q.consumers) == 0
+	unused := q.def.AutoDelete && len(q.consumers) == 0 && !c.stale()
 	q.unlock(w)
 	// A stop of the broker is not the consumers leaving, so it must not take a durable queue with it.
 	if unused && !s.client.vhost.broker.interrupted() {

@@ -77,7 +77,7 @@ type gauges struct {
 }
 
 func (s *Session) count(which counter, n int) {
-	if n != 0 {
+	if n != 0 && !s.shadow {
 		s.gauges.counters[which].Add(uint64(n))
 		s.client.vhost.counters[which].Add(uint64(n))
 	}
@@ -100,7 +100,7 @@ func (c *Consumer) countDeliveries(how counter, items []index.Item, lost int) {
 			again++
 		}
 	}
-	if c.autoAck {
+	if c.autoAck || c.passesOn {
 		how++
 	} else {
 		s.gauges.unacked.Add(int64(count))

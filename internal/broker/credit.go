@@ -5,6 +5,10 @@ func (c *Consumer) QueueID() uint64 { return c.queue.def.ID }
 
 // Grant lets a Credited consumer have more messages or, if count is negative, takes back credit that it has not used.
 func (s *Session) Grant(w *Worker, c *Consumer, count int) {
+	if c.remote {
+		s.grantRemote(c, count)
+		return
+	}
 	defer w.finish()
 	q := c.queue
 	q.Lock()
@@ -23,6 +27,9 @@ func (c *Consumer) settled(count int) {
 // Starving reports whether a consumer has credit, nothing is on its way to it, and its queue has nothing for it.
 // While the queue is still reading or searching, it returns a function that waits for that, and should then be called again.
 func (s *Session) Starving(w *Worker, c *Consumer) (starving bool, wait func()) {
+	if c.remote {
+		return s.starvingRemote(c)
+	}
 	defer w.finish()
 	q := c.queue
 	q.Lock()

@@ -69,10 +69,9 @@ type refusedLetter struct {
 	message store.Message
 }
 
-func (w *Worker) keepRefused(q *Queue, s *staged) {
-	item := w.batch.Item(s.ref)
+func (w *Worker) keepRefused(q *Queue, staged int32) {
 	var m store.Message
-	if w.reader.Read(&q.Queue, &item, &m) != nil {
+	if !w.readStaged(q, staged, &m) {
 		return
 	}
 	for _, field := range []*[]byte{&m.Exchange, &m.RoutingKey, &m.Hidden, &m.Properties, &m.Body} {
@@ -97,7 +96,7 @@ func (w *Worker) buryAll() {
 		digger.Commit()
 	}
 	for _, q := range w.graves {
-		if !q.bury(digger) {
+		if b.Clustered() || !q.bury(digger) { // another node's answer may have to be waited for
 			b.store.Go(q.buryInBackground)
 		}
 	}
@@ -118,7 +117,7 @@ func (q *Queue) bury(w *Worker) (finished bool) {
 	b := q.vhost.broker
 	for round := 0; ; round++ {
 		q.Lock()
-		letters, rules := q.nextRound(), q.rules
+		letters, rules, term := q.nextRound(), q.rules, q.term
 		if len(letters) == 0 || b.interrupted() { // what is left stays in its queue, and is doomed again after the restart
 			q.burying = false
 			q.signalProgress()
@@ -134,7 +133,7 @@ func (q *Queue) bury(w *Worker) (finished bool) {
 		}
 		q.Unlock()
 		for len(letters) > 0 {
-			count, wait := q.forward(w, rules, letters)
+			count, wait := q.forward(w, rules, term, letters)
 			if letters = letters[count:]; wait != nil && w.patient {
 				b.catchUp() // not wait, for two queues that dead-letter to each other would wait for ever
 			}
@@ -152,7 +151,7 @@ func (q *Queue) nextRound() []doomed {
 }
 
 // forward publishes as many letters as fill a batch, and then settles those that need no second try.
-func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (count int, wait func()) {
+func (q *Queue) forward(w *Worker, r *rules, term uint64, letters []doomed) (count int, wait func()) {
 	again := make([]bool, len(letters))
 	var p Publishing
 	for i := range letters {
@@ -169,11 +168,11 @@ func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (count int, wait 
 			again[i] = !w.sendDeadLetter(q, r, &p, letters[i]) && r.atLeastOnce
 		}
 	}
-	receipt := w.Commit()
+	receipt := w.commitCopies(q)
 	for _, refusal := range receipt.Refused {
 		if letter := &letters[refusal.Token]; r.atLeastOnce && refusal.queue == nil {
 			again[refusal.Token], letter.only = true, nil
-		} else if r.atLeastOnce {
+		} else if r.atLeastOnce || refusal.Cause != nil {
 			if !again[refusal.Token] {
 				again[refusal.Token], letter.only = true, nil
 			}
@@ -183,6 +182,9 @@ func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (count int, wait 
 	q.Lock()
 	defer q.unlock(w)
 	for i, letter := range letters {
+		if q.term != term {
+			break
+		}
 		if (again[i] || receipt.Err != nil) && !q.deleted {
 			q.stuck, q.retryAt = append(q.stuck, letter), sooner(q.retryAt, w.now+retryAfter)
 		} else {
@@ -193,6 +195,15 @@ func (q *Queue) forward(w *Worker, r *rules, letters []doomed) (count int, wait 
 		q.signalProgress()
 	}
 	return len(letters), receipt.Wait
+}
+
+// commitCopies is Commit for copies of a queue's messages. Once it returns, settling the originals loses nothing.
+// That takes no waiting if both are in this node's log, which keeps their order.
+func (w *Worker) commitCopies(from *Queue) Receipt {
+	if from.replica != nil || from.away.Load() {
+		return w.broker.AwaitDurable(w.Commit())
+	}
+	return w.Commit().Await()
 }
 
 // sendDeadLetter stages the copy of a message that has died in a queue. It reports whether there was a route.

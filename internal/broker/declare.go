@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -18,7 +20,7 @@ type QueueStatus struct {
 func (c *Client) DeclareQueue(def catalog.Queue) (QueueStatus, error) {
 	v := c.vhost
 	if isReplyName(def.Name) {
-		return v.checkReplyQueue(def.Name)
+		return c.checkReplyQueue(def.Name)
 	}
 	if strings.HasPrefix(def.Name, reservedPrefix) {
 		return QueueStatus{}, v.queueName(def.Name).reserved()
@@ -32,44 +34,72 @@ func (c *Client) DeclareQueue(def catalog.Queue) (QueueStatus, error) {
 		return QueueStatus{}, err
 	}
 	v.counters[queuesDeclared].Add(1)
+	if def.Exclusive && v.broker.Clustered() {
+		def.ID = v.newQueueID(false)
+		v.broker.cluster.Load().claim(def.ID, c)
+		defer v.broker.cluster.Load().claim(def.ID, nil)
+	} else {
+		def.ID = 0
+	}
+	return c.declare(def.Name, func() (*Queue, error) { return c.findOrCreate(name, def) })
+}
+
+// declare returns the status of the queue that find finds. If that is being deleted, the objection to it no longer holds, so it looks again.
+func (c *Client) declare(name string, find func() (*Queue, error)) (status QueueStatus, err error) {
+	err = c.agree(func() error {
+		q, err := find()
+		if status = (QueueStatus{Name: name}); q == nil {
+			return err
+		}
+		var absence error
+		if status, absence = q.status(err == nil); errors.Is(absence, errAgain) {
+			return absence
+		}
+		return cmp.Or(err, absence)
+	})
+	if err != nil {
+		return QueueStatus{}, err
+	}
+	return status, nil
+}
+
+// findOrCreate returns the queue only if it was there before.
+func (c *Client) findOrCreate(name resource, def catalog.Queue) (*Queue, error) {
+	v := c.vhost
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	q := v.queues[def.Name]
 	if q == nil || q.quorum { // a classic queue from before the default changed can still be declared
 		def = v.settings.Load().withDefaultType(def)
 	}
-	var err error
 	if q != nil {
-		err = q.checkEquivalent(c, def)
-	} else if err = c.authorizeDiversion(name, def.Arguments, "x-dead-letter-exchange"); err == nil {
-		q, err = c.createQueue(def)
+		return q, q.checkEquivalent(c, def)
 	}
-	if err != nil {
-		return QueueStatus{}, err
+	if err := c.authorizeDiversion(name, def.Arguments, "x-dead-letter-exchange"); err != nil {
+		return nil, err
 	}
-	return q.declared(), nil
+	return nil, c.createQueue(def)
 }
 
-func (c *Client) createQueue(def catalog.Queue) (*Queue, error) {
+func (c *Client) createQueue(def catalog.Queue) error {
 	v := c.vhost
 	def.Arguments = slices.Clone(def.Arguments)
 	rules, err := v.checkNewQueue(def, !isReserved(def.Name), v.settings.Load(), len(v.queues))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if def.ID = v.newQueueID(def.Durable); def.Durable {
-		if err := v.broker.define(catalog.Put(def)); err != nil {
-			return nil, err
-		}
+	if def.ID == 0 {
+		def.ID = v.newQueueID(def.Durable)
+	}
+	if err := v.broker.define(v.defineQueue(def, rules, v.settings.Load())...); err != nil {
+		return err
 	}
 	q := v.addQueue(def, rules)
 	if v.counters[queuesCreated].Add(1); def.Exclusive {
-		if c.exclusive == nil {
-			c.exclusive = map[*Queue]struct{}{}
-		}
-		q.owner, c.exclusive[q] = c, struct{}{}
+		c.own(q)
 	}
-	return q, nil
+	q.touch()
+	return nil
 }
 
 func checkQuorum(name resource, def catalog.Queue, named bool) error {
@@ -104,29 +134,49 @@ func (q *Queue) locked() error {
 		"another connection or the exclusive property value does not match that of the original declaration.", q)
 }
 
-// declared counts as a use of the queue.
-func (q *Queue) declared() QueueStatus {
+// touch starts the time that x-expires counts.
+func (q *Queue) touch() {
 	q.Lock()
 	defer q.Unlock()
 	q.usedAt = q.vhost.broker.opts.Now()
 	q.schedule()
+}
+
+// status blocks if the queue is behind a link.
+func (q *Queue) status(use bool) (QueueStatus, error) {
+	if status, err := q.declared(use); !errors.Is(err, errMoved) {
+		return status, err
+	}
+	answer, err := q.ask(&request{Op: opStatus, Use: use})
+	return answer.Status, err
+}
+
+// declared may count as a use of the queue.
+func (q *Queue) declared(use bool) (QueueStatus, error) {
+	if use {
+		q.touch()
+	}
+	q.Lock()
+	defer q.Unlock()
+	if q.condemned {
+		return QueueStatus{}, errAgain
+	}
+	if !q.serves() {
+		return QueueStatus{}, errMoved
+	}
 	status := QueueStatus{Name: q.def.Name, Ready: q.Index.Ready().Count, Consumers: len(q.consumers)}
 	if q.quorum && q.rules.singleActive {
 		status.Consumers = min(status.Consumers, 1)
 	}
-	return status
+	return status, nil
 }
 
 // CheckQueue is a passive declare.
 func (c *Client) CheckQueue(name string) (QueueStatus, error) {
 	if isReplyName(name) {
-		return c.vhost.checkReplyQueue(name)
+		return c.checkReplyQueue(name)
 	}
-	q, err := c.findQueue(name)
-	if err != nil {
-		return QueueStatus{}, err
-	}
-	return q.declared(), nil
+	return c.declare(name, func() (*Queue, error) { return c.findQueue(name) })
 }
 
 // DeleteQueue deletes a queue, and returns how many messages were ready in it. A missing one is no error.
@@ -135,6 +185,9 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
 		return 0, err
 	}
 	v := c.vhost
+	if v.broker.Clustered() {
+		return c.deleteFromCluster(name, ifUnused, ifEmpty)
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.queues[name] == nil {
@@ -144,7 +197,38 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return v.removeQueue(q, func() error {
+	return v.removeQueue(q, q.veto(ifUnused, ifEmpty))
+}
+
+// deleteFromCluster needs the node that serves the queue only for a condition. Without one, a queue can be deleted while that is down.
+func (c *Client) deleteFromCluster(name string, ifUnused, ifEmpty bool) (ready int, err error) {
+	var asked *Queue
+	err = c.agree(func() error {
+		q, err := c.findQueue(name)
+		if q == nil || asked != nil && q != asked {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if asked == nil {
+			var answer *reply
+			if asked = q; ifUnused || ifEmpty {
+				answer, err = q.ask(&request{Op: opDelete, IfUnused: ifUnused, IfEmpty: ifEmpty})
+			} else {
+				answer, _ = q.ask(&request{Op: opCount})
+			}
+			if ready = answer.Status.Ready; err != nil && !errors.Is(err, errAgain) {
+				return err
+			}
+		}
+		return q.undefine()
+	})
+	return ready, err
+}
+
+func (q *Queue) veto(ifUnused, ifEmpty bool) func() error {
+	return func() error {
 		const unsupported = "cannot delete %s. queue.delete operations with %s flag set are not supported by quorum queues"
 		switch {
 		case q.quorum && ifUnused:
@@ -157,7 +241,7 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (int, error) {
 			return preconditionf("%s in use", q)
 		}
 		return nil
-	})
+	}
 }
 
 // PurgeQueue drops a queue's ready messages, and returns how many there were.
@@ -167,9 +251,10 @@ func (c *Client) PurgeQueue(name string) (count int, durable bool, err error) {
 	if err != nil {
 		return 0, false, err
 	}
-	q.Lock()
-	defer q.Unlock()
-	count = q.Index.Ready().Count
-	q.purge()
+	if q.away.Load() {
+		answer, err := c.ask(q, &request{Op: opPurge})
+		return answer.Count, false, err
+	}
+	count = q.purgeReady()
 	return count, q.durable && count > 0, nil
 }

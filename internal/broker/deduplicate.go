@@ -2,6 +2,7 @@ package broker
 
 import (
 	"container/list"
+	"slices"
 	"sync"
 
 	"github.com/leveretmq/leveret/frame"
@@ -132,9 +133,31 @@ type sighting struct {
 // refused or rolled back, the duplicate is refused.
 func (w *Worker) settleSightings(stored bool) {
 	seen := &w.route.sightings
+	if len(seen.fresh)+len(seen.doubtful) == 0 && !seen.repeated {
+		return
+	}
+	if seen.repeated && stored {
+		w.receipt.At = max(w.receipt.At, w.broker.store.Appended())
+	}
+	if t := w.receipt.Ticket; t != nil && stored {
+		later, known := *seen, slices.Clone(w.receipt.Refused)
+		t.review = func(refused []Refusal) []Refusal {
+			return later.judge(slices.Concat(known, refused), true)[len(known):]
+		}
+		*seen = sightings{}
+		return
+	}
+	w.receipt.Refused = seen.judge(w.receipt.Refused, stored)
+	clear(seen.fresh)
+	clear(seen.doubtful)
+	seen.fresh, seen.doubtful, seen.repeated = seen.fresh[:0], seen.doubtful[:0], false
+}
+
+// judge takes all that queues have refused, and appends the duplicates that must be refused too.
+func (seen *sightings) judge(refusals []Refusal, stored bool) []Refusal {
 	if len(seen.fresh) > 0 {
 		refused := map[uint64]bool{}
-		for _, refusal := range w.receipt.Refused {
+		for _, refusal := range refusals {
 			refused[refusal.Token] = true
 		}
 		for _, s := range seen.fresh {
@@ -147,15 +170,10 @@ func (w *Worker) settleSightings(stored bool) {
 	}
 	for _, s := range seen.doubtful {
 		if stored && !s.cache.isTaken(s.entry) {
-			w.receipt.Refused = append(w.receipt.Refused, Refusal{Token: s.token})
+			refusals = append(refusals, Refusal{Token: s.token})
 		}
 	}
-	if seen.repeated && stored {
-		w.receipt.At = max(w.receipt.At, w.broker.store.Appended())
-	}
-	clear(seen.fresh)
-	clear(seen.doubtful)
-	seen.fresh, seen.doubtful, seen.repeated = seen.fresh[:0], seen.doubtful[:0], false
+	return refusals
 }
 
 func (c *keyCache) markTaken(e *list.Element) {

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -24,7 +23,12 @@ func (b *Broker) Define(defs ...catalog.Definition) error {
 }
 
 // Amend defines what change returns. No other Define or Undefine comes between the two.
+// In a cluster change is called again if another node's has overtaken it.
 func (b *Broker) Amend(change func() ([]catalog.Definition, error)) error {
+	return b.agree(func() error { return b.amend(change) })
+}
+
+func (b *Broker) amend(change func() ([]catalog.Definition, error)) error {
 	b.defining.Lock()
 	defer b.defining.Unlock()
 	defs, err := change()
@@ -258,6 +262,10 @@ func (p *plan) commit(vhosts []*vhostPlan) error {
 // Undefine deletes the vhost, user, permission, topic permission or parameter with a definition's
 // key, and closes the connections of a vhost or a user. It blocks until that is durable.
 func (b *Broker) Undefine(def catalog.Definition) error {
+	return b.agree(func() error { return b.undefine(def) })
+}
+
+func (b *Broker) undefine(def catalog.Definition) error {
 	b.defining.Lock()
 	defer b.defining.Unlock()
 	p := plan{broker: b, vhosts: map[string]*vhostPlan{}, commands: []catalog.Command{catalog.Delete(def)}}
@@ -299,14 +307,7 @@ func (b *Broker) deleteUser(name string) error {
 		return err
 	}
 	b.forgetVerdicts()
-	for _, c := range b.registry.find(func(c *Client) bool { return c.user == name }) {
-		c.Disconnect(fmt.Sprintf("user '%s' is deleted", name))
-	}
-	for _, v := range b.vhostsNamed("") {
-		v.mu.Lock()
-		v.version++
-		v.mu.Unlock()
-	}
+	b.expelUser(name)
 	return b.SyncDefinitions()
 }
 
@@ -315,27 +316,24 @@ func (b *Broker) deleteVHost(name string) error {
 	if v == nil {
 		return Errorf(frame.NotFound, "vhost %s not found", name)
 	}
-	queues, err := v.dissolve()
-	if err != nil {
+	var queues []*Queue
+	v.mu.Lock()
+	err := b.define(catalog.Delete(catalog.VHost{Name: name}))
+	if err == nil {
+		queues = v.dissolve()
+	}
+	if v.mu.Unlock(); err != nil {
 		return err
 	}
-	for _, c := range b.registry.find(func(c *Client) bool { return c.vhost == v }) {
-		c.Disconnect(fmt.Sprintf("vhost '%s' is down", name))
-	}
-	b.retire(v)
+	b.closeVHost(v)
 	for _, q := range queues {
 		q.destroy()
 	}
 	return b.SyncDefinitions()
 }
 
-// dissolve takes the vhost out of the catalog, and returns its queues, which nothing can reach any more.
-func (v *VHost) dissolve() ([]*Queue, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if err := v.broker.define(catalog.Delete(catalog.VHost{Name: v.name})); err != nil {
-		return nil, err
-	}
+// dissolve needs mu. It follows the vhost's deletion from the catalog, and returns its queues, which nothing can reach any more.
+func (v *VHost) dissolve() []*Queue {
 	v.deleted.Store(true)
 	v.broker.forgetVerdicts()
 	v.counters[queuesDeleted].Add(uint64(len(v.queues)))
@@ -350,5 +348,5 @@ func (v *VHost) dissolve() ([]*Queue, error) {
 	v.version++
 	v.roster.tracking = false
 	v.broker.watch.settingsChanged()
-	return queues, nil
+	return queues
 }

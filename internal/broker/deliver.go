@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"math"
 	"slices"
 
@@ -23,7 +24,12 @@ type Delivery struct {
 }
 
 // Keep makes the delivery's Body stay valid until release is called.
-func (d *Delivery) Keep() (release func()) { return d.reader.Keep() }
+func (d *Delivery) Keep() (release func()) {
+	if d.reader == nil { // it lies in a frame from another node, which is not used again
+		return func() {}
+	}
+	return d.reader.Keep()
+}
 
 // Outlet is where a session's deliveries go.
 type Outlet interface {
@@ -53,7 +59,7 @@ func (s *Session) Deliver(w *Worker, out Outlet) (done bool) {
 		served++
 	}
 	s.draining = slices.Delete(s.draining, 0, served)
-	return len(s.draining) == 0
+	return len(s.draining) == 0 && (s.remote == nil || s.deliverRemote(w, out))
 }
 
 // drain gives a consumer its turn, which is usually a whole inbox, and reports whether it got to the end of that.
@@ -76,8 +82,8 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	}
 	firstTag := s.ledger.lastTag + 1
 	count, bytes, err := s.send(w, c, turn, out)
-	if c.timeout > 0 && !c.autoAck && count > 0 {
-		s.watched = append(s.watched, watch{firstTag, s.ledger.lastTag, w.now, c.timeout})
+	if !c.autoAck && count > 0 {
+		s.watch(firstTag, s.ledger.lastTag, w.now, c.timeout)
 	}
 
 	q.Lock()
@@ -86,7 +92,9 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	if c.autoAck {
 		gone = items[:count]
 	}
-	q.settleAll(gone)
+	if !c.stale() {
+		q.settleAll(gone)
+	}
 	if c.autoAck {
 		c.settled(len(gone))
 	} else {
@@ -108,10 +116,13 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 		}
 	}
 	c.subscribed = c.subscribed && !ended
+	moved := c.moved && !s.shadow
 	q.unpark(c)
 	q.elect()
 	q.unlock(w)
-	if ended {
+	if ended && moved {
+		s.relocate(c)
+	} else if ended {
 		s.forget(c)
 		out.Cancelled(c)
 	}
@@ -171,10 +182,20 @@ func (s *Session) Get(w *Worker, queue string, autoAck bool, got func(d *Deliver
 	if err != nil {
 		return nil, err
 	}
-	c := s.getters[q]
-	if c == nil || autoAck {
-		c = &Consumer{queue: q, session: s, autoAck: autoAck, prefetch: math.MaxInt}
+	if wait, err = s.getFrom(w, q, autoAck, false, got); errors.Is(err, errMoved) {
+		err = s.getRemote(w, q, autoAck, got)
 	}
+	return wait, err
+}
+
+func (s *Session) getFrom(w *Worker, q *Queue, autoAck, passesOn bool, got func(d *Delivery, remaining int)) (wait func(), err error) {
+	q.Lock()
+	c := s.getters[q]
+	if c == nil || autoAck || c.stale() {
+		c = &Consumer{queue: q, session: s, autoAck: autoAck, prefetch: math.MaxInt, term: q.term}
+	}
+	c.passesOn = passesOn
+	q.Unlock()
 	for {
 		item, remaining, wait, err := q.takeOne(w, c)
 		if item.Seq == 0 {
@@ -191,9 +212,11 @@ func (s *Session) Get(w *Worker, queue string, autoAck bool, got func(d *Deliver
 			s.gauges.unacked.Add(-1)
 		}
 		q.Lock()
-		if c.unsettled--; err == nil || store.IsLoss(err) {
+		switch c.unsettled--; {
+		case c.stale():
+		case err == nil || store.IsLoss(err):
 			q.settle(item.Seq, item.Size)
-		} else {
+		default:
 			q.putBack(item.Seq, item.Size)
 		}
 		q.unlock(w)
@@ -207,15 +230,17 @@ func (s *Session) holdGot(w *Worker, c *Consumer) {
 	if s.getters == nil {
 		s.getters = map[*Queue]*Consumer{}
 	}
-	if s.getters[c.queue] = c; c.timeout > 0 {
-		s.watched = append(s.watched, watch{s.ledger.lastTag, s.ledger.lastTag, w.now, c.timeout})
-	}
+	s.getters[c.queue] = c
+	s.watch(s.ledger.lastTag, s.ledger.lastTag, w.now, c.timeout)
 }
 
 // takeOne returns a zero item if it has none to give now.
 func (q *Queue) takeOne(w *Worker, c *Consumer) (item index.Item, remaining int, wait func(), err error) {
 	q.Lock()
 	defer q.unlock(w)
+	if !q.serves() || c.stale() {
+		return item, 0, nil, errMoved
+	}
 	if q.quorum && q.rules.singleActive {
 		return item, 0, nil, Errorf(frame.ResourceLocked, "cannot obtain access to locked %s. basic.get operations "+
 			`are not supported by <<"quorum">> queues with single active consumer`, q)

@@ -58,7 +58,7 @@ func (q *Queue) rotationOf(c *Consumer) (int, bool) {
 
 // unpark puts a consumer at the back of its rotation, if it may be served.
 func (q *Queue) unpark(c *Consumer) {
-	if c.next != nil || c.hungry || !c.subscribed || c.orphaned || !c.hasCredit() || (q.rules.singleActive && q.active != c) {
+	if c.next != nil || c.hungry || !c.subscribed || c.orphaned || c.remote || !c.hasCredit() || (q.rules.singleActive && q.active != c) {
 		return
 	}
 	i, found := q.rotationOf(c)
@@ -89,7 +89,7 @@ func (q *Queue) park(c *Consumer) {
 // On a classic queue it stays for life. On a quorum queue it yields to a higher
 // priority, once it has nothing unacknowledged.
 func (q *Queue) elect() {
-	if !q.rules.singleActive || len(q.consumers) == 0 || (q.active != nil && !q.quorum) {
+	if !q.rules.singleActive || len(q.consumers) == 0 || (q.active != nil && !q.quorum) || q.away.Load() {
 		return
 	}
 	best := slices.MaxFunc(q.consumers, func(a, b *Consumer) int { return cmp.Compare(a.priority, b.priority) })

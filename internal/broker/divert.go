@@ -25,7 +25,7 @@ func (s *Session) Divert(tag uint64, queue string, edit func(*Publishing)) (job 
 		w.patient = true
 		err := client.ensureQueue(queue)
 		if err == nil {
-			err = w.copyTo(queue, c.queue, &item, edit)
+			err = w.copyTo(queue, c, &item, edit)
 		}
 		verdict := Ack
 		if err != nil {
@@ -38,23 +38,39 @@ func (s *Session) Divert(tag uint64, queue string, edit func(*Publishing)) (job 
 }
 
 // ensureQueue blocks until a queue's definition is durable, for no message may be settled on the strength of one that is not.
-func (c *Client) ensureQueue(name string) (err error) {
+func (c *Client) ensureQueue(name string) error {
 	v := c.vhost
-	v.mu.Lock()
-	if v.queues[name] == nil {
+	err := v.broker.agree(func() error {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if v.queues[name] != nil {
+			return nil
+		}
 		arguments := frame.AppendField(nil, JMSPriorityArgument, frame.Bool(true))
-		_, err = c.createQueue(catalog.Queue{VHost: v.name, Name: name, Durable: true, Arguments: arguments})
-	}
-	v.mu.Unlock()
+		return c.createQueue(catalog.Queue{VHost: v.name, Name: name, Durable: true, Arguments: arguments})
+	})
 	if err == nil && v.broker.DefinitionsDirty() {
 		err = v.broker.SyncDefinitions()
 	}
 	return err
 }
 
-func (w *Worker) copyTo(target string, from *Queue, item *index.Item, edit func(*Publishing)) error {
+// readHeld blocks for a message that a consumer holds.
+func (w *Worker) readHeld(c *Consumer, item *index.Item, m *store.Message) error {
+	if c.feed == nil {
+		return w.reader.Read(&c.queue.Queue, item, m)
+	}
+	answer, err := c.feed.link.ask(&request{Op: opRead, Feed: c.feed.id, Seen: shadowTag(item)})
+	if err == nil && !m.Decode((&fields{rest: answer.Delivery}).bytes()) {
+		return errMalformedFrame
+	}
+	return err
+}
+
+func (w *Worker) copyTo(target string, holder *Consumer, item *index.Item, edit func(*Publishing)) error {
 	var p Publishing
-	if err := w.reader.Read(&from.Queue, item, &p.Message); store.IsLoss(err) {
+	from := holder.queue
+	if err := w.readHeld(holder, item, &p.Message); store.IsLoss(err) {
 		return nil
 	} else if err != nil {
 		return storageError(err)
@@ -72,7 +88,7 @@ func (w *Worker) copyTo(target string, from *Queue, item *index.Item, edit func(
 	if routed {
 		w.stage(&p)
 	}
-	receipt := w.Commit()
+	receipt := w.commitCopies(from)
 	if receipt.Err == nil && (!routed || len(receipt.Refused) > 0) {
 		return preconditionf("%s refused the message", from.vhost.queueName(target))
 	}

@@ -33,6 +33,7 @@ type QueuedMessage struct {
 	Seq     index.Seq
 	Ready   bool // or else a consumer holds it, or it waits for a retry
 	Returns int
+	Hidden  []byte
 }
 
 // ErrRejected is for a message that a queue would not take.
@@ -99,17 +100,14 @@ func (c *Client) Publish(m Message) (routed bool, err error) {
 	s, w, end := c.errand()
 	defer end()
 	routed, err = s.Publish(w, p)
-	receipt := w.Commit()
+	receipt := b.AwaitDurable(w.Commit())
 	if err = cmp.Or(err, receipt.Err); err != nil {
 		return false, err
 	}
 	if len(receipt.Refused) > 0 {
-		return routed, ErrRejected
+		return routed, cmp.Or(receipt.Refused[0].Cause, ErrRejected)
 	}
-	if !b.Synced(receipt.At) {
-		err = b.AwaitSync(receipt.At)
-	}
-	return routed, err
+	return routed, nil
 }
 
 // Get takes up to count messages from the head of a queue, and then gives one verdict on all.
@@ -139,7 +137,9 @@ func (c *Client) Get(queue string, count int, verdict Verdict, maxBody int) (mes
 	if err := s.Settle(w, 0, true, verdict); err != nil {
 		return nil, err
 	}
-	if w.Commit(); verdict != Requeue && len(messages) > 0 {
+	if w.reachesOut() {
+		w.commitAcross() // as below
+	} else if w.Commit(); verdict != Requeue && len(messages) > 0 {
 		_ = b.Sync() // the messages have left their queue, so the caller must have them; a failure means at worst a repeat
 	}
 	return messages, nil
@@ -154,8 +154,17 @@ func (c *Client) Pause(queue string, paused bool) error {
 	if err != nil {
 		return err
 	}
-	w := c.vhost.broker.borrowWorker()
-	defer c.vhost.broker.returnWorker(w)
+	if q.away.Load() {
+		_, err = c.ask(q, &request{Op: opPause, Paused: paused})
+	} else {
+		q.pause(paused)
+	}
+	return err
+}
+
+func (q *Queue) pause(paused bool) {
+	w := q.vhost.broker.borrowWorker()
+	defer q.vhost.broker.returnWorker(w)
 	q.Lock()
 	defer q.unlock(w)
 	if paused && !q.suspended {
@@ -164,5 +173,4 @@ func (c *Client) Pause(queue string, paused bool) error {
 		q.paused--
 	}
 	q.suspended = paused
-	return nil
 }

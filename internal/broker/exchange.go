@@ -104,6 +104,11 @@ func (c *Client) DeclareExchange(def catalog.Exchange) error {
 	if err := c.authorize(Configure, name); err != nil {
 		return err
 	}
+	return c.agree(func() error { return c.declareExchange(name, def) })
+}
+
+func (c *Client) declareExchange(name resource, def catalog.Exchange) error {
+	v := c.vhost
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if x := v.exchanges[def.Name]; x != nil {
@@ -116,7 +121,7 @@ func (c *Client) DeclareExchange(def catalog.Exchange) error {
 		return err
 	}
 	x, err := v.prepareExchange(def)
-	if err == nil && def.Durable {
+	if err == nil && v.broker.catalogues(def.Durable) {
 		err = v.broker.define(catalog.Put(x.def))
 	}
 	if err == nil {
@@ -144,13 +149,12 @@ func (c *Client) CheckExchange(name string) error {
 	if name == "" {
 		return errDefaultExchange
 	}
-	v := c.vhost
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	if v.exchanges[name] == nil {
-		return v.exchangeName(name).notFound()
-	}
-	return nil
+	return c.agree(func() error {
+		if c.vhost.findExchange(name) == nil {
+			return c.vhost.exchangeName(name).notFound()
+		}
+		return nil
+	})
 }
 
 // DeleteExchange deletes an exchange and its bindings. A missing one is no error.
@@ -165,6 +169,10 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 	if err := c.CheckExchangeAccess(Configure, name); err != nil {
 		return err
 	}
+	return c.agree(func() error { return v.deleteExchange(name, ifUnused) })
+}
+
+func (v *VHost) deleteExchange(name string, ifUnused bool) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	x := v.exchanges[name]

@@ -3,7 +3,7 @@ package broker
 // schedule makes sure that the queue's timer is set no later than its next duty.
 func (q *Queue) schedule() {
 	at := q.brokenUntil
-	if at == 0 {
+	if at == 0 && q.serves() {
 		at = q.Index.NextDue()
 	}
 	at = sooner(sooner(at, q.retryAt), q.unusedAt())
@@ -23,7 +23,7 @@ func sooner(a, b int64) int64 {
 
 // unusedAt returns when x-expires will delete the queue, or zero.
 func (q *Queue) unusedAt() int64 {
-	if q.rules.expires == unlimited || len(q.consumers) > 0 {
+	if q.rules.expires == unlimited || len(q.consumers) > 0 || q.condemned || !q.serves() {
 		return 0
 	}
 	return q.usedAt + q.rules.expires + 1
@@ -47,7 +47,9 @@ func (q *Queue) attend() {
 		if come(q.retryAt, w.now) {
 			q.doomed, q.stuck, q.retryAt = append(q.stuck, q.doomed...), nil, 0
 		}
-		q.Index.Wake(w.now)
+		if q.serves() {
+			q.Index.Wake(w.now)
+		}
 		more = q.expire(w)
 		unused := come(q.unusedAt(), w.now)
 		q.unlock(w)
@@ -62,7 +64,7 @@ func (q *Queue) attend() {
 
 // expire dooms one slice of the messages whose deadline has come, and reports whether another should follow at once.
 func (q *Queue) expire(w *Worker) (more bool) {
-	if !come(q.Index.NextDue(), w.now) || q.brokenUntil != 0 || len(q.doomed)+len(q.stuck) >= maxDoomed {
+	if !come(q.Index.NextDue(), w.now) || q.brokenUntil != 0 || len(q.doomed)+len(q.stuck) >= maxDoomed || !q.serves() {
 		return false
 	}
 	var err error

@@ -119,10 +119,14 @@ func (a *Applied) federation() *Federated {
 
 // Starved reports whether the queue has nothing ready for a consumer that could take more.
 // Consumers of negative priority, as the links of other brokers are, do not count.
+// In a cluster it is true only on the node that serves the queue.
 func (q *Queue) Starved() bool {
+	if r := q.behind.Load(); r != nil {
+		q = r.queue
+	}
 	q.Lock()
 	defer q.Unlock()
-	return !q.suspended && q.Index.Ready().Count == 0 && slices.ContainsFunc(q.consumers, func(c *Consumer) bool {
+	return q.serves() && !q.suspended && q.Index.Ready().Count == 0 && slices.ContainsFunc(q.consumers, func(c *Consumer) bool {
 		return c.priority >= 0 && c.hasCredit() && (!q.rules.singleActive || q.active == c)
 	})
 }

@@ -197,8 +197,14 @@ func (v *VHost) applyPolicies() {
 	w.patient = true
 	for _, q := range v.sortedQueues() {
 		applied, r := q.rulesUnder(s)
-		for !q.adopt(w, applied, r) && !v.broker.interrupted() {
-			w.now = v.broker.opts.Now()
+		copies := []*Queue{q}
+		if replica := q.behind.Load(); replica != nil {
+			copies = append(copies, replica.queue)
+		}
+		for _, q := range copies {
+			for !q.adopt(w, applied, r) && !v.broker.interrupted() {
+				w.now = v.broker.opts.Now()
+			}
 		}
 	}
 }

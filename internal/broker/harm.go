@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/faults"
-	"github.com/leveretmq/leveret/segment"
 )
 
 // suffer lets the faults at a batch that is about to be stored.
@@ -26,7 +25,8 @@ func (w *Worker) suffer(active []*faults.Fault) {
 		}
 	}
 	if delay > 0 {
-		w.receipt.Delay = &Delay{time.Now().Add(delay.Duration()), w.broker.done}
+		ticket := w.expect()
+		time.AfterFunc(delay.Duration(), func() { ticket.resolve(nil, nil) })
 	}
 }
 
@@ -73,32 +73,6 @@ func (w *Worker) loseAcks(f *faults.Fault) {
 		s := &w.settlements[i]
 		if c := s.consumer; s.verdict == Ack && c.session.client.exposed() && c.queue.coveredBy(f) && f.Strikes() {
 			s.verdict = Requeue
-		}
-	}
-}
-
-// Delay is a fault's hold on the answers to a batch. Nil is none.
-type Delay struct {
-	until   time.Time
-	stopped <-chan struct{}
-}
-
-// Pending reports whether the answers must still wait.
-func (d *Delay) Pending() bool { return d != nil && time.Until(d.until) > 0 }
-
-// After has w told, as of a sync, when the delay is over.
-func (d *Delay) After(w segment.Waiter) {
-	if d != nil {
-		time.AfterFunc(time.Until(d.until), func() { w.Synced(nil) })
-	}
-}
-
-// Wait blocks until the delay is over, or the broker stops.
-func (d *Delay) Wait() {
-	if d != nil {
-		select {
-		case <-time.After(time.Until(d.until)):
-		case <-d.stopped:
 		}
 	}
 }

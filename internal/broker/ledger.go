@@ -95,6 +95,22 @@ func (l *ledger) take(taken []debt, tag uint64, multiple bool) ([]debt, bool) {
 	return taken, true
 }
 
+// takeWhere removes the deliveries from first to last that pass a test, which may be nil, and appends them to taken.
+func (l *ledger) takeWhere(taken []debt, first, last uint64, test func(*debt) bool) []debt {
+	for i := l.search(first); i < len(l.debts) && l.debts[i].tag <= last; i++ {
+		if d := &l.debts[i]; d.seq != 0 && (test == nil || test(d)) {
+			taken = append(taken, *d)
+			d.seq = 0
+			l.holes++
+		}
+	}
+	for l.head < len(l.debts) && l.debts[l.head].seq == 0 {
+		l.head, l.holes = l.head+1, l.holes-1
+	}
+	l.tidy()
+	return taken
+}
+
 // tidy closes up the list once half of it is waste, so a debt is moved a constant number of times.
 func (l *ledger) tidy() {
 	if l.len() > len(l.debts)/2 {

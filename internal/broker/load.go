@@ -25,20 +25,21 @@ func (b *Broker) load() error {
 	var queues []*Queue
 	for _, def := range catalog.All[catalog.Queue](b.catalog) {
 		if v := b.vhosts[def.VHost]; v != nil {
-			rules, err := parseRules(v.queueName(def.Name), def.Arguments)
+			q, err := v.loadQueue(def)
 			if err != nil {
 				return fmt.Errorf("the catalog holds a bad definition: %w", err)
 			}
-			queues = append(queues, v.addQueue(def, rules))
+			if queues = append(queues, q); q.behind.Load() != nil {
+				queues = append(queues, q.behind.Load().queue)
+			}
 		}
 	}
 	for _, def := range catalog.All[catalog.Exchange](b.catalog) {
 		if v := b.vhosts[def.VHost]; v != nil {
-			x, err := v.newExchange(def)
-			if err != nil {
+			if err := v.loadExchange(def); err != nil {
 				return fmt.Errorf("the catalog holds a bad definition: %w", err)
 			}
-			if v.addExchange(x); x.held != nil {
+			if x := v.exchanges[def.Name]; x.held != nil {
 				queues = append(queues, x.held)
 			}
 		}
@@ -57,12 +58,32 @@ func (b *Broker) load() error {
 	return b.resume(queues)
 }
 
+// loadQueue and loadExchange need mu. They add what the catalog has already.
+func (v *VHost) loadQueue(def catalog.Queue) (*Queue, error) {
+	rules, err := parseRules(v.queueName(def.Name), def.Arguments)
+	if err != nil {
+		return nil, err
+	}
+	return v.addQueue(def, rules), nil
+}
+
+func (v *VHost) loadExchange(def catalog.Exchange) error {
+	x, err := v.newExchange(def)
+	if err == nil {
+		v.addExchange(x)
+	}
+	return err
+}
+
 func (b *Broker) seed() error {
 	if !b.catalog.Fresh() {
 		return nil
 	}
 	if b.store.HasData() {
 		return ErrCatalogLost
+	}
+	if b.Clustered() {
+		return nil
 	}
 	var commands []catalog.Command
 	for _, def := range b.opts.Seed {
@@ -83,6 +104,11 @@ func (b *Broker) resume(queues []*Queue) error {
 		q.Unlock()
 		if err != nil {
 			return err
+		}
+		if !q.def.Durable && q.releaseTo == nil { // a cluster's catalog has these too
+			q.vhost.mu.Lock()
+			q.vhost.discardQueue(q, nil)
+			q.vhost.mu.Unlock()
 		}
 	}
 	return b.marks.recall(w)

@@ -37,9 +37,10 @@ func (*marks) Loaded(error) {}
 func (*marks) String() string { return "the producers' marks" }
 
 // Mark notes that p, which has just been published outside a transaction, has a number in its producer's rising sequence.
+// In a cluster it does nothing: the message may be on its way to another node, and so may the producer.
 func (w *Worker) Mark(p *Publishing, producer string, sequence int64) {
 	last := len(w.staged) - 1
-	if last < 0 || w.staged[last].token != p.Token || w.broker.store.Durable() && !w.staged[last].ref.Durable() {
+	if last < 0 || w.broker.Clustered() || w.staged[last].token != p.Token || w.broker.store.Durable() && !w.staged[last].ref.Durable() {
 		return // a mark must not survive a crash that its message does not
 	}
 	if n := len(w.marks); n > 0 && w.marks[n-1].producer == producer {

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"sync/atomic"
+
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/selector"
@@ -22,7 +24,18 @@ type Queue struct {
 	durable, quorum, deduplicates bool
 	selector                      *selector.Selector
 
-	rules   *rules
+	// In a cluster. away says that it is a stub. It is set, for good, under VHost.mu and the queue's lock.
+	away      atomic.Bool
+	placement atomic.Pointer[placement]
+	behind    atomic.Pointer[replica] // of a stub: this node's replica
+	reported  atomic.Pointer[queueFigures]
+	replica   *replica // of the hidden Queue that is one
+
+	rules *rules
+	// term rises whenever the queue takes all its messages back.
+	term      uint64
+	condemned bool // its deletion awaits the cluster
+
 	policy  *Applied
 	deleted bool
 	// paused counts the reasons for which nothing may be dispatched.
@@ -53,16 +66,20 @@ type Queue struct {
 }
 
 func (v *VHost) newQueue(def catalog.Queue, r *rules) *Queue {
+	return v.newStoredQueue(def, r, def.ID, nil)
+}
+
+func (v *VHost) newStoredQueue(def catalog.Queue, r *rules, storedID uint64, of *replica) *Queue {
 	b := v.broker
 	q := &Queue{
-		vhost: v, def: def, rules: r, usedAt: b.opts.Now(),
+		vhost: v, def: def, rules: r, usedAt: b.opts.Now(), replica: of,
 		durable: def.Durable && b.store.Durable(), quorum: r.quorum, deduplicates: r.deduplicate, selector: r.selector,
 	}
 	q.queue, q.timer.Value = q, q
 	if q.deduplicates {
 		q.keys = newLiveKeys()
 	}
-	b.store.Add(&q.Queue, def.ID, def.Durable, q)
+	b.store.Add(&q.Queue, storedID, def.Durable, q)
 	return q
 }
 
@@ -112,24 +129,58 @@ func (q *Queue) unlock(w *Worker) {
 	if q.brokenUntil == 0 && (len(q.consumers) > 0 || q.overflowing()) {
 		q.Prefetch()
 	}
-	q.Flush()
+	if q.Flush(); q.replica != nil {
+		q.replica.propose()
+	}
 	q.schedule()
 }
 
-// settle forgets a taken message.
+// settle forgets a taken message. A replica does so once a majority has agreed.
 func (q *Queue) settle(seq index.Seq, size uint32) {
-	if q.Settle(seq, size); q.keys != nil {
+	if q.replica == nil || q.deleted {
+		q.Settle(seq, size)
+	} else if q.replica.reign != 0 {
+		q.replica.open.settle(seq, 1)
+	}
+	if q.keys != nil {
 		q.keys.release(seq)
 	}
 }
 
 // settleAll is settle for each of items.
 func (q *Queue) settleAll(items []index.Item) {
+	if q.replica != nil {
+		for i := range items {
+			q.settle(items[i].Seq, items[i].Size)
+		}
+		return
+	}
 	if q.SettleAll(items); q.keys != nil {
 		for i := range items {
 			q.keys.release(items[i].Seq)
 		}
 	}
+}
+
+// purgeReady returns how many messages it has dropped.
+func (q *Queue) purgeReady() (count int) {
+	q.Lock()
+	defer q.Unlock()
+	if !q.serves() {
+		return 0
+	}
+	if count = q.Index.Ready().Count; q.replica == nil {
+		q.purge()
+		return count
+	}
+	q.Index.TakeAll(func(first index.Seq, count int) {
+		q.replica.open.settle(first, uint64(count))
+		for i := 0; i < count && q.keys != nil; i++ {
+			q.keys.release(first + index.Seq(i))
+		}
+	})
+	q.replica.propose()
+	return count
 }
 
 func (q *Queue) purge() {
@@ -142,6 +193,9 @@ func (q *Queue) purge() {
 // destroy empties a queue that has been taken out of its vhost. Messages that
 // consumers hold stay until they are settled or put back.
 func (q *Queue) destroy() {
+	if q.placement.Load() != nil {
+		q.vhost.broker.cluster.Load().exit(q)
+	}
 	q.Lock()
 	defer q.Unlock()
 	q.deleted, q.keys = true, nil

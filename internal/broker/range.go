@@ -7,15 +7,9 @@ func (s *Session) SettleRange(w *Worker, first, last uint64, verdict Verdict) er
 	if end == len(l.debts) || l.debts[end].tag != last || l.debts[end].seq == 0 {
 		return preconditionf("unknown delivery tag %d", last)
 	}
-	w.debts = w.debts[:0]
-	for i := l.search(min(first, last)); i <= end; i++ {
-		if d := &l.debts[i]; d.seq != 0 && d.slot == l.debts[end].slot {
-			w.debts = append(w.debts, *d)
-			d.seq = 0
-		}
-	}
-	l.holes += len(w.debts)
-	if l.tidy(); s.tx != nil {
+	owner := l.consumers[l.debts[end].slot].owner()
+	w.debts = l.takeWhere(w.debts[:0], min(first, last), last, func(d *debt) bool { return l.consumers[d.slot].owner() == owner })
+	if s.tx != nil {
 		s.tx.hold(w.debts, verdict)
 	} else {
 		s.pay(w, w.debts, verdict)

@@ -139,6 +139,9 @@ func (r *routing) match(x *Exchange, key []byte, p *Publishing) {
 	} else if q := r.vhost.replies[string(key)]; q != nil {
 		r.matches = append(r.matches, &q.endpoint)
 	} else if isReplyAddress(key) {
+		if q := r.vhost.replyStub(key); q != nil {
+			r.matches = append(r.matches, &q.endpoint)
+		}
 		r.routed = true
 	}
 }

@@ -11,17 +11,24 @@ func (w *Worker) stageExtras(p *Publishing, m *staged) {
 	w.extras = w.extras || m.grouped || m.withheld > 0
 }
 
-// admitExtras acts on them, for a message that has just been appended with a TTL.
-func (q *Queue) admitExtras(m *staged, seq index.Seq, ttl, now int64) {
-	if m.grouped {
+// withheldUntil returns when a message with a TTL ends its delay, or zero.
+func (m *staged) withheldUntil(ttl, now int64) int64 {
+	switch {
+	case m.withheld == 0:
+		return 0
+	case ttl <= m.withheld:
+		return deadline(ttl, now) + 1 // it comes back only to expire
+	}
+	return deadline(m.withheld, now)
+}
+
+// appendExtras acts on them, for a message that has just been appended.
+func (q *Queue) appendExtras(seq index.Seq, size uint32, grouped bool, until int64) {
+	if grouped {
 		q.Index.Mark(seq)
 	}
-	if m.withheld > 0 {
-		until := deadline(m.withheld, now)
-		if ttl <= m.withheld {
-			until = deadline(ttl, now) + 1 // it comes back only to expire
-		}
-		q.Index.Withhold(seq, m.size, until)
+	if until != 0 {
+		q.Index.Withhold(seq, size, until)
 		q.NoteReturn(seq, 0, until)
 	}
 }

@@ -26,6 +26,9 @@ type Session struct {
 	ledger    ledger
 	watched   []watch
 	tx        *transaction
+	remote    *remote
+	// shadow says that it stands in for a session on another node, which does the counting, timing and tracing.
+	shadow, closed bool
 
 	// For direct reply-to.
 	replies      *Queue
@@ -57,7 +60,11 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 		s.prefetch, count = count, 0 // RabbitMQ drops the shared limit too
 	}
 	s.gauges.prefetch.Store(int32(s.prefetch))
-	s.shared.Store(int64(count))
+	if before := s.shared.Swap(int64(count)); s.remote != nil && before != int64(count) {
+		for _, f := range s.remote.feeds {
+			f.link.tell(&request{Op: opShare, Feed: f.id, Shared: int64(count)})
+		}
+	}
 	s.returnShared(0)
 }
 
@@ -102,7 +109,9 @@ func (s *Session) feedHungry(w *Worker) {
 
 // forget drops a consumer that has left its queue.
 func (s *Session) forget(c *Consumer) {
-	delete(s.consumers, c.Tag)
+	if delete(s.consumers, c.Tag); c.remote {
+		s.cancelRemote(c)
+	}
 	s.gauges.consumers.Add(-1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,14 +142,21 @@ func (s *Session) enlist(c *Consumer) {
 }
 
 // Close rolls back the session's transaction, ends its consumers and requeues what it holds.
-func (s *Session) Close(w *Worker) {
+func (s *Session) Close(w *Worker) { s.close(w, s.ledger.lastTag) }
+
+// close takes the last delivery that the client may have seen.
+func (s *Session) close(w *Worker, seen uint64) {
 	defer s.unlist()
-	if s.tx != nil {
+	if s.closed = true; s.tx != nil {
 		s.rollback()
+	}
+	if s.remote != nil {
+		s.remote.closeFeeds()
 	}
 	for _, c := range s.consumers {
 		s.withdraw(w, c)
 	}
+	s.releaseUnseen(w, nil, seen)
 	s.Recover(w)
 	for _, c := range s.consumers {
 		s.dismiss(w, c)

@@ -76,7 +76,11 @@ func (s *Session) pay(w *Worker, debts []debt, verdict Verdict) {
 // applySettlements takes each queue's lock once for each run of its settlements.
 func (w *Worker) applySettlements(inBatch bool) {
 	for rest := w.settlements; len(rest) > 0; {
-		rest = rest[rest[0].consumer.queue.settleRun(w, rest, inBatch):]
+		if c := rest[0].consumer; c.feed != nil {
+			rest = rest[relayVerdicts(rest):]
+		} else {
+			rest = rest[c.queue.settleRun(w, rest, inBatch):]
+		}
 	}
 	clear(w.settlements)
 	if w.settlements, w.orderMatters = w.settlements[:0], false; cap(w.settlements) > 64<<10 {
@@ -89,11 +93,15 @@ func (q *Queue) settleRun(w *Worker, settlements []settlement, inBatch bool) (co
 	q.Lock()
 	defer q.unlock(w)
 	verdict := settlements[0].verdict
-	for count < len(settlements) && settlements[count].consumer.queue == q && settlements[count].verdict == verdict {
+	for count < len(settlements) && settlements[count].consumer.queue == q && settlements[count].verdict == verdict && settlements[count].consumer.feed == nil {
 		c, start := settlements[count].consumer, count
+		if c.stale() {
+			count++
+			continue
+		}
 		for ; count < len(settlements) && settlements[count].consumer == c && settlements[count].verdict == verdict; count++ {
 			switch item := &settlements[count].item; verdict {
-			case Ack:
+			case Ack, passedOn:
 				q.settle(item.Seq, item.Size)
 			case Requeue:
 				q.requeue(*item, w.now)
@@ -137,7 +145,11 @@ func (q *Queue) requeue(item index.Item, now int64) {
 	default:
 		q.putBack(item.Seq, item.Size)
 	}
-	if until != 0 || r.countsDeliveries() {
+	switch {
+	case until == 0 && !r.countsDeliveries():
+	case q.replica != nil:
+		q.replica.open.returned(item.Seq, item.Size, returns, until)
+	default:
 		q.NoteReturn(item.Seq, returns, until)
 	}
 }
@@ -146,6 +158,17 @@ func (q *Queue) requeue(item index.Item, now int64) {
 type watch struct {
 	firstTag, lastTag uint64
 	since, timeout    int64
+}
+
+func (s *Session) watch(firstTag, lastTag uint64, now, timeout int64) {
+	if timeout == 0 || s.shadow {
+		return
+	}
+	if last := len(s.watched) - 1; last >= 0 && s.watched[last] == (watch{s.watched[last].firstTag, firstTag - 1, now, timeout}) {
+		s.watched[last].lastTag = lastTag
+	} else {
+		s.watched = append(s.watched, watch{firstTag, lastTag, now, timeout})
+	}
 }
 
 // Watching reports whether the owner should call Overdue, about once a second.

@@ -17,8 +17,18 @@ type QueueInfo struct {
 	catalog.Queue
 	Applied
 	Type  string  // classic or quorum
-	State string  // running or paused
-	Owner *Client // of an exclusive queue
+	Owner *Client // of an exclusive queue, on the node that has its connection
+	QueueFigures
+
+	// In a cluster: the node that serves it, or zero if there is no leader; whether that is out of reach; and its replicas.
+	Node    uint32
+	Down    bool
+	Members []MemberInfo
+}
+
+// QueueFigures is the part of a snapshot that only the node which serves the queue knows.
+type QueueFigures struct {
+	State string // running, paused or down
 
 	Ready, Unacked           int
 	ReadyBytes, UnackedBytes int64
@@ -60,13 +70,20 @@ func (q *Queue) depth() (ready, unacked index.Totals) {
 // Info takes a snapshot.
 func (q *Queue) Info() QueueInfo {
 	q.Lock()
-	defer q.Unlock()
+	info := QueueInfo{Queue: q.def, Applied: q.policy.public(), Type: queueType(q.quorum), Owner: q.owner, QueueFigures: q.figures()}
+	if q.Unlock(); q.placement.Load() != nil && q.vhost.broker.Clustered() {
+		q.vhost.broker.cluster.Load().describe(q, &info)
+	}
+	return info
+}
+
+// figures needs the queue's lock.
+func (q *Queue) figures() QueueFigures {
 	ready, unacked := q.depth()
 	var n counts
 	copy(n[:], q.counts[:])
-	info := QueueInfo{
-		Queue: q.def, Applied: q.policy.public(), Type: queueType(q.quorum), State: "running", Owner: q.owner,
-		Ready: ready.Count, Unacked: unacked.Count, ReadyBytes: ready.Bytes, UnackedBytes: unacked.Bytes,
+	info := QueueFigures{
+		State: "running", Ready: ready.Count, Unacked: unacked.Count, ReadyBytes: ready.Bytes, UnackedBytes: unacked.Bytes,
 		Memory:    int64(unsafe.Sizeof(*q)) + int64(len(q.def.Name)+len(q.def.Arguments)) + q.Index.Footprint(),
 		Consumers: len(q.consumers), Enqueued: q.recovered + n[published], Counters: n.messages(),
 	}

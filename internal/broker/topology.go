@@ -64,6 +64,9 @@ func (v *VHost) addQueue(def catalog.Queue, r *rules) *Queue {
 		q.policy, q.rules = applied, governed
 		q.Unlock()
 	}
+	if c := v.broker.cluster.Load(); c != nil {
+		c.enter(q, c.placementOf(def))
+	}
 	v.queues[def.Name] = q
 	v.roster.note(def.Name)
 	v.broker.watch.topologyChanged()
@@ -105,7 +108,7 @@ type plannedQueue struct {
 }
 
 func (t *topologyPlan) check(v *VHost, s *settings) (err error) {
-	t.exchanges, t.queues = map[string]*Exchange{}, map[string]plannedQueue{}
+	t.commands, t.exchanges, t.queues = nil, map[string]*Exchange{}, map[string]plannedQueue{}
 	for i := 0; i < len(t.defs) && err == nil; i++ {
 		switch def := t.defs[i].(type) {
 		case catalog.Exchange:
@@ -133,8 +136,8 @@ func (t *topologyPlan) queue(v *VHost, name string) (def catalog.Queue, ok bool)
 	return planned.def, ok
 }
 
-func (t *topologyPlan) keep(def catalog.Definition, durable bool) {
-	if durable {
+func (t *topologyPlan) keep(v *VHost, def catalog.Definition, durable bool) {
+	if v.broker.catalogues(durable) {
 		t.commands = append(t.commands, catalog.Put(def))
 	}
 }
@@ -146,7 +149,7 @@ func (t *topologyPlan) addExchange(v *VHost, def catalog.Exchange) error {
 	x, err := v.prepareExchange(def)
 	if err == nil {
 		t.exchanges[def.Name] = x
-		t.keep(x.def, def.Durable)
+		t.keep(v, x.def, def.Durable)
 	}
 	return err
 }
@@ -161,7 +164,7 @@ func (t *topologyPlan) addQueue(v *VHost, s *settings, def catalog.Queue) error 
 	if err == nil {
 		def.ID = v.newQueueID(def.Durable)
 		t.queues[def.Name] = plannedQueue{def, r}
-		t.keep(def, def.Durable)
+		t.commands = append(t.commands, v.defineQueue(def, r, s)...)
 	}
 	return err
 }
@@ -181,7 +184,7 @@ func (t *topologyPlan) addBinding(v *VHost, def catalog.Binding) error {
 	}
 	def.Arguments = def.Arguments.Sorted()
 	t.bindings = append(t.bindings, def)
-	t.keep(def, source.def.Durable && (def.ToExchange && x.def.Durable || !def.ToExchange && q.Durable))
+	t.keep(v, def, source.def.Durable && (def.ToExchange && x.def.Durable || !def.ToExchange && q.Durable))
 	return checkBinding(source.kind, def)
 }
 
@@ -190,7 +193,7 @@ func (t *topologyPlan) install(v *VHost) {
 		v.addExchange(x)
 	}
 	for _, planned := range t.queues {
-		v.addQueue(planned.def, planned.rules).declared()
+		v.addQueue(planned.def, planned.rules).touch()
 	}
 	v.counters[queuesCreated].Add(uint64(len(t.queues)))
 	for _, def := range t.bindings {

@@ -1,5 +1,7 @@
 package broker
 
+import "github.com/leveretmq/leveret/index"
+
 // Totals sum up a vhost or the node. Counters, Churn and the bytes include all that has closed or been deleted.
 type Totals struct {
 	Connections, Channels, Consumers, Exchanges, Queues int
@@ -83,8 +85,11 @@ func (v *VHost) sumQueues(t *Totals) {
 	for _, q := range v.sortedQueues() {
 		q.Lock()
 		ready, unacked := q.depth()
-		t.Consumers += len(q.consumers)
-		q.Unlock()
+		t.Consumers += len(q.ownConsumers())
+		if q.Unlock(); q.away.Load() {
+			f := q.clusterFigures()
+			ready, unacked = index.Totals{Count: f.Ready, Bytes: f.ReadyBytes}, index.Totals{Count: f.Unacked, Bytes: f.UnackedBytes}
+		}
 		t.Queues++
 		t.Ready, t.ReadyBytes = t.Ready+ready.Count, t.ReadyBytes+ready.Bytes
 		t.Unacked, t.UnackedBytes = t.Unacked+unacked.Count, t.UnackedBytes+unacked.Bytes

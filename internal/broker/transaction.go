@@ -1,5 +1,7 @@
 package broker
 
+import "cmp"
+
 // transaction holds a session's work until it commits.
 type transaction struct {
 	// worker stages the publishes, which are routed at once, as in RabbitMQ. It is nil until there is one.
@@ -44,11 +46,11 @@ func (s *Session) publishInTransaction(w *Worker, p *Publishing) (routed bool, e
 	}
 	w.route.leave() // or a waiting writer would come between its read lock and the next
 	defer t.worker.route.leave()
-	before := t.worker.batch.Size()
+	before := t.worker.size()
 	t.worker.now = w.now
 	w.broker.timers.stir()
 	routed, err = s.publish(t.worker, p)
-	size = max(size, t.worker.batch.Size()-before)
+	size = max(size, t.worker.size()-before)
 	t.bytes += size
 	c.uncommitted.Add(int64(size))
 	if err == nil {
@@ -97,7 +99,7 @@ type Commit struct {
 const largeCommit = 1 << 20
 
 // Blocks reports whether Apply must be called off the event loop.
-func (c Commit) Blocks() bool { return c.size >= largeCommit || c.undefined }
+func (c Commit) Blocks() bool { return c.size >= largeCommit || c.undefined || c.worker.reachesOut() }
 
 // EndTransaction closes the session's transaction and begins the next. The caller must Apply the result.
 func (s *Session) EndTransaction() (Commit, error) {
@@ -130,9 +132,18 @@ func (c Commit) Apply() Receipt {
 		}
 	}
 	w.now = w.broker.opts.Now()
-	receipt := w.commit(true)
+	var receipt Receipt
+	w.redirected = false
+	if w.reachesOut() {
+		receipt = w.commitAcross()
+	} else if receipt = w.commit(true); w.redirected {
+		receipt = receipt.Await()
+	}
 	if len(receipt.Refused) > 0 {
-		receipt.Refused, receipt.Err = nil, ErrPartialCommit
+		for _, refusal := range receipt.Refused {
+			receipt.Err = cmp.Or(receipt.Err, refusal.Cause)
+		}
+		receipt.Refused, receipt.Err = nil, cmp.Or(receipt.Err, ErrPartialCommit)
 	}
 	return receipt
 }

@@ -26,11 +26,19 @@ func (c *Client) Move(queue, target string, which Selection) (Transferred, error
 	if err != nil {
 		return Transferred{}, err
 	}
-	to := c.vhost.broker.Queue(c.vhost.name, target)
-	if to == nil {
-		return Transferred{}, c.vhost.queueName(target).notFound()
+	if q.away.Load() {
+		answer, err := c.ask(q, &request{Op: opMove, Target: target, Which: which, Picked: which.Seqs != nil})
+		return answer.Transferred, err
 	}
-	if to == q {
+	return q.move(target, which)
+}
+
+func (q *Queue) move(target string, which Selection) (Transferred, error) {
+	to := q.vhost.broker.Queue(q.vhost.name, target)
+	if to == nil {
+		return Transferred{}, q.vhost.queueName(target).notFound()
+	}
+	if to == q.public() {
 		return Transferred{}, preconditionf("cannot move messages from %s to itself", q)
 	}
 	return q.transfer(which, func(*Publishing) *Queue { return to })
@@ -43,6 +51,14 @@ func (c *Client) Replay(queue string, which Selection) (Transferred, error) {
 	if err != nil {
 		return Transferred{}, err
 	}
+	if q.away.Load() {
+		answer, err := c.ask(q, &request{Op: opReplay, Which: which, Picked: which.Seqs != nil})
+		return answer.Transferred, err
+	}
+	return q.replay(which)
+}
+
+func (q *Queue) replay(which Selection) (Transferred, error) {
 	return q.transfer(which, func(p *Publishing) *Queue {
 		history, _ := p.Decoded.Headers.Get("x-death")
 		for last := range history.Items() {
@@ -50,7 +66,7 @@ func (c *Client) Replay(queue string, which Selection) (Transferred, error) {
 			if len(keys) > 0 && len(keys[0]) <= math.MaxUint8 && len(exchange) <= math.MaxUint8 {
 				p.Exchange, p.RoutingKey = exchange, keys[0]
 			}
-			return c.vhost.broker.Queue(c.vhost.name, string(deathField(last, "queue").Data))
+			return q.vhost.broker.Queue(q.vhost.name, string(deathField(last, "queue").Data))
 		}
 		return nil
 	})
@@ -85,7 +101,7 @@ func (q *Queue) transfer(which Selection, targetOf func(*Publishing) *Queue) (Tr
 		err = t.addFirst(which.Limit)
 	}
 	t.flush()
-	return t.Transferred, cmp.Or(err, t.err, b.Sync())
+	return t.Transferred, cmp.Or(err, t.err, b.Sync(), q.replica.await())
 }
 
 func (t *transfer) addEach(seqs []index.Seq) error {
@@ -133,7 +149,7 @@ func (t *transfer) flush() {
 		t.err = Errorf(frame.ConnectionForced, "the broker is stopping")
 		return
 	}
-	items := t.take()
+	items, term := t.take()
 	targets := make([]*Queue, len(items)) // nil for those that stay
 	for i := range items {
 		targets[i] = t.stage(&items[i], uint64(i))
@@ -144,17 +160,19 @@ func (t *transfer) flush() {
 		w.forgetStaged()
 		clear(targets)
 	}
-	receipt := w.Commit()
+	receipt := w.commitCopies(q)
 	if t.err = cmp.Or(t.err, receipt.Err); receipt.Err != nil {
 		clear(targets)
 	}
 	for _, refusal := range receipt.Refused {
-		targets[refusal.Token] = nil
+		targets[refusal.Token], t.err = nil, cmp.Or(t.err, refusal.Cause)
 	}
 	forgetDeleted(targets)
 	q.Lock()
 	for i, item := range items {
-		if targets[i] != nil {
+		if q.term != term {
+			t.err = errUnsure
+		} else if targets[i] != nil {
 			t.Moved++
 			q.depart(item)
 		} else {
@@ -170,12 +188,12 @@ func (t *transfer) flush() {
 }
 
 // take empties the round, and returns those of its messages that were still ready.
-func (t *transfer) take() []index.Item {
+func (t *transfer) take() (_ []index.Item, term uint64) {
 	q, taken := t.source, t.round[:0]
 	q.Lock()
 	defer q.Unlock()
 	for _, item := range t.round {
-		if q.Index.TakeItem(item) {
+		if q.serves() && q.Index.TakeItem(item) {
 			q.noteLeaving(item, 1)
 			taken = append(taken, item)
 		} else {
@@ -183,7 +201,7 @@ func (t *transfer) take() []index.Item {
 		}
 	}
 	t.round, t.bytes = nil, 0
-	return taken
+	return taken, q.term
 }
 
 // stage returns the queue for which it has staged a copy, or nil.

@@ -64,11 +64,3 @@ func (b *Broker) newVHost(name string) *VHost {
 
 func (v *VHost) queueName(name string) resource    { return resource{"queue", name, v.name} }
 func (v *VHost) exchangeName(name string) resource { return resource{"exchange", name, v.name} }
-
-// newQueueID keeps the top bit for queues that the catalog never sees.
-func (v *VHost) newQueueID(durable bool) uint64 {
-	if durable {
-		return v.broker.catalog.NextID()
-	}
-	return 1<<63 | v.broker.transientIDs.Add(1)
-}

@@ -30,8 +30,11 @@ type Worker struct {
 	instant  bool  // a message with a TTL of zero has been admitted
 	extras   bool  // a staged message has a group or a delay
 	moving   bool  // the staged messages are safe in another queue, where they stay if there is no room
-	marks    []mark
-	receipt  Receipt
+	// redirected says that a queue has become replicated between a message's routing and its admission.
+	redirected bool
+	marks      []mark
+	cargo      cargo
+	receipt    Receipt
 
 	settlements  []settlement
 	orderMatters bool
@@ -63,6 +66,7 @@ type staged struct {
 type target struct {
 	queue    *Queue
 	messages []int32
+	abroad   bool // they are in the cargo
 }
 
 // Receipt is the outcome of a Commit.
@@ -75,13 +79,15 @@ type Receipt struct {
 	Err error
 	// Wait, if not nil, blocks until the broker has caught up. The publisher should be held until then.
 	Wait func()
-	// Delay must be over, too, before any message of the batch is confirmed.
-	Delay *Delay
+	// Ticket must be over, too, before any message of the batch is confirmed.
+	Ticket *Ticket
 }
 
 // Refusal names a message by the Token of its Publishing.
 type Refusal struct {
 	Token uint64
+	// Cause is nil if a queue's rules refused it. Otherwise a node was out of reach or failed, and it may have been stored.
+	Cause error
 	queue *Queue // nil for a deduplicating exchange, whose refusals come last
 }
 
@@ -111,7 +117,9 @@ func (w *Worker) Idle() bool { return w.route.vhost == nil && len(w.staged)+len(
 
 // MustCommit reports whether Commit has to come before the next Publish: the
 // batch is full, or a settlement could change what a queue does with that message.
-func (w *Worker) MustCommit() bool { return w.orderMatters || w.batch.Size() >= 2*fullBatch }
+func (w *Worker) MustCommit() bool { return w.orderMatters || w.size() >= 2*fullBatch }
+
+func (w *Worker) size() int { return w.batch.Size() + len(w.cargo.buf) }
 
 // stage adds a message to the batch, for the queues that it was just routed to.
 func (w *Worker) stage(p *Publishing) {
@@ -123,7 +131,13 @@ func (w *Worker) stage(p *Publishing) {
 	w.staged = append(w.staged, staged{})
 	m := &w.staged[i] // filled in place, for a copy of it would stall on the stores just made
 	m.token, m.ttl, m.delay, m.size, m.key, m.priority = p.Token, p.ttl, r.delay, uint32(len(p.Body)), -1, p.Decoded.Priority
-	m.ref = w.batch.Add(&p.Message, r.quorum || r.durable && p.Decoded.DeliveryMode == persistent, len(r.queues))
+	durable := r.quorum || r.durable && p.Decoded.DeliveryMode == persistent
+	if w.cargo.abroad > 0 {
+		w.cargo.add(i, &p.Message, durable)
+	}
+	if w.cargo.abroad < len(r.queues) {
+		m.ref = w.batch.Add(&p.Message, durable, len(r.queues))
+	}
 	if m.ranked = p.Decoded.Present&frame.HasPriority != 0; len(p.Decoded.Headers) > len(GroupHeader) || p.Delay != 0 {
 		w.stageExtras(p, m)
 	}
@@ -140,7 +154,7 @@ func (w *Worker) stage(p *Publishing) {
 const persistent = 2
 
 func (w *Worker) retarget() {
-	w.current, w.route.changed = w.current[:0], false
+	w.current, w.route.changed, w.cargo.abroad = w.current[:0], false, 0
 	for _, q := range w.route.queues {
 		t, ok := w.targetOf[q]
 		if !ok {
@@ -150,24 +164,29 @@ func (w *Worker) retarget() {
 			} else {
 				w.targets = append(w.targets, target{})
 			}
-			w.targets[t].queue = q
+			w.targets[t].queue, w.targets[t].abroad = q, q.replica != nil || q.away.Load()
 		}
-		w.current = append(w.current, t)
+		if w.current = append(w.current, t); w.targets[t].abroad {
+			w.cargo.abroad++
+		}
 	}
 }
 
 func (w *Worker) refuse(q *Queue, m *staged) {
-	w.receipt.Refused = append(w.receipt.Refused, Refusal{m.token, q})
+	w.receipt.Refused = append(w.receipt.Refused, Refusal{Token: m.token, queue: q})
 }
 
 // Commit stores and enqueues what has been published, and then applies the settlements.
 func (w *Worker) Commit() Receipt { return w.commit(false) }
 
 // commit with atomic puts the acknowledgements in the same group as the messages. If that fails, they stay to be undone.
-func (w *Worker) commit(atomic bool) Receipt {
+func (w *Worker) commit(atomic bool) Receipt { return w.commitUnder(nil, atomic) }
+
+// commitUnder takes over one part of a ticket, which may be nil.
+func (w *Worker) commitUnder(ticket *Ticket, atomic bool) Receipt {
 	w.route.leave()
 	clear(w.receipt.Refused)
-	w.receipt = Receipt{Refused: w.receipt.Refused[:0]}
+	w.receipt = Receipt{Refused: w.receipt.Refused[:0], Ticket: ticket}
 	if active := w.broker.faults.Active(); active != nil {
 		w.suffer(active)
 	}
@@ -186,6 +205,7 @@ func (w *Worker) fail(err error) Receipt {
 
 func (w *Worker) conclude() Receipt {
 	w.settleSightings(w.receipt.Err == nil)
+	w.receipt.Ticket.resolve(nil, nil)
 	if w.receipt.Err != nil {
 		// An acknowledgement may have counted on what was published before it.
 		for i := range w.settlements {
@@ -200,6 +220,17 @@ func (w *Worker) conclude() Receipt {
 
 func (w *Worker) store(atomic bool) {
 	defer w.forgetStaged()
+	if atomic && w.broker.Clustered() {
+		w.loadVerdicts()
+	}
+	if w.storeHere(atomic); w.receipt.Err != nil {
+		w.settlements = append(w.settlements, w.cargo.verdicts...)
+	} else if len(w.cargo.buf)+len(w.cargo.verdicts) > 0 {
+		w.ship(atomic)
+	}
+}
+
+func (w *Worker) storeHere(atomic bool) {
 	if atomic {
 		count := 0
 		for _, s := range w.settlements {
@@ -218,7 +249,9 @@ func (w *Worker) store(atomic bool) {
 	}
 	defer w.endBatch() // also after a panic, or no other batch could ever begin
 	for i := range w.targets {
-		w.targets[i].queue.admit(w, w.targets[i].messages)
+		if t := &w.targets[i]; !t.abroad && !t.queue.admit(w, t.messages) {
+			w.redirect(t)
+		}
 	}
 	if w.admitMarks(); atomic {
 		w.applySettlements(true)
@@ -236,6 +269,7 @@ func (b *Broker) catchUp() { b.store.CatchUp() }
 
 func (w *Worker) forgetStaged() {
 	w.batch.Reset()
+	w.cargo.reset()
 	for i := range w.targets {
 		delete(w.targetOf, w.targets[i].queue)
 		w.targets[i] = target{messages: w.targets[i].messages[:0]}

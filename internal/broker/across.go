@@ -1,0 +1,72 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/leveretmq/leveret/frame"
+)
+
+// reachesOut reports whether a transaction has a message or a verdict for a queue that is behind a link.
+func (w *Worker) reachesOut() bool {
+	return w.broker.Clustered() && (slices.ContainsFunc(w.targets, func(t target) bool { return t.queue.away.Load() }) ||
+		slices.ContainsFunc(w.settlements, func(s settlement) bool { return s.consumer.feed != nil }))
+}
+
+// commitAcross blocks. What one node serves is committed there as one batch. If there
+// are several, the verdicts follow only once every message is safe, so a failure can repeat a message and not lose one.
+func (w *Worker) commitAcross() Receipt {
+	b := w.broker
+	links := map[*uplink]bool{} // nil stands for this node's own queues
+	deadline := time.Now().Add(patience)
+	for _, t := range w.targets {
+		var link *uplink
+		if t.queue.away.Load() {
+			if link = b.cluster.Load().routes.await(t.queue, deadline); link == nil {
+				return w.fail(errNoRoute)
+			}
+		}
+		links[link] = true
+	}
+	for _, s := range w.settlements {
+		if f := s.consumer.feed; f == nil {
+			links[nil] = true
+		} else if links[f.link] = true; f.lost.Load() {
+			return w.fail(errFenced)
+		}
+	}
+	if len(links) == 1 {
+		return w.commit(true).Await()
+	}
+	verdicts := w.settlements
+	w.settlements = nil
+	stored := b.AwaitDurable(w.commit(true))
+	stored.Refused = slices.Clone(stored.Refused)
+	for _, refusal := range stored.Refused {
+		stored.Err = cmp.Or(stored.Err, refusal.Cause)
+	}
+	if w.settlements = verdicts; stored.Err != nil {
+		return w.fail(spoilt(stored.Err))
+	}
+	settled := w.commit(true).Await()
+	return Receipt{At: settled.At, Refused: stored.Refused, Err: spoilt(settled.Err), Wait: stored.Wait}
+}
+
+// spoilt is for a transaction over several nodes, of which some may have done their part.
+func spoilt(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &Error{Code: frame.InternalError, Text: "the transaction spans nodes, and may have taken effect on some of them", Cause: err}
+}
+
+// loadVerdicts moves a transaction's verdicts for other nodes into the cargo, where they go with its messages.
+func (w *Worker) loadVerdicts() {
+	w.settlements = slices.DeleteFunc(w.settlements, func(s settlement) bool {
+		if s.consumer.feed != nil {
+			w.cargo.verdicts = append(w.cargo.verdicts, s)
+		}
+		return s.consumer.feed != nil
+	})
+}
