@@ -1,6 +1,8 @@
 package amqp
 
 import (
+	"bytes"
+
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 )
@@ -77,8 +79,24 @@ func (ch *channel) receive(f frame.Frame) error {
 	if c.commit(); c.state != running {
 		return nil
 	}
-	ch.Run()
+	if ch.Run(); c.server.opts.Broker.Clustered() && asksOtherNodes(id) {
+		ch.callSuspendable(id, bytes.Clone(args))
+		return nil
+	}
 	return during(id, ch.call(id, args))
+}
+
+func asksOtherNodes(id frame.MethodID) bool {
+	const exchangeClass, queueClass = 40, 50
+	return id>>16 == exchangeClass || id>>16 == queueClass || id == frame.IDBasicConsume || id == frame.IDBasicGet
+}
+
+func (ch *channel) callSuspendable(id frame.MethodID, args []byte) {
+	ch.conn.gate.Suspendable(func() {
+		if err := ch.call(id, args); !ch.closing {
+			ch.conn.report(ch, during(id, err))
+		}
+	})
 }
 
 var (

@@ -19,7 +19,7 @@ type confirms struct {
 type batch struct {
 	lastTag uint64
 	at      segment.Position
-	delay   *broker.Delay
+	ticket  *broker.Ticket
 	failed  bool
 }
 
@@ -55,7 +55,7 @@ func (c *connection) confirm(receipt broker.Receipt) {
 			slices.Sort(k.refused)
 			k.refused = slices.Compact(k.refused)
 		}
-		k.touched, k.batches = false, append(k.batches, batch{k.published, receipt.At, receipt.Delay, receipt.Err != nil})
+		k.touched, k.batches = false, append(k.batches, batch{k.published, receipt.At, receipt.Ticket, receipt.Err != nil})
 		if ch.flushConfirms(); len(k.batches) > 0 {
 			if waiting = true; !k.syncing {
 				k.syncing, c.syncing = true, append(c.syncing, ch)
@@ -63,7 +63,7 @@ func (c *connection) confirm(receipt broker.Receipt) {
 		}
 	}
 	if waiting {
-		receipt.Delay.After(c)
+		receipt.Ticket.After(c)
 	}
 	clear(c.loop.touched)
 	if c.loop.touched = c.loop.touched[:0]; waiting && receipt.At != 0 {
@@ -113,11 +113,14 @@ func (ch *channel) flushConfirms() {
 	k, done := &ch.confirms, 0
 	before, stored := k.answered, k.answered
 	for _, b := range k.batches {
-		if b.failed {
+		if !b.failed && (!ch.conn.server.opts.Broker.Synced(b.at) || b.ticket.Pending()) {
+			break
+		}
+		if b.failed || b.ticket.Err() != nil {
 			ch.ackUpTo(stored)
 			ch.sendConfirm(b.lastTag, false)
-		} else if !ch.conn.server.opts.Broker.Synced(b.at) || b.delay.Pending() {
-			break
+		} else if refused := b.ticket.Refused(); len(refused) > 0 {
+			ch.noteRefused(refused, stored, b.lastTag)
 		}
 		stored = b.lastTag
 		done++
@@ -125,6 +128,17 @@ func (ch *channel) flushConfirms() {
 	ch.ackUpTo(stored)
 	k.batches = slices.Delete(k.batches, 0, done)
 	ch.session.CountConfirms(int(k.answered-before), int(k.published-k.answered))
+}
+
+// noteRefused takes the channel's own from refusals that have come late, for the tags after one and up to another.
+func (ch *channel) noteRefused(refused []broker.Refusal, after, last uint64) {
+	k := &ch.confirms
+	for _, refusal := range refused {
+		if tag := refusal.Token - uint64(ch.id)<<tagBits; tag > after && tag <= last {
+			k.refused = append(k.refused, tag)
+		}
+	}
+	slices.Sort(k.refused)
 }
 
 // ackUpTo nacks the refused messages on the way.

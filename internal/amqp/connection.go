@@ -65,6 +65,9 @@ func (c *connection) worker() *broker.Worker {
 	return c.loop.worker
 }
 
+// Resumed implements front.Tenant.
+func (c *connection) Resumed() { c.worker() }
+
 // method is a frame that we can send.
 type method interface {
 	Append(dst []byte, channel uint16) []byte

@@ -67,7 +67,10 @@ func (ch *channel) getFrom(queue string, autoAck bool) error {
 		empty = false
 	})
 	if wait != nil {
-		ch.later(frame.IDBasicGet, func() error { wait(); return nil }, func() error { return ch.getFrom(queue, autoAck) })
+		ch.later(frame.IDBasicGet, func() error { wait(); return nil }, func() error {
+			ch.conn.gate.Suspendable(func() { ch.conn.report(ch, during(frame.IDBasicGet, ch.getFrom(queue, autoAck))) })
+			return nil
+		})
 		return nil
 	}
 	ch.watch()

@@ -26,6 +26,7 @@ func (c *connection) join(vhost string) (err error) {
 	if err != nil {
 		return err
 	}
+	c.client.SetBlocker(c.gate.Blocker())
 	p := &g.peer
 	p.Protocol, p.Remote, p.Local, p.TLS = "AMQP 0-9-1", c.net.RemoteAddr(), c.net.LocalAddr(), c.net.TLS()
 	p.Heartbeat, p.FrameMax, p.ChannelMax = c.heartbeat, c.frameMax, c.channelMax

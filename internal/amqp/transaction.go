@@ -54,14 +54,12 @@ func (ch *channel) applied(receipt broker.Receipt) error {
 	}
 	finish := func() error { return ch.answer(receipt.Err, false, frame.TxCommitOk{}) }
 	b := c.server.opts.Broker
-	if b.Synced(receipt.At) && receipt.Delay == nil {
+	if b.Synced(receipt.At) && receipt.Ticket == nil {
 		return finish()
 	}
 	ch.later(frame.IDTxCommit, func() error {
-		if receipt.Delay.Wait(); b.Synced(receipt.At) {
-			return nil
-		}
-		return b.AwaitSync(receipt.At)
+		receipt = b.AwaitDurable(receipt)
+		return nil
 	}, finish)
 	return nil
 }

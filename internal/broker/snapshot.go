@@ -41,18 +41,6 @@ type QueueFigures struct {
 	// Enqueued includes what the queue had at the start. It exceeds Dequeued by Ready and Unacked.
 	Enqueued, Dequeued uint64
 	Counters           Counters
-
-	// Node holds or leads it. It is 0 on a lone node, and if that is not known.
-	Node    uint32
-	Down    bool
-	Members []MemberInfo
-}
-
-// MemberInfo describes a replica of a queue.
-type MemberInfo struct {
-	Node            uint32
-	Online, Joining bool
-	Lag             uint64
 }
 
 // Name returns the queue's name.

@@ -74,6 +74,14 @@ func (t *Ticket) Refused() []Refusal {
 	return t.refused
 }
 
+// Err is that of the Receipt, once the ticket is not pending.
+func (t *Ticket) Err() error {
+	if t == nil {
+		return nil
+	}
+	return t.err
+}
+
 // After has w told, as of a sync, when the ticket is no longer pending.
 func (t *Ticket) After(w segment.Waiter) {
 	if t == nil {

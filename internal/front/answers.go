@@ -1,6 +1,7 @@
 package front
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 
@@ -31,11 +32,11 @@ type Answers[T any] struct {
 type pendingAnswer[T any] struct {
 	answer T
 	at     segment.Position
-	delay  *broker.Delay
+	ticket *broker.Ticket
 	err    error
 }
 
-// Open sets what sends an answer. Its error is nil, ErrRefused or a failure of storage. It may call Drop, and nothing else here.
+// Open sets what sends an answer. Its error is nil, ErrRefused or a failure of storage or of a node. It may call Drop, and nothing else here.
 func (a *Answers[T]) Open(b *broker.Broker, loop *netio.Loop, send func(answer T, err error)) {
 	a.broker, a.loop, a.send = b, loop, send
 }
@@ -56,18 +57,32 @@ func (a *Answers[T]) Committed(receipt broker.Receipt) {
 		return
 	}
 	for i := range batch {
-		batch[i].at, batch[i].delay, batch[i].err = receipt.At, receipt.Delay, receipt.Err
+		batch[i].at, batch[i].ticket, batch[i].err = receipt.At, receipt.Ticket, receipt.Err
 	}
-	for _, refusal := range receipt.Refused {
-		if i := refusal.Token - 1 - a.sent - uint64(a.committed); i < uint64(len(batch)) {
-			batch[i].err = ErrRefused
-		}
-	}
+	a.refuse(receipt.Refused, a.committed, len(a.pending))
 	a.committed = len(a.pending)
-	receipt.Delay.After((*syncWaiter[T])(a))
+	receipt.Ticket.After((*syncWaiter[T])(a))
 	if a.flush(nil); len(a.pending) > 0 && receipt.At != 0 {
 		a.broker.AfterSync(receipt.At, (*syncWaiter[T])(a))
 	}
+}
+
+// refuse fails those of a range of answers whose messages were refused.
+func (a *Answers[T]) refuse(refused []broker.Refusal, start, end int) {
+	for _, refusal := range refused {
+		if i := refusal.Token - 1 - a.sent; i >= uint64(start) && i < uint64(end) {
+			a.pending[i].err = cmp.Or(refusal.Cause, ErrRefused)
+		}
+	}
+}
+
+// redeem takes the outcome of the batch that begins at start from its ticket, which is over.
+func (a *Answers[T]) redeem(start int) {
+	ticket, end := a.pending[start].ticket, start
+	for ; end < a.committed && a.pending[end].ticket == ticket; end++ {
+		a.pending[end].ticket, a.pending[end].err = nil, cmp.Or(a.pending[end].err, ticket.Err())
+	}
+	a.refuse(ticket.Refused(), start, end)
 }
 
 // Drop forgets every answer, for a connection that has ended.
@@ -79,10 +94,15 @@ func (a *Answers[T]) Drop() {
 func (a *Answers[T]) flush(failure error) {
 	done := 0
 	for ; done < a.committed; done++ {
-		p := a.pending[done]
-		if p.delay.Pending() && failure == nil {
+		ticket := a.pending[done].ticket
+		if ticket.Pending() && failure == nil {
 			break
+		} else if ticket.Pending() {
+			a.pending[done].err = failure
+		} else if ticket != nil {
+			a.redeem(done)
 		}
+		p := a.pending[done]
 		if p.at != 0 && !a.broker.Synced(p.at) {
 			if p.err = failure; failure == nil {
 				break

@@ -4,6 +4,7 @@
 //
 // Invariants:
 //   - A Gate and an Answers are used only on their connection's loop, and call back only there.
+//   - A command that waits for other nodes is suspended, and holds up no other connection.
 //   - What a connection holds in the broker is not released while a job of its own may be using it.
 package front
 
@@ -18,6 +19,8 @@ import (
 type Tenant interface {
 	// Release gives back all that the connection holds in the broker. It may be called again.
 	Release()
+	// Resumed comes before a suspended command goes on.
+	Resumed()
 }
 
 // Roster is a server's connections and their jobs. The zero value is ready.
@@ -32,6 +35,7 @@ type Roster struct {
 func (r *Roster) Close() {
 	r.jobs.Wait()
 	for g := range r.gates {
+		g.abandonCommand()
 		g.tenant.Release()
 	}
 }
@@ -48,6 +52,8 @@ type Gate struct {
 
 	alarms    *broker.Alarms // while it is blocked
 	unblocked func()
+
+	command *command // until it has returned
 }
 
 // Open enters a connection in a roster. The Gate must not be copied afterwards.

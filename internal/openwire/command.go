@@ -1,6 +1,7 @@
 package openwire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -26,6 +27,10 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) (used bool) {
 		c.reject(h, jmsException.errorf("OpenWire commands of type %d are not supported by this broker", h.Type))
 		return true
 	}
+	suspendable := c.state == running && c.server.opts.Broker.Clustered() && asksOtherNodes(command)
+	if suspendable {
+		fields = bytes.Clone(fields)
+	}
 	if err := c.loop.codec.Decode(fields, command); err != nil {
 		c.abandon(fmt.Errorf("a command of type %d: %w", h.Type, err))
 		return true
@@ -45,9 +50,10 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) (used bool) {
 		c.conclude(h, nil)
 		c.commit()
 		c.hangUp()
+	case suspendable:
+		c.gate.Suspendable(func() { c.perform(h, command) })
 	case c.state == running:
-		c.conclude(h, c.call(h, command))
-		c.commit() // or its answer would share the fate of later messages
+		c.perform(h, command)
 	case isLogin:
 		return c.login(h, info)
 	case h.Type == codec.TypeRemoveInfo: // a client that could not log in still tidies up
@@ -56,6 +62,19 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) (used bool) {
 		c.reject(h, security.errorf("the client has not logged in"))
 	}
 	return true
+}
+
+func asksOtherNodes(command codec.Command) bool {
+	switch command.(type) {
+	case *codec.ProducerInfo, *codec.ConsumerInfo, *codec.DestinationInfo, *codec.RemoveSubscriptionInfo:
+		return true
+	}
+	return false
+}
+
+func (c *connection) perform(h codec.Header, command codec.Command) {
+	c.conclude(h, c.call(h, command))
+	c.commit() // or its answer would share the fate of later messages
 }
 
 func (c *connection) call(h codec.Header, command codec.Command) error {

@@ -67,6 +67,9 @@ func (c *connection) worker() *broker.Worker {
 	return c.loop.worker
 }
 
+// Resumed implements front.Tenant.
+func (c *connection) Resumed() { c.worker() }
+
 func (c *connection) send(t codec.Type, command codec.Command) {
 	c.net.Commit(c.loop.codec.Append(c.net.Buffer(), codec.Header{Type: t}, command))
 }

@@ -283,6 +283,7 @@ func (k *consumer) Deliver(_ *broker.Consumer, d *broker.Delivery) (congested bo
 	}
 	if m.ReplyTo.Temporary() {
 		c.sendAdvisories()
+		c.adviseOfForeign(m.ReplyTo)
 	}
 	c.lastDispatch++
 	m.Producer, m.ID.BrokerSequence, m.FirstOfGroup, m.Redeliveries = m.ID.Producer, c.lastDispatch, d.FirstOfGroup, int32(d.Returns)

@@ -84,6 +84,7 @@ func (c *connection) login(h codec.Header, m *codec.ConnectionInfo) (used bool) 
 		c.reject(h, err)
 		return true
 	}
+	client.SetBlocker(c.gate.Blocker())
 	c.sending = client.NewSession(noDeliveries{})
 	c.producers, c.consumers = map[objectID]*producer{}, map[objectID]*consumer{}
 	c.transactions, c.temporaries = map[int64]*transaction{}, map[temporary]struct{}{}

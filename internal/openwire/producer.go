@@ -160,6 +160,9 @@ func (c *connection) publish(s *sender, m *codec.Message, out *sending, commit f
 	}
 	routed, err := c.route(s, p, m.Destination, out)
 	if err == nil && !routed && !m.Destination.IsTopic() {
+		if s == &c.loop.sender && c.server.opts.Broker.Clustered() {
+			return errTooSlow
+		}
 		commit()
 		if err = c.ensureQueue(string(p.RoutingKey)); err == nil {
 			routed, err = c.route(s, p, m.Destination, out)
@@ -210,10 +213,9 @@ func (c *connection) publishAlone(fields []byte, out *sending) (receipt broker.R
 		}
 	}
 	commit := func() {
-		last := s.worker.Commit()
+		last := s.worker.Commit().Await()
 		receipt.At, receipt.Err = max(receipt.At, last.At), cmp.Or(receipt.Err, last.Err)
 		receipt.Refused, receipt.Wait = append(receipt.Refused, last.Refused...), last.Wait
-		receipt.Delay = cmp.Or(last.Delay, receipt.Delay)
 	}
 	defer commit()
 	for part := range parts(whole.Destination) {

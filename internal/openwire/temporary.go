@@ -38,6 +38,9 @@ type advisories struct {
 	// news says which destinations have come or gone. Opposites cancel, so a stalled client costs bounded memory.
 	news   map[temporary]bool
 	posted bool
+	// foreign has the destinations of other nodes that the client has been told of, and foreignOrder has them oldest first.
+	foreign      map[temporary]struct{}
+	foreignOrder []temporary
 }
 
 func (c *connection) changeTemporary(t temporary, key string, add bool) (err error) {
@@ -143,6 +146,34 @@ func (c *connection) sendAdvisories() {
 	news := a.news
 	a.news, a.posted = nil, false
 	all.mu.Unlock()
+	for k := range a.consumers {
+		k.advise(news)
+	}
+}
+
+// adviseOfForeign tells the client of a message's reply address, which may belong to a connection to another node.
+// No news of its end will come, so the oldest is withdrawn when there are too many.
+func (c *connection) adviseOfForeign(d codec.Destination) {
+	all, a := &c.server.temporaries, &c.advisories
+	if len(a.consumers) == 0 || !c.server.opts.Broker.Clustered() {
+		return
+	}
+	t := temporary{d.Type, string(d.Name)}
+	all.mu.Lock()
+	local := all.live[t]
+	all.mu.Unlock()
+	if _, told := a.foreign[t]; told || local {
+		return
+	}
+	if a.foreign == nil {
+		a.foreign = map[temporary]struct{}{}
+	}
+	news := map[temporary]bool{t: true}
+	if a.foreign[t], a.foreignOrder = struct{}{}, append(a.foreignOrder, t); len(a.foreignOrder) > maxObjects {
+		news[a.foreignOrder[0]] = false
+		delete(a.foreign, a.foreignOrder[0])
+		a.foreignOrder = a.foreignOrder[1:]
+	}
 	for k := range a.consumers {
 		k.advise(news)
 	}

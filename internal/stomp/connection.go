@@ -66,6 +66,9 @@ func (c *connection) worker() *broker.Worker {
 	return c.loop.worker
 }
 
+// Resumed implements front.Tenant.
+func (c *connection) Resumed() { c.worker() }
+
 // Receive implements netio.Handler.
 func (c *connection) Receive(data []byte) (used, need int) {
 	if c.gate.AwaitDisk(c.server.opts.Broker) {
@@ -88,8 +91,10 @@ func (c *connection) Receive(data []byte) (used, need int) {
 		if err != nil {
 			c.report(err, nil)
 		} else if !c.blocks(f) {
+			if whole := data[used : used+size]; !c.handle(f) {
+				c.handleSuspendable(bytes.Clone(whole), head)
+			}
 			used += size
-			c.handle(f)
 		}
 	}
 	if c.state == ending {
@@ -121,7 +126,28 @@ var (
 	}
 )
 
-func (c *connection) handle(f *Frame) {
+// errMayWait is from a handler that has done nothing, because it would have to wait for other nodes.
+var errMayWait = errors.New("the frame must be handled where it can be suspended")
+
+// mayAskNodes comes before a step that uses definitions or subscribes.
+func (c *connection) mayAskNodes() error {
+	if c.server.opts.Broker.Clustered() && !c.gate.Suspending() {
+		return errMayWait
+	}
+	return nil
+}
+
+func (c *connection) handleSuspendable(whole []byte, head int) {
+	f := new(Frame)
+	_ = f.Decode(whole, head, c.version) // it has been decoded once
+	c.gate.Suspendable(func() {
+		c.handle(f)
+		c.commit()
+	})
+}
+
+// handle reports false for errMayWait.
+func (c *connection) handle(f *Frame) bool {
 	var err error
 	switch command := f.Command; {
 	case c.state == awaitingLogin:
@@ -140,9 +166,12 @@ func (c *connection) handle(f *Frame) {
 	}
 	if err == nil {
 		c.addReceipt(receiptOf(f))
+	} else if errors.Is(err, errMayWait) {
+		return false
 	} else if !errors.Is(err, errAnswered) {
 		c.report(err, receiptOf(f))
 	}
+	return true
 }
 
 func (c *connection) addReceipt(receipt []byte) {

@@ -128,6 +128,7 @@ func (c *connection) enter(user catalog.User, f *Frame) error {
 		client.Close()
 		return err
 	}
+	client.SetBlocker(c.gate.Blocker())
 	c.client, c.session = client, client.NewSession(c)
 	return nil
 }

@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
@@ -54,18 +55,9 @@ func (c *connection) publish(session *broker.Session, f *Frame) error {
 	if err != nil {
 		return err
 	}
-	l := c.loop
-	p := &l.publishing
-	if err := readProperties(&p.Decoded, f, l.headers); err != nil {
+	if err := c.convert(d, f); err != nil {
 		return err
 	}
-	if l.headers = p.Decoded.Headers; bytes.HasPrefix(p.Decoded.ReplyTo, []byte(tempQueuePrefix)) {
-		if p.Decoded.ReplyTo, err = c.replyQueue(string(p.Decoded.ReplyTo)); err != nil {
-			return err
-		}
-	}
-	l.properties = p.Decoded.Append(l.properties[:0])
-	p.Exchange, p.RoutingKey, p.Properties, p.Body = d.exchange, d.key, l.properties, f.Body
 	if d.kind != toQueue {
 		_, err := c.offer(session, f)
 		return err
@@ -78,8 +70,33 @@ func (c *connection) publish(session *broker.Session, f *Frame) error {
 	if err := c.ensureQueue(d, f); err != nil { // it is new to us, or has been deleted
 		return err
 	}
+	if err := c.convert(d, f); err != nil { // again, for others may have used the loop meanwhile
+		return err
+	}
 	_, err = c.offer(session, f)
 	return err
+}
+
+// convert fills the loop's Publishing.
+func (c *connection) convert(d destination, f *Frame) error {
+	l := c.loop
+	p := &l.publishing
+	if err := readProperties(&p.Decoded, f, l.headers); err != nil {
+		return err
+	}
+	if l.headers = p.Decoded.Headers; bytes.HasPrefix(p.Decoded.ReplyTo, []byte(tempQueuePrefix)) {
+		name, known := c.replyQueues[string(p.Decoded.ReplyTo)]
+		if !known {
+			if err := c.createReplyQueue(string(p.Decoded.ReplyTo)); err != nil {
+				return err
+			}
+			return c.convert(d, f)
+		}
+		p.Decoded.ReplyTo = []byte(name)
+	}
+	l.properties = p.Decoded.Append(l.properties[:0])
+	p.Exchange, p.RoutingKey, p.Properties, p.Body = d.exchange, d.key, l.properties, f.Body
+	return nil
 }
 
 func (c *connection) offer(session *broker.Session, f *Frame) (routed bool, err error) {
@@ -99,7 +116,7 @@ func (c *connection) offer(session *broker.Session, f *Frame) (routed bool, err 
 // ensureQueue creates a SEND's queue. One that exists will do as it is.
 func (c *connection) ensureQueue(d destination, f *Frame) error {
 	def, err := queueFor(d, f)
-	if err == nil {
+	if err = cmp.Or(err, c.mayAskNodes()); err == nil {
 		err = c.flush()
 	}
 	if err != nil {
@@ -118,24 +135,21 @@ func (c *connection) ensureQueue(d destination, f *Frame) error {
 	return nil
 }
 
-// replyQueue returns the queue behind a temporary destination. The first use creates it, and subscribes to it.
-func (c *connection) replyQueue(temporary string) ([]byte, error) {
-	if name, ok := c.replyQueues[temporary]; ok {
-		return []byte(name), nil
-	}
-	if err := c.flush(); err != nil {
-		return nil, err
+// createReplyQueue makes the queue behind a temporary destination, and subscribes to it.
+func (c *connection) createReplyQueue(temporary string) error {
+	if err := cmp.Or(c.mayAskNodes(), c.flush()); err != nil {
+		return err
 	}
 	status, err := c.client.DeclareQueue(catalog.Queue{Exclusive: true, AutoDelete: true})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := c.consume(&subscription{id: temporary, queue: status.Name}, broker.Subscription{Tag: namedTag + temporary, AutoAck: true}); err != nil {
-		return nil, err
+		return err
 	}
 	if c.replyQueues == nil {
 		c.replyQueues = map[string]string{}
 	}
 	c.replyQueues[temporary] = status.Name
-	return []byte(status.Name), nil
+	return nil
 }

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"cmp"
 	"math"
 	"strings"
 
@@ -48,7 +49,7 @@ func tagOf(f *Frame) (tag, id string, err error) {
 
 func (c *connection) subscribe(f *Frame) error {
 	d, err := destinationOf(f)
-	if err != nil {
+	if err = cmp.Or(err, c.mayAskNodes()); err != nil {
 		return err
 	}
 	s := &subscription{queue: string(d.key), topic: d.kind == toTopic}
@@ -151,7 +152,7 @@ func (c *connection) receiptWhenDefined(f *Frame) error {
 
 func (c *connection) unsubscribe(f *Frame) error {
 	tag, _, err := tagOf(f)
-	if err != nil {
+	if err = cmp.Or(err, c.mayAskNodes()); err != nil {
 		return err
 	}
 	s := c.subscriptions[tag]
