@@ -71,6 +71,7 @@ func (c *cluster) keep() {
 		if c.suspect.Load() && !slices.ContainsFunc(c.allReplicas(), func(r *replica) bool { return r.damaged.Load() }) {
 			c.suspect.Store(false)
 			c.Repaired()
+			b.log.Info("the replicas that were not to be trusted have been replaced")
 		}
 	}
 	for _, r := range c.allReplicas() {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"time"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
@@ -55,6 +56,8 @@ func (p *placement) staying() []catalog.Replica {
 func (b *Broker) AddReplica(vhost, queue string, node uint32) error {
 	return b.editReplicas(vhost, queue, func(c *cluster, q *Queue, p *placement) error {
 		switch {
+		case p.instanceOn(node) != 0 && !slices.ContainsFunc(p.staying(), func(r catalog.Replica) bool { return r.Node == node }):
+			return &Error{Code: frame.ResourceError, Text: "the node's last replica of the queue is still being removed", Cause: errAgain}
 		case p.instanceOn(node) != 0:
 			return preconditionf("%s has a replica on %s already", q, c.nodeName(node))
 		case !slices.Contains(c.candidates(wish{}), node):
@@ -162,6 +165,11 @@ func (c *cluster) shiftLeader(q *Queue, counts map[uint32]int) (bool, error) {
 		return false, nil
 	}
 	_, err := q.ask(&request{Op: opHandOver, Node: to})
+	for deadline := time.Now().Add(patience); err == nil && time.Until(deadline) > 0 && c.pause(time.Millisecond, nil); {
+		if link = c.routes.find(q); link != nil && link.node == to {
+			break
+		}
+	}
 	return true, err
 }
 

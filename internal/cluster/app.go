@@ -14,8 +14,11 @@ import (
 	"github.com/leveretmq/leveret/internal/mesh"
 )
 
-// greetingTimeout is how long a start waits to learn which of the others are up.
-const greetingTimeout = 1500 * time.Millisecond
+const (
+	// greetingTimeout is how long a start waits to learn which of the others are up.
+	greetingTimeout = 1500 * time.Millisecond
+	redialTimeout   = 500 * time.Millisecond
+)
 
 // OpenBroker opens the broker on the node's definitions. Only a node that has none waits for the others, until ctx ends.
 func (c *Cluster) OpenBroker(ctx context.Context, opts broker.Options) (*broker.Broker, error) {
@@ -102,7 +105,13 @@ func (m *membership) greet(ctx context.Context) error {
 	_ = m.await(greeting, func() bool { // one that has not answered by then counts as down
 		return !slices.ContainsFunc(m.members(), func(other catalog.Member) bool { return arrived(other) && !m.mesh.State(other.ID).Tried })
 	})
-	return m.refresh(ctx)
+	err := m.refresh(ctx)
+	if err != nil { // the others may just have hung up on a node that they have forgotten, and will say so when it dials again
+		redial, cancel := context.WithTimeout(ctx, redialTimeout)
+		defer cancel()
+		_ = m.await(redial, m.cluster.Forgotten)
+	}
+	return err
 }
 
 func (c *Cluster) joinBroker() error {

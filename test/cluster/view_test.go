@@ -57,7 +57,7 @@ func TestAnyNodeShowsTheClientsOfAll(t *testing.T) {
 		awaitAnswer(t, n, "consumers/%2F?columns=consumer_tag,channel_details.node", `[{"consumer_tag":"far","channel_details":{"node":%q}}]`, b.Name)
 		awaitAnswer(t, n, "queues/%2F/q?columns=node,consumers,consumer_details.consumer_tag", `{"node":%q,"consumers":1,"consumer_details":[{"consumer_tag":"far"}]}`, a.Name)
 		awaitAnswer(t, n, "overview?columns=object_totals,message_stats.publish,message_stats.deliver_get",
-			`{"object_totals":{"connections":2,"channels":2,"consumers":1,"exchanges":7,"queues":1},"message_stats":{"publish":2,"deliver_get":2}}`)
+			`{"object_totals":{"connections":2,"channels":2,"consumers":1,"exchanges":8,"queues":1},"message_stats":{"publish":2,"deliver_get":2}}`)
 		awaitAnswer(t, n, "vhosts?columns=message_stats.publish&msg_rates_age=60", `[{"message_stats":{"publish":2}}]`)
 	}
 

@@ -85,8 +85,14 @@ func (c *Cluster) Grow(n int) *Cluster {
 func AwaitRunning(nodes ...*Node) {
 	for _, n := range nodes {
 		n.t.Helper()
-		n.AwaitStatus(fmt.Sprintf("%s to see %v running", n.Name, Names(nodes...)), func(s Status) bool { return slices.Equal(s.Running, Names(nodes...)) })
+		AwaitSight(n, nodes...)
 	}
+}
+
+// AwaitSight waits until one node sees just these as running.
+func AwaitSight(n *Node, nodes ...*Node) {
+	n.t.Helper()
+	n.AwaitStatus(fmt.Sprintf("%s to see %v running", n.Name, Names(nodes...)), func(s Status) bool { return slices.Equal(s.Running, Names(nodes...)) })
 }
 
 // Names returns the nodes' names, sorted.

@@ -1,0 +1,28 @@
+package cluster_test
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/leveretmq/leveret/test/internal/clustertest"
+	"github.com/leveretmq/leveret/test/internal/target"
+)
+
+func TestConformanceThroughANodeThatHoldsNoQueues(t *testing.T) {
+	c := clustertest.Start(t, 2)
+	gateway := c.Add("--no-queues").Start()
+	gateway.Join(c.Nodes[0])
+	clustertest.AwaitRunning(c.Nodes...)
+
+	var q struct{ Node string }
+	declareKind(t, gateway.Open(), "probe", "classic")
+	if gateway.Get("queues/%2F/probe", &q); c.Named(q.Node) == gateway {
+		t.Fatal("the node holds the queue that was declared through it")
+	}
+	suite := exec.Command("go", "test", "-count=1", "../conformance")
+	suite.Env = append(os.Environ(), target.URLVariable+"="+gateway.AMQPURL)
+	if output, err := suite.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+}
