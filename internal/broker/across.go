@@ -22,8 +22,10 @@ func (w *Worker) commitAcross() Receipt {
 	deadline := time.Now().Add(patience)
 	for _, t := range w.targets {
 		var link *uplink
-		if t.queue.away.Load() {
-			if link = b.cluster.Load().routes.await(t.queue, deadline); link == nil {
+		if routes := &b.cluster.Load().routes; t.queue.away.Load() {
+			if link = routes.await(t.queue, deadline); link == nil && routes.gone(t.queue) {
+				continue
+			} else if link == nil {
 				return w.fail(errNoRoute)
 			}
 		}
@@ -36,7 +38,7 @@ func (w *Worker) commitAcross() Receipt {
 			return w.fail(errFenced)
 		}
 	}
-	if len(links) == 1 {
+	if len(links) <= 1 {
 		return w.commit(true).Await()
 	}
 	verdicts := w.settlements

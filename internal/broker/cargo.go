@@ -85,7 +85,17 @@ type shipment struct {
 	ticket *Ticket
 	offers []Refusal // one for each message and queue, in the parcel's order
 	size   int
-	atomic bool
+	// These are the parcel's flags.
+	atomic, moving bool
+}
+
+// drop follows the deletion of the parcel's one queue, which takes its messages along unless they are safe in another.
+func (s *shipment) drop() {
+	if s.moving {
+		s.fail(errNoRoute)
+	} else {
+		s.ticket.resolve(nil, nil)
+	}
 }
 
 func (s *shipment) fail(cause error) {
@@ -170,7 +180,7 @@ func (w *Worker) pack(targets []int, link *uplink, atomic bool) *shipment {
 		}
 	}
 	slices.Sort(c.pairs)
-	s := &shipment{ticket: w.expect(), offers: make([]Refusal, len(c.pairs)), atomic: atomic}
+	s := &shipment{ticket: w.expect(), offers: make([]Refusal, len(c.pairs)), atomic: atomic, moving: w.moving}
 	var before []Refusal
 	for start, end := 0, 0; start < len(c.pairs); start = end {
 		i := int32(c.pairs[start] >> 32)

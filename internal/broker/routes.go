@@ -117,8 +117,11 @@ func (r *routes) find(q *Queue) *uplink {
 // futile needs mu. It reports whether there is no use in waiting for a route.
 func (r *routes) futile(q *Queue) bool {
 	p, b := q.placement.Load(), r.held[q]
-	return b != nil && b.hopeless || len(p.Replicas) == 0 && !r.cluster.reachable(p.Home)
+	return b != nil && b.hopeless || len(p.Replicas) == 0 && !r.cluster.reachable(p.Home) || r.gone(q)
 }
+
+// gone reports whether a queue has been deleted.
+func (r *routes) gone(q *Queue) bool { return !isReplyName(q.def.Name) && r.cluster.queue(q.def.ID) == nil }
 
 // await is find that blocks until a deadline.
 func (r *routes) await(q *Queue, deadline time.Time) *uplink {
@@ -140,6 +143,10 @@ func (r *routes) hold(q *Queue, s *shipment, parcel []byte) (room bool) {
 	if link := r.lookUp(q); link != nil && b == nil {
 		return link.ship(s, parcel)
 	}
+	if r.gone(q) {
+		s.drop()
+		return true
+	}
 	if r.futile(q) || isReplyName(q.def.Name) {
 		s.fail(errNoRoute)
 		return true
@@ -147,29 +154,33 @@ func (r *routes) hold(q *Queue, s *shipment, parcel []byte) (room bool) {
 	if b == nil {
 		b = new(backlog)
 		r.held[q] = b
-		time.AfterFunc(patience, func() { r.giveUp(q, b) })
+		time.AfterFunc(patience, func() { r.giveUp(b) })
 	}
 	b.shipments, b.parcels, b.size = append(b.shipments, s), append(b.parcels, bytes.Clone(parcel)), b.size+len(parcel)
 	return b.size < linkWindow
 }
 
-func (r *routes) giveUp(q *Queue, b *backlog) {
-	gone := r.cluster.queue(q.def.ID) == nil
+func (r *routes) giveUp(b *backlog) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range b.shipments {
 		s.fail(errNoRoute)
 	}
-	if *b = (backlog{hopeless: true}); gone {
-		delete(r.held, q)
-	}
+	*b = backlog{hopeless: true}
 }
 
 // forget follows a queue's deletion.
 func (r *routes) forget(q *Queue) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if b := r.held[q]; b != nil {
+		for _, s := range b.shipments {
+			s.drop()
+		}
+		*b = backlog{}
+	}
 	delete(r.held, q)
+	delete(r.leaders, q.def.ID)
 }
 
 // persist blocks until try has had an answer from the node that serves a stub's queue, or patience has run out.
@@ -177,14 +188,16 @@ func (r *routes) forget(q *Queue) {
 func (q *Queue) persist(block func(job func()), try func(link *uplink) error) error {
 	c := q.vhost.broker.cluster.Load()
 	for deadline := time.Now().Add(patience); ; {
-		if !isReplyName(q.def.Name) && c.queue(q.def.ID) == nil {
+		if c.routes.gone(q) {
 			return errAgain
 		}
 		link := c.routes.find(q)
 		if link == nil {
 			block(func() { link = c.routes.await(q, deadline) })
 		}
-		if link == nil {
+		if link == nil && c.routes.gone(q) {
+			return errAgain
+		} else if link == nil {
 			return q.outOfReach()
 		}
 		if err := try(link); !errors.Is(err, errMoved) {
