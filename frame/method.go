@@ -8,19 +8,13 @@ import (
 // MethodID names a method: its class in the high 16 bits, its index in the low.
 type MethodID uint32
 
-// Class returns the class id, such as 60 for basic.
-func (id MethodID) Class() uint16 { return uint16(id >> 16) }
-
-// Method returns the method's id within its class.
-func (id MethodID) Method() uint16 { return uint16(id) }
-
 // String returns the name as RabbitMQ spells it, such as "basic.get_ok", or the
 // two numbers if the method is unknown.
 func (id MethodID) String() string {
 	if name, ok := methodNames[id]; ok {
 		return name
 	}
-	return fmt.Sprintf("%d.%d", id.Class(), id.Method())
+	return fmt.Sprintf("%d.%d", uint16(id>>16), uint16(id))
 }
 
 // Known reports whether the protocol has such a method.

@@ -99,8 +99,8 @@ func TestShortStringsAreCutBetweenCharacters(t *testing.T) {
 }
 
 func TestMethodID(t *testing.T) {
-	if IDBasicGetOk.Class() != 60 || IDBasicGetOk.Method() != 71 {
-		t.Errorf("basic.get-ok is %d.%d", IDBasicGetOk.Class(), IDBasicGetOk.Method())
+	if IDBasicGetOk != 60<<16|71 {
+		t.Errorf("basic.get-ok is %#x", uint32(IDBasicGetOk))
 	}
 	for id, want := range map[MethodID]string{IDBasicGetOk: "basic.get_ok", IDConnectionUpdateSecretOk: "connection.update_secret_ok", 7<<16 | 9: "7.9"} {
 		if id.String() != want {
@@ -115,7 +115,7 @@ func TestMethodID(t *testing.T) {
 func TestMessageMethodsAllocateNothing(t *testing.T) {
 	dst := make([]byte, 0, 256)
 	for _, tc := range wireMethods {
-		if tc.id.Class() != classBasic {
+		if tc.id>>16 != classBasic {
 			continue
 		}
 		m, args := reflect.New(reflect.TypeOf(tc.value).Elem()).Interface().(method), []byte(tc.args)

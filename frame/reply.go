@@ -8,11 +8,11 @@ type ReplyCode uint16
 // The reply codes.
 const (
 	ReplySuccess       ReplyCode = 200
-	ContentTooLarge    ReplyCode = 311
+	contentTooLarge    ReplyCode = 311
 	NoRoute            ReplyCode = 312
-	NoConsumers        ReplyCode = 313
+	noConsumers        ReplyCode = 313
 	ConnectionForced   ReplyCode = 320
-	InvalidPath        ReplyCode = 402
+	invalidPath        ReplyCode = 402
 	AccessRefused      ReplyCode = 403
 	NotFound           ReplyCode = 404
 	ResourceLocked     ReplyCode = 405
@@ -30,11 +30,11 @@ const (
 
 var replyNames = map[ReplyCode]string{
 	ReplySuccess:       "REPLY_SUCCESS",
-	ContentTooLarge:    "CONTENT_TOO_LARGE",
+	contentTooLarge:    "CONTENT_TOO_LARGE",
 	NoRoute:            "NO_ROUTE",
-	NoConsumers:        "NO_CONSUMERS",
+	noConsumers:        "NO_CONSUMERS",
 	ConnectionForced:   "CONNECTION_FORCED",
-	InvalidPath:        "INVALID_PATH",
+	invalidPath:        "INVALID_PATH",
 	AccessRefused:      "ACCESS_REFUSED",
 	NotFound:           "NOT_FOUND",
 	ResourceLocked:     "RESOURCE_LOCKED",
@@ -61,5 +61,5 @@ func (c ReplyCode) String() string {
 
 // Hard reports whether the code closes the connection and not just a channel.
 func (c ReplyCode) Hard() bool {
-	return c == ConnectionForced || c == InvalidPath || c >= FrameError
+	return c == ConnectionForced || c == invalidPath || c >= FrameError
 }

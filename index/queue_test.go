@@ -55,7 +55,7 @@ func TestStateTakesAnyDeadlineAndRefusesACut(t *testing.T) {
 	for size := range len(state) + 1 {
 		restored, _ := newQueue(log.runs)
 		r := Recovery{Queue: restored}
-		if err := r.State(state[:size]); errors.Is(err, ErrBadState) != (size < len(state)) {
+		if err := r.State(state[:size]); errors.Is(err, errBadState) != (size < len(state)) {
 			t.Errorf("%d of %d bytes: %v", size, len(state), err)
 		}
 	}

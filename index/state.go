@@ -9,8 +9,8 @@ import (
 	"slices"
 )
 
-// ErrBadState is the error for bytes that AppendState did not write.
-var ErrBadState = errors.New("index: malformed state")
+// errBadState is the error for bytes that AppendState did not write.
+var errBadState = errors.New("index: malformed state")
 
 // Which optional parts follow a chunk's fixed ones.
 const (
@@ -101,12 +101,12 @@ func (r *Recovery) State(state []byte) error {
 	for next := Seq(in.upTo(math.MaxUint64)); next != 0; next = Seq(in.upTo(math.MaxUint64)) {
 		lv, ln := r.Queue.lane(next.Lane())
 		if !next.Lane().Durable() || next < ln.next || len(ln.chunks) > 0 {
-			return ErrBadState
+			return errBadState
 		}
 		ln.suspect = Seq(in.upTo(uint64(next)))
 		for range in.upTo(uint64(len(in.rest))) {
 			if !r.chunk(&in, lv, ln, next) {
-				return ErrBadState
+				return errBadState
 			}
 		}
 		ln.next = next
@@ -115,7 +115,7 @@ func (r *Recovery) State(state []byte) error {
 		r.Returned(Seq(in.upTo(math.MaxUint64)), 0, int64(in.upTo(math.MaxUint64)))
 	}
 	if in.failed {
-		return ErrBadState
+		return errBadState
 	}
 	return nil
 }
@@ -193,31 +193,16 @@ func (r *Recovery) Appended(run Run, segment, link uint32) (skipped uint64) {
 
 // Settled takes in that a run of messages was settled.
 func (r *Recovery) Settled(first Seq, count uint64) {
-	q := r.Queue
-	_, ln := q.lane(first.Lane())
-	for seq := first; ; {
-		i := ln.search(seq)
-		if i == len(ln.chunks) {
-			return
-		}
-		c := ln.chunks[i]
-		if seq = max(seq, c.First); uint64(seq-first) >= count {
-			return
+	_, ln := r.Queue.lane(first.Lane())
+	for _, c := range ln.chunks[ln.search(first):] {
+		if uint64(max(first, c.First)-first) >= count {
+			break
 		}
 		if n := len(r.unsized); n == 0 || r.unsized[n-1] != c.First {
 			r.unsized = append(r.unsized, c.First)
 		}
-		start := c.First
-		for end := c.end(); seq < end && uint64(seq-first) < count; seq++ {
-			if slot := int(seq - start); c.live.has(slot) {
-				last := c.liveCount == 1
-				q.makeTaken(ln, c, slot, 0)
-				if q.settle(c, slot, 0); last {
-					seq = end - 1
-				}
-			}
-		}
 	}
+	r.Queue.SettleRange(first, count)
 }
 
 // Returned takes in how often a message has come back, and until when it waits, if it does.

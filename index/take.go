@@ -90,26 +90,14 @@ func (q *Queue) popLevel() {
 // zero it starts at the very beginning. visit must not change the queue.
 func (q *Queue) Each(from Seq, visit func(item Item, ready bool) bool) error {
 	var spare []Entry
-	for ln := range q.lanes {
-		start := 0
-		if id := ln.next.Lane(); from != 0 && id > from.Lane() {
-			continue
-		} else if id == from.Lane() {
-			start = ln.search(from)
+	for ln, c := range q.chunksFrom(from) {
+		entries, err := q.peek(c, &spare)
+		if err != nil {
+			return err
 		}
-		for _, c := range ln.chunks[start:] {
-			entries, err := q.peek(c, &spare)
-			if err != nil {
-				return err
-			}
-			slot := 0
-			if from-c.First < Seq(c.Count) {
-				slot = int(from - c.First)
-			}
-			for slot = c.live.next(slot); slot < ChunkSize; slot = c.live.next(slot + 1) {
-				if !visit(c.item(slot, &entries[slot], ln.suspect, c.born+freshFor), c.ready.has(slot)) {
-					return nil
-				}
+		for slot := c.live.next(c.slotFrom(from)); slot < ChunkSize; slot = c.live.next(slot + 1) {
+			if !visit(c.item(slot, &entries[slot], ln.suspect, c.born+freshFor), c.ready.has(slot)) {
+				return nil
 			}
 		}
 	}

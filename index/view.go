@@ -1,6 +1,7 @@
 package index
 
 import (
+	"iter"
 	"slices"
 	"unsafe"
 )
@@ -17,27 +18,42 @@ type View struct {
 // View copies the first chunk that has an unsettled message from a Seq on, in
 // the order of Each. It loads nothing, and returns nil if there is no such chunk.
 func (q *Queue) View(from Seq) *View {
-	for ln := range q.lanes {
-		start := 0
-		if id := ln.next.Lane(); from != 0 && id > from.Lane() {
-			continue
-		} else if id == from.Lane() {
-			start = ln.search(from)
-		}
-		for _, c := range ln.chunks[start:] {
-			first := c.First
-			if from-c.First < Seq(c.Count) {
-				first = from
-			}
-			if c.live.next(int(first-c.First)) < ChunkSize {
-				v := &View{queue: q, chunk: *c, from: first, suspect: ln.suspect}
-				v.chunk.entries, v.chunk.returns = slices.Clone(c.entries), slices.Clone(c.returns)
-				q.Storage.Retain(c.First.Lane(), c.Segment)
-				return v
-			}
+	for ln, c := range q.chunksFrom(from) {
+		if slot := c.slotFrom(from); c.live.next(slot) < ChunkSize {
+			v := &View{queue: q, chunk: *c, from: c.First + Seq(slot), suspect: ln.suspect}
+			v.chunk.entries, v.chunk.returns = slices.Clone(c.entries), slices.Clone(c.returns)
+			q.Storage.Retain(c.First.Lane(), c.Segment)
+			return v
 		}
 	}
 	return nil
+}
+
+// chunksFrom yields the chunks from the one that has a Seq on, lane by lane. Zero is the very beginning.
+func (q *Queue) chunksFrom(from Seq) iter.Seq2[*lane, *chunk] {
+	return func(yield func(*lane, *chunk) bool) {
+		for ln := range q.lanes {
+			start := 0
+			if id := ln.next.Lane(); from != 0 && id > from.Lane() {
+				continue
+			} else if id == from.Lane() {
+				start = ln.search(from)
+			}
+			for _, c := range ln.chunks[start:] {
+				if !yield(ln, c) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// slotFrom returns the slot of a Seq, or zero if the chunk does not have it.
+func (c *chunk) slotFrom(from Seq) int {
+	if from-c.First < Seq(c.Count) {
+		return int(from - c.First)
+	}
+	return 0
 }
 
 // Each is Queue.Each for the view's messages, as they were when it was made. It needs no access to the queue.

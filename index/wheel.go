@@ -23,9 +23,6 @@ type Wheel[T any] struct {
 	count int
 }
 
-// Len returns how many timers are set.
-func (w *Wheel[T]) Len() int { return w.count }
-
 // Set has Advance return the timer's value once a time, in milliseconds, has come.
 func (w *Wheel[T]) Set(t *Timer[T], at int64) {
 	w.Stop(t)

@@ -39,8 +39,8 @@ func TestWheelAgreesWithModel(t *testing.T) {
 				timers[i].Value, set[i] = i, max(at, now)
 				w.Set(&timers[i], at)
 			}
-			if w.Len() != len(set) {
-				t.Fatalf("seed %d: %d timers, want %d", seed, w.Len(), len(set))
+			if w.count != len(set) {
+				t.Fatalf("seed %d: %d timers, want %d", seed, w.count, len(set))
 			}
 		}
 	}

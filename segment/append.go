@@ -5,8 +5,8 @@ import (
 	"math"
 )
 
-// ErrTooLarge is the error for a group that no segment can hold.
-var ErrTooLarge = errors.New("too large for one segment")
+// errTooLarge is the error for a group that no segment can hold.
+var errTooLarge = errors.New("too large for one segment")
 
 const maxGroup = math.MaxInt32
 
@@ -26,7 +26,7 @@ func (l *Log) Append(b *Batch, extra int) (Appender, error) {
 	records := b.records()
 	size := len(records) + extra
 	if size > maxGroup {
-		return Appender{}, ErrTooLarge
+		return Appender{}, errTooLarge
 	}
 	hashRecords(records)
 	l.mu.Lock()
