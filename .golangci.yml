@@ -6,31 +6,114 @@ linters:
   enable: [depguard, errorlint, misspell, revive, unconvert]
   settings:
     depguard:
+      # Each rule names the only packages that may import those which it denies. Tests may import anything.
       rules:
-        leaves:
-          files: ["**/netio/*.go", "**/frame/*.go", "**/router/*.go", "**/segment/*.go", "**/index/*.go", "!$test"]
+        test-helpers:
+          files: ["!$test", "!**/test/internal/**"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/leverettest
+            - pkg: github.com/leveretmq/leveret/internal/rig
+            - pkg: github.com/leveretmq/leveret/internal/simdisk
+        commands:
+          files: ["!$test", "!**/main.go"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/bench$
+            - pkg: github.com/leveretmq/leveret/internal/check
+            - pkg: github.com/leveretmq/leveret/internal/ctl
+        node:
+          files: ["!$test", "!**/main.go", "!**/leverettest/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/node
+        settings:
+          files: ["!$test", "!**/{leverettest,ctl,node}/*", "!**/test/internal/**"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/config
+            - pkg: github.com/leveretmq/leveret/internal/control
+        servers:
+          files: ["!$test", "!**/node/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/api
+            - pkg: github.com/leveretmq/leveret/internal/console
+        admin:
+          files: ["!$test", "!**/{leverettest,node,api}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/admin
+        bridge:
+          files: ["!$test", "!**/{node,api,admin}/*", "!**/internal/bridge/**"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/bridge
+        cluster:
+          files: ["!$test", "!**/{ctl,node,api,admin}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/cluster
+        front-ends:
+          files: ["!$test", "!**/{rig,node}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/amqp
+            - pkg: github.com/leveretmq/leveret/internal/openwire$
+            - pkg: github.com/leveretmq/leveret/internal/stomp
+        codec:
+          files: ["!$test", "!**/openwire/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/openwire/codec
+        network:
+          files: ["!$test", "!**/{rig,node,amqp,openwire,stomp,front}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/front
+            - pkg: github.com/leveretmq/leveret/netio
+        broker:
+          files: ["!$test", "!**/{rig,check,node,api,admin,bridge,cluster,amqp,openwire,stomp,front}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/broker
+        catalog:
+          files: ["!$test", "!**/{rig,check,ctl,node,api,admin,bridge,cluster,amqp,openwire,stomp,broker}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/catalog
+        store:
+          files: ["!$test", "!**/{rig,check,node,openwire,broker}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/store
+        consensus:
+          files: ["!$test", "!**/{cluster,broker}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/consensus
+        mesh:
+          files: ["!$test", "!**/{node,config,cluster}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/mesh
+        resources:
+          files: ["!$test", "!**/{node,config}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/resources
+        faults:
+          files: ["!$test", "!**/{leverettest,ctl,api,admin,broker}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/faults
+        selector:
+          files: ["!$test", "!**/{openwire,stomp,broker}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/selector
+        tablejson:
+          files: ["!$test", "!**/{api,admin,spec}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/tablejson
+        router:
+          files: ["!$test", "!**/broker/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/router
+        index:
+          files: ["!$test", "!**/{api,admin,broker,store}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/index
+        # These two rules are the other way round: they name the packages that may not.
+        public:
+          files: ["**/{netio,frame,router,segment,index}/*", "!$test"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal
-              desc: the top-level packages stand alone
-        core:
-          files: ["**/internal/broker/*.go", "**/internal/store/*.go", "**/internal/catalog/*.go", "!$test"]
+        leaves:
+          files: ["**/{netio,frame,segment,index,textfile,version}/*", "!$test"]
           deny:
-            - pkg: github.com/leveretmq/leveret/netio
-              desc: the core knows no network
-            - pkg: github.com/leveretmq/leveret/internal/amqp
-              desc: the core knows no front end
-            - pkg: github.com/leveretmq/leveret/internal/openwire
-              desc: the core knows no front end
-            - pkg: github.com/leveretmq/leveret/internal/stomp
-              desc: the core knows no front end
-            - pkg: github.com/leveretmq/leveret/internal/front
-              desc: the core knows no front end
-            - pkg: github.com/leveretmq/leveret/internal/admin
-              desc: the core knows no front end
-            - pkg: github.com/leveretmq/leveret/internal/api
-              desc: the core knows no front end
-            - pkg: github.com/leveretmq/leveret/internal/node
-              desc: only the node knows all the others
+            - pkg: github.com/leveretmq/leveret
   exclusions:
     paths: [node_modules]
 formatters:

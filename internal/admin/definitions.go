@@ -3,7 +3,7 @@ package admin
 import (
 	"encoding/json"
 
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
+	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
 // Definitions is RabbitMQ's definitions file, for a whole broker or for one vhost. A list that is nil is left out.

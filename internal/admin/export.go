@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/tablejson"
 	"github.com/leveretmq/leveret/internal/version"
 )
 

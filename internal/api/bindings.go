@@ -8,8 +8,8 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/admin"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
 var bindingView = view[catalog.Binding]{

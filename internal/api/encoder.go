@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
+	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
 // flushSize is how much of a list is gathered for each write.

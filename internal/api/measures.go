@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/admin"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
+	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
 // span is the history that a request asks for. An age of zero is none.

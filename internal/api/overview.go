@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/admin"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
 	"github.com/leveretmq/leveret/internal/cluster"
+	"github.com/leveretmq/leveret/internal/tablejson"
 	"github.com/leveretmq/leveret/internal/version"
 )
 

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/admin"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
 	"github.com/leveretmq/leveret/internal/cluster"
+	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
 // Connections, channels, consumers and bridges are known only to their own node.

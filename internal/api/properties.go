@@ -5,7 +5,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/admin"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
+	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
 // propertiesBody is a message's properties as a request gives them.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/admin"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
 // queueWriter shows queues. It holds what can be reused from row to row, so that a row allocates nothing.

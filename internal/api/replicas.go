@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/leveretmq/leveret/internal/admin"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
 func replicaRoutes() []route {

@@ -104,7 +104,7 @@ var policyKeys = map[string]policyKey{
 	keyUpstreamSet:     {what: "federation upstream set name", valid: isText, on: onBoth},
 	keyUpstreamPattern: {what: "federation upstream pattern", valid: isPattern, on: onBoth},
 
-	// The rest are checked and kept, and have no effect on one node's queues.
+	// The rest are checked and kept. Only placement reads any: the locators, target-group-size, ha-mode and ha-params.
 	"consumer-disconnected-timeout": {what: "consumer disconnected timeout", valid: isCount, on: onBoth},
 	"max-in-memory-length":          {what: "maximum memory in bytes", valid: isCount, on: onQuorum, operator: true},
 	"max-in-memory-bytes":           {what: "maximum memory in bytes", valid: isCount, on: onQuorum, operator: true},

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/admin/tablejson"
+	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
 // fields reads the keys of a JSON object, and gathers what is wrong with them. A problem never quotes a value, which may be a secret.
