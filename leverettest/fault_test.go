@@ -145,7 +145,7 @@ func TestDropsRepeat(t *testing.T) {
 	}
 	for range 2 {
 		if conn, err := amqp.Dial(b.AMQPURL); err == nil { // it may be cut as it opens
-			receive(t, conn.NotifyClose(make(chan *amqp.Error, 1)))
+			_ = receive(t, conn.NotifyClose(make(chan *amqp.Error, 1)))
 		}
 	}
 	end()

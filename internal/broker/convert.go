@@ -28,7 +28,10 @@ func (r *replica) fill() {
 			c.pause(time.Second, nil)
 		}
 	}
-	for c.broker.Sync() != nil && c.pause(time.Second, nil) {
+	for c.broker.Sync() != nil {
+		if !c.pause(time.Second, nil) {
+			break
+		}
 	}
 	r.filling.Store(false)
 	c.entrust(r)

@@ -121,7 +121,9 @@ func (r *routes) futile(q *Queue) bool {
 }
 
 // gone reports whether a queue has been deleted.
-func (r *routes) gone(q *Queue) bool { return !isReplyName(q.def.Name) && r.cluster.queue(q.def.ID) == nil }
+func (r *routes) gone(q *Queue) bool {
+	return !isReplyName(q.def.Name) && r.cluster.queue(q.def.ID) == nil
+}
 
 // await is find that blocks until a deadline.
 func (r *routes) await(q *Queue, deadline time.Time) *uplink {

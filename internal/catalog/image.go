@@ -39,10 +39,11 @@ func (c *Catalog) Difference(image []byte) ([]Command, error) {
 			at := address{in, key}
 			changed := differs(at)
 			// What belongs to a thing that has been deleted and declared again is put again too, for those who follow the commands.
-			if in.kind == kindBinding {
+			switch in.kind {
+			case kindBinding:
 				source, destination := bindingEnds(at)
 				changed = changed || differs(source) || differs(destination)
-			} else if in.kind == kindPlacement {
+			case kindPlacement:
 				changed = changed || differs(Queue{VHost: in.vhost, Name: at.name()}.address())
 			}
 			if changed {

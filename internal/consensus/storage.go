@@ -88,9 +88,10 @@ func (s *stored) put(next *slot) {
 func (s *stored) configAt(index uint64) config {
 	c := s.baseConfig
 	for _, e := range s.between(s.base, index) {
-		if e.kind == entryForced {
+		switch e.kind {
+		case entryForced:
 			c = c.alone(s.self)
-		} else if e.kind == pb.EntryConfChange {
+		case pb.EntryConfChange:
 			if change, ok := parseChange(e.data); ok {
 				if next, ok := c.after(change); ok {
 					c = next

@@ -79,7 +79,7 @@ var faults = map[string]fault{
 		l.awaitProgress(others...)
 		leader.Start()
 	},
-	"kill while a replica is added": func(t *testing.T, c *clustertest.Cluster, l *load, leader *clustertest.Node, others []*clustertest.Node) {
+	"kill while a replica is added": func(t *testing.T, c *clustertest.Cluster, _ *load, leader *clustertest.Node, others []*clustertest.Node) {
 		leader.Ctl("delete_member", kept, others[0].Name)
 		awaitReplicas(t, leader, kept, leader, others[1])
 		leader.Ctl("add_member", kept, others[0].Name)
