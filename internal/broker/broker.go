@@ -83,16 +83,17 @@ func DefaultSeed(vhost, user, password string) []catalog.Definition {
 type Broker struct {
 	Alarms Alarms
 
-	opts    Options
-	catalog *catalog.Catalog
-	store   *store.Store
-	log     *slog.Logger
-	timers  timers
-	marks   marks
-	watch   lookout
-	faults  faults.Board
-	workers sync.Pool
-	done    chan struct{}
+	opts      Options
+	catalog   *catalog.Catalog
+	store     *store.Store
+	log       *slog.Logger
+	timers    timers
+	marks     marks
+	tentative tentativeMarks
+	watch     lookout
+	faults    faults.Board
+	workers   sync.Pool
+	done      chan struct{}
 
 	interrupt sync.Once
 

@@ -37,10 +37,15 @@ func (*marks) Loaded(error) {}
 func (*marks) String() string { return "the producers' marks" }
 
 // Mark notes that p, which has just been published outside a transaction, has a number in its producer's rising sequence.
-// In a cluster it does nothing: the message may be on its way to another node, and so may the producer.
 func (w *Worker) Mark(p *Publishing, producer string, sequence int64) {
 	last := len(w.staged) - 1
-	if last < 0 || w.broker.Clustered() || w.staged[last].token != p.Token || w.broker.store.Durable() && !w.staged[last].ref.Durable() {
+	if last < 0 || w.staged[last].token != p.Token {
+		return
+	}
+	if len(w.marks) == 0 {
+		w.tentative = w.broker.Clustered()
+	}
+	if !w.tentative && w.broker.store.Durable() && !w.staged[last].ref.Durable() {
 		return // a mark must not survive a crash that its message does not
 	}
 	if n := len(w.marks); n > 0 && w.marks[n-1].producer == producer {
@@ -50,18 +55,22 @@ func (w *Worker) Mark(p *Publishing, producer string, sequence int64) {
 	}
 }
 
-// Marked returns the last number that a producer has had stored, or zero.
-func (b *Broker) Marked(producer string) int64 {
+// Marked returns the last number that a producer has had stored, or zero. It comes before the producer's first Mark.
+func (b *Broker) Marked(producer string) (sequence int64) {
+	if b.Clustered() {
+		sequence = b.tentative.begin(producer)
+	}
 	b.marks.Lock()
 	defer b.marks.Unlock()
 	if e := b.marks.byProducer[producer]; e != nil {
-		return e.Value.(*mark).sequence
+		return max(sequence, e.Value.(*mark).sequence)
 	}
-	return 0
+	return sequence
 }
 
 // Unmark forgets a producer that has ended.
 func (b *Broker) Unmark(producer string) {
+	b.tentative.forget(producer)
 	b.marks.Lock()
 	defer b.marks.Unlock()
 	if e := b.marks.byProducer[producer]; e != nil {
@@ -103,7 +112,7 @@ func (w *Worker) stageMarks() {
 
 // admitMarks comes after the queues have had their say. A second copy is better than taking a refused message for stored.
 func (w *Worker) admitMarks() {
-	if len(w.marks) == 0 || len(w.receipt.Refused) > 0 {
+	if len(w.marks) == 0 || w.tentative || len(w.receipt.Refused) > 0 {
 		return
 	}
 	all := &w.broker.marks

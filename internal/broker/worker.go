@@ -33,6 +33,7 @@ type Worker struct {
 	// redirected says that a queue has become replicated between a message's routing and its admission.
 	redirected bool
 	marks      []mark
+	tentative  bool // the marks are not to be stored
 	cargo      cargo
 	receipt    Receipt
 
@@ -228,6 +229,9 @@ func (w *Worker) store(atomic bool) {
 	} else if len(w.cargo.buf)+len(w.cargo.verdicts) > 0 {
 		w.ship(atomic)
 	}
+	if len(w.marks) > 0 && w.tentative {
+		w.broker.tentative.follow(w.marks, &w.receipt)
+	}
 }
 
 func (w *Worker) storeHere(atomic bool) {
@@ -240,7 +244,7 @@ func (w *Worker) storeHere(atomic bool) {
 		}
 		w.batch.PlanSettles(count)
 	}
-	if len(w.marks) > 0 {
+	if len(w.marks) > 0 && !w.tentative {
 		w.stageMarks()
 	}
 	if err := w.batch.Begin(); err != nil {

@@ -16,17 +16,19 @@ import (
 // jmsURLVariable names a running broker for the JMS programs, such as tcp://localhost:61616.
 const jmsURLVariable = "LEVERET_TEST_JMS_URL"
 
+// portableJMS are the programs that any broker of OpenWire passes.
+var portableJMS = []string{"MessageTest", "QueueTest", "TopicTest", "AcknowledgeTest", "FailoverTest"}
+
 func TestJMSClient(t *testing.T) {
 	for _, version := range []string{"5.15.3", "5.19.9", "6.3.3"} {
 		t.Run(version, func(t *testing.T) {
 			b, url := jmsBroker(t)
 			junit := compileJMS(t, "jms/client", url, strings.HasPrefix(version, "6."), "-Dclient.version="+version)
-			classes := []string{"MessageTest", "QueueTest", "TopicTest", "AcknowledgeTest", "FailoverTest"}
 			if b.restart == nil {
-				junit(classes...).run(t, b)
+				junit(portableJMS...).run(t, b)
 				return
 			}
-			junit(append(classes, "LeveretTest", "RestartTest")...).run(t, b)
+			junit(append(portableJMS, "LeveretTest", "RestartTest")...).run(t, b)
 		})
 	}
 }
