@@ -71,7 +71,8 @@ type Host struct {
 	touched   []*replica
 	down      map[uint32]bool
 	outbox    map[uint32]*framer
-	addressed []uint32 // the nodes with something in outbox
+	addressed []uint32      // the nodes with something in outbox
+	bulkUntil time.Duration // when the large frames that were sent should have arrived
 
 	batch                   *batch
 	unsynced                []*batch
@@ -288,6 +289,9 @@ func (h *Host) send(group uint64, m *pb.Message) {
 
 func (h *Host) flush(node uint32) {
 	if f := h.outbox[node]; f.len() > 0 {
+		if f.len() > bulkFrame {
+			h.bulkUntil = max(h.bulkUntil, h.now) + time.Duration(f.len())*time.Second/bulkRate
+		}
 		h.opts.Transport.Send(node, f.take())
 	}
 }

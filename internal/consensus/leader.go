@@ -16,6 +16,8 @@ const (
 	quorumTicks = 17
 	// lately is how long an answer shows that a follower is there.
 	lately = quorumTicks * tickPause
+	// Heartbeats wait behind a frame of more than bulkFrame bytes, which may travel as slowly as bulkRate bytes a second.
+	bulkFrame, bulkRate = 4 * frameSize, 8 << 20
 )
 
 // leadership is what a replica keeps for one term as leader. It ticks only while some follower has
@@ -222,8 +224,12 @@ func (r *replica) tick(busy bool) {
 	if !r.due(l.tickAt) {
 		return
 	}
-	// Raft's own check can take twice as long.
-	if !majority(r.config.voters, func(id ReplicaID) bool { return id == r.self || r.peer(id).silent < quorumTicks }) {
+	if now < r.host.bulkUntil && !r.heardWithin(quorumTicks/2) { // the silence is of our own making, so it is not counted
+		l.tickAt = now + wait
+		r.due(l.tickAt)
+		return
+	}
+	if !r.heardWithin(quorumTicks) { // Raft's own check can take twice as long
 		r.abdicate()
 		return
 	}
@@ -245,6 +251,10 @@ func (r *replica) tick(busy bool) {
 		l.transferring = false
 		r.appendQueued()
 	}
+}
+
+func (r *replica) heardWithin(ticks int) bool {
+	return majority(r.config.voters, func(id ReplicaID) bool { return id == r.self || r.peer(id).silent < ticks })
 }
 
 // slowestFollower returns the index above which a follower that is present still needs the entries.

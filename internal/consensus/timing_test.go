@@ -121,6 +121,20 @@ func TestMinorityRefusesPromptly(t *testing.T) {
 	}
 }
 
+func TestALeaderAllowsForTheTimeThatALargeEntryTravels(t *testing.T) {
+	s := calm(t, 1, 1)
+	m := s.groups[0].leader()
+	for other := range s.blocked {
+		s.blocked[m.self.Node()][other] = true
+	}
+	s.unnoticed = true
+	m.running.submit(context.Background(), make([]byte, bulkRate), func(error) {}) // a second to each follower
+	if s.run(2500 * ms); m.reign == 0 {
+		t.Error("the reign has ended while the entry could be on its way")
+	}
+	s.within(time.Second, "the reign ends", func() bool { return m.reign == 0 })
+}
+
 func TestSubmitRidesOutAnElection(t *testing.T) {
 	for seed := range uint64(10) {
 		s := calm(t, seed, 1)
