@@ -55,6 +55,10 @@ type Conn struct {
 	resuming   bool  // a task to deliver buffered input is in the mailbox
 	inputErr   error // why no more input will come
 
+	pace      pace
+	lowWater  int     // the socket's mark; zero for none
+	restUntil instant // when the mark goes
+
 	out       output
 	congested bool     // Drained is owed
 	waiter    *os.File // set while a goroutine waits for room in the socket

@@ -14,6 +14,8 @@
 //   - An idle connection holds no buffer, and no goroutine unless it is bridged
 //     (TLS and Adopt).
 //   - A loop never blocks on a peer.
+//   - Input is read at once, unless its handler has counted a fast stream that nobody
+//     waits for. That may rest in its socket until a batch has gathered.
 package netio
 
 import "time"
@@ -41,11 +43,12 @@ const (
 	timerTick = 50 * time.Millisecond
 )
 
-// timeouts are an engine's bounds on slow peers. Tests shorten them.
+// timeouts are an engine's bounds on slow peers. Tests change them.
 type timeouts struct {
 	handshake time.Duration // to complete a TLS handshake
 	linger    time.Duration // for a closing connection to make progress
 	grace     time.Duration // for a hold to end once the peer has gone
+	rest      time.Duration // for a fast stream to bring a batch
 }
 
-var defaultTimeouts = timeouts{handshake: 10 * time.Second, linger: 5 * time.Second, grace: 10 * time.Second}
+var defaultTimeouts = timeouts{handshake: 10 * time.Second, linger: 5 * time.Second, grace: 10 * time.Second, rest: time.Duration(knob("REST", 500)) * time.Microsecond}

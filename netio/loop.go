@@ -46,6 +46,7 @@ type Loop struct {
 	unsettled     worklist[*Conn]  // to settle at the end of this turn
 	postponed     worklist[*Conn]  // to continue when the bell is answered
 	repaid        worklist[func()] // done functions of loans that have ended
+	rests         rests
 	timers        timers
 	inputBuffers  bufferPool
 	outputBuffers bufferPool
@@ -70,6 +71,7 @@ func startLoop(e *Engine, index int) (*Loop, error) {
 	if l.poller, err = startPoller(l); err != nil {
 		return nil, errors.Join(err, bell.Close(), ear.Close())
 	}
+	l.rests.timer = newRestTimer(l, l.endRests)
 	socket, err := fileConn(ear)
 	if err == nil {
 		err = l.enroll(socket, func(s polledSocket) {
@@ -88,6 +90,7 @@ func (l *Loop) stop() error {
 	l.stopped, l.mailbox = true, nil
 	l.mu.Unlock()
 	err := l.poller.Stop()
+	l.rests.timer.close()
 	l.timers.clock.Stop()
 	l.inputBuffers.trimmer.Stop()
 	l.outputBuffers.trimmer.Stop()

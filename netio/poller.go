@@ -85,6 +85,7 @@ func (e *events) OnTraffic(s gnet.Conn) gnet.Action {
 	case *Conn:
 		e.loop.reader = owner
 		owner.received(data)
+		owner.considerRest(len(data))
 	case *Loop:
 		owner.answerBell()
 	}

@@ -72,8 +72,10 @@ func (ch *channel) receive(f frame.Frame) error {
 		return during(id, ch.receiveWhileClosing(id))
 	}
 	if id == frame.IDBasicAck || id == frame.IDBasicNack || id == frame.IDBasicReject {
+		ch.conn.net.Count(false)
 		return during(id, ch.settle(id, args))
 	}
+	ch.conn.net.Count(true)
 	// Whatever came before this method must have taken effect, and be seen to have.
 	c := ch.conn
 	if c.commit(); c.state != running {

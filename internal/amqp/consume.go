@@ -13,6 +13,9 @@ func (ch *channel) qos(args []byte) error {
 	if m.PrefetchSize != 0 {
 		return broker.Errorf(frame.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
+	if m.PrefetchCount > 0 {
+		ch.conn.net.NoteWindow(int(m.PrefetchCount))
+	}
 	ch.session.SetPrefetch(int(m.PrefetchCount), m.Global)
 	ch.send(frame.BasicQosOk{})
 	return nil

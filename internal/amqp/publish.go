@@ -51,6 +51,9 @@ func (ch *channel) publish(p *broker.Publishing, mandatory, immediate bool) erro
 	if err := check(p, immediate); err != nil {
 		return err
 	}
+	if c.net.Count(false); ch.confirms.on || p.Decoded.Present&(frame.HasReplyTo|frame.HasCorrelationID) != 0 {
+		c.net.NeverRest()
+	}
 	w := c.loop.worker
 	if w.MustCommit() {
 		if c.commit(); c.state != running {

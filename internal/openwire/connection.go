@@ -114,6 +114,7 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 		err = c.receiveMessage(h, fields)
 	case c.state == running && h.Type == codec.TypeMessageAck:
 		if err = c.loop.codec.Decode(fields, &c.loop.ack); err == nil {
+			c.net.Count(h.ResponseRequired)
 			c.conclude(h, c.acknowledge(&c.loop.ack))
 		}
 	default:
@@ -121,6 +122,7 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 		if c.commit(); c.gate.Held() {
 			return false
 		}
+		c.net.Count(h.Type != codec.TypeKeepAliveInfo)
 		return c.receiveCommand(h, fields)
 	}
 	if err != nil {

@@ -176,6 +176,7 @@ func (c *connection) setPrefetch(m *codec.ConsumerControl) error {
 
 // replenish grants what the prefetch or a pull allows. The worker's batch must be committed.
 func (k *consumer) replenish() {
+	k.conn.net.NoteWindow(k.prefetch)
 	wanted := k.prefetch - k.window.unread
 	if k.pull.open {
 		wanted = 1

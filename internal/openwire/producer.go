@@ -86,6 +86,9 @@ func (c *connection) receiveMessage(h codec.Header, fields []byte) error {
 	if err := c.loop.codec.Decode(fields, m); err != nil {
 		return err
 	}
+	if c.net.Count(false); h.ResponseRequired || m.ReplyTo.Type != 0 || m.CorrelationID != nil || m.Destination.Temporary() {
+		c.net.NeverRest()
+	}
 	if s.worker.MustCommit() {
 		c.commit()
 	}

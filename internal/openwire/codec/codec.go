@@ -37,6 +37,7 @@ type Command interface{ walk(c *Codec) }
 // Codec is the state of one walk. The zero value is ready, and can be used again.
 type Codec struct {
 	buf     []byte
+	at      int // how much of buf has been read; moving buf itself would cost a write barrier for each field
 	writing bool
 	failed  bool
 }
@@ -51,14 +52,14 @@ func Split(frame []byte) (h Header, fields []byte, err error) {
 	if c.failed {
 		return h, nil, ErrMalformed
 	}
-	return h, c.buf, nil
+	return h, c.buf[c.at:], nil
 }
 
 // Decode fills a command from its fields, which it then borrows.
 func (c *Codec) Decode(fields []byte, command Command) error {
 	*c = Codec{buf: fields}
 	command.walk(c)
-	failed := c.failed || len(c.buf) > 0
+	failed := !c.complete()
 	if c.buf = nil; failed {
 		return ErrMalformed
 	}
@@ -90,24 +91,27 @@ func (c *Codec) header(h *Header) {
 	}
 }
 
-func (c *Codec) fail() { c.buf, c.failed = nil, true }
+func (c *Codec) fail() { c.at, c.failed = len(c.buf), true }
+
+// complete reports whether the input has been read exactly.
+func (c *Codec) complete() bool { return !c.failed && c.at == len(c.buf) }
 
 // take returns nil, and fails the walk, if there are not n bytes.
 func (c *Codec) take(n int) []byte {
-	if n < 0 || n > len(c.buf) {
+	if uint(n) > uint(len(c.buf)-c.at) {
 		c.fail()
 		return nil
 	}
-	taken := c.buf[:n:n]
-	c.buf = c.buf[n:]
-	return taken
+	c.at += n
+	return c.buf[c.at-n : c.at : c.at]
 }
 
 func (c *Codec) uint8(v *uint8) {
 	if c.writing {
 		c.buf = append(c.buf, *v)
-	} else if len(c.buf) > 0 {
-		*v, c.buf = c.buf[0], c.buf[1:]
+	} else if c.at < len(c.buf) {
+		*v = c.buf[c.at]
+		c.at++
 	} else {
 		*v, c.failed = 0, true
 	}

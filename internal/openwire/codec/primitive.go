@@ -67,7 +67,7 @@ func (m Map) Validate() error {
 	if len(m) > 0 {
 		c.entries(TagMap, 1, nil)
 	}
-	if c.failed || len(c.buf) > 0 {
+	if !c.complete() {
 		return ErrMalformed
 	}
 	return nil
@@ -123,9 +123,9 @@ func (c *Codec) value(depth int) (v Value) {
 			v.Tag = TagString
 		}
 	case TagMap, TagList:
-		start := c.buf
+		start := c.at
 		c.entries(v.Tag, depth+1, nil)
-		v.Data = start[:len(start)-len(c.buf)]
+		v.Data = c.buf[start:c.at]
 	default:
 		if int(v.Tag) >= len(widths) {
 			c.fail()

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"encoding/binary"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -11,7 +12,7 @@ import (
 // ToUTF8 converts from modified UTF-8. It returns text itself if nothing differs.
 // A lone surrogate has no UTF-8 form and stays as it is, so that ToModified restores it.
 func ToUTF8(text []byte) []byte {
-	if isASCII(text) || bytes.IndexByte(text, 0xC0) < 0 && bytes.IndexByte(text, 0xED) < 0 {
+	if bytes.IndexByte(text, 0xC0) < 0 && bytes.IndexByte(text, 0xED) < 0 {
 		return text
 	}
 	out := make([]byte, 0, len(text))
@@ -82,9 +83,14 @@ func isPlain(text []byte) bool {
 // isASCII does not count NUL. It tests eight bytes at once: one that is zero borrows, which sets its top bit.
 func isASCII(text []byte) bool {
 	const ones = 0x0101010101010101
+	native := binary.NativeEndian
 	var seen uint64
+	for ; len(text) >= 32; text = text[32:] {
+		a, b, c, d := native.Uint64(text), native.Uint64(text[8:]), native.Uint64(text[16:]), native.Uint64(text[24:])
+		seen |= a | (a - ones) | b | (b - ones) | c | (c - ones) | d | (d - ones)
+	}
 	for ; len(text) >= 8; text = text[8:] {
-		word := be.Uint64(text)
+		word := native.Uint64(text)
 		seen |= word | (word - ones)
 	}
 	for _, b := range text {

@@ -1,0 +1,117 @@
+package netio
+
+import (
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func restingRig(t *testing.T, rest time.Duration) *rig {
+	t.Helper()
+	r := newRig(t, Options{})
+	if r.timeouts.rest = rest; r.loops[0].rests.timer == nil {
+		t.Skip("sockets cannot rest on this kernel")
+	}
+	return r
+}
+
+// streaming returns a connection that takes each byte for a message, and rests until maxBatch more have come.
+func streaming(t *testing.T) (*rig, *net.TCPConn, *probe) {
+	t.Helper()
+	r := restingRig(t, 24*time.Hour)
+	client, p := r.connect(hooks{receive: func(p *probe, data []byte) (int, int) {
+		for range data {
+			p.Count(false)
+		}
+		p.got = append(p.got, data...)
+		return len(data), 0
+	}})
+	write(t, client, noise(maxBatch*burstShare))
+	p.until("it rests", func() bool { return p.lowWater == maxBatch })
+	p.do(func() { p.got = nil })
+	return r, client, p
+}
+
+func (p *probe) untilUnread(size int) {
+	p.t.Helper()
+	p.until("input lies in the socket", func() bool {
+		n, err := unix.IoctlGetInt(p.fd, unix.SIOCINQ)
+		return err == nil && n == size
+	})
+}
+
+func TestRestGathersABatchAndHoldsUpNoOther(t *testing.T) {
+	r, client, p := streaming(t)
+	other, _ := r.connect(hooks{receive: echo})
+	batch, reads := noise(maxBatch), p.Stats().RecvCount
+	for i := range batch {
+		p.untilUnread(i)
+		write(t, client, batch[i:i+1])
+		roundTrip(t, other)
+	}
+	p.until("the batch has arrived", func() bool { return len(p.got) == maxBatch })
+	if wantSame(t, p.got, batch); p.Stats().RecvCount != reads+1 {
+		t.Errorf("the batch took %d reads", p.Stats().RecvCount-reads)
+	}
+}
+
+func TestRestEndsWithItsPeer(t *testing.T) {
+	for name, end := range map[string]func(testing.TB, *net.TCPConn){
+		"close": func(t testing.TB, client *net.TCPConn) { must(t, client.Close()) },
+		"reset": reset,
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, client, p := streaming(t)
+			write(t, client, []byte("last"))
+			p.untilUnread(4)
+			end(t, client)
+			p.wantClosed(io.EOF)
+			wantSame(t, p.got, []byte("last"))
+		})
+	}
+}
+
+func TestAwaitedInputEndsTheRest(t *testing.T) {
+	_, client, p := streaming(t)
+	p.do(func() { p.Count(true) })
+	for _, size := range []int{maxBatch, 1} {
+		write(t, client, noise(size))
+		p.until("it has arrived", func() bool { return len(p.got) == size })
+		p.do(func() { p.got = nil })
+	}
+}
+
+func TestTimerEndsEveryRestThatFallsShort(t *testing.T) {
+	r := restingRig(t, 5*time.Millisecond)
+	var probes []*probe
+	for _, meanwhile := range []func(*probe){
+		func(*probe) {},
+		func(p *probe) { p.park(); p.settleLater() }, // the mark stays with the socket
+		func(*probe) {},
+	} {
+		client, p := r.connect(hooks{})
+		_, gone := r.connect(hooks{})
+		p.do(func() {
+			gone.rest(1000)
+			gone.Abort()
+			p.rest(1000)
+			meanwhile(p)
+		})
+		write(t, client, []byte("short"))
+		probes = append(probes, p)
+	}
+	for _, p := range probes {
+		p.until("the input has arrived", func() bool { return string(p.got) == "short" && len(p.loop.rests.conns) == 0 })
+	}
+}
+
+func TestOldKernelsDoNotRest(t *testing.T) {
+	for release, want := range map[string]bool{"3.10.0-1160.el7": false, "4.17.19": false, "4.18.0-553.el8": true, "5.4.0": true, "": false} {
+		if got := wakesOnLowerMark(release); got != want {
+			t.Errorf("%q: got %v", release, got)
+		}
+	}
+}
