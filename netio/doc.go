@@ -51,4 +51,6 @@ type timeouts struct {
 	rest      time.Duration // for a fast stream to bring a batch
 }
 
-var defaultTimeouts = timeouts{handshake: 10 * time.Second, linger: 5 * time.Second, grace: 10 * time.Second, rest: time.Duration(knob("REST", 500)) * time.Microsecond}
+var defaultTimeouts = timeouts{
+	handshake: 10 * time.Second, linger: 5 * time.Second, grace: 10 * time.Second, rest: 500 * time.Microsecond,
+}

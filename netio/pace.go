@@ -1,10 +1,6 @@
 package netio
 
-import (
-	"os"
-	"strconv"
-	"time"
-)
+import "time"
 
 const (
 	// minBurst is the least proof of a stream: so many messages in one read.
@@ -13,21 +9,13 @@ const (
 	burstShare = 4
 	// minBatch is the fewest messages that pay for a rest's system calls.
 	minBatch = 4
+	// A read of maxBatch messages, or of maxMark bytes, gains little from being larger.
+	maxBatch, maxMark = 64, 64 << 10
 	// paceMemory is how long a burst, or a message that was awaited, counts at least.
 	paceMemory = time.Second
 	// maxFruitless rests in a row that fall far short of their mark show that the peer now waits for something.
 	maxFruitless = 4
 )
-
-var maxBatch = knob("BATCH", 64)
-var maxMark = knob("MARK", 64) << 10
-
-func knob(n string, d int) int {
-	if v, err := strconv.Atoi(os.Getenv(n)); err == nil {
-		return v
-	}
-	return d
-}
 
 // pace decides how much input to let gather before a connection is read again.
 // A peer that writes each message by itself otherwise costs a wake-up, a read and a write for each.

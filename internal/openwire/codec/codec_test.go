@@ -116,6 +116,18 @@ func TestStringsOfAnyLength(t *testing.T) {
 	}
 }
 
+func TestTextIsCheckedAtEveryPlace(t *testing.T) {
+	const size = 2*32 + 8 + 3 // every stride of isASCII
+	for at := range size {
+		for _, bad := range []byte{0, 0x80, 0xff} {
+			text := bytes.Repeat([]byte("x"), size)
+			if text[at] = bad; ValidText(text) {
+				t.Errorf("%#x at %d passes for valid", bad, at)
+			}
+		}
+	}
+}
+
 func TestText(t *testing.T) {
 	for _, tc := range []struct{ utf8, modified string }{
 		{"", ""},
