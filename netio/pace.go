@@ -67,7 +67,8 @@ func (p *pace) endRead(now instant, size int, maxRest time.Duration) (mark int) 
 	// Half of what this rate brings in a rest, so that the mark ends most rests, and not the timer.
 	expected := int(maxRest * time.Duration(messages) / elapsed / 2)
 	batch := min(expected, burst/burstShare, maxBatch)
-	if burst >= minBurst && batch >= minBatch && size/messages*minBatch <= maxMark {
+	ample := messages > 4*maxBatch || size > 2*maxMark // input gathers by itself, for the peer batches or the loop is busy
+	if !ample && burst >= minBurst && batch >= minBatch && size/messages*minBatch <= maxMark {
 		p.mark = min(size/messages*batch, maxMark)
 	}
 	return p.mark

@@ -26,7 +26,7 @@ func (p *paced) read(after time.Duration, messages, each int) int {
 }
 
 // rests reports whether a fast stream would rest, once a burst has shown it to be one.
-func (p *paced) rests() bool { return p.read(time.Microsecond, 1000, messageSize) > 0 }
+func (p *paced) rests() bool { return p.read(time.Microsecond, 4*maxBatch, messageSize) > 0 }
 
 func TestMarkFollowsBurstRateAndSize(t *testing.T) {
 	for name, tc := range map[string]struct {
@@ -54,6 +54,13 @@ func TestReadWithoutMessagesEndsTheRest(t *testing.T) {
 	var p paced
 	if !p.rests() || p.pace.endRead(p.now, 5000, testRest) != 0 {
 		t.Error("part of a message must be followed by a read at once")
+	}
+}
+
+func TestAmpleReadsNeedNoRest(t *testing.T) {
+	var p paced
+	if p.read(time.Microsecond, 4*maxBatch+1, messageSize) > 0 || p.read(time.Microsecond, maxBatch, 4096) > 0 {
+		t.Error("it rests after a read that was large anyway")
 	}
 }
 
