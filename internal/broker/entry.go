@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"encoding/binary"
 	"errors"
 	"math"
 
@@ -15,7 +16,12 @@ const (
 	recordEnqueue = iota + 1
 	recordSettle
 	recordReturn
+	// recordSpared is never written. It stands for an enqueue that a follower passes over.
+	recordSpared
 )
+
+// maxEnqueueHead is what the numbers of an enqueue record take at most.
+const maxEnqueueHead = 2 + 3*binary.MaxVarintLen64
 
 var errBadEntry = errors.New("an entry of a queue's log is malformed, or of a newer format")
 

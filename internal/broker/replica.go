@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -45,7 +46,9 @@ type replica struct {
 	unapplied index.Totals
 	corks     int
 
-	records []record // Apply's
+	// These are Apply's.
+	records  []record
+	foreseen settledRuns
 }
 
 // draft is an entry that has not been applied.
@@ -157,7 +160,11 @@ func (r *replica) admit(w *Worker, messages []int32) {
 	if r.next == nil {
 		r.next = map[index.Lane]index.Seq{}
 	}
-	offers := make([]Refusal, 0, len(messages))
+	offers, size := make([]Refusal, 0, len(messages)), 0
+	for _, i := range messages {
+		size += maxEnqueueHead + len(w.cargo.message(i))
+	}
+	r.open.data = slices.Grow(r.open.data, size)
 	for _, i := range messages {
 		m := &w.staged[i]
 		if !q.accepts(w, i, r.unapplied) {
@@ -244,6 +251,9 @@ func (r *replica) Apply(_ uint64, data []byte, own bool) (verdict, failure error
 	w := b.borrowWorker()
 	defer b.returnWorker(w)
 	defer clear(r.records)
+	if !own {
+		r.foreseen.spare(r.records)
+	}
 	for i := range r.records {
 		if rec := &r.records[i]; rec.kind == recordEnqueue {
 			if rec.ref = w.batch.Add(&rec.message, true, 1); rec.until != 0 {

@@ -12,6 +12,8 @@ const (
 	jobEntries = 4096
 	jobBytes   = 8 << 20
 	retryPause = 100 * time.Millisecond
+	// foresight is how long entries gather for a Foreseer that follows.
+	foresight = 100 * time.Millisecond
 )
 
 // applier hands a machine one job at a time, on a goroutine that lasts as long as the job.
@@ -24,6 +26,7 @@ type applier struct {
 	mustSync, syncing bool
 	failures          int
 	retryAt           time.Duration
+	gatherUntil       time.Duration
 
 	offer  *pb.Message // a snapshot to fetch
 	queued bool        // in the host's fetchQueue
@@ -78,7 +81,8 @@ func (r *replica) dispatch() {
 		return
 	}
 	var slots []*slot
-	if r.node != nil && r.applied < r.committed && r.due(r.retryAt) {
+	if r.node != nil && r.applied < r.committed && r.due(r.retryAt) && r.gathered() {
+		r.gatherUntil = 0
 		slots = r.between(r.applied, min(r.committed, r.applied+jobEntries))
 		if over := slices.IndexFunc(slots, func(s *slot) bool { return s.total-slots[0].total > jobBytes }); over > 0 {
 			slots = slots[:over]
@@ -103,6 +107,27 @@ func (r *replica) dispatch() {
 	r.call(j.run, func() { r.finish(j) })
 }
 
+// gathered reports whether the committed entries are to be applied now.
+func (r *replica) gathered() bool {
+	if _, foresees := r.group.opts.Machine.(Foreseer); !foresees || r.leading != nil || r.told != 0 {
+		return true
+	}
+	if r.gatherUntil == 0 {
+		r.gatherUntil = r.host.now + foresight
+	}
+	return r.committed-r.applied >= jobEntries || r.bytesBetween(r.applied, r.committed) >= jobBytes || r.due(r.gatherUntil)
+}
+
+func (j *job) foresee(machine Foreseer) {
+	var entries [][]byte
+	for i := range j.entries {
+		if e := &j.entries[i]; e.kind == entryProposed && !e.onDiskOnly() {
+			entries = append(entries, e.data)
+		}
+	}
+	machine.Foresee(entries)
+}
+
 func (j *job) tell(reign uint64) {
 	if reign != j.reign {
 		j.reign = reign
@@ -114,6 +139,9 @@ func (j *job) run() {
 	g := j.group
 	reader := g.host.wal.log.NewReader()
 	defer reader.Release()
+	if machine, ok := g.opts.Machine.(Foreseer); ok && j.reign == 0 {
+		j.foresee(machine)
+	}
 	for i := range j.entries {
 		e := &j.entries[i]
 		if g.gate.closed.Load() {

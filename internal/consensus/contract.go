@@ -77,10 +77,16 @@ type Machine interface {
 	Sync() error
 }
 
+// Foreseer is a Machine that gains by knowing what comes next. As a follower it gets its entries a moment late, and many together.
+type Foreseer interface {
+	// Foresee shows committed entries before Apply is given them. They are valid only during the call, which overlaps as Apply does.
+	Foresee(entries [][]byte)
+}
+
 // Transport reaches other nodes.
 type Transport interface {
-	// Send never blocks. It owns frame, and may lose it.
-	Send(node uint32, frame []byte)
+	// Send never blocks. It copies the parts into one frame, and may lose that.
+	Send(node uint32, parts ...[]byte)
 	// Stream connects to the node's ServeStream.
 	Stream(node uint32) (io.ReadWriteCloser, error)
 }

@@ -292,6 +292,7 @@ func (h *Host) flush(node uint32) {
 		if f.len() > bulkFrame {
 			h.bulkUntil = max(h.bulkUntil, h.now) + time.Duration(f.len())*time.Second/bulkRate
 		}
-		h.opts.Transport.Send(node, f.take())
+		h.opts.Transport.Send(node, f.frame()...)
+		f.reset()
 	}
 }

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,8 @@ type rigLink struct {
 	from uint32
 }
 
-func (l rigLink) Send(node uint32, frame []byte) {
+func (l rigLink) Send(node uint32, parts ...[]byte) {
+	frame := bytes.Join(parts, nil)
 	l.sent.Add(1)
 	if h := l.hosts[node].Load(); h != nil {
 		if err := h.Receive(l.from, frame); err != nil {

@@ -50,7 +50,7 @@ func injured(seed uint64, load func(*sim) workload, prepare ...func(*sim)) *sim 
 	return s
 }
 
-func newLedger(s *sim) workload { return &ledger{sim: s} }
+func newLedger(s *sim) workload { return &ledger{sim: s, foresees: s.chance(0.5)} }
 
 // explore runs seeds from 0 on. LEVERET_SCHEDULES sets how many, and LEVERET_SEED runs one and tells its story.
 func explore(t *testing.T, count uint64, run func(seed uint64, prepare ...func(*sim)) *sim) (tally map[string]int) {

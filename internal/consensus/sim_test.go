@@ -237,8 +237,8 @@ func (l *life) lookAround() {
 	}
 }
 
-func (l *life) Send(node uint32, frame []byte) {
-	s, from := l.sim, l.node.id
+func (l *life) Send(node uint32, parts ...[]byte) {
+	s, from, frame := l.sim, l.node.id, bytes.Join(parts, nil)
 	if s.garble {
 		frame = s.garbled(from, node, frame)
 	}

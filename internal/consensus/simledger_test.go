@@ -16,7 +16,8 @@ type ledger struct {
 	history []line
 	items   []*item
 	// floor is the highest reign in which a proposal has been committed.
-	floor uint64
+	floor    uint64
+	foresees bool
 }
 
 type line struct {
@@ -29,6 +30,7 @@ type item struct {
 	reign     uint64 // zero if submitted
 	previous  *item  // in its reign
 	committed bool
+	foreseen  bool
 	refused   bool // its caller was told that it had no effect
 }
 
@@ -48,8 +50,19 @@ func (l *ledger) machine(m *member) Machine {
 		p.synced = old.synced
 		p.lines = old.synced + l.sim.rng.IntN(old.lines-old.synced+1)*l.sim.rng.IntN(2)
 	}
-	m.state = p
+	if m.state = p; l.foresees {
+		return foreseeingPage{p}
+	}
 	return p
+}
+
+type foreseeingPage struct{ *page }
+
+// Foresee notes what it sees as committed, so the checks fail if any of it is lost.
+func (p foreseeingPage) Foresee(entries [][]byte) {
+	for _, data := range entries {
+		p.ledger.items[(&decoder{rest: data}).number()].foreseen = true
+	}
 }
 
 func (l *ledger) newItem() *item {
@@ -105,6 +118,9 @@ func (l *ledger) check(members []*member) {
 		}
 	}
 	for number, it := range l.items {
+		if it.foreseen && !it.committed {
+			l.sim.failf("item %d was foreseen, and never applied", number)
+		}
 		if it.refused && it.committed {
 			l.sim.failf("item %d took effect, though it was refused", number)
 		}

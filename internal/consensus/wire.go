@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"bytes"
 	"fmt"
 
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -65,12 +64,15 @@ func (f *framer) add(group uint64, m *pb.Message) {
 	}
 }
 
-func (f *framer) take() []byte {
+// frame returns parts that are valid until reset.
+func (f *framer) frame() [][]byte {
 	f.parts = append(f.parts, f.heads)
-	frame := bytes.Join(f.parts, nil) // which, unlike make, does not clear the memory first
+	return f.parts
+}
+
+func (f *framer) reset() {
 	clear(f.parts)
 	f.parts, f.heads, f.size = f.parts[:0], f.heads[:0], 0
-	return frame
 }
 
 func checkVersion(version byte) error {

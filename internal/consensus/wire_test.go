@@ -44,7 +44,7 @@ func (s *sim) garbled(from, to uint32, frame []byte) []byte {
 		f.add(m.group, m.Message)
 	}
 	s.tally["garbled"]++
-	return f.take()
+	return bytes.Join(f.frame(), nil)
 }
 
 // unjudged lets the groups go wrong, as they may when a peer lies.
@@ -85,7 +85,7 @@ func TestBadFramesAreRefused(t *testing.T) {
 		change(m)
 		var f framer
 		f.add(1, m)
-		return f.take()
+		return bytes.Join(f.frame(), nil)
 	}
 	sound := frame(func(*pb.Message) {})
 	if messages, err := parseFrame(2, 1, sound); err != nil || messages[0].Entries[0].GetIndex() != 8 || len(messages[0].Entries[0].Data) != 300 {
