@@ -60,7 +60,7 @@ func migrate(c *call) error {
 	if err := m.read(&queues, "queues", query); err != nil {
 		return err
 	}
-	if err := cmp.Or(m.checkDistinct(definitions), m.findAMQP()); err != nil {
+	if err := cmp.Or(m.checkDistinct(definitions), m.checkVHost(definitions), m.findAMQP()); err != nil {
 		return err
 	}
 	if !c.on("messages-only") {
@@ -107,6 +107,14 @@ func (m *migration) checkDistinct(theirs definitionSet) error {
 	}
 	if slices.ContainsFunc(theirs.list("global_parameters"), func(p object) bool { return p["name"] == id && cellText(p["value"]) == ours["value"] }) {
 		return fail(exitUsage, "--from is the broker that the messages would go to. Name the new one with -n or --url.")
+	}
+	return nil
+}
+
+// checkVHost keeps a misspelt name from passing for a vhost with nothing left to move.
+func (m *migration) checkVHost(theirs definitionSet) error {
+	if m.given("vhost") && !slices.ContainsFunc(theirs.list("vhosts"), func(v object) bool { return v["name"] == m.vhost }) {
+		return fail(exitData, "There is no virtual host '%s' at %s.", m.vhost, m.from.node.name)
 	}
 	return nil
 }

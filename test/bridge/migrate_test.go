@@ -53,6 +53,7 @@ func TestMigrate(t *testing.T) {
 	old.Fill("q", "2", "3")
 
 	migrate(t, from, to, 0, "Nothing has changed", "--dry-run")
+	migrate(t, from, to, 65, "no virtual host 'misspelt'", "-p", "misspelt")
 	to.await(0, "vhosts", "name", from.vhost)
 	old.AwaitDepth("q", 3)
 	migrate(t, from, to, 69, "no such queue here", "--messages-only")
@@ -82,7 +83,9 @@ func TestMigrateLeavesWhatDoesNotFitEvenInAnAutoDeleteQueue(t *testing.T) {
 	old.AwaitDepth("q", 2)
 	target.ExpectBodies(t, to.open().Drain("q"), "1")
 	to.must("DELETE queues/$V/q", nil)
-	migrate(t, from, to, 0, "Moved 0 messages.", "-p", "another")
+	empty := from.newVHost(from.vhost + "/empty")
+	t.Cleanup(func() { empty.must("DELETE vhosts/$V", nil) })
+	migrate(t, from, to, 0, "Moved 0 messages.", "-p", empty.vhost)
 	migrate(t, from, to, 0, "Moved 2 messages.")
 	target.ExpectBodies(t, to.open().Drain("q"), "2", "3")
 }
