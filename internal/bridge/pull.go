@@ -3,10 +3,12 @@ package bridge
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/bridge/spec"
+	"github.com/leveretmq/leveret/internal/broker"
 )
 
 const (
@@ -20,6 +22,7 @@ var (
 	errDry     = errors.New("no more messages come")
 	errFull    = errors.New("the queue here refuses messages, as when it is at its length limit")
 	errClosing = errors.New("the broker is stopping")
+	errItself  = errors.New("that address leads back to this broker; give the other one's, with migrate's --from-amqp")
 )
 
 // Origin is the queue of another broker that a pull empties.
@@ -55,10 +58,10 @@ func (m *Manager) Pull(ctx context.Context, from Origin, vhost, queue string, re
 	defer cancel(nil)
 	defer context.AfterFunc(m.ctx, func() { cancel(errClosing) })()
 
-	p := &pull{manager: m, from: from, queue: queue, report: report}
+	p := &pull{manager: m, from: from, vhost: vhost, queue: queue, report: report}
 	source, err := p.count(ctx)
 	if err == nil && p.Left > 0 {
-		err = p.move(ctx, source, vhost)
+		err = p.move(ctx, source)
 		if source.Close(); err == nil || errors.Is(err, errDry) {
 			source, err = p.count(ctx)
 		}
@@ -74,6 +77,7 @@ type pull struct {
 	Pulled
 	manager *Manager
 	from    Origin
+	vhost   string
 	queue   string
 	report  func(Pulled)
 }
@@ -85,13 +89,24 @@ func (p *pull) count(ctx context.Context) (end, error) {
 	if err != nil {
 		return source, err
 	}
+	if p.loopsBack(source) {
+		return source, source.blame(errItself)
+	}
 	found, err := source.depth(ctx, p.queue)
 	p.Left, p.Consumers = int64(found.MessageCount), int64(found.ConsumerCount)
 	return source, source.blame(err)
 }
 
-func (p *pull) move(ctx context.Context, source end, vhost string) error {
-	target, err := p.manager.inside(ctx, vhost, pullName, p.queue)
+// loopsBack reports whether the source is the target, whose empty queue would pass for one that has been moved.
+// Neither an address nor a name tells: ports are forwarded, and two brokers on one host have the same name by default.
+func (p *pull) loopsBack(source end) bool {
+	opts := p.manager.opts
+	return source.Cluster == opts.ClusterName() &&
+		slices.ContainsFunc(opts.Broker.Connections(p.vhost), func(c *broker.Client) bool { return source.Sent(c.Info().Properties) })
+}
+
+func (p *pull) move(ctx context.Context, source end) error {
+	target, err := p.manager.inside(ctx, p.vhost, pullName, p.queue)
 	if err != nil {
 		return err
 	}

@@ -73,6 +73,15 @@ func TestMigrate(t *testing.T) {
 	old.AwaitDepth("q", 0)
 }
 
+// That happens when the old broker is in a container, and reports a port that outside it is the new one's.
+func TestMigrateNoticesThatTheAMQPAddressIsTheNewBrokers(t *testing.T) {
+	from, to := oldAndNew(t)
+	from.queue("q", object{})
+	from.open().Fill("q", "1")
+	migrate(t, from, to, 69, "leads back to this broker", "--from-amqp", to.amqpURL)
+	migrate(t, from, to, 0, "Moved 1 messages.")
+}
+
 func TestMigrateLeavesWhatDoesNotFitEvenInAnAutoDeleteQueue(t *testing.T) {
 	from, to := oldAndNew(t)
 	from.must("PUT queues/$V/q", object{"durable": true, "auto_delete": true})

@@ -71,6 +71,7 @@ type Conn struct {
 	Confirmed chan struct{}
 
 	socket    net.Conn
+	token     string
 	frameMax  uint32
 	heartbeat time.Duration
 	life      context.Context

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -23,6 +24,8 @@ const (
 	maxFrame = 1 << 20
 	// maxPEM bounds a file of certificates or keys.
 	maxPEM = 4 << 20
+	// tokenProperty is the client property that tells one connection from every other.
+	tokenProperty = "leveret_connection"
 )
 
 // Dial returns a socket to another broker.
@@ -70,7 +73,7 @@ func readPEM(path string) []byte {
 // Open logs in over a socket, which it owns from now on, and opens the channel. The peer lists the connection under name.
 func Open(ctx context.Context, socket net.Conn, a spec.Address, name string) (*Conn, error) {
 	c := &Conn{
-		Deliveries: make(chan []Message), Confirmed: make(chan struct{}, 1), socket: socket, frameMax: maxFrame,
+		Deliveries: make(chan []Message), Confirmed: make(chan struct{}, 1), socket: socket, token: rand.Text(), frameMax: maxFrame,
 		closing: make(chan struct{}), replies: make(chan reply, 1), writable: make(chan struct{}, 1),
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
@@ -123,7 +126,7 @@ func (r *reader) handshake(a spec.Address, name string) error {
 	if err != nil {
 		return err
 	}
-	greeting.ClientProperties = clientProperties(name)
+	greeting.ClientProperties = clientProperties(name, r.token)
 
 	var tune frame.ConnectionTune
 	args, err = r.exchange(greeting.Append(nil, 0), frame.IDConnectionTune)
@@ -157,12 +160,18 @@ func login(a spec.Address, offered []string) (m frame.ConnectionStartOk, err err
 	return m, nil
 }
 
-func clientProperties(name string) (properties frame.Table) {
+// Sent reports whether these client properties are those of this connection.
+func (c *Conn) Sent(properties frame.Table) bool {
+	token, _ := properties.Get(tokenProperty)
+	return string(token.Data) == c.token
+}
+
+func clientProperties(name, token string) (properties frame.Table) {
 	var capabilities frame.Table
 	for _, name := range []string{"consumer_cancel_notify", "connection.blocked", "authentication_failure_close", "basic.nack"} {
 		capabilities = frame.AppendField(capabilities, name, frame.Bool(true))
 	}
-	for _, field := range [][2]string{{"product", "Leveret"}, {"version", version.String()}, {"connection_name", name}} {
+	for _, field := range [][2]string{{"product", "Leveret"}, {"version", version.String()}, {"connection_name", name}, {tokenProperty, token}} {
 		properties = frame.AppendField(properties, field[0], frame.String(field[1]))
 	}
 	return frame.AppendField(properties, "capabilities", frame.Nested(capabilities))
