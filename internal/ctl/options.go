@@ -47,7 +47,7 @@ func (o *options) newFlags() *pflag.FlagSet {
 	f.BoolVarP(&o.quiet, "quiet", "q", false, "print only results")
 	f.BoolVarP(&o.silent, "silent", "s", false, "print only results, and no table headers")
 	f.StringVar(&o.formatter, "formatter", formatTable, "table, json, csv or pretty_table")
-	f.StringVarP(&o.vhost, "vhost", "p", "/", "virtual host")
+	f.StringVarP(&o.vhost, "vhost", "p", "/", "virtual host; migrate takes all unless this is given")
 	f.BoolVar(&o.headers, "table-headers", true, "print table headers")
 	f.BoolVar(&o.noHeaders, "no-table-headers", false, "print no table headers")
 	f.BoolVarP(&o.help, "help", "?", false, "print help")

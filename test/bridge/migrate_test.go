@@ -52,6 +52,7 @@ func TestMigrate(t *testing.T) {
 	old.Send("x", "a.1", amqp.Publishing{UserId: "guest", Headers: amqp.Table{"CC": []any{"b"}}, Body: []byte("1")})
 	old.Fill("q", "2", "3")
 
+	migrate(t, from, to, 0, "migrate takes all unless", "--help")
 	migrate(t, from, to, 0, "Nothing has changed", "--dry-run")
 	migrate(t, from, to, 65, "no virtual host 'misspelt'", "-p", "misspelt")
 	to.await(0, "vhosts", "name", from.vhost)
