@@ -19,6 +19,7 @@ func (w *Worker) reachesOut() bool {
 func (w *Worker) commitAcross() Receipt {
 	b := w.broker
 	links := map[*uplink]bool{} // nil stands for this node's own queues
+	served := map[*Queue]*uplink{}
 	deadline := time.Now().Add(patience)
 	for _, t := range w.targets {
 		var link *uplink
@@ -29,21 +30,30 @@ func (w *Worker) commitAcross() Receipt {
 				return w.fail(errNoRoute)
 			}
 		}
-		links[link] = true
+		links[link], served[t.queue] = true, link
 	}
 	for _, s := range w.settlements {
-		if f := s.consumer.feed; f == nil {
-			links[nil] = true
-		} else if links[f.link] = true; f.lost.Load() {
+		var link *uplink
+		f := s.consumer.feed
+		if f != nil {
+			link = f.link
+		}
+		if now, known := served[s.consumer.queue]; known && now != link || f != nil && f.lost.Load() {
 			return w.fail(errFenced)
 		}
+		links[link] = true
 	}
 	if len(links) <= 1 {
 		return w.commit(true).Await()
 	}
 	verdicts := w.settlements
 	w.settlements = nil
-	stored := b.AwaitDurable(w.commit(true))
+	return w.settleAfter(w.commit(true), verdicts, func() Receipt { return w.commit(true) })
+}
+
+// settleAfter blocks. It commits a transaction's verdicts once its messages are safe, or else puts their messages back.
+func (w *Worker) settleAfter(stored Receipt, verdicts []settlement, commit func() Receipt) Receipt {
+	stored = w.broker.AwaitDurable(stored)
 	stored.Refused = slices.Clone(stored.Refused)
 	for _, refusal := range stored.Refused {
 		stored.Err = cmp.Or(stored.Err, refusal.Cause)
@@ -51,16 +61,16 @@ func (w *Worker) commitAcross() Receipt {
 	if w.settlements = verdicts; stored.Err != nil {
 		return w.fail(spoilt(stored.Err))
 	}
-	settled := w.commit(true).Await()
+	settled := commit().Await()
 	return Receipt{At: settled.At, Refused: stored.Refused, Err: spoilt(settled.Err), Wait: stored.Wait}
 }
 
-// spoilt is for a transaction over several nodes, of which some may have done their part.
+// spoilt is for a transaction over several nodes or logs, of which some may have done their part.
 func spoilt(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &Error{Code: frame.InternalError, Text: "the transaction spans nodes, and may have taken effect on some of them", Cause: err}
+	return &Error{Code: frame.InternalError, Text: "the transaction spans nodes or replicated queues, and may have taken effect in part", Cause: err}
 }
 
 // loadVerdicts moves a transaction's verdicts for other nodes into the cargo, where they go with its messages.

@@ -18,8 +18,8 @@ type unloading struct {
 	offers  int
 	turned  []Refusal
 	refused []Refusal
-	// corked are the replicas that must put all of a transaction into one entry.
-	corked map[*replica]uint64
+	// later are a transaction's verdicts, if they must wait until its messages are safe.
+	later []settlement
 }
 
 // unload stores a parcel as one batch, and answers once that could be confirmed.
@@ -62,12 +62,7 @@ func (d *downlink) unload(f *fields) {
 		d.answer(id, receipt)
 		return
 	}
-	d.cluster.spawn(func() {
-		if receipt.Wait != nil {
-			receipt.Wait()
-		}
-		d.answer(id, w.broker.AwaitDurable(receipt))
-	})
+	d.cluster.spawn(func() { d.answer(id, u.finish(receipt)) })
 }
 
 // aim reads the queues of the next messages.
@@ -92,31 +87,78 @@ func (u *unloading) aim(f *fields, count int) {
 }
 
 // transact commits the staged messages with some verdicts, or else none of them.
+// If they go to several logs, it leaves the verdicts for later.
 func (u *unloading) transact(verdicts *fields) Receipt {
 	d, w := u.link, u.link.unloader
 	d.mu.Lock()
 	sound := d.takeVerdicts(w, verdicts)
 	d.mu.Unlock()
-	u.corked = map[*replica]uint64{}
-	for i := range w.targets {
-		u.cork(w.targets[i].queue)
-	}
-	for _, s := range w.settlements {
-		sound = u.cork(s.consumer.queue) == s.consumer.term && sound
-	}
-	// The ticket comes first, for the commit would otherwise end it before the replicas have been uncorked.
-	ticket := w.broker.newTicket(len(u.corked) + 1)
-	var receipt Receipt
 	switch {
 	case !sound || verdicts.failed:
-		receipt = w.fail(errFenced)
+		return w.fail(errFenced)
 	case len(u.refused) > 0:
-		receipt = w.fail(errNoRoute)
-	default:
+		return w.fail(errNoRoute)
+	}
+	if len(w.targets) > 0 && len(w.settlements) > 0 && w.spansLogs() && !slices.ContainsFunc(w.settlements, settlement.fenced) {
+		u.later, w.settlements = w.settlements, nil
+	}
+	return w.commitCorked()
+}
+
+func (s settlement) fenced() bool {
+	s.consumer.queue.Lock()
+	defer s.consumer.queue.Unlock()
+	return s.consumer.stale()
+}
+
+// spansLogs reports whether one part of the batch could be stored without another. Each replica has a log, and classic queues share one.
+func (w *Worker) spansLogs() bool {
+	logs := map[*replica]bool{}
+	for i := range w.targets {
+		logs[w.targets[i].queue.replica] = true
+	}
+	for _, s := range w.settlements {
+		logs[s.consumer.queue.replica] = true
+	}
+	return len(logs) > 1
+}
+
+// finish blocks until the parcel could be confirmed.
+func (u *unloading) finish(receipt Receipt) Receipt {
+	b := u.link.cluster.broker
+	if receipt.Wait != nil {
+		receipt.Wait()
+	}
+	if u.later != nil {
+		w := b.borrowWorker()
+		defer b.returnWorker(w)
+		receipt = w.settleAfter(receipt, u.later, w.commitCorked)
+	}
+	return b.AwaitDurable(receipt)
+}
+
+// corked are the replicas that must put all of a transaction into one entry, with their terms.
+type corked map[*replica]uint64
+
+// commitCorked commits a transaction unless one of its verdicts is stale.
+func (w *Worker) commitCorked() Receipt {
+	corks, sound := corked{}, true
+	for i := range w.targets {
+		corks.cork(w.targets[i].queue)
+	}
+	for _, s := range w.settlements {
+		sound = corks.cork(s.consumer.queue) == s.consumer.term && sound
+	}
+	// The ticket comes first, for the commit would otherwise end it before the replicas have been uncorked.
+	ticket := w.broker.newTicket(len(corks) + 1)
+	var receipt Receipt
+	if sound {
 		ticket.parts++
 		receipt = w.commitUnder(ticket, true)
+	} else {
+		receipt = w.fail(errFenced)
 	}
-	for r, term := range u.corked {
+	for r, term := range corks {
 		r.uncork(term, ticket)
 	}
 	ticket.resolve(nil, nil)
@@ -125,15 +167,15 @@ func (u *unloading) transact(verdicts *fields) Receipt {
 }
 
 // cork returns the queue's term.
-func (u *unloading) cork(q *Queue) uint64 {
-	if term, corked := u.corked[q.replica]; corked {
+func (c corked) cork(q *Queue) uint64 {
+	if term, known := c[q.replica]; known {
 		return term
 	}
 	q.Lock()
 	defer q.Unlock()
 	if q.replica != nil {
 		q.replica.corks++
-		u.corked[q.replica] = q.term
+		c[q.replica] = q.term
 	}
 	return q.term
 }
