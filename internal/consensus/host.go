@@ -290,9 +290,16 @@ func (h *Host) send(group uint64, m *pb.Message) {
 func (h *Host) flush(node uint32) {
 	if f := h.outbox[node]; f.len() > 0 {
 		if f.len() > bulkFrame {
-			h.bulkUntil = max(h.bulkUntil, h.now) + time.Duration(f.len())*time.Second/bulkRate
+			h.allowFor(f.len())
 		}
 		h.opts.Transport.Send(node, f.frame()...)
 		f.reset()
 	}
+}
+
+// allowFor notes a large frame. Most links are much faster than bulkRate, so the estimate must not run ahead without bound.
+func (h *Host) allowFor(size int) {
+	travel := time.Duration(size) * time.Second / bulkRate
+	limit := max(h.bulkUntil, h.now+max(bulkBacklog, bulkCopies*travel))
+	h.bulkUntil = min(max(h.bulkUntil, h.now)+travel, limit)
 }

@@ -18,6 +18,8 @@ const (
 	lately = quorumTicks * tickPause
 	// Heartbeats wait behind a frame of more than bulkFrame bytes, which may travel as slowly as bulkRate bytes a second.
 	bulkFrame, bulkRate = 4 * frameSize, 8 << 20
+	// They are taken to wait for at most bulkBacklog, or for bulkCopies of the one frame if that is longer.
+	bulkBacklog, bulkCopies = 8 * time.Second, 4
 )
 
 // leadership is what a replica keeps for one term as leader. It ticks only while some follower has
@@ -27,6 +29,8 @@ type leadership struct {
 	tickAt time.Duration
 	stale  int    // ticks since there was headway
 	reads  uint64 // the highest count that a heartbeat has asked to have confirmed
+	// excusedUntil is the host's bulkUntil as of the start of a silence. Later frames hold up no heartbeat that is already out.
+	excusedUntil time.Duration
 
 	queue []proposal
 	// spent says that this term's reign is over, for good.
@@ -224,7 +228,9 @@ func (r *replica) tick(busy bool) {
 	if !r.due(l.tickAt) {
 		return
 	}
-	if now < r.host.bulkUntil && !r.heardWithin(quorumTicks/2) { // the silence is of our own making, so it is not counted
+	if r.heardWithin(quorumTicks / 2) {
+		l.excusedUntil = r.host.bulkUntil
+	} else if now < l.excusedUntil { // the silence is of our own making, so it is not counted
 		l.tickAt = now + wait
 		r.due(l.tickAt)
 		return

@@ -135,6 +135,20 @@ func TestALeaderAllowsForTheTimeThatALargeEntryTravels(t *testing.T) {
 	s.within(time.Second, "the reign ends", func() bool { return m.reign == 0 })
 }
 
+func TestAStreamOfLargeFramesDoesNotKeepAnUnheardLeader(t *testing.T) {
+	s := calm(t, 1, 1)
+	m := s.groups[0].leader()
+	for other := range s.blocked {
+		s.blocked[m.self.Node()][other] = true
+	}
+	s.unnoticed = true
+	m.running.submit(context.Background(), nil, func(error) {})
+	s.within(bulkBacklog+2*time.Second, "the reign ends", func() bool {
+		m.running.host.allowFor(bulkRate) // as for other groups, over a link that is fast
+		return m.reign == 0
+	})
+}
+
 func TestSubmitRidesOutAnElection(t *testing.T) {
 	for seed := range uint64(10) {
 		s := calm(t, seed, 1)
