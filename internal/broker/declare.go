@@ -251,10 +251,9 @@ func (c *Client) PurgeQueue(name string) (count int, durable bool, err error) {
 	if err != nil {
 		return 0, false, err
 	}
-	if q.away.Load() {
+	if count, err = q.purgeReady(); errors.Is(err, errMoved) {
 		answer, err := c.ask(q, &request{Op: opPurge})
 		return answer.Count, false, err
 	}
-	count = q.purgeReady()
-	return count, q.durable && count > 0, nil
+	return count, q.durable && count > 0, err
 }

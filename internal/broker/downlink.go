@@ -179,7 +179,7 @@ func (q *Queue) carryOut(r *request, answer *reply) (err error) {
 		defer q.Unlock()
 		answer.Status.Ready, answer.Count = q.Index.Ready().Count, q.Index.Live().Count
 	case opPurge:
-		if answer.Count = q.purgeReady(); answer.Count > 0 {
+		if answer.Count, err = q.purgeReady(); answer.Count > 0 {
 			err = q.awaitSettled()
 		}
 	case opDelete:
@@ -187,7 +187,7 @@ func (q *Queue) carryOut(r *request, answer *reply) (err error) {
 		defer v.mu.Unlock()
 		answer.Status.Ready, err = v.removeQueue(q, q.veto(r.IfUnused, r.IfEmpty))
 	case opPause:
-		q.pause(r.Paused)
+		err = q.pause(r.Paused)
 	case opBrowse:
 		answer.Page, answer.Next, err = q.browse(r.Seq, r.Count, r.MaxBody)
 	case opDrop:

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"cmp"
+	"errors"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
@@ -154,23 +155,25 @@ func (c *Client) Pause(queue string, paused bool) error {
 	if err != nil {
 		return err
 	}
-	if q.away.Load() {
+	if err = q.pause(paused); errors.Is(err, errMoved) {
 		_, err = c.ask(q, &request{Op: opPause, Paused: paused})
-	} else {
-		q.pause(paused)
 	}
 	return err
 }
 
-func (q *Queue) pause(paused bool) {
+func (q *Queue) pause(paused bool) error {
 	w := q.vhost.broker.borrowWorker()
 	defer q.vhost.broker.returnWorker(w)
 	q.Lock()
 	defer q.unlock(w)
+	if !q.serves() {
+		return errMoved
+	}
 	if paused && !q.suspended {
 		q.paused++
 	} else if !paused && q.suspended {
 		q.paused--
 	}
 	q.suspended = paused
+	return nil
 }

@@ -163,15 +163,15 @@ func (q *Queue) settleAll(items []index.Item) {
 }
 
 // purgeReady returns how many messages it has dropped.
-func (q *Queue) purgeReady() (count int) {
+func (q *Queue) purgeReady() (count int, err error) {
 	q.Lock()
 	defer q.Unlock()
 	if !q.serves() {
-		return 0
+		return 0, errMoved
 	}
 	if count = q.Index.Ready().Count; q.replica == nil {
 		q.purge()
-		return count
+		return count, nil
 	}
 	q.Index.TakeAll(func(first index.Seq, count int) {
 		q.replica.open.settle(first, uint64(count))
@@ -180,7 +180,7 @@ func (q *Queue) purgeReady() (count int) {
 		}
 	})
 	q.replica.propose()
-	return count
+	return count, nil
 }
 
 func (q *Queue) purge() {

@@ -138,6 +138,9 @@ func (q *Queue) depose() {
 		q.sieve.choosy, q.sieve.preferred, q.sieve.groups = 0, nil, groups{}
 	}
 	q.consumers, q.rotations, q.active, q.condemned = nil, nil, nil, false
+	if q.suspended {
+		q.suspended, q.paused = false, q.paused-1
+	}
 	q.doomed, q.stuck, q.leaving = nil, nil, index.Totals{}
 	q.Index.Reclaim()
 	q.signalProgress()
