@@ -2,6 +2,9 @@ package leverettest_test
 
 import (
 	"fmt"
+	"io"
+	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +25,19 @@ func TestBrokersInParallelShareNothing(t *testing.T) {
 				t.Errorf("STOMP got %q, and the queue holds %d", got, c.length("q"))
 			}
 		})
+	}
+}
+
+func TestOpenWireAnswersAtItsURL(t *testing.T) {
+	t.Parallel()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(leverettest.Start(t).OpenWireURL, "tcp://"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = conn.Close() }()
+	greeting := make([]byte, 13) // a length, a type and the magic
+	if _, err := io.ReadFull(conn, greeting); err != nil || string(greeting[5:]) != "ActiveMQ" {
+		t.Errorf("it sent %q: %v", greeting, err)
 	}
 }
 

@@ -52,9 +52,9 @@ func (c *Conn) Lend(b []byte, done func()) {
 	}
 }
 
-// Room returns how many more bytes of output reach the congestion mark. It is
+// room returns how many more bytes of output reach the congestion mark. It is
 // negative beyond the mark, and zero once output can no longer be sent.
-func (c *Conn) Room() int {
+func (c *Conn) room() int {
 	if !c.writable() {
 		return 0
 	}
@@ -63,7 +63,7 @@ func (c *Conn) Room() int {
 
 // Congested reports whether the handler should wait for Drained before it sends
 // more than it must.
-func (c *Conn) Congested() bool { return c.Room() <= 0 }
+func (c *Conn) Congested() bool { return c.room() <= 0 }
 
 func (c *Conn) writable() bool { return !c.closed && c.outputErr == nil }
 

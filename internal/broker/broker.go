@@ -4,8 +4,9 @@
 //
 // Invariants:
 //   - A Session, and a Worker, is used by one goroutine at a time.
-//   - No call that a front end makes on an event loop waits for a sync or a
-//     cold read. Such a call returns a function to run elsewhere instead.
+//   - No call that a front end makes on an event loop waits for a sync, or for a cold read
+//     on behalf of a consumer. Such a call returns a function to run elsewhere instead.
+//     Length limits, expiry, dead-lettering and selectors may still read a cold chunk in place.
 //   - A message that leaves a queue for another is settled only after its copy is stored.
 //   - Every operation of a Client or a Session passes Client.authorize, which denies by default.
 //
