@@ -59,10 +59,13 @@ type Conn struct {
 	lowWater  int     // the socket's mark; zero for none
 	restUntil instant // when the mark goes
 
-	out       output
-	congested bool     // Drained is owed
-	waiter    *os.File // set while a goroutine waits for room in the socket
-	outputErr error    // why no more output can go
+	out        output
+	congested  bool     // Drained is owed
+	shareUntil instant  // when it will have had its share of this turn, or zero
+	overtime   bool     // it has had that
+	timedAt    int      // the pending output when the clock was last read
+	waiter     *os.File // set while a goroutine waits for room in the socket
+	outputErr  error    // why no more output can go
 
 	unsettled, postponed bool // is in the loop's list of that name
 

@@ -29,6 +29,8 @@ const (
 	heldInputCap = 32 << 20
 	// congestionMark is the pending output at which a connection is Congested.
 	congestionMark = 1 << 20
+	// timingStep is how much output is queued between looks at the clock.
+	timingStep = 32 << 10
 	// backlogCap is the pending copied output above which input is held, until half has gone.
 	backlogCap = 8 << 20
 	// maxWriteBytes and maxWriteSlices (IOV_MAX) bound a connection's write in one turn.
@@ -49,8 +51,10 @@ type timeouts struct {
 	linger    time.Duration // for a closing connection to make progress
 	grace     time.Duration // for a hold to end once the peer has gone
 	rest      time.Duration // for a fast stream to bring a batch
+	share     time.Duration // of a turn, for sending from a backlog
 }
 
 var defaultTimeouts = timeouts{
 	handshake: 10 * time.Second, linger: 5 * time.Second, grace: 10 * time.Second, rest: 500 * time.Microsecond,
+	share: 250 * time.Microsecond,
 }

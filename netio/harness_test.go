@@ -126,6 +126,7 @@ func newRig(t testing.TB, options Options) *rig {
 	var err error
 	r.Engine, err = Start(options)
 	must(t, err)
+	r.timeouts.share = time.Hour // so that a slow machine changes nothing
 	t.Cleanup(func() {
 		ctx, cancel := context.WithCancel(context.Background())
 		cancel()

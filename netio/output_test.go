@@ -184,3 +184,32 @@ func TestEndlessStreamDoesNotStarveInput(t *testing.T) {
 		t.Errorf("input waited for %d drains", n)
 	}
 }
+
+func TestABacklogGetsAShareOfATurnAndLiveTrafficAllOfIt(t *testing.T) {
+	r := newRig(t, Options{})
+	r.timeouts.share = 0
+	drained, sent := make(chan struct{}, 2), make(chan int, 1)
+	_, consumer := r.connect(hooks{drained: func(*probe) { drained <- struct{}{} }})
+	fill := func() {
+		size := 0
+		for ; !consumer.Congested(); size += timingStep {
+			consumer.send(make([]byte, timingStep))
+		}
+		sent <- size
+	}
+	consumer.do(fill)
+	if size := await(t, sent); size != 2*timingStep {
+		t.Errorf("a backlog sent %d bytes with no time to do so", size)
+	}
+	await(t, drained)
+
+	consumer.until("all is written", consumer.out.empty)
+	publisher, _ := r.connect(hooks{receive: func(_ *probe, data []byte) (int, int) {
+		fill()
+		return len(data), 0
+	}})
+	write(t, publisher, []byte{0})
+	if size := await(t, sent); size != congestionMark {
+		t.Errorf("another connection's input brought only %d bytes", size)
+	}
+}

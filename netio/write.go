@@ -3,6 +3,7 @@ package netio
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -52,26 +53,36 @@ func (c *Conn) Lend(b []byte, done func()) {
 	}
 }
 
-// room returns how many more bytes of output reach the congestion mark. It is
-// negative beyond the mark, and zero once output can no longer be sent.
-func (c *Conn) room() int {
-	if !c.writable() {
-		return 0
-	}
-	return congestionMark - c.out.pending
-}
-
 // Congested reports whether the handler should wait for Drained before it sends
 // more than it must.
-func (c *Conn) Congested() bool { return c.room() <= 0 }
+func (c *Conn) Congested() bool {
+	return c.out.pending >= congestionMark || c.overtime || !c.writable()
+}
 
 func (c *Conn) writable() bool { return !c.closed && c.outputErr == nil }
 
 func (c *Conn) queued() {
+	if c.out.pending >= c.timedAt+timingStep {
+		c.checkTime()
+	}
 	if c.out.pending >= congestionMark {
 		c.congested = true
 	}
 	c.settleLater()
+}
+
+// checkTime ends a connection's share of a turn, so that a backlog that drains does not delay live traffic.
+// What another connection's input has just brought is exempt, or it would pile up.
+func (c *Conn) checkTime() {
+	l := c.loop
+	if c.timedAt = c.out.pending; l.reader != nil && l.reader != c {
+		return
+	}
+	if now := time.Since(epoch); c.shareUntil == 0 {
+		c.shareUntil = now + l.engine.timeouts.share
+	} else if now >= c.shareUntil {
+		c.overtime, c.congested = true, true
+	}
 }
 
 // gathering reports whether a little output should wait until the loop has read
@@ -94,6 +105,7 @@ func (c *Conn) flush() {
 		written = c.write()
 	}
 	c.out.advance(written, &l.outputBuffers, &l.repaid)
+	c.timedAt, c.shareUntil, c.overtime = c.out.pending, 0, false
 	if pending := uint64(c.out.pending); pending != c.sendPending.Load() {
 		c.sendPending.Store(pending)
 	}

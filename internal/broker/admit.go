@@ -26,10 +26,15 @@ func (q *Queue) admit(w *Worker, messages []int32) (here bool) {
 		q.dispatch(w.now)
 		q.expire(w)
 	}
+	q.holdForBurial(w)
+	return true
+}
+
+// holdForBurial needs the lock. It has the publisher wait while dead letters pile up.
+func (q *Queue) holdForBurial(w *Worker) {
 	if len(q.doomed) >= maxDoomed && q.burying {
 		w.receipt.Wait = q.awaitProgress()
 	}
-	return true
 }
 
 // admitPlain appends runs of messages that are in one log and have no TTL all at once.

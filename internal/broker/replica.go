@@ -190,6 +190,7 @@ func (r *replica) admit(w *Worker, messages []int32) {
 	}
 	r.open.since = sooner(r.open.since, w.now)
 	r.notify(shipment{ticket: w.expect(), offers: offers})
+	q.holdForBurial(w)
 }
 
 // notify needs the queue's lock. It has a waiter told once all changes so far have been applied.
