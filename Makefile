@@ -16,8 +16,9 @@ dist:
 dist-test:
 	go test -tags dist -count=1 -timeout 20m ./test/install
 
+# The linter does the vetting. The race detector would idle for a second after each package.
 test:
-	go test $(RACE) ./...
+	GORACE=atexit_sleep_ms=0 go test $(RACE) -vet=off ./...
 
 lint:
 	go run $(LINT) run

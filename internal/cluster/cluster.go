@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
@@ -43,6 +44,8 @@ type Options struct {
 	// Source, if set, is the address that connections to the others come from.
 	Source net.IP
 	Cookie func() ([]byte, error)
+	// Silence is how long another node may go unheard before it counts as down.
+	Silence time.Duration
 	// Gateway keeps queues off this node.
 	Gateway bool
 	// Seeds are the nodes with which a blank one forms a cluster, each as NAME@HOST[:PORT].

@@ -169,7 +169,7 @@ func (m *membership) startGroup() error {
 func (m *membership) meshOptions() mesh.Options {
 	c := m.cluster
 	return mesh.Options{
-		Cluster: c.identity.get().Cluster, Node: m.self, Address: c.opts.Address,
+		Cluster: c.identity.get().Cluster, Node: m.self, Address: c.opts.Address, Silence: c.opts.Silence,
 		Forgotten: m.forgotten, Name: c.NameOf, Changed: m.peerChanged, Expelled: m.expel,
 		Handlers: map[mesh.Service]func(uint32, net.Conn){
 			mesh.RaftFrames:  m.links.serve,

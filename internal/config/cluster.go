@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -28,6 +29,7 @@ type Cluster struct {
 	// Nodes are those with which a blank node forms a cluster.
 	Nodes    []string
 	NoQueues bool
+	Silence  time.Duration
 
 	defaultPort int
 }
@@ -37,6 +39,7 @@ func (c *Cluster) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Address, "cluster-address", c.Address, "`host[:port]` at which other nodes reach this one (default the bound address, or the host in the node's name)")
 	flags.StringVar(&c.CookieFile, "cookie-file", c.CookieFile, "file with the secret that a cluster's nodes share (default $RABBITMQ_ERLANG_COOKIE, or a generated one in the data directory)")
 	flags.StringSliceVar(&c.Nodes, "cluster-nodes", c.Nodes, "nodes with which to form a cluster at the first start, each as NAME@HOST[:PORT]")
+	flags.DurationVar(&c.Silence, "cluster-silence", c.Silence, "how long another node may go unheard before it counts as down")
 	flags.BoolVar(&c.NoQueues, "no-queues", c.NoQueues, "in a cluster, serve clients and leave the queues to other nodes")
 }
 
@@ -95,6 +98,9 @@ func (l *loader) finishCluster() error {
 	}
 	if _, _, err := mesh.SplitNode("node@" + c.Address); c.Address != "" && err != nil {
 		return fmt.Errorf("--cluster-address: %q is not a host, nor a host with a port", c.Address)
+	}
+	if c.Silence < mesh.MinSilence {
+		return fmt.Errorf("--cluster-silence must be at least %v", mesh.MinSilence)
 	}
 	if address, _ := l.ClusterListener(); address == "" && len(c.Nodes) > 0 {
 		return errors.New("a node cannot form a cluster with --ephemeral, or with its cluster port off")

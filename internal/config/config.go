@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/leveretmq/leveret/internal/mesh"
 	"github.com/leveretmq/leveret/internal/resources"
 )
 
@@ -99,6 +100,7 @@ func Default() *Config {
 		DataDir: "leveret-data", Bind: "127.0.0.1", Listeners: map[string]*Listener{}, Plugins: map[string]bool{},
 		Seed:          Seed{"/", "guest", "guest", []string{"administrator"}, ".*", ".*", ".*"},
 		LoopbackUsers: []string{"guest"},
+		Cluster:       Cluster{Silence: mesh.MinSilence},
 		Heartbeat:     time.Minute, HandshakeTimeout: 10 * time.Second, ChannelMax: 2047, FrameMax: 128 << 10,
 		MemoryLimit: resources.DefaultMemory, DiskFreeLimit: resources.DefaultDiskFree, MaxConnections: 1_000_000,
 	}

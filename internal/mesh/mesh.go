@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"time"
 )
 
 // Service is what a connection is for. The numbers are on the wire.
@@ -31,6 +32,8 @@ type Options struct {
 	Node    uint32
 	// Address is where the others reach this node.
 	Address string
+	// Silence is how long a node may go unheard before it counts as down.
+	Silence time.Duration
 	// Handlers serve connections, which are closed when they return.
 	Handlers map[Service]func(from uint32, c net.Conn)
 	// Forgotten reports whether a node has been removed. One that is merely unknown may be newer than our definitions.

@@ -108,27 +108,36 @@ func TestSilenceEndsConnectionsAndHeals(t *testing.T) {
 	c, err := second.Dial(1, Broker)
 	must(t, err)
 	relay.silent.Store(true)
-	if _, err := NewLink(c).Receive(); err == nil || second.State(1).Up {
-		t.Errorf("the link ended with %v, and the node's state is %+v", err, second.State(1))
+	if _, err := NewLink(c).Receive(); err == nil {
+		t.Error("a frame came through the silence")
 	}
+	eventually(t, "the node to be down", func() bool { return !second.State(1).Up }) // the other end may have given up first
 	relay.silent.Store(false)
 	eventually(t, "the pulse to come back", func() bool { return second.State(1).Up })
 }
 
 func TestHowMuchSilenceIsTooMuch(t *testing.T) {
+	for _, silence := range []time.Duration{time.Second, time.Minute} {
+		expectToBear(t, silence)
+	}
+}
+
+func expectToBear(t *testing.T, silence time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, far) }()
 		ended := make(chan error, 1)
-		go func() { ended <- (&Mesh{}).exchangeBeats(context.Background(), near, func(byte) {}) }()
+		go func() {
+			ended <- (&Mesh{opts: Options{Silence: silence}}).exchangeBeats(context.Background(), near, func(byte) {})
+		}()
 		for range 10 {
-			time.Sleep(time.Second)
+			time.Sleep(silence)
 			if _, err := far.Write([]byte{0}); err != nil {
-				t.Fatalf("beats that were a second apart ended the pulse: %v", <-ended)
+				t.Fatalf("beats that were %v apart ended the pulse: %v", silence, <-ended)
 			}
 		}
 		last := time.Now()
-		if err := <-ended; !errors.Is(err, errSilent) || time.Since(last) > 1200*time.Millisecond {
+		if err := <-ended; !errors.Is(err, errSilent) || time.Since(last) > silence*12/10 {
 			t.Errorf("silence ended the pulse after %v with %v", time.Since(last), err)
 		}
 	})

@@ -12,14 +12,14 @@ import (
 // A node's state comes from the pulse that we dialled.
 const (
 	beatInterval = 200 * time.Millisecond
-	// missedBeats are counted one by one, so that a pause of this process is not taken for the silence of another.
-	missedBeats = 5
+	// MinSilence is the least, and the usual, Options.Silence.
+	MinSilence = time.Second
 
 	firstRedial = 20 * time.Millisecond
 	lastRedial  = time.Second
 )
 
-var errSilent = errors.New("it has been silent for a second")
+var errSilent = errors.New("it has been silent for too long")
 
 // peer is another member.
 type peer struct {
@@ -126,14 +126,15 @@ func (m *Mesh) exchangeBeats(life context.Context, c net.Conn, heard func(note b
 	context.AfterFunc(life, func() { _ = c.Close() })
 	go m.sendBeats(life, c)
 	var notes [64]byte
-	for missed := 0; missed < missedBeats; {
+	// Beats are counted one by one, so that a pause of this process is not taken for the silence of another.
+	for missed := time.Duration(0); missed < max(m.opts.Silence, MinSilence); {
 		_ = c.SetReadDeadline(time.Now().Add(beatInterval * 11 / 10)) // fails only if the read will
 		switch n, err := c.Read(notes[:]); {
 		case n > 0:
 			missed = 0
 			heard(notes[n-1])
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			missed++
+			missed += beatInterval
 		case err != nil:
 			return err
 		}

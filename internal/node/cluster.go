@@ -22,7 +22,7 @@ const statusTimeout = 3 * time.Second
 func (n *Node) openCluster() error {
 	c := n.config
 	options := cluster.Options{
-		Name: c.Name(), Dir: n.dir.path, Catalog: n.dir.catalog, NoSync: c.NoSync, Gateway: c.Cluster.NoQueues, Seeds: c.Cluster.Nodes,
+		Name: c.Name(), Dir: n.dir.path, Catalog: n.dir.catalog, NoSync: c.NoSync, Gateway: c.Cluster.NoQueues, Seeds: c.Cluster.Nodes, Silence: c.Cluster.Silence,
 		Handler: n.peerHandler(), Discard: n.dir.empty, Expelled: n.stopIfForgotten, Changed: n.refreshBridges, Logger: n.log,
 	}
 	socket, err := n.listenForNodes()

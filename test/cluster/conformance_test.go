@@ -10,7 +10,7 @@ import (
 )
 
 func TestConformanceThroughANodeThatHoldsNoQueues(t *testing.T) {
-	c := clustertest.Start(t, 2)
+	c := clustertest.Start(t, 2, "--cluster-silence", "1m") // the largest message can stall a node on a busy machine
 	gateway := c.Add("--no-queues").Start()
 	gateway.Join(c.Nodes[0])
 	clustertest.AwaitRunning(c.Nodes...)

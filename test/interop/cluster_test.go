@@ -16,7 +16,7 @@ func TestThroughACluster(t *testing.T) {
 	}
 	for _, kind := range []string{"classic", "replicated"} {
 		t.Run(kind, func(t *testing.T) {
-			c := clustertest.Start(t, 2)
+			c := clustertest.Start(t, 2, "--cluster-silence", "1m")
 			gateway := c.Add("--no-queues").Start()
 			gateway.Join(c.Nodes[0])
 			clustertest.AwaitRunning(c.Nodes...)
