@@ -35,10 +35,14 @@ func TestMistakesGetClearErrorsWithoutPasswords(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	closed := listener.Addr().String()
-	if err := listener.Close(); err != nil {
+	defer func() { _ = listener.Close() }()
+	// A connection's own port refuses callers, and no other test can listen on it.
+	holder, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
 		t.Fatal(err)
 	}
+	defer func() { _ = holder.Close() }()
+	closed := holder.LocalAddr().String()
 	url := "amqp://user:hunter2=@" + closed
 	for args, want := range map[string]string{
 		"":                               "cannot connect to " + closed,

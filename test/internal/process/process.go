@@ -4,11 +4,9 @@ package process
 
 import (
 	"bytes"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -17,23 +15,11 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/leveretmq/leveret/internal/config"
 	"github.com/leveretmq/leveret/internal/control"
 	"github.com/leveretmq/leveret/test/internal/target"
 )
 
 const readyLine = "Server startup complete"
-
-// PortFlags lists the port flag of every listener that is on by default. Each
-// gets a free port, so that brokers can run side by side.
-var PortFlags = func() (flags []string) {
-	for _, e := range config.Endpoints() {
-		if e.OnByDefault() {
-			flags = append(flags, "--"+e.Flag)
-		}
-	}
-	return append(flags, "--cluster-port")
-}()
 
 // Broker is one run of `leveret serve`.
 type Broker struct {
@@ -113,26 +99,6 @@ func Environment(t testing.TB, home string) []string {
 		return strings.HasPrefix(pair, "RABBITMQ_") || strings.HasPrefix(pair, "LEVERET_") || strings.HasPrefix(pair, "XDG_")
 	})
 	return append(inherited, "HOME="+home, "TMPDIR="+home, control.DirVariable+"="+sockets)
-}
-
-// FreePorts returns a free port for each of PortFlags.
-func FreePorts(t testing.TB) map[string]string {
-	t.Helper()
-	ports := map[string]string{}
-	for _, flag := range PortFlags {
-		listener, port := Listen(t)
-		defer func() { _ = listener.Close() }() // held until all are chosen, so they differ
-		ports[flag] = port
-	}
-	return ports
-}
-
-// Listen takes a free loopback port. The caller closes the listener.
-func Listen(t testing.TB) (listener net.Listener, port string) {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	target.Must(t, err)
-	return listener, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
 // Open returns a channel on a new connection to the broker.
