@@ -16,8 +16,12 @@ dist:
 dist-test:
 	go test -tags dist -count=1 -timeout 20m ./test/install
 
+# Building first spares the packages that run the binary from each compiling it at once,
+# and gives the compiler a larger heap than the tests should have.
 # The linter does the vetting. The race detector would idle for a second after each package.
 test:
+	GOGC=400 go build -buildvcs=false -o /dev/null .
+	GOGC=400 go build -buildvcs=false $(RACE) ./...
 	GORACE=atexit_sleep_ms=0 go test $(RACE) -vet=off ./...
 
 lint:

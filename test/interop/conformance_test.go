@@ -1,4 +1,6 @@
-package cluster_test
+//go:build interop
+
+package interop
 
 import (
 	"os"
@@ -16,7 +18,8 @@ func TestConformanceThroughANodeThatHoldsNoQueues(t *testing.T) {
 	clustertest.AwaitRunning(c.Nodes...)
 
 	var q struct{ Node string }
-	declareKind(t, gateway.Open(), "probe", "classic")
+	_, err := gateway.Open().QueueDeclare("probe", true, false, false, false, nil)
+	target.Must(t, err)
 	if gateway.Get("queues/%2F/probe", &q); c.Named(q.Node) == gateway {
 		t.Fatal("the node holds the queue that was declared through it")
 	}
