@@ -1,5 +1,7 @@
 # The race detector needs a C compiler. Without one, the tests run without it.
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && [ "$$(go env CGO_ENABLED)" = 1 ] && echo -race)
+# Debugger tables take compile time, and go test leaves them out of its binaries anyway.
+TESTFLAGS := $(RACE) -gcflags=all=-dwarf=false
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 1m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -21,8 +23,8 @@ dist-test:
 # The linter does the vetting. The race detector would idle for a second after each package.
 test:
 	GOGC=400 go build -buildvcs=false -o /dev/null .
-	GOGC=400 go build -buildvcs=false $(RACE) ./...
-	GORACE=atexit_sleep_ms=0 go test $(RACE) -vet=off ./...
+	GOGC=400 go build -buildvcs=false $(TESTFLAGS) ./...
+	GORACE=atexit_sleep_ms=0 go test $(TESTFLAGS) -vet=off ./...
 
 lint:
 	go run $(LINT) run
