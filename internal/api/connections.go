@@ -45,7 +45,7 @@ func writeTLS(e *encoder, state *tls.ConnectionState) {
 }
 
 func (c *call) connectionView() view[broker.ConnectionInfo] {
-	return view[broker.ConnectionInfo]{func(conn *broker.ConnectionInfo) string { return conn.Name }, c.writeConnection}
+	return view[broker.ConnectionInfo]{name: func(conn *broker.ConnectionInfo) string { return conn.Name }, write: c.writeConnection}
 }
 
 func (c *call) writeConnection(e *encoder, conn *broker.ConnectionInfo) {
@@ -112,7 +112,7 @@ func closeUserConnections(c *call) error {
 }
 
 func (c *call) channelView() view[broker.ChannelInfo] {
-	return view[broker.ChannelInfo]{func(ch *broker.ChannelInfo) string { return ch.Name }, c.writeChannel}
+	return view[broker.ChannelInfo]{name: func(ch *broker.ChannelInfo) string { return ch.Name }, write: c.writeChannel}
 }
 
 func (c *call) writeChannel(e *encoder, ch *broker.ChannelInfo) {
@@ -202,5 +202,5 @@ func (c *call) writeConsumer(e *encoder, consumer *broker.ConsumerInfo) {
 
 func listConsumers(c *call) error {
 	consumers, err := c.actor.Consumers(c.vhost())
-	return view[broker.ConsumerInfo]{func(consumer *broker.ConsumerInfo) string { return consumer.Tag }, c.writeConsumer}.listAll(c, "consumer_tag", consumers, err)
+	return view[broker.ConsumerInfo]{name: func(consumer *broker.ConsumerInfo) string { return consumer.Tag }, write: c.writeConsumer}.listAll(c, "consumer_tag", consumers, err)
 }

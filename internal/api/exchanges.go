@@ -27,7 +27,7 @@ func (c *call) writeExchange(e *encoder, x *broker.ExchangeInfo) {
 
 func listExchanges(c *call) error {
 	exchanges, err := c.actor.Exchanges(c.vhost())
-	return view[broker.ExchangeInfo]{func(x *broker.ExchangeInfo) string { return x.Name }, c.writeExchange}.list(c, exchanges, err)
+	return view[broker.ExchangeInfo]{name: func(x *broker.ExchangeInfo) string { return x.Name }, write: c.writeExchange}.list(c, exchanges, err)
 }
 
 func getExchange(c *call) error {

@@ -30,6 +30,8 @@ type view[T any] struct {
 	// name is what a list is filtered by, and what sort=name means.
 	name  func(*T) string
 	write func(*encoder, *T)
+	// counts has the fields that a list can be sorted by without writing each row.
+	counts map[string]func(*T) int
 }
 
 // one answers with a thing, unless finding it failed.
@@ -170,10 +172,14 @@ func (v view[T]) sortKeys(items []T, field string) []sortKey {
 	path := strings.SplitN(field, ".", maxDepth+1)
 	path = path[:min(len(path), maxDepth)]
 	e := &encoder{only: addColumn(nil, strings.Join(path, "."))}
-	keys := make([]sortKey, len(items))
+	keys, count := make([]sortKey, len(items)), v.counts[field]
 	for i := range items {
 		if field == "name" { // needs no snapshot of the item
 			keys[i] = sortKey{text: v.name(&items[i]), index: i}
+			continue
+		}
+		if count != nil {
+			keys[i] = sortKey{number: float64(count(&items[i])), index: i}
 			continue
 		}
 		e.buf, e.leaf = append(e.buf[:0], '{'), 0

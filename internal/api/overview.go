@@ -111,7 +111,7 @@ func putClusterName(c *call) error {
 }
 
 func (c *call) nodeView() view[admin.NodeStatus] {
-	return view[admin.NodeStatus]{func(s *admin.NodeStatus) string { return s.Name }, c.writeNode}
+	return view[admin.NodeStatus]{name: func(s *admin.NodeStatus) string { return s.Name }, write: c.writeNode}
 }
 
 func (c *call) writeNode(e *encoder, status *admin.NodeStatus) {

@@ -175,7 +175,7 @@ func (v view[T]) listWith(c *call, nameField string, items []T, remote []remoteO
 		rows = append(rows, mixedRow{name: object.text(nameField), local: -1, remote: object})
 	}
 	slices.SortStableFunc(rows, func(a, b mixedRow) int { return strings.Compare(a.name, b.name) })
-	return view[mixedRow]{func(r *mixedRow) string { return r.name }, func(e *encoder, r *mixedRow) {
+	return view[mixedRow]{name: func(r *mixedRow) string { return r.name }, write: func(e *encoder, r *mixedRow) {
 		if r.local >= 0 {
 			v.write(e, &items[r.local])
 		} else {

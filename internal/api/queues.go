@@ -27,11 +27,18 @@ type queueWriter struct {
 // appliedKey is all that an effective definition depends on.
 type appliedKey struct{ vhost, queueType, policy, operatorPolicy string }
 
+var queueDepths = map[string]func(**broker.Queue) int{
+	"messages":                func(q **broker.Queue) int { info := (*q).Info(); return info.Ready + info.Unacked },
+	"messages_ready":          func(q **broker.Queue) int { return (*q).Info().Ready },
+	"messages_unacknowledged": func(q **broker.Queue) int { return (*q).Info().Unacked },
+}
+
 func listQueues(c *call) error {
 	queues, err := c.actor.Queues(c.vhost())
 	w := &queueWriter{call: c}
 	return view[*broker.Queue]{
-		name: func(q **broker.Queue) string { return (*q).Name() },
+		name:   func(q **broker.Queue) string { return (*q).Name() },
+		counts: queueDepths,
 		write: func(e *encoder, q **broker.Queue) {
 			w.info = (*q).Info()
 			c.actor.ReadQueue(&w.info, &w.reading)

@@ -70,7 +70,7 @@ func (c *call) writeReplicas(e *encoder, q *broker.QueueInfo) {
 // getReplicas has the odd field names of RabbitMQ's.
 func getReplicas(c *call) error {
 	q, err := c.actor.ReplicatedQueue(c.vhost(), c.queue())
-	return view[broker.MemberInfo]{func(m *broker.MemberInfo) string { return c.nameOf(m.Node) }, func(e *encoder, m *broker.MemberInfo) {
+	return view[broker.MemberInfo]{name: func(m *broker.MemberInfo) string { return c.nameOf(m.Node) }, write: func(e *encoder, m *broker.MemberInfo) {
 		e.text("Node Name", c.nameOf(m.Node))
 		e.text("Raft State", replicaState(&q, *m))
 		e.text("Membership", map[bool]string{false: "voter", true: "promotable"}[m.Joining])
@@ -109,7 +109,7 @@ func grow(c *call) error {
 func shrink(c *call) error { return c.resized(c.actor.Shrink(c.r.PathValue("node"))) }
 
 func (c *call) resized(results []admin.Resized, err error) error {
-	return view[admin.Resized]{func(r *admin.Resized) string { return r.Name }, func(e *encoder, r *admin.Resized) {
+	return view[admin.Resized]{name: func(r *admin.Resized) string { return r.Name }, write: func(e *encoder, r *admin.Resized) {
 		e.text("vhost", r.VHost)
 		e.text("name", r.Name)
 		e.int("size", r.Size)

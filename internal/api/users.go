@@ -10,7 +10,7 @@ import (
 
 func userName(u *catalog.User) string { return u.Name }
 
-var userView = view[catalog.User]{userName, func(e *encoder, u *catalog.User) {
+var userView = view[catalog.User]{name: userName, write: func(e *encoder, u *catalog.User) {
 	settings := admin.SettingsOf(*u)
 	e.text("name", u.Name)
 	e.text("password_hash", *settings.PasswordHash)
@@ -73,7 +73,7 @@ func hashPassword(c *call) error {
 
 func listUserLimits(c *call) error {
 	users, err := c.actor.UserLimits(c.user())
-	return view[catalog.User]{userName, func(e *encoder, u *catalog.User) {
+	return view[catalog.User]{name: userName, write: func(e *encoder, u *catalog.User) {
 		e.text("user", u.Name)
 		e.marshal("value", u.Limits)
 	}}.list(c, users, err)

@@ -6,7 +6,7 @@ import (
 )
 
 func (c *call) vhostView() view[catalog.VHost] {
-	return view[catalog.VHost]{func(v *catalog.VHost) string { return v.Name }, c.writeVHost}
+	return view[catalog.VHost]{name: func(v *catalog.VHost) string { return v.Name }, write: c.writeVHost}
 }
 
 func (c *call) writeVHost(e *encoder, v *catalog.VHost) {
