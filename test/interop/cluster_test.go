@@ -16,10 +16,7 @@ func TestThroughACluster(t *testing.T) {
 	}
 	for _, kind := range []string{"classic", "replicated"} {
 		t.Run(kind, func(t *testing.T) {
-			c := clustertest.Start(t, 2, "--cluster-silence", "1m")
-			gateway := c.Add("--no-queues").Start()
-			gateway.Join(c.Nodes[0])
-			clustertest.AwaitRunning(c.Nodes...)
+			_, gateway := startWithGateway(t)
 			if kind == "replicated" {
 				gateway.Ctl("set_policy", "mirror", ".*", `{"ha-mode":"all"}`)
 			}
@@ -31,4 +28,14 @@ func TestThroughACluster(t *testing.T) {
 			})
 		})
 	}
+}
+
+// startWithGateway starts two nodes, and a third that holds no queues.
+func startWithGateway(t *testing.T) (*clustertest.Cluster, *clustertest.Node) {
+	t.Helper()
+	c := clustertest.Start(t, 2, "--cluster-silence", "1m") // the largest message can stall a node on a busy machine
+	gateway := c.Add("--no-queues").Start()
+	gateway.Join(c.Nodes[0])
+	clustertest.AwaitRunning(c.Nodes...)
+	return c, gateway
 }

@@ -7,15 +7,11 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/leveretmq/leveret/test/internal/clustertest"
 	"github.com/leveretmq/leveret/test/internal/target"
 )
 
 func TestConformanceThroughANodeThatHoldsNoQueues(t *testing.T) {
-	c := clustertest.Start(t, 2, "--cluster-silence", "1m") // the largest message can stall a node on a busy machine
-	gateway := c.Add("--no-queues").Start()
-	gateway.Join(c.Nodes[0])
-	clustertest.AwaitRunning(c.Nodes...)
+	c, gateway := startWithGateway(t)
 
 	var q struct{ Node string }
 	_, err := gateway.Open().QueueDeclare("probe", true, false, false, false, nil)
