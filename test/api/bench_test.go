@@ -59,6 +59,7 @@ func BenchmarkPageOf100000Queues(b *testing.B) {
 	c := startWithQueues(b, 100_000)
 	for _, tc := range [][2]string{
 		{"by-name", "page=500"}, {"sorted-by-name", "page=500&sort=name"}, {"sorted-by-depth", "page=1&sort=messages_ready&sort_reverse=true"},
+		{"sorted-by-rate", "page=1&sort=message_stats.publish_details.rate"}, {"sorted-by-consumers", "page=1&sort=consumers"},
 		{"filtered", "page=1&name=region-3"}, {"filtered-by-pattern", "page=1&use_regex=true&name=%5Eorders.*-3"},
 	} {
 		b.Run(tc[0], func(b *testing.B) { poll(b, c, "queues?page_size=100&"+tc[1]) })
