@@ -69,15 +69,6 @@ func TestCheckBinding(t *testing.T) {
 	}
 }
 
-// fewestAllocations is not an average, because under the race detector a pool drops a quarter of what it is given.
-func fewestAllocations(step func()) float64 {
-	fewest := testing.AllocsPerRun(1, step)
-	for range 30 {
-		fewest = min(fewest, testing.AllocsPerRun(1, step))
-	}
-	return fewest
-}
-
 func TestRouteAllocatesNothingAndRunsConcurrently(t *testing.T) {
 	key, fields := []byte("1"), table("a", frame.Long(1))
 	for _, kind := range allKinds {
@@ -90,7 +81,8 @@ func TestRouteAllocatesNothingAndRunsConcurrently(t *testing.T) {
 		}
 		want := subject.Route(nil, key, fields)
 		dst := slices.Clone(want)
-		if allocs := fewestAllocations(func() { dst = subject.Route(dst[:0], key, fields) }); allocs != 0 || len(dst) == 0 {
+		// Many runs, so that the race detector's random drops from a pool cannot lift the average to one.
+		if allocs := testing.AllocsPerRun(5000, func() { dst = subject.Route(dst[:0], key, fields) }); allocs != 0 || len(dst) == 0 {
 			t.Errorf("%v: %v allocations to route to %v", kind, allocs, dst)
 		}
 		var readers sync.WaitGroup
