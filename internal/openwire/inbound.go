@@ -20,6 +20,8 @@ const (
 	protocolJMS = 1
 	// hiddenEnvelope is the message's type, then the message as OpenWire encodes it, less what the stored one has anyway.
 	hiddenEnvelope = "jms"
+	// verbatim, a bit of that type, says that the body is the producer's own bytes, so a text needs no second look on its way out.
+	verbatim = 0x80
 
 	delayProperty = "AMQ_SCHEDULED_DELAY"
 	// maxSpan is the longest time to live or delay, in milliseconds: ten years.
@@ -53,6 +55,7 @@ type inbound struct {
 	codec      codec.Codec
 	publishing broker.Publishing
 	envelope   codec.Message
+	kind       byte // the envelope's first
 	inflater   io.ReadCloser
 	inflated   bytes.Buffer
 
@@ -77,6 +80,7 @@ func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody
 	if m.ReplyTo.Type != 0 && !readable(m.ReplyTo) || m.OriginalDestination.Type != 0 && !readable(m.OriginalDestination) {
 		return nil, invalidDestination.errorf("a destination in a header of the message is blank, has a '?' or is not valid text")
 	}
+	in.kind = byte(kind)
 	if err := in.setBody(kind, maxBody); err != nil {
 		return nil, err
 	}
@@ -85,7 +89,7 @@ func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody
 	}
 	in.hidden = in.hidden[:0]
 	in.setProperties(now)
-	in.wire = in.codec.AppendFields(append(in.wire[:0], byte(kind)), e)
+	in.wire = in.codec.AppendFields(append(in.wire[:0], in.kind), e)
 	in.hidden = frame.AppendField(in.hidden, hiddenEnvelope, frame.Value{Kind: 'x', Data: in.wire})
 	in.props = p.Decoded.Append(in.props[:0])
 	p.Hidden, p.Properties = in.hidden, in.props
@@ -127,7 +131,10 @@ func (in *inbound) setBody(kind codec.Type, maxBody int) (err error) {
 	case len(p.Body) < 4 || int(be.Uint32(p.Body)) != len(p.Body)-4:
 		return errWrongLength
 	default:
-		p.Body = codec.ToUTF8(p.Body[4:])
+		sent := p.Body[4:]
+		if p.Body = codec.ToUTF8(sent); len(p.Body) == len(sent) { // every conversion shortens it
+			in.kind |= verbatim
+		}
 	}
 	if len(p.Body) > maxBody {
 		return tooLarge(maxBody)

@@ -23,7 +23,6 @@ type outbound struct {
 	decoded    frame.Properties
 	dispatch   codec.MessageDispatch
 	properties codec.Map
-	text       []byte
 }
 
 // convert fills the message of o.dispatch, which borrows the stored one. It reports whether
@@ -34,7 +33,7 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 	envelope, _ := frame.Table(stored.Hidden).Get(hiddenEnvelope)
 	ownID = stored.Protocol == protocolJMS && len(envelope.Data) > 0 && o.codec.Decode(envelope.Data[1:], m) == nil
 	if ownID {
-		o.dispatch.Type = codec.Type(envelope.Data[0])
+		o.dispatch.Type = codec.Type(envelope.Data[0] &^ verbatim)
 		if d.Present&frame.HasExpiration == 0 { // it has been a dead letter
 			m.Expiration = 0
 		}
@@ -42,7 +41,7 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 		o.adopt(stored, now)
 	}
 	if m.Content != nil {
-		o.setContent(stored.Body)
+		o.setContent(stored.Body, ownID && envelope.Data[0]&verbatim != 0)
 	}
 	o.properties = append(o.properties[:0], m.Properties...)
 	for name, v := range d.Headers.All() {
@@ -63,21 +62,21 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 	return ownID
 }
 
-func (o *outbound) setContent(body []byte) {
+func (o *outbound) setContent(body []byte, asSent bool) {
 	m := &o.dispatch.Message
-	if m.Content = body; o.dispatch.Type != codec.TypeTextMessage {
-		if body == nil {
-			m.Content = []byte{}
-		}
+	if m.Content = body; body == nil {
+		m.Content = []byte{}
+	}
+	if o.dispatch.Type != codec.TypeTextMessage {
 		return
 	}
-	text := codec.ToModified(body)
-	if len(text) > o.maxBody { // it has outgrown the frame that the client accepts
+	if !asSent {
+		body = codec.ToModified(body)
+	}
+	if len(body) > o.maxBody { // it has outgrown the frame that the client accepts
 		o.dispatch.Type = codec.TypeBytesMessage
-		return
-	}
-	if m.Content = append(be.AppendUint32(o.text[:0], uint32(len(text))), text...); len(text) <= largeMessage {
-		o.text = m.Content
+	} else {
+		m.Content, m.Sized = body, true
 	}
 }
 

@@ -10,9 +10,11 @@ type WireFormatInfo struct {
 
 func (m *WireFormatInfo) walk(c *Codec) {
 	if c.writing {
-		c.buf = append(c.buf, magic...)
-	} else if string(c.take(len(magic))) != magic {
-		c.fail()
+		c.out = append(c.out, magic...)
+	} else if got, rest := c.in.take(len(magic)); string(got) == magic {
+		c.in = rest
+	} else {
+		c.in = nil
 	}
 	c.int32(&m.Version)
 	c.bytes((*[]byte)(&m.Options))
@@ -52,7 +54,7 @@ func (m *ConnectionInfo) walk(c *Codec) {
 	c.text(&m.ClientID)
 	c.text(&m.Password)
 	c.text(&m.User)
-	c.skipArray(TypeBrokerID)
+	c.skipIDs(TypeBrokerID)
 	c.skip(3) // master connector, manageable, client master
 	c.bool(&m.FaultTolerant)
 	c.bool(&m.Reconnect)
@@ -78,7 +80,7 @@ type ConsumerInfo struct {
 func (m *ConsumerInfo) walk(c *Codec) {
 	c.id(&m.Consumer, TypeConsumerID)
 	c.bool(&m.Browser)
-	c.destination(&m.Destination)
+	c.layout(&m.Destination)
 	c.int32(&m.Prefetch)
 	c.skip(4 + 1) // pending limit, asynchronous dispatch
 	c.text(&m.Selector)
@@ -88,10 +90,10 @@ func (m *ConsumerInfo) walk(c *Codec) {
 	c.bool(&m.Exclusive)
 	c.skip(1) // retroactive
 	c.uint8(&m.Priority)
-	c.skipArray(TypeBrokerID)
+	c.skipIDs(TypeBrokerID)
 	c.null()  // a further predicate
 	c.skip(3) // network subscription, optimized acknowledge, no range acks
-	c.skipArray(TypeConsumerID)
+	c.skipIDs(TypeConsumerID)
 }
 
 // ProducerInfo starts a producer.
@@ -104,8 +106,8 @@ type ProducerInfo struct {
 
 func (m *ProducerInfo) walk(c *Codec) {
 	c.id(&m.Producer, TypeProducerID)
-	c.destination(&m.Destination)
-	c.skipArray(TypeBrokerID)
+	c.layout(&m.Destination)
+	c.skipIDs(TypeBrokerID)
 	c.skip(1) // asynchronous dispatch
 	c.int32(&m.Window)
 }
@@ -126,7 +128,7 @@ type TransactionInfo struct {
 
 func (m *TransactionInfo) walk(c *Codec) {
 	c.id(&m.Connection, TypeConnectionID)
-	c.transactionID(&m.Transaction)
+	c.layout(&m.Transaction)
 	c.uint8(&m.Step)
 }
 
@@ -139,10 +141,10 @@ type DestinationInfo struct {
 
 func (m *DestinationInfo) walk(c *Codec) {
 	c.id(&m.Connection, TypeConnectionID)
-	c.destination(&m.Destination)
+	c.layout(&m.Destination)
 	c.bool(&m.Remove)
 	c.skip(8) // a timeout
-	c.skipArray(TypeBrokerID)
+	c.skipIDs(TypeBrokerID)
 }
 
 // RemoveSubscriptionInfo ends a durable subscription.
@@ -169,10 +171,13 @@ type RemoveInfo struct {
 }
 
 func (m *RemoveInfo) walk(c *Codec) {
-	if !c.anyObject(true, &m.Type) {
-		c.fail()
+	if c.writing {
+		c.out = m.Object.writeObject(c.out, m.Type)
+	} else if m.Type, _ = c.in.object(); m.Type != 0 {
+		c.in = m.Object.read(c.in, m.Type)
+	} else {
+		c.in = nil
 	}
-	c.idFields(&m.Object, m.Type)
 	c.int64(&m.LastDelivered)
 }
 
@@ -183,7 +188,7 @@ type ConnectionError struct {
 }
 
 func (m *ConnectionError) walk(c *Codec) {
-	c.exception(&m.Exception)
+	c.layout(&m.Exception)
 	c.id(&m.Connection, TypeConnectionID)
 }
 
@@ -196,7 +201,7 @@ type ConsumerControl struct {
 }
 
 func (m *ConsumerControl) walk(c *Codec) {
-	c.destination(&m.Destination)
+	c.layout(&m.Destination)
 	c.bool(&m.Close)
 	c.id(&m.Consumer, TypeConsumerID)
 	c.int32(&m.Prefetch)
@@ -224,47 +229,11 @@ type MessagePull struct {
 
 func (m *MessagePull) walk(c *Codec) {
 	c.id(&m.Consumer, TypeConsumerID)
-	c.destination(&m.Destination)
+	c.layout(&m.Destination)
 	c.int64(&m.Timeout)
 	c.skipText() // a correlation id
 	var unused MessageID
-	c.messageID(&unused)
-}
-
-// AckType is what a MessageAck says of its messages.
-type AckType uint8
-
-// The types of acknowledgement.
-const (
-	AckDelivered AckType = iota
-	AckPoison
-	AckStandard
-	AckRedelivered
-	AckIndividual
-	AckUnmatched
-	AckExpired
-)
-
-// MessageAck speaks of the messages from First to Last, in the order of their dispatch.
-type MessageAck struct {
-	Destination Destination
-	Transaction TransactionID
-	Consumer    ID
-	Type        AckType
-	First, Last MessageID
-	Count       int32
-	PoisonCause Exception
-}
-
-func (m *MessageAck) walk(c *Codec) {
-	c.destination(&m.Destination)
-	c.transactionID(&m.Transaction)
-	c.id(&m.Consumer, TypeConsumerID)
-	c.uint8((*uint8)(&m.Type))
-	c.messageID(&m.First)
-	c.messageID(&m.Last)
-	c.int32(&m.Count)
-	c.exception(&m.PoisonCause)
+	c.layout(&unused)
 }
 
 // Response says that the command with an ID has succeeded.
@@ -280,7 +249,7 @@ type ExceptionResponse struct {
 
 func (m *ExceptionResponse) walk(c *Codec) {
 	c.int32(&m.Command)
-	c.exception(&m.Exception)
+	c.layout(&m.Exception)
 }
 
 // New returns an empty command of a type, or nil if this package has no layout for it.

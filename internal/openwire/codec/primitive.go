@@ -63,11 +63,7 @@ type Map []byte
 
 // Validate checks every entry at every depth.
 func (m Map) Validate() error {
-	c := Codec{buf: m}
-	if len(m) > 0 {
-		c.entries(TagMap, 1, nil)
-	}
-	if !c.complete() {
+	if len(m) > 0 && !reader(m).entries(TagMap, 1, nil).complete() {
 		return ErrMalformed
 	}
 	return nil
@@ -88,52 +84,52 @@ func (m Map) Get(name string) (Value, bool) {
 
 // Entries yields what a map or a list holds. A list's names are nil.
 func (v Value) Entries() iter.Seq2[[]byte, Value] {
-	return func(yield func([]byte, Value) bool) {
-		c := Codec{buf: v.Data}
-		c.entries(v.Tag, 1, yield)
-	}
+	return func(yield func([]byte, Value) bool) { reader(v.Data).entries(v.Tag, 1, yield) }
 }
 
 // entries reads a map or a list. Each entry takes at least a byte, so a false count ends with the input.
-func (c *Codec) entries(container Tag, depth int, yield func([]byte, Value) bool) {
-	var count int32
-	if c.int32(&count); depth > MaxDepth {
-		c.fail()
+func (r reader) entries(container Tag, depth int, yield func([]byte, Value) bool) reader {
+	if depth > MaxDepth {
+		return nil
 	}
-	for ; count > 0 && !c.failed; count-- {
+	count, r := r.int32()
+	for ; count > 0 && r != nil; count-- {
 		var name []byte
+		var v Value
 		if container == TagMap {
-			name = c.take(c.length16(0))
+			name, r = r.shortBytes()
 		}
-		if v := c.value(depth); !c.failed && yield != nil && !yield(name, v) {
-			return
+		if v, r = r.value(depth); r != nil && yield != nil && !yield(name, v) {
+			break
 		}
 	}
+	return r
 }
 
-func (c *Codec) value(depth int) (v Value) {
-	c.uint8((*uint8)(&v.Tag))
-	switch v.Tag {
+func (r reader) shortBytes() ([]byte, reader) {
+	n, r := r.length16()
+	return r.take(n)
+}
+
+func (r reader) value(depth int) (v Value, rest reader) {
+	tag, r := r.uint8()
+	switch v.Tag = Tag(tag); v.Tag {
 	case TagString:
-		v.Data = c.take(c.length16(0))
+		v.Data, rest = r.shortBytes()
 	case TagBytes, TagLongString:
-		var n int32
-		c.int32(&n)
-		if v.Data = c.take(int(n)); v.Tag == TagLongString {
+		n, r := r.int32()
+		if v.Data, rest = r.take(int(n)); v.Tag == TagLongString {
 			v.Tag = TagString
 		}
 	case TagMap, TagList:
-		start := c.at
-		c.entries(v.Tag, depth+1, nil)
-		v.Data = c.buf[start:c.at]
+		rest = r.entries(v.Tag, depth+1, nil)
+		v.Data = r[:len(r)-len(rest)]
 	default:
-		if int(v.Tag) >= len(widths) {
-			c.fail()
-			return Value{}
+		if int(v.Tag) < len(widths) {
+			v.Data, rest = r.take(widths[v.Tag])
 		}
-		v.Data = c.take(widths[v.Tag])
 	}
-	return v
+	return v, rest
 }
 
 // With appends an entry, in place, and does not look for an earlier one of that name.
