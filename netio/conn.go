@@ -55,9 +55,10 @@ type Conn struct {
 	resuming   bool  // a task to deliver buffered input is in the mailbox
 	inputErr   error // why no more input will come
 
-	pace      pace
-	lowWater  int     // the socket's mark; zero for none
-	restUntil instant // when the mark goes
+	pace       pace
+	lowWater   int     // the socket's mark; zero for none
+	restUntil  instant // when it is read anyway
+	promptAcks bool
 
 	out        output
 	congested  bool     // Drained is owed

@@ -15,7 +15,7 @@
 //     (TLS and Adopt).
 //   - A loop never blocks on a peer.
 //   - Input is read at once, unless its handler has counted a fast stream that nobody
-//     waits for. That may rest in its socket until a batch has gathered.
+//     waits for. That may rest in its socket until a batch has gathered, up to Options.StreamDelay.
 package netio
 
 import "time"
@@ -50,11 +50,9 @@ type timeouts struct {
 	handshake time.Duration // to complete a TLS handshake
 	linger    time.Duration // for a closing connection to make progress
 	grace     time.Duration // for a hold to end once the peer has gone
-	rest      time.Duration // for a fast stream to bring a batch
 	share     time.Duration // of a turn, for sending from a backlog
 }
 
 var defaultTimeouts = timeouts{
-	handshake: 10 * time.Second, linger: 5 * time.Second, grace: 10 * time.Second, rest: 500 * time.Microsecond,
-	share: 250 * time.Microsecond,
+	handshake: 10 * time.Second, linger: 5 * time.Second, grace: 10 * time.Second, share: 250 * time.Microsecond,
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 var (
@@ -26,6 +27,9 @@ type Options struct {
 	Logger *slog.Logger
 	// MaxConnections counts handshaking and closing connections too; zero means no limit.
 	MaxConnections int
+	// StreamDelay is the longest that a fast stream rests in its socket, to be read in batches.
+	// A stream of acknowledgements rests four times as long. Zero is never.
+	StreamDelay time.Duration
 	// OnPanic, if set, is called on the loop with each panic recovered there.
 	OnPanic func(any)
 }

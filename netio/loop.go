@@ -26,6 +26,8 @@ type Loop struct {
 	index  int
 	poller *gnet.Client
 	load   atomic.Int64 // connections assigned
+	// gnetTasks counts what gnet has been asked to run between polls, and has not.
+	gnetTasks atomic.Int32
 
 	// bell is a socket whose other end the loop polls. gnet's Execute would
 	// allocate, and runs ahead of I/O for as long as it is called again.
@@ -39,6 +41,7 @@ type Loop struct {
 
 	// The rest belongs to the loop's goroutine.
 	now           time.Time
+	yielded       time.Time
 	reader        *Conn // whose input this turn is handling, if any
 	conns         map[*Conn]struct{}
 	spareMailbox  []Task
@@ -71,11 +74,11 @@ func startLoop(e *Engine, index int) (*Loop, error) {
 	if l.poller, err = startPoller(l); err != nil {
 		return nil, errors.Join(err, bell.Close(), ear.Close())
 	}
-	l.rests.timer = newRestTimer(l, l.endRests)
 	socket, err := fileConn(ear)
 	if err == nil {
 		err = l.enroll(socket, func(s polledSocket) {
 			s.SetContext(l)
+			l.rests.readiness = readinessOf(s)
 			debug.SetPanicOnFault(true)
 		})
 	}
@@ -89,8 +92,8 @@ func (l *Loop) stop() error {
 	l.mu.Lock()
 	l.stopped, l.mailbox = true, nil
 	l.mu.Unlock()
+	l.gnetTasks.Add(1)
 	err := l.poller.Stop()
-	l.rests.timer.close()
 	l.timers.clock.Stop()
 	l.inputBuffers.trimmer.Stop()
 	l.outputBuffers.trimmer.Stop()
@@ -130,6 +133,15 @@ func (l *Loop) beginTurn() {
 	l.mu.Lock()
 	l.inTurn = true
 	l.mu.Unlock()
+}
+
+func (l *Loop) readTurn(c *Conn, data []byte) {
+	l.beginTurn()
+	l.reader = c
+	c.received(data)
+	c.considerRest(len(data))
+	l.endTurn()
+	l.reader = nil
 }
 
 // answerBell takes up the work that stood back for I/O to be polled.

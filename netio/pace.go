@@ -1,42 +1,65 @@
 package netio
 
-import "time"
+import (
+	"cmp"
+	"math/bits"
+	"time"
+)
 
 const (
 	// minBurst is the least proof of a stream: so many messages in one read.
 	minBurst = 32
-	// burstShare keeps a batch well below what the peer has been seen to send unanswered, so that it never has to stop.
+	// burstShare keeps a batch well below what the peer may send unanswered, so that it never has to stop.
 	burstShare = 4
+	// minWindow is the smallest window of deliveries that keeps a consumer busy during a rest.
+	minWindow = 256
 	// minBatch is the fewest messages that pay for a rest's system calls.
 	minBatch = 4
 	// A read of maxBatch messages, or of maxMark bytes, gains little from being larger.
-	maxBatch, maxMark = 64, 64 << 10
-	// paceMemory is how long a burst, or a message that was awaited, counts at least.
+	maxBatch, maxMark = 128, 128 << 10
+	// ackPatience is how many times longer acknowledgements may rest, since no message waits for them.
+	ackPatience = 4
+	// paceMemory is how long what a read has shown of the peer counts at least.
 	paceMemory = time.Second
-	// maxFruitless rests in a row that fall far short of their mark show that the peer now waits for something.
+	// maxFruitless rests in a row that gather no batch show that the peer now waits for something.
 	maxFruitless = 4
 )
 
 // pace decides how much input to let gather before a connection is read again.
 // A peer that writes each message by itself otherwise costs a wake-up, a read and a write for each.
 type pace struct {
-	messages int // in the present read
-	awaited  bool
-	never    bool
+	read   tally
+	never  bool
+	window int // the narrowest, or zero
 
 	// bursts has the most messages in one read, in the period that began at since and in the one before.
 	bursts          [2]int
 	since, lastRead instant
-	barredUntil     instant
-	mark            int // that the present read was to reach
-	fruitless       int
+	// Until these, the peer counts as one that waits for answers, that sends more than acknowledgements, and that streams.
+	barredUntil, sendsUntil, streamsUntil instant
+
+	resting   bool
+	fruitless int
+}
+
+// tally is what one read has brought.
+type tally struct {
+	messages, acks int // the first includes the second
+	acknowledged   int
+	awaited        bool
 }
 
 // Count tells of one message or command that Receive has used. It is awaited if its sender
 // may be waiting for an answer. A fast stream with none such is read in batches.
 func (c *Conn) Count(awaited bool) {
-	c.pace.messages++
-	c.pace.awaited = c.pace.awaited || awaited
+	c.pace.read.messages++
+	c.pace.read.awaited = c.pace.read.awaited || awaited
+}
+
+// CountAck is Count for an acknowledgement of some deliveries that wants no answer.
+func (c *Conn) CountAck(deliveries int) {
+	read := &c.pace.read
+	read.messages, read.acks, read.acknowledged = read.messages+1, read.acks+1, read.acknowledged+max(deliveries, 1)
 }
 
 // NeverRest has all later input read at once. It is for a peer that sends requests or replies,
@@ -45,40 +68,65 @@ func (c *Conn) NeverRest() { c.pace.never = true }
 
 // NoteWindow tells how many deliveries the peer may have unacknowledged. With few, it would be idle during a rest.
 func (c *Conn) NoteWindow(deliveries int) {
-	if deliveries < maxBatch*burstShare {
+	if deliveries < minWindow {
 		c.NeverRest()
 	}
+	c.pace.window = min(cmp.Or(c.pace.window, deliveries), deliveries)
 }
 
-// endRead returns how many bytes the next read should wait for, or zero.
-func (p *pace) endRead(now instant, size int, maxRest time.Duration) (mark int) {
-	messages, elapsed := p.messages, max(now-p.lastRead, 1)
-	if p.awaited {
+// Streaming reports whether input has been read in batches of late, and nothing counted since is awaited.
+func (c *Conn) Streaming() bool { return c.pace.streaming(c.loop.timers.now()) }
+
+func (p *pace) streaming(now instant) bool { return now < p.streamsUntil && !p.barred(now) }
+
+func (p *pace) barred(now instant) bool { return p.never || p.read.awaited || now < p.barredUntil }
+
+// endRead returns how many bytes the next read should wait for, or zero, and for how long at most.
+func (p *pace) endRead(now instant, size int, rest time.Duration) (mark int, limit time.Duration) {
+	read, elapsed := p.read, max(now-p.lastRead, 1)
+	p.remember(now)
+	burst := p.noteBurst(now, read.messages)
+	if read.messages == 0 || p.barred(now) {
+		p.resting = false
+		return 0, 0
+	}
+	batch, limit := 0, rest
+	switch {
+	case now >= p.sendsUntil:
+		batch, limit = p.window/burstShare*read.acks/read.acknowledged, ackPatience*rest
+	case read.messages > 4*maxBatch || size > 2*maxMark: // input gathers by itself, for the peer batches or the loop is busy
+	case burst >= minBurst:
+		batch = min(burst/burstShare, cmp.Or(p.window/burstShare, maxBatch), maxBatch)
+	}
+	each, expected := max(size/read.messages, 1), int(limit*time.Duration(read.messages)/elapsed)
+	batch = min(batch, maxMark/each)
+	if p.resting = batch >= minBatch && (expected >= 2*minBatch || p.streaming(now)); !p.resting {
+		return 0, 0
+	}
+	return roughly(batch * each), limit
+}
+
+// remember draws the lessons of a read, and ends its tally.
+func (p *pace) remember(now instant) {
+	if p.read.awaited {
 		p.barredUntil = now + paceMemory
 	}
-	if size < p.mark/2 {
+	if p.read.messages > p.read.acks {
+		p.sendsUntil = now + paceMemory
+	}
+	if p.resting && p.read.messages < minBatch {
 		p.fruitless++
-	} else if p.mark > 0 {
-		p.fruitless = 0
+	} else if p.resting {
+		p.fruitless, p.streamsUntil = 0, now+paceMemory
 	}
-	p.messages, p.awaited, p.lastRead, p.mark = 0, false, now, 0
-
-	burst := p.noteBurst(now, messages)
-	// Half of what this rate brings in a rest, so that the mark ends most rests, and not the timer.
-	expected := int(maxRest * time.Duration(messages) / elapsed / 2)
-	batch := min(expected, burst/burstShare, maxBatch)
-	ample := messages > 4*maxBatch || size > 2*maxMark // input gathers by itself, for the peer batches or the loop is busy
-	if !ample && burst >= minBurst && batch >= minBatch && size/messages*minBatch <= maxMark {
-		p.mark = min(size/messages*batch, maxMark)
-	}
-	return p.mark
+	p.read, p.lastRead = tally{}, now
 }
 
 // noteBurst returns the most messages that one read has brought of late.
 func (p *pace) noteBurst(now instant, messages int) int {
 	switch age := now - p.since; {
-	case p.never, now < p.barredUntil, p.fruitless == maxFruitless:
-		p.bursts, p.since, p.fruitless = [2]int{}, now, 0
+	case p.barred(now), p.fruitless == maxFruitless:
+		p.bursts, p.since, p.fruitless, p.streamsUntil = [2]int{}, now, 0, 0
 		return 0
 	case age >= 2*paceMemory:
 		p.bursts, p.since = [2]int{}, now
@@ -87,4 +135,10 @@ func (p *pace) noteBurst(now instant, messages int) int {
 	}
 	p.bursts[0] = max(p.bursts[0], messages)
 	return max(p.bursts[0], p.bursts[1])
+}
+
+// roughly keeps the three highest bits of a mark, since each change of it is a system call.
+func roughly(mark int) int {
+	dropped := max(bits.Len(uint(mark))-3, 0)
+	return mark >> dropped << dropped
 }

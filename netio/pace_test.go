@@ -1,6 +1,7 @@
 package netio
 
 import (
+	"math"
 	"testing"
 	"time"
 )
@@ -12,8 +13,8 @@ type paced struct {
 }
 
 const (
-	testRest    = 500 * time.Microsecond
-	messageSize = 100
+	testRest    = time.Millisecond
+	messageSize = 128
 )
 
 // read returns the mark that follows a read of some messages, a while after the last.
@@ -22,7 +23,8 @@ func (p *paced) read(after time.Duration, messages, each int) int {
 		p.Count(false)
 	}
 	p.now += after
-	return p.pace.endRead(p.now, messages*each, testRest)
+	mark, _ := p.pace.endRead(p.now, messages*each, testRest)
+	return mark
 }
 
 // rests reports whether a fast stream would rest, once a burst has shown it to be one.
@@ -37,8 +39,9 @@ func TestMarkFollowsBurstRateAndSize(t *testing.T) {
 		"too small a burst":     {minBurst - 1, time.Microsecond, messageSize, 0},
 		"the least burst":       {minBurst, time.Microsecond, messageSize, minBurst / burstShare * messageSize},
 		"a great burst":         {5000, time.Microsecond, messageSize, maxBatch * messageSize},
-		"the slowest stream":    {5000, testRest / 2 / minBatch, messageSize, minBatch * messageSize},
+		"the slowest stream":    {5000, testRest / 2 / minBatch, messageSize, maxBatch * messageSize},
 		"too slow a stream":     {5000, testRest/2/minBatch + 1, messageSize, 0},
+		"a mark of many bits":   {5000, time.Microsecond, messageSize + 1, maxBatch * messageSize},
 		"the largest messages":  {5000, time.Microsecond, maxMark / minBatch, maxMark},
 		"messages that are big": {5000, time.Microsecond, maxMark/minBatch + 1, 0},
 	} {
@@ -52,7 +55,8 @@ func TestMarkFollowsBurstRateAndSize(t *testing.T) {
 
 func TestReadWithoutMessagesEndsTheRest(t *testing.T) {
 	var p paced
-	if !p.rests() || p.pace.endRead(p.now, 5000, testRest) != 0 {
+	rested := p.rests()
+	if mark, _ := p.pace.endRead(p.now, 5000, testRest); !rested || mark != 0 {
 		t.Error("part of a message must be followed by a read at once")
 	}
 }
@@ -112,12 +116,86 @@ func TestPeerThatWaitsSoonStopsResting(t *testing.T) {
 	delayed := 0
 	for range 1000 {
 		after := 20 * time.Microsecond
-		if p.pace.mark > 0 {
+		if p.pace.resting {
 			after, delayed = testRest, delayed+1
 		}
 		p.read(after, 1, messageSize)
 	}
 	if delayed != maxFruitless {
 		t.Errorf("%d messages were delayed, want %d", delayed, maxFruitless)
+	}
+}
+
+// acks returns the rest that follows a read of acknowledgements, each of some deliveries.
+func (p *paced) acks(after time.Duration, count, deliveries int) (int, time.Duration) {
+	for range count {
+		p.CountAck(deliveries)
+	}
+	p.now += after
+	return p.pace.endRead(p.now, count*messageSize, testRest)
+}
+
+func TestAcksRestForAQuarterOfTheWindow(t *testing.T) {
+	const patience = ackPatience * testRest
+	for name, tc := range map[string]struct {
+		windows    []int
+		gap        time.Duration
+		deliveries int
+		want       int // acknowledgements
+	}{
+		"one each":             {[]int{1024}, time.Microsecond, 1, 256},
+		"the narrowest counts": {[]int{1024, 512, 2048}, time.Microsecond, 1, 128},
+		"ranges":               {[]int{1024}, time.Microsecond, 32, 8},
+		"long ranges":          {[]int{1024}, time.Microsecond, 65, 0},
+		"a false count":        {[]int{1024}, time.Microsecond, -1, 256},
+		"a vast window":        {[]int{math.MaxInt32}, time.Microsecond, 1, maxMark / messageSize},
+		"no known window":      {nil, time.Microsecond, 1, 0},
+		"the slowest":          {[]int{1024}, patience / 2 / minBatch, 1, 256},
+		"too slow":             {[]int{1024}, patience/2/minBatch + 1, 1, 0},
+	} {
+		var p paced
+		for _, window := range tc.windows {
+			p.NoteWindow(window)
+		}
+		p.acks(time.Hour, 1, 1)
+		if mark, limit := p.acks(tc.gap, 1, tc.deliveries); mark != tc.want*messageSize || mark > 0 && limit != patience {
+			t.Errorf("%s: it rests for %d bytes or %v, want %d", name, mark, limit, tc.want*messageSize)
+		}
+	}
+}
+
+func TestMessageAmongAcksWaitsNoLongerThanAnyOther(t *testing.T) {
+	var p paced
+	p.NoteWindow(minWindow)
+	p.read(time.Hour, 1000, messageSize)
+	if mark, limit := p.acks(time.Microsecond, 10, 1); mark != minWindow/burstShare*messageSize || limit != testRest {
+		t.Errorf("soon after a message, it rests for %d bytes or %v", mark, limit)
+	}
+	if _, limit := p.acks(paceMemory, 10_000, 1); limit != ackPatience*testRest {
+		t.Errorf("long after a message, it rests for %v", limit)
+	}
+}
+
+func TestStreamingLastsUntilThePeerWaitsOrSlows(t *testing.T) {
+	for name, end := range map[string]func(*paced){
+		"an awaited command": func(p *paced) { p.Count(true) },
+		"a request":          func(p *paced) { p.NeverRest() },
+		"silence":            func(p *paced) { p.now += paceMemory },
+		"a trickle": func(p *paced) {
+			for range maxFruitless {
+				p.read(testRest, 1, messageSize)
+			}
+		},
+	} {
+		var p paced
+		if p.rests(); p.pace.streaming(p.now) {
+			t.Fatal("one burst passes for a stream")
+		}
+		if p.read(testRest, minBatch, messageSize); !p.pace.streaming(p.now) {
+			t.Fatal("a rest that gathered a batch does not show a stream")
+		}
+		if end(&p); p.pace.streaming(p.now) {
+			t.Errorf("it still streams after %s", name)
+		}
 	}
 }

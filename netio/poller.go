@@ -1,6 +1,7 @@
 package netio
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -48,11 +49,10 @@ func (l *Loop) enroll(socket net.Conn, opened func(polledSocket)) error {
 		}
 	}
 	ticket := &enrollment{opened: opened}
-	if _, err := l.poller.EnrollContext(socket, ticket); err != nil {
-		return err
-	}
-	if !ticket.done { // gnet does not report a failed epoll_ctl
-		return errNotPolled
+	l.gnetTasks.Add(1)
+	if _, err := l.poller.EnrollContext(socket, ticket); !ticket.done {
+		l.gnetTasks.Add(-1)
+		return cmp.Or(err, errNotPolled) // gnet does not report a failed epoll_ctl
 	}
 	return nil
 }
@@ -72,25 +72,25 @@ type events struct {
 func (e *events) OnOpen(s gnet.Conn) ([]byte, gnet.Action) {
 	ticket := s.Context().(*enrollment)
 	ticket.done = true
+	e.loop.gnetTasks.Add(-1)
 	e.loop.beginTurn()
 	ticket.opened(s)
 	e.loop.endTurn()
+	e.loop.returnToRests()
 	return nil, gnet.None
 }
 
 func (e *events) OnTraffic(s gnet.Conn) gnet.Action {
 	data, _ := s.Next(-1) // taking everything cannot fail, and keeps gnet's ring empty
-	e.loop.beginTurn()
 	switch owner := s.Context().(type) {
 	case *Conn:
-		e.loop.reader = owner
-		owner.received(data)
-		owner.considerRest(len(data))
+		e.loop.readTurn(owner, data)
 	case *Loop:
+		owner.beginTurn()
 		owner.answerBell()
+		owner.endTurn()
 	}
-	e.loop.endTurn()
-	e.loop.reader = nil
+	e.loop.superviseRests()
 	return gnet.None
 }
 
@@ -104,6 +104,7 @@ func (e *events) OnClose(s gnet.Conn, err error) gnet.Action {
 	c.inputEnded(err)
 	e.loop.endTurn()
 	c.outliveDescriptor()
+	e.loop.returnToRests()
 	return gnet.None
 }
 

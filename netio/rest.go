@@ -7,23 +7,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rests is a loop's connections whose sockets have a low-water mark, so that the poller reports
-// them only once a batch has gathered, or the peer has gone. A timer takes away a mark that is not reached.
+// rests is a loop's connections whose sockets have a low-water mark, so that the poller reports them
+// only once a batch has gathered, or the peer has gone. One whose mark is not reached in time is read anyway.
 type rests struct {
-	timer *restTimer // nil where sockets cannot rest
-	conns []*Conn    // by restUntil
-	armed instant
+	readiness *readiness // nil where sockets cannot rest
+	conns     []*Conn    // by restUntil
+	buffer    []byte     // made at its first use
 }
+
+// AcknowledgeReads has TCP acknowledge input as soon as it is read, and not up to 40 ms later.
+// A peer that uses Nagle's algorithm sends nothing small until then. It has an effect only where sockets can rest.
+func (c *Conn) AcknowledgeReads(on bool) { c.promptAcks = on }
 
 // considerRest follows a read.
 func (c *Conn) considerRest(size int) {
-	c.rest(c.pace.endRead(c.loop.timers.now(), size, c.loop.engine.timeouts.rest))
+	c.rest(c.pace.endRead(c.loop.timers.now(), size, c.loop.engine.options.StreamDelay))
+	if c.promptAcks && c.fd >= 0 {
+		acknowledgeNow(c.fd)
+	}
 }
 
-// rest leaves c unread until mark bytes have gathered, or its time is up. Zero ends a rest.
-func (c *Conn) rest(mark int) {
+// rest leaves c unread until mark bytes have gathered, or the limit has passed. A mark of zero ends a rest.
+func (c *Conn) rest(mark int, limit time.Duration) {
 	r := &c.loop.rests
-	if c.paused() || c.bridge != nil || r.timer == nil {
+	if c.paused() || c.bridge != nil || r.readiness == nil {
 		mark = 0
 	}
 	if mark == 0 && c.restUntil == 0 {
@@ -32,12 +39,19 @@ func (c *Conn) rest(mark int) {
 	if i := slices.Index(r.conns, c); i >= 0 {
 		r.conns = slices.Delete(r.conns, i, i+1)
 	}
-	if c.setLowWater(mark); mark > 0 {
-		c.restUntil, r.conns = c.loop.timers.now()+c.loop.engine.timeouts.rest, append(r.conns, c)
-	} else {
+	if c.setLowWater(mark); mark == 0 {
 		c.restUntil = 0
+		return
 	}
-	r.arm()
+	c.restUntil = c.loop.timers.now() + limit
+	if c.timers.at[retryTimer] == 0 { // brings the loop back to its rests after an event that gave it no turn
+		c.loop.timers.setAfter(c, retryTimer, limit)
+	}
+	i := len(r.conns)
+	for i > 0 && r.conns[i-1].restUntil > c.restUntil {
+		i--
+	}
+	r.conns = slices.Insert(r.conns, i, c)
 }
 
 // setLowWater has the poller report the socket at once if that much is there already.
@@ -48,28 +62,26 @@ func (c *Conn) setLowWater(mark int) {
 	c.lowWater = mark
 }
 
-func (r *rests) arm() {
-	var first instant
-	if len(r.conns) > 0 {
-		first = r.conns[0].restUntil
-	}
-	if first == r.armed {
-		return
-	}
-	if r.armed = first; first == 0 {
-		r.timer.set(0)
-	} else {
-		r.timer.set(max(first-time.Since(epoch), 1))
-	}
-}
+func (r *rests) any() bool { return len(r.conns) > 0 }
 
-// endRests runs when the timer has fired.
+// timeLeft returns how soon the first rest ends.
+func (r *rests) timeLeft() time.Duration { return max(r.conns[0].restUntil-time.Since(epoch), 0) }
+
+// endRests gives a turn to each connection whose time is up. A read that does not block ignores the mark.
 func (l *Loop) endRests() {
-	r, due := &l.rests, 0
-	for now := time.Since(epoch); due < len(r.conns) && r.conns[due].restUntil <= now; due++ {
-		r.conns[due].restUntil = 0
-		r.conns[due].setLowWater(0)
+	r := &l.rests
+	if r.buffer == nil {
+		r.buffer = make([]byte, readBufferSize)
 	}
-	r.conns, r.armed = slices.Delete(r.conns, 0, due), 0
-	r.arm()
+	for now := time.Since(epoch); r.any() && r.conns[0].restUntil <= now; {
+		c, size := r.conns[0], 0
+		if c.polled != nil {
+			size, _ = unix.Read(c.fd, r.buffer) // after an error or the end, gnet's own read finds the end
+		}
+		if size > 0 {
+			l.readTurn(c, r.buffer[:size])
+		} else {
+			c.rest(0, 0)
+		}
+	}
 }

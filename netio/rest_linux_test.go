@@ -11,8 +11,8 @@ import (
 
 func restingRig(t *testing.T, rest time.Duration) *rig {
 	t.Helper()
-	r := newRig(t, Options{})
-	if r.timeouts.rest = rest; r.loops[0].rests.timer == nil {
+	r := newRig(t, Options{StreamDelay: rest})
+	if r.loops[0].rests.readiness == nil {
 		t.Skip("sockets cannot rest on this kernel")
 	}
 	return r
@@ -84,7 +84,7 @@ func TestAwaitedInputEndsTheRest(t *testing.T) {
 	}
 }
 
-func TestTimerEndsEveryRestThatFallsShort(t *testing.T) {
+func TestTimeEndsEveryRestThatFallsShort(t *testing.T) {
 	r := restingRig(t, 5*time.Millisecond)
 	var probes []*probe
 	for _, meanwhile := range []func(*probe){
@@ -95,9 +95,9 @@ func TestTimerEndsEveryRestThatFallsShort(t *testing.T) {
 		client, p := r.connect(hooks{})
 		_, gone := r.connect(hooks{})
 		p.do(func() {
-			gone.rest(1000)
+			gone.rest(1000, 5*time.Millisecond)
 			gone.Abort()
-			p.rest(1000)
+			p.rest(1000, 5*time.Millisecond)
 			meanwhile(p)
 		})
 		write(t, client, []byte("short"))
@@ -106,6 +106,56 @@ func TestTimerEndsEveryRestThatFallsShort(t *testing.T) {
 	for _, p := range probes {
 		p.until("the input has arrived", func() bool { return string(p.got) == "short" && len(p.loop.rests.conns) == 0 })
 	}
+}
+
+// Urgent data wakes gnet, which then finds nothing to read and calls nobody.
+func TestRestEndsAfterAnEventThatGivesNoTurn(t *testing.T) {
+	r := restingRig(t, time.Millisecond)
+	other, _ := r.connect(hooks{})
+	arrived := make(chan struct{})
+	client, p := r.connect(hooks{receive: func(_ *probe, data []byte) (int, int) {
+		close(arrived)
+		return len(data), 0
+	}})
+	raw, err := other.SyscallConn()
+	must(t, err)
+	p.do(func() {
+		p.rest(1000, 20*time.Millisecond)
+		write(t, client, []byte("short"))
+		must(t, raw.Control(func(fd uintptr) { must(t, unix.Send(int(fd), []byte{0}, unix.MSG_OOB)) }))
+	})
+	select { // asking the loop would give it a turn
+	case <-arrived:
+	case <-time.After(patience):
+		t.Fatal("the rest never ended")
+	}
+}
+
+func TestRestHoldsUpNoConnectionThatOpensOrCloses(t *testing.T) {
+	r, _, p := streaming(t)
+	for range 200 {
+		client, other := r.connect(hooks{receive: echo})
+		roundTrip(t, client)
+		must(t, client.Close())
+		other.wantClosed(io.EOF)
+	}
+	p.until("it still rests", func() bool { return p.restUntil != 0 })
+}
+
+func TestAcknowledgeReadsEndsDelayedAcks(t *testing.T) {
+	r := restingRig(t, time.Millisecond)
+	client, p := r.connect(hooks{})
+	p.do(func() {
+		must(t, unix.SetsockoptInt(p.fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 0))
+		p.AcknowledgeReads(true)
+	})
+	write(t, client, []byte("x"))
+	p.until("it has arrived", func() bool { return len(p.got) == 1 })
+	p.do(func() {
+		if quick, err := unix.GetsockoptInt(p.fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK); err != nil || quick != 1 {
+			t.Errorf("TCP_QUICKACK is %d, %v", quick, err)
+		}
+	})
 }
 
 func TestOldKernelsDoNotRest(t *testing.T) {

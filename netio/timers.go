@@ -17,7 +17,7 @@ type timerKind int
 const (
 	alarmTimer    timerKind = iota // the handler's
 	deadlineTimer                  // the end of a grace, or a look at a closing connection
-	retryTimer                     // something failed for lack of descriptors
+	retryTimer                     // something failed for lack of descriptors, or a rest may be overdue
 	timerKinds
 )
 

@@ -255,3 +255,11 @@ func TestRecordOfPluginsOverridesSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestStreamDelayIsBounded(t *testing.T) {
+	for value, ok := range map[string]bool{"-1ns": false, "0": true, "50ms": true, "51ms": false} {
+		if _, err := load(t, "", "--stream-delay="+value); (err == nil) != ok {
+			t.Errorf("%s: %v", value, err)
+		}
+	}
+}

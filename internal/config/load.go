@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 )
@@ -176,6 +177,8 @@ func (l *loader) finish() error {
 		return errors.New("there is no data directory: set --data-dir")
 	case l.Loops < 0 || l.MaxConnections < 0 || l.ConsumerTimeout < 0:
 		return errors.New("--loops, --max-connections and --consumer-timeout cannot be negative")
+	case l.StreamDelay < 0 || l.StreamDelay > maxStreamDelay:
+		return fmt.Errorf("--stream-delay must be from 0 to %v", maxStreamDelay)
 	case strings.ContainsAny(l.NodeName, "/\x00"):
 		return fmt.Errorf("the node name %q has a slash in it", l.NodeName)
 	}
@@ -191,3 +194,6 @@ func (l *loader) finish() error {
 	}
 	return nil
 }
+
+// maxStreamDelay is far above what gains anything, and far below a heartbeat.
+const maxStreamDelay = 50 * time.Millisecond

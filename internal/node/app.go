@@ -174,7 +174,9 @@ func (n *Node) watchResources() error {
 
 func (n *Node) startEngine() (err error) {
 	c := n.config
-	n.engine, err = netio.Start(netio.Options{Loops: c.Loops, MaxConnections: c.MaxConnections, Logger: n.log, OnPanic: c.OnPanic})
+	n.engine, err = netio.Start(netio.Options{
+		Loops: c.Loops, MaxConnections: c.MaxConnections, StreamDelay: c.StreamDelay, Logger: n.log, OnPanic: c.OnPanic,
+	})
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ type connection struct {
 	opened, watchedFrom time.Time
 	inactivity          time.Duration // zero turns keep-alive off
 	maxFrame            int
+	writes              writeMode
 
 	identity
 	client *broker.Client
@@ -81,7 +82,7 @@ func (c *connection) Receive(data []byte) (used, need int) {
 	}
 	c.worker()
 	c.loop.inbound.allowance = largeMessage
-	defer c.commit()
+	defer c.endRead()
 	for !c.gate.Held() && c.state != closed {
 		rest := data[used:]
 		if len(rest) < codec.PrefixSize {
@@ -102,6 +103,11 @@ func (c *connection) Receive(data []byte) (used, need int) {
 	return used, 1
 }
 
+func (c *connection) endRead() {
+	c.commit()
+	c.steerWrites()
+}
+
 // receiveFrame reports whether it has used the frame. If not, it has held the input.
 func (c *connection) receiveFrame(frame []byte) (used bool) {
 	h, fields, err := codec.Split(frame)
@@ -114,7 +120,11 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 		err = c.receiveMessage(h, fields)
 	case c.state == running && h.Type == codec.TypeMessageAck:
 		if err = c.loop.codec.Decode(fields, &c.loop.ack); err == nil {
-			c.net.Count(h.ResponseRequired)
+			if h.ResponseRequired {
+				c.net.Count(true)
+			} else {
+				c.net.CountAck(int(c.loop.ack.Count))
+			}
 			c.conclude(h, c.acknowledge(&c.loop.ack))
 		}
 	default:

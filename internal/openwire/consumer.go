@@ -293,7 +293,7 @@ func (k *consumer) Deliver(_ *broker.Consumer, d *broker.Delivery) (congested bo
 	}
 	o.dispatch.Consumer, o.dispatch.Destination, o.dispatch.Redeliveries = k.id, m.Destination, m.Redeliveries
 	c.send(codec.TypeMessageDispatch, &o.dispatch)
-	k.window.add(dispatched{key: keyOf(&m.ID), tag: d.Tag, number: c.lastDispatch, persistent: m.Persistent})
+	k.window.add(m, d.Tag)
 	m.Content = nil
 	k.pull.end()
 	return c.net.Congested()

@@ -17,7 +17,7 @@ func roundTrip(tb testing.TB) func() {
 		Content:    append(be.AppendUint32(nil, 1024), strings.Repeat("x", 1024)...),
 		Properties: codec.Map(nil).With([]byte("region"), codec.Value{Tag: codec.TagString, Data: []byte("eu")}).With([]byte("n"), codec.Long(1)),
 	})
-	m, in, out := new(codec.Message), new(inbound), new(outbound)
+	m, in, out := new(codec.Message), new(inbound), &outbound{maxBody: testMaxBody}
 	var wire []byte
 	return func() {
 		if err := c.Decode(fields, m); err != nil {
@@ -41,5 +41,22 @@ func BenchmarkConversion(b *testing.B) {
 	convert := roundTrip(b)
 	for b.Loop() {
 		convert()
+	}
+}
+
+// Only a text that was stored as its producer wrote it may go out without conversion.
+func TestTextComesBackAsItWasSent(t *testing.T) {
+	for sent, stored := range map[string]string{"": "", "plain é": "plain é", "nul \xc0\x80": "nul \x00", "\xed\xa0\xbd\xed\xb0\x87": "🐇"} {
+		content := append(be.AppendUint32(nil, uint32(len(sent))), sent...)
+		in, out := new(inbound), &outbound{maxBody: testMaxBody}
+		p, err := in.convert(codec.TypeTextMessage, &codec.Message{Content: content}, 0, testMaxBody)
+		must(t, err)
+		out.convert(&p.Message, 0)
+		var c codec.Codec
+		var got codec.MessageDispatch
+		must(t, c.Decode(c.AppendFields(nil, &out.dispatch), &got))
+		if string(p.Body) != stored || string(got.Message.Content) != string(content) {
+			t.Errorf("%q is stored as %q, and comes back as %q", sent, p.Body, got.Message.Content)
+		}
 	}
 }

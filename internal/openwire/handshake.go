@@ -45,7 +45,7 @@ func (c *connection) negotiate(m *codec.WireFormatInfo) {
 	c.send(codec.TypeBrokerInfo, &codec.BrokerInfo{
 		Broker: codec.ID{Connection: []byte(c.server.id)}, Name: codec.ToModified([]byte(c.server.opts.Name)),
 	})
-	c.state = anonymous
+	c.state, c.writes = anonymous, writeModeOf(m.Options)
 	c.setAlarm()
 }
 

@@ -60,7 +60,9 @@ func startIn(t *testing.T, dir string) *site {
 	must(t, err)
 	var running sync.WaitGroup
 	running.Go(b.Run)
-	engine, err := netio.Start(netio.Options{Loops: 2, Logger: log, OnPanic: func(cause any) { t.Errorf("panic: %v", cause) }})
+	engine, err := netio.Start(netio.Options{
+		Loops: 2, StreamDelay: time.Millisecond, Logger: log, OnPanic: func(cause any) { t.Errorf("panic: %v", cause) },
+	})
 	must(t, err)
 	server := NewServer(Options{Broker: b, Loops: 2, MaxMessageSize: testMaxBody, Logger: log})
 	listener, err := engine.Listen("127.0.0.1:0", nil, server.Accept)

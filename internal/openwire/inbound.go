@@ -54,28 +54,26 @@ type inbound struct {
 
 	codec      codec.Codec
 	publishing broker.Publishing
-	envelope   codec.Message
+	envelope   *codec.Message
 	kind       byte // the envelope's first
 	inflater   io.ReadCloser
 	inflated   bytes.Buffer
 
-	key                           [maxName]byte
-	number                        [8]byte
-	headers, hidden               frame.Table
-	rest                          codec.Map
-	id, replyTo, ttl, wire, props []byte
+	number                    [8]byte
+	headers, hidden           frame.Table
+	rest                      codec.Map
+	id                        idText
+	replyTo, ttl, wire, props []byte
 }
 
 // convert returns a message without its address. It is valid until the next call, and borrows m's bytes.
+// It makes the envelope of m itself, in which only the destination and the id keep their meaning.
 func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody int) (*broker.Publishing, error) {
-	p, e := &in.publishing, &in.envelope
-	p.Protocol, p.Delay, p.Decoded = protocolJMS, 0, frame.Properties{}
-	*e = *m
-	e.Producer, e.Transaction, e.Advisory, e.ID.Text = codec.ID{}, codec.TransactionID{}, codec.DestinationInfo{}, nil
-	for _, text := range [...][]byte{m.Group, m.CorrelationID, m.JMSType} {
-		if !codec.ValidText(text) {
-			return nil, messageFormat.errorf("a header of the message is not valid text")
-		}
+	p := &in.publishing
+	in.envelope, p.Protocol, p.Delay, p.Decoded = m, protocolJMS, 0, frame.Properties{}
+	m.Producer.Connection, m.Transaction.Type, m.Advisory.Destination.Type, m.ID.Text = nil, 0, 0, nil
+	if !codec.ValidText(m.Group) || !codec.ValidText(m.CorrelationID) || !codec.ValidText(m.JMSType) {
+		return nil, messageFormat.errorf("a header of the message is not valid text")
 	}
 	if m.ReplyTo.Type != 0 && !readable(m.ReplyTo) || m.OriginalDestination.Type != 0 && !readable(m.OriginalDestination) {
 		return nil, invalidDestination.errorf("a destination in a header of the message is blank, has a '?' or is not valid text")
@@ -89,7 +87,7 @@ func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody
 	}
 	in.hidden = in.hidden[:0]
 	in.setProperties(now)
-	in.wire = in.codec.AppendFields(append(in.wire[:0], in.kind), e)
+	in.wire = in.codec.AppendFields(append(in.wire[:0], in.kind), m)
 	in.hidden = frame.AppendField(in.hidden, hiddenEnvelope, frame.Value{Kind: 'x', Data: in.wire})
 	in.props = p.Decoded.Append(in.props[:0])
 	p.Hidden, p.Properties = in.hidden, in.props
@@ -103,7 +101,7 @@ func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody
 
 // setBody gives text and bytes the form that any protocol can read. Other bodies stay as they are.
 func (in *inbound) setBody(kind codec.Type, maxBody int) (err error) {
-	p, e := &in.publishing, &in.envelope
+	p, e := &in.publishing, in.envelope
 	if p.Body = e.Content; e.Content != nil {
 		e.Content = e.Content[:0]
 	}
@@ -248,17 +246,13 @@ func delayOf(v codec.Value) (delay int64, err error) {
 
 // setProperties maps the JMS headers. Those that only selectors read go in the hidden table, under their JMS names.
 func (in *inbound) setProperties(now int64) {
-	p, e := &in.publishing, &in.envelope
+	p, e := &in.publishing, in.envelope
 	d := &p.Decoded
 	d.Present |= frame.HasDeliveryMode | frame.HasPriority
 	if d.DeliveryMode, d.Priority = 1, e.Priority; e.Persistent {
 		d.DeliveryMode = 2
 	}
-	in.id = append(in.id[:0], e.ID.Producer.Connection...)
-	for _, n := range [...]int64{e.ID.Producer.Session, e.ID.Producer.Value, e.ID.Sequence} {
-		in.id = strconv.AppendInt(append(in.id, ':'), n, 10)
-	}
-	in.setOrHide("JMSMessageID", frame.HasMessageID, &d.MessageID, in.id)
+	in.setOrHide("JMSMessageID", frame.HasMessageID, &d.MessageID, in.id.text(&e.ID))
 	in.setOrHide("JMSCorrelationID", frame.HasCorrelationID, &d.CorrelationID, e.CorrelationID)
 	in.setOrHide("JMSType", frame.HasType, &d.Type, e.JMSType)
 	if e.Timestamp > 0 {
@@ -290,6 +284,9 @@ func setText(d *frame.Properties, flag frame.PropertyFlags, field *[]byte, text 
 }
 
 func (in *inbound) setOrHide(name string, flag frame.PropertyFlags, field *[]byte, text []byte) {
+	if text == nil {
+		return
+	}
 	if text = codec.ToUTF8(text); len(text) > maxName {
 		in.hidden = frame.AppendField(in.hidden, name, frame.Value{Kind: 'S', Data: text})
 	} else {

@@ -29,6 +29,7 @@ type sender struct {
 	now     int64
 	message codec.Message
 	inbound inbound
+	address lastAddress
 }
 
 func (s *sender) setTime(now time.Time) {
@@ -181,7 +182,7 @@ func (c *connection) publish(s *sender, m *codec.Message, out *sending, commit f
 }
 
 func (c *connection) route(s *sender, p *broker.Publishing, to codec.Destination, out *sending) (routed bool, err error) {
-	if p.Exchange, p.RoutingKey, err = address(s.inbound.key[:0], to); err != nil {
+	if p.Exchange, p.RoutingKey, err = s.address.of(to); err != nil {
 		return false, err
 	}
 	p.Token = out.token

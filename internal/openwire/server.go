@@ -52,8 +52,9 @@ type Options struct {
 
 // Server makes OpenWire connections of a netio engine's.
 type Server struct {
-	opts     Options
-	greeting []byte // WireFormatInfo, encoded
+	opts Options
+	// greeting is our WireFormatInfo, and coalescing the same without TCP_NODELAY.
+	greeting, coalescing []byte
 	// id differs from run to run. It is part of the ids that we give to messages.
 	id     string
 	loops  []loopState
@@ -91,15 +92,20 @@ func NewServer(opts Options) *Server {
 		s.loops[i].worker = opts.Broker.NewWorker()
 		s.loops[i].outbound.maxBody = opts.MaxMessageSize
 	}
-	// An option is on only if both sides offer it, so leaving out tight encoding, the cache and stack traces declines them.
+	s.greeting, s.coalescing = s.wireFormat(true), s.wireFormat(false)
+	return s
+}
+
+// wireFormat encodes our WireFormatInfo. An option is on only if both sides offer it,
+// so leaving out tight encoding, the cache and stack traces declines them.
+func (s *Server) wireFormat(noDelay bool) []byte {
 	offer := codec.Map(nil).
-		With([]byte("TcpNoDelayEnabled"), codec.Value{Tag: codec.TagBool, Data: []byte{1}}).
+		With([]byte(noDelayOption), codec.Bool(noDelay)).
 		With([]byte(inactivityOption), codec.Long(maxInactivity.Milliseconds())).
 		With([]byte(initialDelayOption), codec.Long(negotiationTimeout.Milliseconds())).
 		With([]byte("MaxFrameSize"), codec.Long(int64(s.maxFrameSize())))
-	s.greeting = new(codec.Codec).Append(nil, codec.Header{Type: codec.TypeWireFormatInfo},
+	return new(codec.Codec).Append(nil, codec.Header{Type: codec.TypeWireFormatInfo},
 		&codec.WireFormatInfo{Version: codec.Version, Options: offer})
-	return s
 }
 
 func (s *Server) maxFrameSize() int { return s.opts.MaxMessageSize + envelopeRoom }

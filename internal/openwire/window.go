@@ -39,8 +39,10 @@ type window struct {
 	unread  int
 }
 
-func (w *window) add(d dispatched) {
-	w.entries = append(w.entries, d)
+func (w *window) add(m *codec.Message, tag uint64) {
+	w.entries = append(w.entries, dispatched{})
+	d := &w.entries[len(w.entries)-1] // filled in place, for a copy of it would stall on the stores just made
+	d.key, d.tag, d.number, d.persistent = keyOf(&m.ID), tag, m.ID.BrokerSequence, m.Persistent
 	w.unread++
 }
 

@@ -3,7 +3,7 @@
 //
 // Invariants:
 //   - A layout is written once, as a walk that either reads or writes. Those that come
-//     with every message have a read and a write instead, which take a third of the time.
+//     with every message have a read and a write instead, which keep their place in registers.
 //   - Decoding allocates nothing: strings and bytes borrow the input, and nil is Java's null.
 //   - No object may hold another of its own type, so nesting is bounded by the layouts.
 package codec

@@ -42,6 +42,9 @@ type Value struct {
 // Long returns a 64-bit integer.
 func Long(n int64) Value { return Value{TagLong, be.AppendUint64(nil, uint64(n))} }
 
+// Bool returns a boolean.
+func Bool(b bool) Value { return Value{TagBool, writer(nil).bool(b)} }
+
 // Int returns an integer of any width.
 func (v Value) Int() (int64, bool) {
 	switch v.Tag {

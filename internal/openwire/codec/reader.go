@@ -1,7 +1,7 @@
 package codec
 
-// reader is the input that is left. Each method returns a field and what follows it, so that
-// the place stays in registers. A reader that has failed is nil, and gives only zeros and nil.
+// reader is the input that is left. Each method returns a field and what follows it.
+// A reader that has failed is nil, and gives only zeros and nil.
 type reader []byte
 
 // complete reports whether the input has been read exactly.

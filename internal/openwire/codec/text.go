@@ -100,6 +100,8 @@ func isASCII(text []byte) bool {
 }
 
 // ValidText reports whether a Java client can read a string. One that cannot drops its connection.
-func ValidText(text []byte) bool {
+func ValidText(text []byte) bool { return len(text) == 0 || validText(text) }
+
+func validText(text []byte) bool {
 	return isPlain(text) || bytes.Equal(ToModified(ToUTF8(text)), text)
 }
