@@ -10,6 +10,7 @@
 package segment
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"strings"
@@ -29,7 +30,7 @@ type Options struct {
 	BeforeSync func() error
 	// Spend, if set, runs a write of about size bytes that has to succeed on a full disk too.
 	Spend func(size int64, write func() error) error
-	// Go runs work in the background. The default starts a goroutine.
+	// Go runs work in the background. The default uses goroutines that last until Close.
 	Go func(work func())
 	// Salt gives random numbers that clients cannot guess.
 	Salt func() uint64
@@ -41,8 +42,9 @@ type Options struct {
 // held only briefly, so a caller may hold locks of its own around Note, Retain,
 // Release and a Reader, and take those same locks while it has an Appender open.
 type Log struct {
-	opts Options
-	work sync.WaitGroup
+	opts       Options
+	work       sync.WaitGroup
+	endStandby func()
 
 	mu     sync.Mutex // orders appends
 	active *writable
@@ -80,8 +82,9 @@ type Log struct {
 // Open opens the log in a directory. A log that is not scratch is left
 // untouched, and needs Recover before it is appended to.
 func Open(opts Options) (*Log, error) {
+	open, closed := context.WithCancel(context.Background())
 	if opts.Go == nil {
-		opts.Go = func(work func()) { go work() }
+		opts.Go = standby{make(chan func()), open.Done()}.Go
 	}
 	if opts.Salt == nil {
 		opts.Salt = rand.Uint64
@@ -89,7 +92,7 @@ func Open(opts Options) (*Log, error) {
 	if opts.Spend == nil {
 		opts.Spend = func(_ int64, write func() error) error { return write() }
 	}
-	l := &Log{opts: opts, files: map[uint32]*segmentFile{}, nextID: 1}
+	l := &Log{opts: opts, endStandby: closed, files: map[uint32]*segmentFile{}, nextID: 1}
 	names, err := opts.Dir.List()
 	if err != nil {
 		return nil, err
@@ -142,6 +145,7 @@ func (l *Log) Close() error {
 	}
 	_ = l.fail(ErrClosed)
 	l.work.Wait()
+	l.endStandby()
 	if durable && err == nil {
 		err = l.sealLast()
 	}

@@ -103,9 +103,6 @@ func openDurable(opts Options) (*Store, error) {
 	opts.ScratchSize = cmp.Or(opts.ScratchSize, 8<<20) // small, so that the few in use stay in the processor's cache
 	opts.Reserve = cmp.Or(opts.Reserve, int64(opts.SegmentSize))
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	if opts.Go == nil {
-		opts.Go = func(work func()) { go work() }
-	}
 	if opts.Rest == nil {
 		opts.Rest = rest
 	}
@@ -136,6 +133,10 @@ func (s *Store) logOf(lane index.Lane) *segment.Log { return s.logs[logIndex(lan
 
 // Go runs work in the background. Close waits for it.
 func (s *Store) Go(work func()) {
+	if s.opts.Go == nil {
+		s.work.Go(work)
+		return
+	}
 	s.work.Add(1)
 	s.opts.Go(func() {
 		defer s.work.Done()
