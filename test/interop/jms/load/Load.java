@@ -1,16 +1,20 @@
 import jakarta.jms.*;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.ToDoubleFunction;
 import org.apache.activemq.ActiveMQConnectionFactory;
 
 /**
- * Measures brokers' rates, and their CPU time per message, with the client's defaults and 1 KiB messages.
+ * Measures brokers' rates, CPU time per message and latency, with the client's defaults and 1 KiB messages.
  * Each producer has a queue, an auto-acknowledging listener and two connections of its own.
+ * A load is KIND:PRODUCERS, and may end in :RATE, the messages a second of each producer.
  * The brokers take turns, so that they meet the same client and the same machine.
  *
  * <p>Arguments: NAME,URL,PID for each broker. Properties: loads, rounds, and the seconds of warmup and of each round.
@@ -18,10 +22,15 @@ import org.apache.activemq.ActiveMQConnectionFactory;
 public class Load {
   /** Keeps a producer from running so far ahead that the load becomes one of backlog. */
   static final int IN_FLIGHT = 2000;
+  static final int TRANSACTION = 100;
+  /** One message in so many is timed. It is prime, so that it does not keep to one place in a batch. */
+  static final int SAMPLING = 17;
 
-  static final String[] LOADS = System.getProperty("loads", "non-persistent:1,non-persistent:8,persistent:1,persistent:8").split(",");
+  static final String[] LOADS = System.getProperty("loads",
+      "non-persistent:1,non-persistent:8,persistent:1,persistent:8,transacted:1,non-persistent:1:2000,non-persistent:1:20000").split(",");
   static final int WARMUP = Integer.getInteger("warmup", 10), ROUNDS = Integer.getInteger("rounds", 5), SECONDS = Integer.getInteger("seconds", 2);
-  static final int SETTLE_MILLIS = 500;
+  /** Leaves out the start of each round, when connections are opening and streams have yet to be batched. */
+  static final int SETTLE_MILLIS = 1500;
 
   record Broker(String name, ConnectionFactory factory, ProcessHandle process) {
     static Broker parse(String argument) {
@@ -34,9 +43,10 @@ public class Load {
     }
   }
 
-  record Result(Broker broker, double rate, double micros) {}
+  record Result(Broker broker, double rate, double micros, double p50, double p99) {}
 
   final AtomicLong received = new AtomicLong();
+  final List<Long> latencies = new ArrayList<>();
   volatile boolean stopping;
 
   public static void main(String[] args) throws Exception {
@@ -46,7 +56,8 @@ public class Load {
         new Load().measure(broker, load, WARMUP);
       }
     }
-    System.out.printf("%-18s %-10s %10s %8s %15s %10s %10s%n", "load", "broker", "messages/s", "CPU us", "CPU us, range", "rate/first", "CPU/first");
+    System.out.printf("%-24s %-10s %10s %8s %15s %10s %10s %8s %8s%n",
+        "load", "broker", "messages/s", "CPU us", "CPU us, range", "rate/first", "CPU/first", "p50 us", "p99 us");
     for (String load : LOADS) {
       List<Result> results = new ArrayList<>();
       for (int round = 0; round < ROUNDS; round++) {
@@ -65,8 +76,9 @@ public class Load {
     for (Broker broker : brokers) {
       double rate = sorted(results, broker, Result::rate)[median];
       double[] micros = sorted(results, broker, Result::micros);
-      System.out.printf("%-18s %-10s %10.0f %8.1f %15s %10.2f %10.2f%n", load, broker.name, rate, micros[median],
-          String.format("%.1f-%.1f", micros[0], micros[ROUNDS - 1]), rate / firstRate, micros[median] / firstMicros);
+      System.out.printf("%-24s %-10s %10.0f %8.1f %15s %10.2f %10.2f %8.0f %8.0f%n", load, broker.name, rate, micros[median],
+          String.format("%.1f-%.1f", micros[0], micros[ROUNDS - 1]), rate / firstRate, micros[median] / firstMicros,
+          sorted(results, broker, Result::p50)[median], sorted(results, broker, Result::p99)[median]);
     }
   }
 
@@ -77,36 +89,57 @@ public class Load {
   Result measure(Broker broker, String load, int seconds) throws InterruptedException {
     String[] parts = load.split(":");
     int mode = switch (parts[0]) {
-      case "persistent" -> DeliveryMode.PERSISTENT;
+      case "persistent", "transacted" -> DeliveryMode.PERSISTENT;
       case "non-persistent" -> DeliveryMode.NON_PERSISTENT;
       default -> throw new IllegalArgumentException("no such load: " + load);
     };
+    boolean transacted = parts[0].equals("transacted");
+    long gap = parts.length > 2 ? 1_000_000_000L / Integer.parseInt(parts[2]) : 0;
     List<Thread> pairs = new ArrayList<>();
     for (int i = Integer.parseInt(parts[1]); i > 0; i--) {
-      pairs.add(new Thread(() -> runPair(broker.factory, mode)));
+      pairs.add(new Thread(() -> runPair(broker.factory, mode, transacted, gap)));
     }
     pairs.forEach(Thread::start);
 
     Thread.sleep(SETTLE_MILLIS);
+    takeLatencies();
     Duration cpu = broker.cpu();
     long count = received.get(), start = System.nanoTime();
     Thread.sleep(1000L * seconds);
     count = received.get() - count;
-    Result result = new Result(broker, count * 1e9 / (System.nanoTime() - start), broker.cpu().minus(cpu).toNanos() / 1e3 / count);
+    double rate = count * 1e9 / (System.nanoTime() - start), micros = broker.cpu().minus(cpu).toNanos() / 1e3 / count;
+    long[] times = takeLatencies();
 
     stopping = true;
     for (Thread pair : pairs) {
       pair.join();
     }
-    return result;
+    Arrays.sort(times);
+    return new Result(broker, rate, micros, times[times.length / 2] / 1e3, times[times.length * 99 / 100] / 1e3);
   }
 
-  void runPair(ConnectionFactory factory, int mode) {
+  long[] takeLatencies() {
+    synchronized (latencies) {
+      long[] taken = latencies.stream().mapToLong(Long::longValue).toArray();
+      latencies.clear();
+      return taken;
+    }
+  }
+
+  void runPair(ConnectionFactory factory, int mode, boolean transacted, long gap) {
     try (Connection in = factory.createConnection(); Connection out = factory.createConnection()) {
-      Session reading = in.createSession(false, Session.AUTO_ACKNOWLEDGE), writing = out.createSession(false, Session.AUTO_ACKNOWLEDGE);
+      Session reading = in.createSession(false, Session.AUTO_ACKNOWLEDGE), writing = out.createSession(transacted, Session.AUTO_ACKNOWLEDGE);
       Queue queue = reading.createQueue("load." + UUID.randomUUID());
       Semaphore room = new Semaphore(IN_FLIGHT);
+      AtomicLong arrived = new AtomicLong();
+      AtomicLongArray sentAt = new AtomicLongArray(IN_FLIGHT);
       reading.createConsumer(queue).setMessageListener(message -> {
+        long number = arrived.getAndIncrement();
+        if (number % SAMPLING == 0) {
+          synchronized (latencies) {
+            latencies.add(System.nanoTime() - sentAt.get((int) (number % IN_FLIGHT)));
+          }
+        }
         received.incrementAndGet();
         room.release();
       });
@@ -114,9 +147,18 @@ public class Load {
       MessageProducer producer = writing.createProducer(queue);
       producer.setDeliveryMode(mode);
       String text = "x".repeat(1024);
-      while (!stopping) {
+      for (long number = 0, start = System.nanoTime(); !stopping || number % TRANSACTION != 0; number++) {
+        if (gap > 0) {
+          LockSupport.parkNanos(start + number * gap - System.nanoTime());
+        }
         room.acquire();
+        if (number % SAMPLING == 0) {
+          sentAt.set((int) (number % IN_FLIGHT), System.nanoTime());
+        }
         producer.send(writing.createTextMessage(text));
+        if (transacted && (number + 1) % TRANSACTION == 0) {
+          writing.commit();
+        }
       }
       room.acquire(IN_FLIGHT); // every message has arrived
     } catch (JMSException | InterruptedException e) {
