@@ -150,6 +150,7 @@ func (c *Conn) timerExpired(kind timerKind) {
 	case kind == alarmTimer:
 		c.call(Handler.Alarm)
 	case kind == retryTimer:
+		c.guardRest()
 		c.settleLater()
 	case c.lingering:
 		c.checkLinger()

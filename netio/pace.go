@@ -17,7 +17,7 @@ const (
 	minBatch = 4
 	// A read of maxBatch messages, or of maxMark bytes, gains little from being larger.
 	maxBatch, maxMark = 128, 128 << 10
-	// ackPatience is how many times longer acknowledgements may rest, since no message waits for them.
+	// Acknowledgements, for which no message waits, have one rest for each minWindow of their window, up to ackPatience.
 	ackPatience = 4
 	// paceMemory is how long what a read has shown of the peer counts at least.
 	paceMemory = time.Second
@@ -30,13 +30,16 @@ const (
 type pace struct {
 	read   tally
 	never  bool
-	window int // the narrowest, or zero
+	sends  bool // it has sent more than acknowledgements and awaited commands
+	window int  // the narrowest, or zero
 
 	// bursts has the most messages in one read, in the period that began at since and in the one before.
 	bursts          [2]int
 	since, lastRead instant
-	// Until these, the peer counts as one that waits for answers, that sends more than acknowledgements, and that streams.
-	barredUntil, sendsUntil, streamsUntil instant
+	// Until these, the peer counts as one that waits for answers, and as one that streams.
+	barredUntil, streamsUntil instant
+	// wide says that this stream's sender can go on for a whole batch unanswered.
+	wide bool
 
 	resting   bool
 	fruitless int
@@ -44,22 +47,26 @@ type pace struct {
 
 // tally is what one read has brought.
 type tally struct {
-	messages, acks int // the first includes the second
-	acknowledged   int
-	awaited        bool
+	messages     int
+	acknowledged int // deliveries
+	awaited      bool
 }
 
 // Count tells of one message or command that Receive has used. It is awaited if its sender
 // may be waiting for an answer. A fast stream with none such is read in batches.
 func (c *Conn) Count(awaited bool) {
 	c.pace.read.messages++
-	c.pace.read.awaited = c.pace.read.awaited || awaited
+	if awaited {
+		c.pace.read.awaited = true
+	} else if !c.pace.sends {
+		c.pace.sends, c.pace.wide = true, false
+	}
 }
 
 // CountAck is Count for an acknowledgement of some deliveries that wants no answer.
 func (c *Conn) CountAck(deliveries int) {
-	read := &c.pace.read
-	read.messages, read.acks, read.acknowledged = read.messages+1, read.acks+1, read.acknowledged+max(deliveries, 1)
+	c.pace.read.messages++
+	c.pace.read.acknowledged += max(deliveries, 1)
 }
 
 // NeverRest has all later input read at once. It is for a peer that sends requests or replies,
@@ -74,8 +81,9 @@ func (c *Conn) NoteWindow(deliveries int) {
 	c.pace.window = min(cmp.Or(c.pace.window, deliveries), deliveries)
 }
 
-// Streaming reports whether input has been read in batches of late, and nothing counted since is awaited.
-func (c *Conn) Streaming() bool { return c.pace.streaming(c.loop.timers.now()) }
+// Streaming reports whether input has been read in batches of late, nothing counted since is awaited,
+// and the peer would go on sending even if every rest ran its full time.
+func (c *Conn) Streaming() bool { return c.pace.wide && c.pace.streaming(c.loop.timers.now()) }
 
 func (p *pace) streaming(now instant) bool { return now < p.streamsUntil && !p.barred(now) }
 
@@ -90,10 +98,12 @@ func (p *pace) endRead(now instant, size int, rest time.Duration) (mark int, lim
 		p.resting = false
 		return 0, 0
 	}
+	p.wide = !p.sends || burst >= maxBatch || p.wide && p.streaming(now)
 	batch, limit := 0, rest
 	switch {
-	case now >= p.sendsUntil:
-		batch, limit = p.window/burstShare*read.acks/read.acknowledged, ackPatience*rest
+	case !p.sends:
+		batch = p.window / burstShare * read.messages / read.acknowledged
+		limit = rest * time.Duration(min(p.window, ackPatience*minWindow)) / minWindow
 	case read.messages > 4*maxBatch || size > 2*maxMark: // input gathers by itself, for the peer batches or the loop is busy
 	case burst >= minBurst:
 		batch = min(burst/burstShare, cmp.Or(p.window/burstShare, maxBatch), maxBatch)
@@ -110,9 +120,6 @@ func (p *pace) endRead(now instant, size int, rest time.Duration) (mark int, lim
 func (p *pace) remember(now instant) {
 	if p.read.awaited {
 		p.barredUntil = now + paceMemory
-	}
-	if p.read.messages > p.read.acks {
-		p.sendsUntil = now + paceMemory
 	}
 	if p.resting && p.read.messages < minBatch {
 		p.fruitless++

@@ -158,21 +158,46 @@ func TestAcksRestForAQuarterOfTheWindow(t *testing.T) {
 			p.NoteWindow(window)
 		}
 		p.acks(time.Hour, 1, 1)
-		if mark, limit := p.acks(tc.gap, 1, tc.deliveries); mark != tc.want*messageSize || mark > 0 && limit != patience {
-			t.Errorf("%s: it rests for %d bytes or %v, want %d", name, mark, limit, tc.want*messageSize)
+		if mark, _ := p.acks(tc.gap, 1, tc.deliveries); mark != tc.want*messageSize {
+			t.Errorf("%s: it rests for %d bytes, want %d", name, mark, tc.want*messageSize)
 		}
 	}
 }
 
 func TestMessageAmongAcksWaitsNoLongerThanAnyOther(t *testing.T) {
 	var p paced
-	p.NoteWindow(minWindow)
+	p.NoteWindow(minWindow + minWindow/2)
 	p.read(time.Hour, 1000, messageSize)
-	if mark, limit := p.acks(time.Microsecond, 10, 1); mark != minWindow/burstShare*messageSize || limit != testRest {
+	if mark, limit := p.acks(time.Microsecond, 10, 1); mark != p.pace.window/burstShare*messageSize || limit != testRest {
 		t.Errorf("soon after a message, it rests for %d bytes or %v", mark, limit)
 	}
-	if _, limit := p.acks(paceMemory, 10_000, 1); limit != ackPatience*testRest {
-		t.Errorf("long after a message, it rests for %v", limit)
+	p.acks(time.Hour, 1000, 1)
+	if mark, limit := p.acks(time.Microsecond, 10, 1); mark == 0 || limit != testRest {
+		t.Errorf("long after a message, it rests for %d bytes or %v", mark, limit)
+	}
+}
+
+func TestAcksRestLongerInAWiderWindow(t *testing.T) {
+	for window, want := range map[int]time.Duration{minWindow: testRest, 2 * minWindow: 2 * testRest, 100 * minWindow: ackPatience * testRest} {
+		var p paced
+		p.NoteWindow(window)
+		if _, limit := p.acks(time.Microsecond, 1, 1); limit != want {
+			t.Errorf("in a window of %d they rest for %v, want %v", window, limit, want)
+		}
+	}
+}
+
+// Such a peer would send only one window in each rest, if its kernel held its writes back as well.
+func TestStreamInANarrowWindowIsNotWide(t *testing.T) {
+	for burst, want := range map[int]bool{maxBatch - 1: false, maxBatch: true} {
+		var p paced
+		p.read(time.Hour, burst, messageSize)
+		for range 10_000 { // until the burst is forgotten
+			p.read(testRest, minBurst, messageSize)
+		}
+		if !p.pace.streaming(p.now) || p.pace.wide != want {
+			t.Errorf("after a burst of %d, streaming is %v and wide %v", burst, p.pace.streaming(p.now), p.pace.wide)
+		}
 	}
 }
 

@@ -44,14 +44,19 @@ func (c *Conn) rest(mark int, limit time.Duration) {
 		return
 	}
 	c.restUntil = c.loop.timers.now() + limit
-	if c.timers.at[retryTimer] == 0 { // brings the loop back to its rests after an event that gave it no turn
-		c.loop.timers.setAfter(c, retryTimer, limit)
-	}
+	c.guardRest()
 	i := len(r.conns)
 	for i > 0 && r.conns[i-1].restUntil > c.restUntil {
 		i--
 	}
 	r.conns = slices.Insert(r.conns, i, c)
+}
+
+// guardRest keeps a timer set during a rest, which brings the loop back if an event has given it no turn.
+func (c *Conn) guardRest() {
+	if c.restUntil != 0 && c.timers.at[retryTimer] == 0 {
+		c.loop.timers.setAfter(c, retryTimer, c.restUntil-c.loop.timers.now())
+	}
 }
 
 // setLowWater has the poller report the socket at once if that much is there already.

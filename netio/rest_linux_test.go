@@ -120,7 +120,11 @@ func TestRestEndsAfterAnEventThatGivesNoTurn(t *testing.T) {
 	raw, err := other.SyscallConn()
 	must(t, err)
 	p.do(func() {
-		p.rest(1000, 20*time.Millisecond)
+		p.rest(1000, time.Nanosecond) // its timer fires during the next
+		p.rest(1000, 4*timerTick)
+	})
+	p.until("the first timer has fired", func() bool { return p.timers.at[retryTimer] == 0 || p.timers.at[retryTimer] >= p.restUntil })
+	p.do(func() {
 		write(t, client, []byte("short"))
 		must(t, raw.Control(func(fd uintptr) { must(t, unix.Send(int(fd), []byte{0}, unix.MSG_OOB)) }))
 	})

@@ -1,8 +1,7 @@
 package openwire
 
 import (
-	"sync"
-	"sync/atomic"
+	"slices"
 	"testing"
 	"time"
 
@@ -25,19 +24,17 @@ func TestStreamIsCoalescedUntilItAwaitsAnAnswer(t *testing.T) {
 	p.expectNoDelay(true)
 	nowhere := codec.Destination{Type: codec.TypeTopic, Name: []byte("nowhere")}
 	var burst []byte
-	for range 64 {
+	for range 200 {
 		burst = new(codec.Codec).Append(burst, codec.Header{Type: codec.TypeBytesMessage}, p.message(nowhere, "x"))
 	}
-	var stop atomic.Bool
-	var streaming sync.WaitGroup
-	streaming.Go(func() {
-		for err := error(nil); err == nil && !stop.Load(); time.Sleep(time.Millisecond) { // with no pause, reads would be large enough anyway
-			_, err = p.socket.Write(burst)
-		}
-	})
+	// The echo of a keep-alive paces the bursts, and does not count as awaited.
+	burst = new(codec.Codec).Append(burst, codec.Header{Type: codec.TypeKeepAliveInfo, ResponseRequired: true}, new(codec.Empty))
+	isFormat := func(c codec.Command) bool { _, is := c.(*codec.WireFormatInfo); return is }
+	for deadline := time.Now().Add(patience); !slices.ContainsFunc(p.unread, isFormat) && time.Now().Before(deadline); next[*codec.Empty](p) {
+		_, err := p.socket.Write(burst)
+		must(t, err)
+	}
 	p.expectNoDelay(false)
-	stop.Store(true)
-	streaming.Wait()
 	p.send(nowhere, "awaited")
 	p.expectNoDelay(true)
 }

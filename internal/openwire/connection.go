@@ -132,7 +132,9 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 		if c.commit(); c.gate.Held() {
 			return false
 		}
-		c.net.Count(h.Type != codec.TypeKeepAliveInfo)
+		if h.Type != codec.TypeKeepAliveInfo {
+			c.net.Count(true)
+		}
 		return c.receiveCommand(h, fields)
 	}
 	if err != nil {

@@ -44,19 +44,22 @@ func BenchmarkConversion(b *testing.B) {
 	}
 }
 
-// Only a text that was stored as its producer wrote it may go out without conversion.
-func TestTextComesBackAsItWasSent(t *testing.T) {
-	for sent, stored := range map[string]string{"": "", "plain é": "plain é", "nul \xc0\x80": "nul \x00", "\xed\xa0\xbd\xed\xb0\x87": "🐇"} {
-		content := append(be.AppendUint32(nil, uint32(len(sent))), sent...)
+func TestTextGoesOutAsModifiedUTF8(t *testing.T) {
+	const surrogates = "\xed\xa0\xbd\xed\xb0\x87"
+	sized := func(text string) []byte { return append(be.AppendUint32(nil, uint32(len(text))), text...) }
+	for _, tc := range []struct{ sent, stored, delivered string }{
+		{"", "", ""}, {"plain é", "plain é", "plain é"}, {"\xc0\x80", "\x00", "\xc0\x80"}, {surrogates, "🐇", surrogates},
+		{"🐇", "🐇", surrogates}, {"\xff", "\xff", "\ufffd"},
+	} {
 		in, out := new(inbound), &outbound{maxBody: testMaxBody}
-		p, err := in.convert(codec.TypeTextMessage, &codec.Message{Content: content}, 0, testMaxBody)
+		p, err := in.convert(codec.TypeTextMessage, &codec.Message{Content: sized(tc.sent)}, 0, testMaxBody)
 		must(t, err)
 		out.convert(&p.Message, 0)
 		var c codec.Codec
 		var got codec.MessageDispatch
 		must(t, c.Decode(c.AppendFields(nil, &out.dispatch), &got))
-		if string(p.Body) != stored || string(got.Message.Content) != string(content) {
-			t.Errorf("%q is stored as %q, and comes back as %q", sent, p.Body, got.Message.Content)
+		if string(p.Body) != tc.stored || string(got.Message.Content) != string(sized(tc.delivered)) {
+			t.Errorf("%q is stored as %q, and comes back as %q", tc.sent, p.Body, got.Message.Content)
 		}
 	}
 }

@@ -20,7 +20,7 @@ const (
 	protocolJMS = 1
 	// hiddenEnvelope is the message's type, then the message as OpenWire encodes it, less what the stored one has anyway.
 	hiddenEnvelope = "jms"
-	// verbatim, a bit of that type, says that the body is the producer's own bytes, so a text needs no second look on its way out.
+	// verbatim, a bit of that type, says that the body is a text that is the same in both encodings, and so needs no second look on its way out.
 	verbatim = 0x80
 
 	delayProperty = "AMQ_SCHEDULED_DELAY"
@@ -128,11 +128,10 @@ func (in *inbound) setBody(kind codec.Type, maxBody int) (err error) {
 		p.Body, e.Content = nil, nil
 	case len(p.Body) < 4 || int(be.Uint32(p.Body)) != len(p.Body)-4:
 		return errWrongLength
+	case codec.IsPlain(p.Body[4:]):
+		p.Body, in.kind = p.Body[4:], in.kind|verbatim
 	default:
-		sent := p.Body[4:]
-		if p.Body = codec.ToUTF8(sent); len(p.Body) == len(sent) { // every conversion shortens it
-			in.kind |= verbatim
-		}
+		p.Body = codec.ToUTF8(p.Body[4:])
 	}
 	if len(p.Body) > maxBody {
 		return tooLarge(maxBody)

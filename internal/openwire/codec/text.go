@@ -43,7 +43,7 @@ func isSurrogate(b []byte) bool {
 // ToModified converts to modified UTF-8. It returns text itself if nothing differs.
 // Bytes that are no character become U+FFFD, for the client drops a connection that sends it those.
 func ToModified(text []byte) []byte {
-	if isPlain(text) {
+	if IsPlain(text) {
 		return text
 	}
 	out := make([]byte, 0, len(text)+len(text)/8+4)
@@ -67,8 +67,8 @@ func ToModified(text []byte) []byte {
 	return out
 }
 
-// isPlain reports whether text is the same in both encodings.
-func isPlain(text []byte) bool {
+// IsPlain reports whether text is the same in both encodings.
+func IsPlain(text []byte) bool {
 	if isASCII(text) {
 		return true
 	}
@@ -103,5 +103,5 @@ func isASCII(text []byte) bool {
 func ValidText(text []byte) bool { return len(text) == 0 || validText(text) }
 
 func validText(text []byte) bool {
-	return isPlain(text) || bytes.Equal(ToModified(ToUTF8(text)), text)
+	return IsPlain(text) || bytes.Equal(ToModified(ToUTF8(text)), text)
 }

@@ -115,7 +115,11 @@ public class Load {
       pair.join();
     }
     Arrays.sort(times);
-    return new Result(broker, rate, micros, times[times.length / 2] / 1e3, times[times.length * 99 / 100] / 1e3);
+    return new Result(broker, rate, micros, percentile(times, 50), percentile(times, 99));
+  }
+
+  static double percentile(long[] sortedNanos, int percent) {
+    return sortedNanos.length == 0 ? Double.NaN : sortedNanos[sortedNanos.length * percent / 100] / 1e3;
   }
 
   long[] takeLatencies() {
