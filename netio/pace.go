@@ -23,6 +23,8 @@ const (
 	paceMemory = time.Second
 	// maxFruitless rests in a row that gather no batch show that the peer now waits for something.
 	maxFruitless = 4
+	// A stream is probed at most maxProbes times, probeGap apart, with a rest of probeRests times the usual.
+	maxProbes, probeGap, probeRests = 8, 100 * time.Millisecond, 4
 )
 
 // pace decides how much input to let gather before a connection is read again.
@@ -38,8 +40,10 @@ type pace struct {
 	since, lastRead instant
 	// Until these, the peer counts as one that waits for answers, and as one that streams.
 	barredUntil, streamsUntil instant
-	// wide says that this stream's sender can go on for a whole batch unanswered.
-	wide bool
+	// wideUntil is set by a whole batch in one read, and kept up by half of one.
+	wideUntil instant
+	probes    int // since then
+	nextProbe instant
 
 	resting   bool
 	fruitless int
@@ -58,8 +62,8 @@ func (c *Conn) Count(awaited bool) {
 	c.pace.read.messages++
 	if awaited {
 		c.pace.read.awaited = true
-	} else if !c.pace.sends {
-		c.pace.sends, c.pace.wide = true, false
+	} else {
+		c.pace.sends = true
 	}
 }
 
@@ -83,7 +87,10 @@ func (c *Conn) NoteWindow(deliveries int) {
 
 // Streaming reports whether input has been read in batches of late, nothing counted since is awaited,
 // and the peer would go on sending even if every rest ran its full time.
-func (c *Conn) Streaming() bool { return c.pace.wide && c.pace.streaming(c.loop.timers.now()) }
+func (c *Conn) Streaming() bool {
+	p, now := &c.pace, c.loop.timers.now()
+	return p.streaming(now) && (now < p.wideUntil || !p.sends)
+}
 
 func (p *pace) streaming(now instant) bool { return now < p.streamsUntil && !p.barred(now) }
 
@@ -98,7 +105,9 @@ func (p *pace) endRead(now instant, size int, rest time.Duration) (mark int, lim
 		p.resting = false
 		return 0, 0
 	}
-	p.wide = !p.sends || burst >= maxBatch || p.wide && p.streaming(now)
+	if p.noteWidth(now, read.messages, size) {
+		burst = max(burst, maxBatch/2*burstShare)
+	}
 	batch, limit := 0, rest
 	switch {
 	case !p.sends:
@@ -113,7 +122,20 @@ func (p *pace) endRead(now instant, size int, rest time.Duration) (mark int, lim
 	if p.resting = batch >= minBatch && (expected >= 2*minBatch || p.streaming(now)); !p.resting {
 		return 0, 0
 	}
+	if expected*probeRests >= maxBatch && p.probe(now) {
+		return min(maxBatch*each, maxMark), probeRests * rest
+	}
 	return roughly(batch * each), limit
+}
+
+// probe reports whether the next rest should ask for a whole batch. Reads that are taken
+// promptly stay small, and so would never show a wide window.
+func (p *pace) probe(now instant) bool {
+	if !p.sends || now < p.wideUntil || !p.streaming(now) || p.probes == maxProbes || now < p.nextProbe {
+		return false
+	}
+	p.probes, p.nextProbe = p.probes+1, now+probeGap
+	return true
 }
 
 // remember draws the lessons of a read, and ends its tally.
@@ -133,7 +155,7 @@ func (p *pace) remember(now instant) {
 func (p *pace) noteBurst(now instant, messages int) int {
 	switch age := now - p.since; {
 	case p.barred(now), p.fruitless == maxFruitless:
-		p.bursts, p.since, p.fruitless, p.streamsUntil = [2]int{}, now, 0, 0
+		p.bursts, p.since, p.fruitless, p.streamsUntil, p.wideUntil = [2]int{}, now, 0, 0, 0
 		return 0
 	case age >= 2*paceMemory:
 		p.bursts, p.since = [2]int{}, now
@@ -142,6 +164,17 @@ func (p *pace) noteBurst(now instant, messages int) int {
 	}
 	p.bursts[0] = max(p.bursts[0], messages)
 	return max(p.bursts[0], p.bursts[1])
+}
+
+// noteWidth reports whether the peer is known to send a whole batch unanswered.
+func (p *pace) noteWidth(now instant, messages, size int) bool {
+	if now < p.wideUntil {
+		messages, size = 2*messages, 2*size
+	}
+	if p.sends && (messages >= maxBatch || messages >= minBurst && size >= maxMark) {
+		p.wideUntil, p.probes = now+paceMemory, 0
+	}
+	return now < p.wideUntil
 }
 
 // roughly keeps the three highest bits of a mark, since each change of it is a system call.

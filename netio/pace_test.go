@@ -187,16 +187,38 @@ func TestAcksRestLongerInAWiderWindow(t *testing.T) {
 	}
 }
 
-// Such a peer would send only one window in each rest, if its kernel held its writes back as well.
-func TestStreamInANarrowWindowIsNotWide(t *testing.T) {
-	for burst, want := range map[int]bool{maxBatch - 1: false, maxBatch: true} {
+// The peer sends as much as each rest asks for, up to its window.
+func TestProbesTellAWideWindowFromANarrowOne(t *testing.T) {
+	for window, want := range map[int]struct {
+		wide   bool
+		stalls int
+	}{maxBatch - 1: {false, maxProbes}, maxBatch: {true, 0}} {
 		var p paced
-		p.read(time.Hour, burst, messageSize)
-		for range 10_000 { // until the burst is forgotten
-			p.read(testRest, minBurst, messageSize)
+		p.read(time.Hour, 2*minBurst, messageSize)
+		mark, stalls := p.read(time.Microsecond, 2*minBurst, messageSize), 0
+		for end := p.now + paceMemory; p.now < end; {
+			messages := min(mark/messageSize, window)
+			after := time.Duration(messages) * 10 * time.Microsecond
+			if messages*messageSize < mark {
+				after, stalls = probeRests*testRest, stalls+1
+			}
+			mark = p.read(after, messages, messageSize)
 		}
-		if !p.pace.streaming(p.now) || p.pace.wide != want {
-			t.Errorf("after a burst of %d, streaming is %v and wide %v", burst, p.pace.streaming(p.now), p.pace.wide)
+		if wide := p.now < p.pace.wideUntil; !p.pace.streaming(p.now) || wide != want.wide || stalls != want.stalls {
+			t.Errorf("in a window of %d, streaming is %v and wide %v after %d stalls", window, p.pace.streaming(p.now), wide, stalls)
+		}
+	}
+}
+
+func TestWidthLastsWhileHalfBatchesCome(t *testing.T) {
+	for messages, want := range map[int]bool{maxBatch/2 - 1: false, maxBatch / 2: true} {
+		var p paced
+		p.read(time.Hour, maxBatch, messageSize)
+		for range 2 * paceMemory / testRest {
+			p.read(testRest, messages, messageSize)
+		}
+		if wide := p.now < p.pace.wideUntil; wide != want {
+			t.Errorf("after reads of %d, wide is %v", messages, wide)
 		}
 	}
 }
