@@ -1,10 +1,13 @@
 package openwire
 
 import (
+	"encoding/hex"
 	"strings"
 	"testing"
 
+	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
+	"github.com/leveretmq/leveret/internal/store"
 )
 
 // roundTrip returns a function that takes a typical message from its frame to the broker's form, and on to a dispatch.
@@ -60,6 +63,23 @@ func TestTextGoesOutAsModifiedUTF8(t *testing.T) {
 		must(t, c.Decode(c.AppendFields(nil, &out.dispatch), &got))
 		if string(p.Body) != tc.stored || string(got.Message.Content) != string(sized(tc.delivered)) {
 			t.Errorf("%q is stored as %q, and comes back as %q", tc.sent, p.Body, got.Message.Content)
+		}
+	}
+}
+
+// The envelope is on disk, so every later version must read these bytes.
+func TestStoredEnvelopeStaysReadable(t *testing.T) {
+	fields, err := hex.DecodeString("000164010001710000016e00017b0100016300000000000000020000000000000001000000000000000300000000000000000000000000000001" +
+		"0000000000000000050000000000000000000001" + strings.Repeat("00", 42))
+	must(t, err)
+	for _, kind := range []byte{0x1c, 0x9c} {
+		hidden := frame.AppendField(nil, "jms", frame.Value{Kind: 'x', Data: append([]byte{kind}, fields...)})
+		out := &outbound{maxBody: testMaxBody}
+		own := out.convert(&store.Message{Protocol: 1, Hidden: hidden, Properties: []byte{0, 0}, Body: []byte("hi")}, 0)
+		m := &out.dispatch.Message
+		if !own || out.dispatch.Type != codec.TypeTextMessage || string(m.Content) != "hi" || !m.Sized || string(m.Destination.Name) != "q" ||
+			string(new(idText).text(&m.ID)) != "c:1:2:3" || !m.Persistent || m.Priority != 5 {
+			t.Errorf("an envelope of kind %#x gives type %d, %+v", kind, out.dispatch.Type, m)
 		}
 	}
 }
