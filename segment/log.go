@@ -30,7 +30,7 @@ type Options struct {
 	BeforeSync func() error
 	// Spend, if set, runs a write of about size bytes that has to succeed on a full disk too.
 	Spend func(size int64, write func() error) error
-	// Go runs work in the background. The default uses goroutines that last until Close.
+	// Go runs work in the background. By default, a log that is not scratch keeps one goroutine for it until Close.
 	Go func(work func())
 	// Salt gives random numbers that clients cannot guess.
 	Salt func() uint64
@@ -83,8 +83,10 @@ type Log struct {
 // untouched, and needs Recover before it is appended to.
 func Open(opts Options) (*Log, error) {
 	open, closed := context.WithCancel(context.Background())
-	if opts.Go == nil {
-		opts.Go = standby{make(chan func()), open.Done()}.Go
+	if opts.Go == nil && opts.Scratch {
+		opts.Go = func(work func()) { go work() }
+	} else if opts.Go == nil {
+		opts.Go = (&standby{work: make(chan func()), stopped: open.Done()}).Go
 	}
 	if opts.Salt == nil {
 		opts.Salt = rand.Uint64
