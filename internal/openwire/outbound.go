@@ -62,7 +62,7 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 	return ownID
 }
 
-func (o *outbound) setContent(body []byte, asSent bool) {
+func (o *outbound) setContent(body []byte, plain bool) {
 	m := &o.dispatch.Message
 	if m.Content = body; body == nil {
 		m.Content = []byte{}
@@ -70,7 +70,7 @@ func (o *outbound) setContent(body []byte, asSent bool) {
 	if o.dispatch.Type != codec.TypeTextMessage {
 		return
 	}
-	if !asSent {
+	if !plain {
 		body = codec.ToModified(body)
 	}
 	if len(body) > o.maxBody { // it has outgrown the frame that the client accepts

@@ -35,11 +35,7 @@ func (m *Message) read(r reader) reader {
 	r = m.Transaction.read(r)
 	r = m.OriginalDestination.read(r)
 	r = m.ID.read(r)
-	if r.null() { // the transaction in which it was first sent
-		r = r[1:]
-	} else {
-		r = new(TransactionID).read(r)
-	}
+	r = new(TransactionID).read(r) // the one in which it was first sent
 	m.Group, r = r.text()
 	m.GroupSequence, r = r.int32()
 	m.CorrelationID, r = r.text()

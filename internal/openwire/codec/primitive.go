@@ -109,19 +109,13 @@ func (r reader) entries(container Tag, depth int, yield func([]byte, Value) bool
 	return r
 }
 
-func (r reader) shortBytes() ([]byte, reader) {
-	n, r := r.length16()
-	return r.take(n)
-}
-
 func (r reader) value(depth int) (v Value, rest reader) {
 	tag, r := r.uint8()
 	switch v.Tag = Tag(tag); v.Tag {
 	case TagString:
 		v.Data, rest = r.shortBytes()
 	case TagBytes, TagLongString:
-		n, r := r.int32()
-		if v.Data, rest = r.take(int(n)); v.Tag == TagLongString {
+		if v.Data, rest = r.longBytes(); v.Tag == TagLongString {
 			v.Tag = TagString
 		}
 	case TagMap, TagList:

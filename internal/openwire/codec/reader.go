@@ -53,6 +53,16 @@ func (r reader) int64() (int64, reader) {
 	return int64(be.Uint64(r)), r[8:]
 }
 
+func (r reader) shortBytes() ([]byte, reader) {
+	n, r := r.length16()
+	return r.take(n)
+}
+
+func (r reader) longBytes() ([]byte, reader) {
+	n, r := r.int32()
+	return r.take(int(n))
+}
+
 // null reports whether the next field is absent. If so, the caller skips one byte.
 func (r reader) null() bool { return len(r) > 0 && r[0] == 0 }
 
@@ -61,20 +71,14 @@ func (r reader) text() ([]byte, reader) {
 	if r.null() {
 		return nil, r[1:]
 	}
-	if len(r) < 3 {
-		return nil, nil
-	}
-	return r[3:].take(int(be.Uint16(r[1:])))
+	return r.skip(1).shortBytes()
 }
 
 func (r reader) bytes() ([]byte, reader) {
 	if r.null() {
 		return nil, r[1:]
 	}
-	if len(r) < 5 {
-		return nil, nil
-	}
-	return r[5:].take(int(be.Uint32(r[1:])))
+	return r.skip(1).longBytes()
 }
 
 // object reads the start of an object that is not null.
@@ -87,10 +91,10 @@ func (r reader) object() (Type, reader) {
 
 // objectOf reads the start of an object that must be of one type.
 func (r reader) objectOf(want Type) reader {
-	if len(r) < 2 || r[0] == 0 || Type(r[1]) != want {
-		return nil
+	if got, rest := r.object(); got == want {
+		return rest
 	}
-	return r[2:]
+	return nil
 }
 
 // skipIDs passes an array of ids of one type, such as the path of brokers that a command has crossed.
