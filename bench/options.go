@@ -77,15 +77,19 @@ func (o *options) comparison(cmd *cobra.Command) (*comparison, error) {
 		return nil, errors.New("give --scenario or --load, not both")
 	}
 	var err error
-	if c.loads, err = o.selectLoads(flags); err != nil {
+	c.loads, err = o.selectLoads(flags)
+	if err != nil {
 		return nil, err
 	}
-	if c.targets, err = o.targets(); err != nil {
+	c.targets, err = o.targets()
+	if err != nil {
 		return nil, err
 	}
-	if c.rounds = o.rounds; flags.Changed("baseline") {
+	c.rounds = o.rounds
+	if flags.Changed("baseline") {
 		c.baseline.tolerance = o.tolerance / 100
-		if c.baseline.figures, err = o.readBaseline(c.loads, c.targets); err != nil {
+		c.baseline.figures, err = o.readBaseline(c.loads, c.targets)
+		if err != nil {
 			return nil, fmt.Errorf("--baseline: %w", err)
 		}
 	}
@@ -107,7 +111,8 @@ func (o *options) selectLoads(flags *pflag.FlagSet) (loads []load.Load, err erro
 		if err != nil {
 			return nil, err
 		}
-		if loads, source = s.loads, "the loads of "+o.scenario; s.rounds > 0 && !flags.Changed("rounds") {
+		loads, source = s.loads, "the loads of "+o.scenario
+		if s.rounds > 0 && !flags.Changed("rounds") {
 			o.rounds = s.rounds
 		}
 	} else if loads, err = load.Select(o.loads); err != nil {

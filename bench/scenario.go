@@ -61,7 +61,8 @@ func parseScenario(text string) (*scenario, error) {
 	}
 	var s scenario
 	if n := own["rounds"]; n != nil {
-		if s.rounds, err = strconv.Atoi(n.Value); err != nil || s.rounds < 1 {
+		s.rounds, err = strconv.Atoi(n.Value)
+		if err != nil || s.rounds < 1 {
 			return nil, at(n, "rounds must be a whole number, at least 1")
 		}
 	}
@@ -83,7 +84,8 @@ func (s *scenario) readLoads(list *yaml.Node, shared *settings) error {
 			if slices.ContainsFunc(s.loads, func(other load.Load) bool { return other.Name == l.Name }) {
 				return at(item, `there is already a load %q: give this one a "name:"`, l.Name)
 			}
-			if s.loads, overrides = append(s.loads, l), append(overrides, own); len(s.loads) > maxScenarioLoads {
+			s.loads, overrides = append(s.loads, l), append(overrides, own)
+			if len(s.loads) > maxScenarioLoads {
 				return at(item, "a scenario has at most %d loads", maxScenarioLoads)
 			}
 		}
@@ -99,7 +101,8 @@ func (s *scenario) readLoads(list *yaml.Node, shared *settings) error {
 
 // readItem reads a load's or a group's name, alone or with settings.
 func readItem(item *yaml.Node) ([]load.Load, *settings, error) {
-	if item = resolve(item); item.Kind == yaml.ScalarNode {
+	item = resolve(item)
+	if item.Kind == yaml.ScalarNode {
 		item = &yaml.Node{Kind: yaml.MappingNode, Line: item.Line, Content: []*yaml.Node{{Value: "load"}, item}}
 	}
 	own, overrides, err := readKeys(item, "load", "name")
@@ -136,7 +139,8 @@ func readKeys(mapping *yaml.Node, named ...string) (map[string]*yaml.Node, *sett
 		if values[key] != nil {
 			return nil, nil, at(pair[0], "%s is given twice", key)
 		}
-		if values[key] = value; slices.Contains(named, key) {
+		values[key] = value
+		if slices.Contains(named, key) {
 			continue
 		}
 		if overrides.flags.Lookup(key) == nil {

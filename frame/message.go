@@ -30,7 +30,8 @@ func NextPublish(buf []byte, channel uint16, frameMax uint32, m *BasicPublish) (
 	m.Mandatory, m.Immediate = buf[bitsAt]&1 != 0, buf[bitsAt]&2 != 0
 
 	used, buf = end, buf[end:]
-	if size, end = payloadOf(buf, TypeHeader, channel, frameMax); size < headerFixedSize+2 {
+	size, end = payloadOf(buf, TypeHeader, channel, frameMax)
+	if size < headerFixedSize+2 {
 		return nil, nil, 0, needed(used, end, len(buf))
 	}
 	bodySize := binary.BigEndian.Uint64(buf[prefixSize+4:])
@@ -38,10 +39,12 @@ func NextPublish(buf []byte, channel uint16, frameMax uint32, m *BasicPublish) (
 		return nil, nil, 0, 0
 	}
 	properties = buf[prefixSize+headerFixedSize : end-1 : end-1]
-	if used, buf = used+end, buf[end:]; bodySize == 0 {
+	used, buf = used+end, buf[end:]
+	if bodySize == 0 {
 		return properties, nil, used, 0
 	}
-	if size, end = payloadOf(buf, TypeBody, channel, frameMax); size != int(bodySize) {
+	size, end = payloadOf(buf, TypeBody, channel, frameMax)
+	if size != int(bodySize) {
 		return nil, nil, 0, needed(used, end, len(buf))
 	}
 	return properties, buf[prefixSize : end-1 : end-1], used + end, 0
@@ -54,10 +57,12 @@ func payloadOf(buf []byte, t Type, channel uint16, frameMax uint32) (size, end i
 		return -1, Overhead
 	}
 	prefix := binary.BigEndian.Uint64(buf) >> 8
-	if size = int(uint32(prefix)); prefix>>32 != uint64(t)<<16|uint64(channel) || size > int(frameMax) {
+	size = int(uint32(prefix))
+	if prefix>>32 != uint64(t)<<16|uint64(channel) || size > int(frameMax) {
 		return -1, 0
 	}
-	if end = size + Overhead; end > len(buf) || buf[end-1] != endMarker {
+	end = size + Overhead
+	if end > len(buf) || buf[end-1] != endMarker {
 		return -1, end
 	}
 	return size, end
@@ -87,7 +92,8 @@ func (m *BasicDeliver) AppendMessage(dst []byte, channel uint16, properties, bod
 	at := prefixSize + 5 + copy(b[prefixSize+5:], m.ConsumerTag)
 	binary.BigEndian.PutUint64(b[at:], m.DeliveryTag)
 	b[at+8], b[at+9] = bit(m.Redelivered, 0), byte(len(m.Exchange))
-	if at += 10; len(m.Exchange) > 0 {
+	at += 10
+	if len(m.Exchange) > 0 {
 		at += copy(b[at:], m.Exchange)
 	}
 	b[at] = byte(len(m.RoutingKey))
@@ -98,7 +104,8 @@ func (m *BasicDeliver) AppendMessage(dst []byte, channel uint16, properties, bod
 	binary.BigEndian.PutUint32(b[prefixSize:], classBasic<<16)
 	binary.BigEndian.PutUint64(b[prefixSize+4:], uint64(len(body)))
 	at = prefixSize + headerFixedSize + copy(b[prefixSize+headerFixedSize:], properties)
-	if b[at], b = endMarker, b[at+1:]; len(body) == 0 {
+	b[at], b = endMarker, b[at+1:]
+	if len(body) == 0 {
 		return dst[:start+size-Overhead]
 	}
 

@@ -54,7 +54,8 @@ func (t Table) next() (name []byte, v Value, n int) {
 		return nil, Value{}, 0
 	}
 	nameEnd := 1 + int(t[0])
-	if v, n = nextValue(t[nameEnd:]); n == 0 {
+	v, n = nextValue(t[nameEnd:])
+	if n == 0 {
 		return nil, Value{}, 0
 	}
 	return t[1:nameEnd:nameEnd], v, nameEnd + n

@@ -122,7 +122,8 @@ func checkCatalog(t *testing.T, a, b []byte) {
 	}
 	problems, checkErr := catalog.Check(dir)
 	second, err := readCatalog(dir)
-	if err = errors.Join(append(problems, checkErr, err)...); err != nil || !reflect.DeepEqual(first, second) {
+	err = errors.Join(append(problems, checkErr, err)...)
+	if err != nil || !reflect.DeepEqual(first, second) {
 		t.Fatalf("read %v, then %v with error %v", first, second, err)
 	}
 }

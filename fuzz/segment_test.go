@@ -101,7 +101,8 @@ func exerciseStore(t *testing.T, files map[string][]byte) {
 	}
 	storeMust(t, err)
 	after, err := store.Check(dir, queues, nil)
-	if storeMust(t, err); len(after.Damage) > 0 || after.Messages != found.Messages {
+	storeMust(t, err)
+	if len(after.Damage) > 0 || after.Messages != found.Messages {
 		t.Fatalf("Repair gave %+v, and a Check after it %+v", found, after)
 	}
 	s, q := openStore(t, disk.Kill())
@@ -167,7 +168,8 @@ func FuzzPackedSegment(f *testing.F) {
 	storeMust(f, err)
 	var records segment.Selection
 	storeMust(f, log.Scan(1, 0, 4096, func(r segment.Record) {
-		if records.Keep = append(records.Keep, r.At.Offset()); r.Kind > segment.FirstKind {
+		records.Keep = append(records.Keep, r.At.Offset())
+		if r.Kind > segment.FirstKind {
 			records.Vital = append(records.Vital, r.At.Offset())
 		}
 	}, func(d *segment.Damage) { f.Fatal(d) }))

@@ -15,7 +15,8 @@ func FuzzTable(f *testing.F) {
 	f.Add([]byte("\x01bb\x01\x01BB\x01\x01ss\x00\x01\x01uu\x00\x01\x01ff\x00\x00\x00\x00\x01bD\x02\x00\x00\x00\x01\x00x\x00\x00\x00\x01x"), "b")
 	var deep frame.Table
 	for depth := 2; depth <= frame.MaxTableDepth+1; depth++ {
-		if deep = frame.AppendField(nil, "", frame.Nested(deep)); depth >= frame.MaxTableDepth {
+		deep = frame.AppendField(nil, "", frame.Nested(deep))
+		if depth >= frame.MaxTableDepth {
 			f.Add([]byte(deep), "absent")
 		}
 	}

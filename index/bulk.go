@@ -19,7 +19,8 @@ func (b *bitmap) flip(from, count int) {
 func (b *bitmap) runFrom(from int) int {
 	var rest bitmap
 	for i := from >> 6; i < len(b); i++ {
-		if rest[i] = ^b[i]; rest[i] != 0 && i > from>>6 {
+		rest[i] = ^b[i]
+		if rest[i] != 0 && i > from>>6 {
 			break
 		}
 	}

@@ -39,7 +39,8 @@ func TestRunsEqualSingleSteps(t *testing.T) {
 				}
 				for _, got := range items {
 					var want Item
-					if single.Take(0, &want); got != want {
+					single.Take(0, &want)
+					if got != want {
 						t.Fatalf("seed %d: took %+v, want %+v", seed, got, want)
 					}
 				}

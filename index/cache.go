@@ -26,7 +26,8 @@ func (q *Queue) Install(span *Span, entries []Entry) {
 	_, ln := q.lane(span.First.Lane())
 	if i := ln.search(span.First); i < len(ln.chunks) && ln.chunks[i].First == span.First {
 		c := ln.chunks[i]
-		if c.loading = false; entries != nil && !c.resident() {
+		c.loading = false
+		if entries != nil && !c.resident() {
 			q.install(c, entries)
 		}
 	}
@@ -74,7 +75,8 @@ func (q *Queue) install(c *chunk, entries []Entry) {
 	c.entries, c.base, c.touched = entries, 0, true
 	var live, ready int64
 	for slot := c.live.next(0); slot < ChunkSize; slot = c.live.next(slot + 1) {
-		if live += int64(entries[slot].Size); c.ready.has(slot) {
+		live += int64(entries[slot].Size)
+		if c.ready.has(slot) {
 			ready += int64(entries[slot].Size)
 		}
 	}

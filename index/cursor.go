@@ -75,7 +75,8 @@ func (q *Queue) Reveal(seq Seq) {
 func (k *Cursor) pass(c *chunk, slot int) {
 	passed := k.passed[c.First]
 	if passed == nil {
-		if passed = new(bitmap); k.passed == nil {
+		passed = new(bitmap)
+		if k.passed == nil {
 			k.passed = map[Seq]*bitmap{}
 		}
 		k.passed[c.First] = passed
@@ -118,7 +119,8 @@ func (q *Queue) Peek(k *Cursor, now int64, item *Item) Outcome {
 		}
 		entry := &c.entries[slot]
 		c.describe(item, slot, entry, ln.suspect, now)
-		if c.touched = true; entry.Deadline != 0 && entry.Deadline < now {
+		c.touched = true
+		if entry.Deadline != 0 && entry.Deadline < now {
 			return Expired
 		}
 		return Taken
@@ -130,7 +132,8 @@ func (q *Queue) Peek(k *Cursor, now int64, item *Item) Outcome {
 func (q *Queue) seek(k *Cursor, ln *lane) (*chunk, int) {
 	id, end := ln.next.Lane(), ln.next
 	if k.until != nil {
-		if end = 0; int(id) < len(k.until) {
+		end = 0
+		if int(id) < len(k.until) {
 			end = k.until[id]
 		}
 	}
@@ -149,7 +152,8 @@ func (q *Queue) seek(k *Cursor, ln *lane) (*chunk, int) {
 			}
 		}
 		if slot := visible.next(int(max(*from, c.First) - c.First)); slot < ChunkSize {
-			if *from = c.First + Seq(slot); *from >= end {
+			*from = c.First + Seq(slot)
+			if *from >= end {
 				return nil, 0
 			}
 			return c, slot

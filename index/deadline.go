@@ -49,7 +49,8 @@ func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
 			continue
 		}
 		if !c.resident() {
-			if loads++; q.cached < expireCached {
+			loads++
+			if q.cached < expireCached {
 				err = q.load(c)
 			}
 		}
@@ -71,7 +72,8 @@ func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
 			}
 		}
 		c.touched = true
-		if c.nextDue = next; next == never {
+		c.nextDue = next
+		if next == never {
 			q.due.remove(c)
 		} else {
 			heap.Fix(&q.due, 0)

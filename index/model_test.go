@@ -26,7 +26,8 @@ func (l *memoryLog) Release(Lane, uint32) { l.holds-- }
 func (l *memoryLog) Load(span *Span, entries []Entry) error {
 	for link, missing := span.Link, span.Count; missing > 0; {
 		run := l.runs[link-1]
-		if missing -= len(run.Entries); run.First != span.First+Seq(missing) {
+		missing -= len(run.Entries)
+		if run.First != span.First+Seq(missing) {
 			return fmt.Errorf("run %x does not fit span %x", run.First, span.First)
 		}
 		copy(entries[missing:], run.Entries)
@@ -103,7 +104,8 @@ func (m *model) append() {
 	}
 	m.q.Log(func(run Run) uint32 {
 		link, segment := m.log.write(run), m.segment
-		if run = m.log.runs[link-1]; run.First.Lane().Durable() {
+		run = m.log.runs[link-1]
+		if run.First.Lane().Durable() {
 			m.journal = append(m.journal, func(r *Recovery) {
 				if skipped := r.Appended(run, segment, link); skipped != 0 {
 					m.t.Fatalf("replay skipped %d messages", skipped)
@@ -116,7 +118,8 @@ func (m *model) append() {
 
 func (m *model) expect(got Item, want *message) {
 	m.t.Helper()
-	if got.Fresh = false; want == nil || got != want.Item {
+	got.Fresh = false
+	if want == nil || got != want.Item {
 		m.t.Fatalf("got %+v, want %+v", got, want)
 	}
 }
@@ -144,7 +147,8 @@ func (m *model) take() {
 	if expired := want.deadline != 0 && want.deadline < m.now; expired != (outcome == Expired) {
 		m.t.Fatalf("outcome %d at %d for %+v", outcome, m.now, want)
 	}
-	if want.status = taken; m.rng.IntN(3) > 0 {
+	want.status = taken
+	if m.rng.IntN(3) > 0 {
 		m.settle(want)
 	}
 }
@@ -200,10 +204,12 @@ func (m *model) putBack(msg *message, later bool) {
 		m.t.Fatalf("%d returns, want %d", got, msg.Returns)
 	}
 	seq, returns, until := msg.Seq, msg.Returns, int64(0)
-	if msg.status = ready; later {
+	msg.status = ready
+	if later {
 		until = m.now + 1 + m.rng.Int64N(200)
 		m.q.Postpone(seq, msg.Size, until)
-		if msg.status, msg.until = waiting, until; msg.deadline != 0 {
+		msg.status, msg.until = waiting, until
+		if msg.deadline != 0 {
 			msg.until = min(until, msg.deadline+1)
 		}
 	} else {
@@ -305,7 +311,8 @@ func (m *model) browse() {
 		from = want[0].Seq
 	}
 	m.must(m.q.Each(from, func(item Item, isReady bool) bool {
-		if m.expect(item, want[0]); isReady != (want[0].status == ready) {
+		m.expect(item, want[0])
+		if isReady != (want[0].status == ready) {
 			m.t.Fatalf("%+v is listed with ready=%v", want[0], isReady)
 		}
 		want = want[1:]
@@ -360,7 +367,8 @@ func (m *model) restart() {
 	m.must(r.Finish(crashed))
 	m.messages = slices.DeleteFunc(m.messages, func(msg *message) bool { return !msg.Seq.Lane().Durable() })
 	for _, msg := range m.messages {
-		if msg.Redelivered = msg.Redelivered || crashed; msg.status == taken {
+		msg.Redelivered = msg.Redelivered || crashed
+		if msg.status == taken {
 			msg.status = ready
 		}
 	}
@@ -374,10 +382,12 @@ func (m *model) compareTotals() {
 	var live, available, used Totals
 	hasReady, due := false, int64(never)
 	for _, msg := range m.messages {
-		if live.add(1, int64(msg.Size)); msg.status != taken {
+		live.add(1, int64(msg.Size))
+		if msg.status != taken {
 			available.add(1, int64(msg.Size))
 		}
-		if hasReady = hasReady || msg.status == ready; msg.status == waiting {
+		hasReady = hasReady || msg.status == ready
+		if msg.status == waiting {
 			due = min(due, msg.until)
 		} else if msg.status == ready && msg.deadline != 0 {
 			due = min(due, msg.deadline)

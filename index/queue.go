@@ -164,7 +164,8 @@ func (q *Queue) makeReady(lv *level, ln *lane, c *chunk, slot int, size int64) {
 
 func (q *Queue) makeTaken(ln *lane, c *chunk, slot int, size int64) {
 	c.ready.clear(slot)
-	if c.readyCount--; c.readyCount == 0 {
+	c.readyCount--
+	if c.readyCount == 0 {
 		size = c.readyBytes // they differ only if damage has lost a size
 	}
 	c.readyBytes -= size
@@ -194,7 +195,8 @@ func (q *Queue) Log(write func(Run) (link uint32)) {
 		c.logged = c.Count
 		if q.cached > maxCached || !c.resident() {
 			buffer := c.entries[:0]
-			if q.evict(c); c == q.lastChunk(c.First.Lane()) {
+			q.evict(c)
+			if c == q.lastChunk(c.First.Lane()) {
 				c.entries = buffer
 			}
 		}

@@ -21,7 +21,8 @@ func noDeadline(int) int64 { return 0 }
 func TestBacklogKeepsFewEntriesAndComesBackInOrder(t *testing.T) {
 	const count = 3 * maxCached
 	q, log := newQueue(nil)
-	if fill(q, log, count, noDeadline); q.cached > maxCached+ChunkSize {
+	fill(q, log, count, noDeadline)
+	if q.cached > maxCached+ChunkSize {
 		t.Fatalf("%d entries are in memory", q.cached)
 	}
 	var item Item
@@ -42,7 +43,8 @@ func TestMassExpiryGoesInSlices(t *testing.T) {
 	fill(q, log, count, func(i int) int64 { return int64(1 + i%7) })
 	for left := count; left > 0; {
 		items, err := q.Expire(10, nil)
-		if left -= len(items); err != nil || len(items) == 0 || len(items) > expireItems+ChunkSize || (left > 0) != (q.NextDue() != 0) {
+		left -= len(items)
+		if err != nil || len(items) == 0 || len(items) > expireItems+ChunkSize || (left > 0) != (q.NextDue() != 0) {
 			t.Fatalf("%d expired, %d left, next due %d: %v", len(items), left, q.NextDue(), err)
 		}
 	}

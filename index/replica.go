@@ -27,7 +27,8 @@ func (q *Queue) Holds(seq Seq) bool {
 // SkipTo makes seq, which must be beyond Next, the next of its lane. An Append must follow.
 func (q *Queue) SkipTo(seq Seq) {
 	_, ln := q.lane(seq.Lane())
-	if ln.next, ln.skipped = seq, true; ln.last() != nil {
+	ln.next, ln.skipped = seq, true
+	if ln.last() != nil {
 		ln.last().closed = true
 	}
 }
@@ -43,7 +44,8 @@ func (q *Queue) SettleRange(first Seq, count uint64) {
 		}
 		c := ln.chunks[i]
 		start, end := c.First, c.end()
-		if seq = max(seq, start); uint64(seq-first) >= count {
+		seq = max(seq, start)
+		if uint64(seq-first) >= count {
 			return
 		}
 		for left := c.liveCount; left > 0 && seq < end && uint64(seq-first) < count; seq++ {
@@ -88,7 +90,8 @@ func (q *Queue) Reclaim() {
 		for _, c := range ln.chunks {
 			c.ready, c.readyCount, c.readyBytes, c.firstReady = c.live, c.liveCount, c.liveBytes, 0
 			q.ready.add(c.liveCount, c.liveBytes)
-			if ln.ready += c.liveCount; c.soonest != 0 {
+			ln.ready += c.liveCount
+			if c.soonest != 0 {
 				q.due.lower(c, c.soonest)
 			}
 		}

@@ -52,7 +52,8 @@ func TestReclaimPutsBackWhatIsTakenAndKeepsWaits(t *testing.T) {
 
 	q.Reclaim()
 	again := takeRest(t, q)
-	if expectSeqs(t, again, first, first+3); slices.ContainsFunc(again, func(item Item) bool { return !item.Redelivered }) {
+	expectSeqs(t, again, first, first+3)
+	if slices.ContainsFunc(again, func(item Item) bool { return !item.Redelivered }) {
 		t.Errorf("not all are marked as redelivered: %+v", again)
 	}
 	q.Wake(100)

@@ -148,7 +148,8 @@ func (r *Recovery) chunk(in *numbers, lv *level, ln *lane, next Seq) bool {
 	c := q.newChunk(ln, span.Segment, math.MinInt32)
 	c.Span, c.ready, c.returns, c.soonest, c.logged = span, span.live, returns, soonest, span.Count
 	c.liveCount, c.readyCount, c.liveBytes, c.readyBytes = count, count, bytes, bytes
-	if q.evict(c); flags&isMarked != 0 {
+	q.evict(c)
+	if flags&isMarked != 0 {
 		q.mark(c)
 	}
 	q.live.add(count, bytes)
@@ -185,7 +186,8 @@ func (r *Recovery) Appended(run Run, segment, link uint32) (skipped uint64) {
 	for i := range run.Entries {
 		q.extend(lv, ln, c, &run.Entries[i])
 	}
-	if c.Link, c.logged, c.base, c.entries = link, c.Count, c.Count, nil; !cold {
+	c.Link, c.logged, c.base, c.entries = link, c.Count, c.Count, nil
+	if !cold {
 		q.cold++
 	}
 	return skipped

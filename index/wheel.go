@@ -28,7 +28,8 @@ func (w *Wheel[T]) Set(t *Timer[T], at int64) {
 	w.Stop(t)
 	t.tick = max((at-1)/WheelTick+1, w.tick+1)
 	t.link = &w.slots[t.tick%wheelSlots]
-	if t.next = *t.link; t.next != nil {
+	t.next = *t.link
+	if t.next != nil {
 		t.next.link = &t.next
 	}
 	*t.link = t
@@ -40,7 +41,8 @@ func (w *Wheel[T]) Stop(t *Timer[T]) {
 	if t.link == nil {
 		return
 	}
-	if *t.link = t.next; t.next != nil {
+	*t.link = t.next
+	if t.next != nil {
 		t.next.link = t.link
 	}
 	t.link, t.next = nil, nil

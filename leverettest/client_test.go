@@ -19,7 +19,8 @@ import (
 const patience = 30 * time.Second
 
 func must(t testing.TB, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -73,7 +74,8 @@ func (c client) send(exchange, key string, count int) (confirms []*amqp.Deferred
 func (c client) nacked(confirms []*amqp.DeferredConfirmation) (numbers []int) {
 	c.t.Helper()
 	for i, confirm := range confirms {
-		if receive(c.t, confirm.Done()); !confirm.Acked() {
+		receive(c.t, confirm.Done())
+		if !confirm.Acked() {
 			numbers = append(numbers, i)
 		}
 	}

@@ -88,7 +88,8 @@ func TestADelayHoldsOnlyTheConfirm(t *testing.T) {
 	receive(t, deliveries)
 	c.send("", "q", 1)
 	receive(t, deliveries) // so the connection is still read
-	if spared.nacked(spared.send("", "spared", 1)); c.length("q") != 0 || first.Acked() {
+	spared.nacked(spared.send("", "spared", 1))
+	if c.length("q") != 0 || first.Acked() {
 		t.Error("the confirm has come")
 	}
 	tx := dial(t, b.AMQPURL)
@@ -174,7 +175,8 @@ func TestAnAlarmBlocksItsScope(t *testing.T) {
 		if dial(t, b.AMQPURL+"other").length("q") != 0 {
 			t.Errorf("in %q: the publish got through", vhost)
 		}
-		if end(); receive(t, notices).Active || c.nacked(confirms) != nil {
+		end()
+		if receive(t, notices).Active || c.nacked(confirms) != nil {
 			t.Errorf("in %q: the publisher did not go on", vhost)
 		}
 	}

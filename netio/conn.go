@@ -102,7 +102,8 @@ func (c *Conn) open(s polledSocket, accept func(*Conn) Handler) {
 	c.loop.conns[c] = struct{}{}
 	c.lastRead, c.lastWrite = c.loop.now, c.loop.now
 	defer c.abortOnPanic()
-	if c.handler = accept(c); c.handler == nil {
+	c.handler = accept(c)
+	if c.handler == nil {
 		c.Close()
 	}
 }

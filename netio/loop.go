@@ -71,7 +71,8 @@ func startLoop(e *Engine, index int) (*Loop, error) {
 		return nil, err
 	}
 	l.bell = bell
-	if l.poller, err = startPoller(l); err != nil {
+	l.poller, err = startPoller(l)
+	if err != nil {
 		return nil, errors.Join(err, bell.Close(), ear.Close())
 	}
 	socket, err := fileConn(ear)

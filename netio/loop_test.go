@@ -41,7 +41,8 @@ func TestTaskThatRequeuesItselfDoesNotStarveInput(t *testing.T) {
 	runs, waited := 0, make(chan int, 1)
 	var task TaskFunc
 	task = func() {
-		if runs++; runs == 100 {
+		runs++
+		if runs == 100 {
 			_, _ = client.Write([]byte{1})
 		}
 		if len(p.got) > 0 || runs > 100_000 {

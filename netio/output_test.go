@@ -33,7 +33,8 @@ func TestOutputAgreesWithAPlainSlice(t *testing.T) {
 			end := written + len(want)
 			owed++
 			out.lend(piece, func() {
-				if owed--; written < end {
+				owed--
+				if written < end {
 					t.Fatalf("loan up to %d repaid at %d", end, written)
 				}
 			})
@@ -93,7 +94,8 @@ func TestLendInterleavesWithCommits(t *testing.T) {
 			piece := stream[i*(header+body):][:header+body]
 			p.send(piece[:header])
 			p.Lend(piece[header:], func() {
-				if repaid++; repaid != i+1 {
+				repaid++
+				if repaid != i+1 {
 					t.Errorf("loan %d repaid in place %d", i+1, repaid)
 				}
 			})
@@ -156,7 +158,8 @@ func TestPoolDropsWhatItHasNotUsed(t *testing.T) {
 		if pool.freeBytes != 1<<20 {
 			t.Errorf("kept %d bytes, want the one buffer in use", pool.freeBytes)
 		}
-		if pool.trim(); pool.freeBytes != 0 || pool.trimming {
+		pool.trim()
+		if pool.freeBytes != 0 || pool.trimming {
 			t.Errorf("idle pool keeps %d bytes; timer running: %v", pool.freeBytes, pool.trimming)
 		}
 	})
@@ -172,7 +175,8 @@ func TestEndlessStreamDoesNotStarveInput(t *testing.T) {
 		return len(data), 0
 	}})
 	reader, p := r.connect(hooks{drained: func(p *probe) {
-		if drains++; drains == 50 {
+		drains++
+		if drains == 50 {
 			sentAt = drains
 			_, _ = pinger.Write([]byte{1})
 		}

@@ -119,7 +119,8 @@ func (p *pace) endRead(now instant, size int, rest time.Duration) (mark int, lim
 	}
 	each, expected := max(size/read.messages, 1), int(limit*time.Duration(read.messages)/elapsed)
 	batch = min(batch, maxMark/each)
-	if p.resting = batch >= minBatch && (expected >= 2*minBatch || p.streaming(now)); !p.resting {
+	p.resting = batch >= minBatch && (expected >= 2*minBatch || p.streaming(now))
+	if !p.resting {
 		return 0, 0
 	}
 	if expected*probeRests >= maxBatch && p.probe(now) {

@@ -81,13 +81,16 @@ func TestBurstIsForgotten(t *testing.T) {
 
 func TestAwaitedCommandBarsRestsForAWhile(t *testing.T) {
 	var p paced
-	if p.Count(true); p.rests() {
+	p.Count(true)
+	if p.rests() {
 		t.Error("it rests after a read with an awaited command")
 	}
-	if p.read(paceMemory-time.Millisecond, 1, messageSize); p.rests() {
+	p.read(paceMemory-time.Millisecond, 1, messageSize)
+	if p.rests() {
 		t.Error("the command was forgotten early")
 	}
-	if p.read(time.Millisecond, 1, messageSize); !p.rests() {
+	p.read(time.Millisecond, 1, messageSize)
+	if !p.rests() {
 		t.Error("the command was never forgotten")
 	}
 }
@@ -103,7 +106,8 @@ func TestRequestsAndNarrowWindowsBarRestsForGood(t *testing.T) {
 	} {
 		var p paced
 		tc.tell(&p.Conn)
-		if p.read(time.Hour, 1, messageSize); p.rests() != tc.rests {
+		p.read(time.Hour, 1, messageSize)
+		if p.rests() != tc.rests {
 			t.Errorf("after %s, resting is %v", name, !tc.rests)
 		}
 	}
@@ -235,13 +239,16 @@ func TestStreamingLastsUntilThePeerWaitsOrSlows(t *testing.T) {
 		},
 	} {
 		var p paced
-		if p.rests(); p.pace.streaming(p.now) {
+		p.rests()
+		if p.pace.streaming(p.now) {
 			t.Fatal("one burst passes for a stream")
 		}
-		if p.read(testRest, minBatch, messageSize); !p.pace.streaming(p.now) {
+		p.read(testRest, minBatch, messageSize)
+		if !p.pace.streaming(p.now) {
 			t.Fatal("a rest that gathered a batch does not show a stream")
 		}
-		if end(&p); p.pace.streaming(p.now) {
+		end(&p)
+		if p.pace.streaming(p.now) {
 			t.Errorf("it still streams after %s", name)
 		}
 	}

@@ -39,7 +39,8 @@ func (c *Conn) rest(mark int, limit time.Duration) {
 	if i := slices.Index(r.conns, c); i >= 0 {
 		r.conns = slices.Delete(r.conns, i, i+1)
 	}
-	if c.setLowWater(mark); mark == 0 {
+	c.setLowWater(mark)
+	if mark == 0 {
 		c.restUntil = 0
 		return
 	}

@@ -53,7 +53,8 @@ func TestRestGathersABatchAndHoldsUpNoOther(t *testing.T) {
 		roundTrip(t, other)
 	}
 	p.until("the batch has arrived", func() bool { return len(p.got) == maxBatch })
-	if wantSame(t, p.got, batch); p.Stats().RecvCount != reads+1 {
+	wantSame(t, p.got, batch)
+	if p.Stats().RecvCount != reads+1 {
 		t.Errorf("the batch took %d reads", p.Stats().RecvCount-reads)
 	}
 }

@@ -75,7 +75,8 @@ func (c *Conn) queued() {
 // What another connection's input has just brought is exempt, or it would pile up.
 func (c *Conn) checkTime() {
 	l := c.loop
-	if c.timedAt = c.out.pending; l.reader != nil && l.reader != c {
+	c.timedAt = c.out.pending
+	if l.reader != nil && l.reader != c {
 		return
 	}
 	if now := time.Since(epoch); c.shareUntil == 0 {

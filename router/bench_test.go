@@ -23,7 +23,8 @@ func benchmarkRoute(b *testing.B, kind Kind, count, want int, bindingOf func(int
 	dst := make([]int, 0, want)
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		if dst = table.Route(dst[:0], keys[i%len(keys)], headers); len(dst) != want {
+		dst = table.Route(dst[:0], keys[i%len(keys)], headers)
+		if len(dst) != want {
 			b.Fatalf("%d destinations, want %d", len(dst), want)
 		}
 	}

@@ -102,7 +102,8 @@ func (b *bag[T]) add(item T) {
 // remove undoes one add.
 func (b *bag[T]) remove(item T) {
 	i := b.find(item)
-	if b.counts[i]--; b.counts[i] > 0 {
+	b.counts[i]--
+	if b.counts[i] > 0 {
 		return
 	}
 	moved := b.items[len(b.items)-1]

@@ -48,7 +48,8 @@ func (t *consistentHash[D]) Bind(dest D, key string, _ frame.Table) {
 func (t *consistentHash[D]) Unbind(dest D, key string, _ frame.Table) {
 	weight, _ := parseWeight(key)
 	group := t.byWeight.byKey.m[weight]
-	if group.value.remove(newCandidate(dest)); group.value.empty() {
+	group.value.remove(newCandidate(dest))
+	if group.value.empty() {
 		t.byWeight.remove(group)
 	}
 }

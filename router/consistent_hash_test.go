@@ -15,7 +15,8 @@ func (q *namedQueue) String() string { return q.name }
 func owners[D comparable](t *testing.T, subject Table[D], count int) (dests []D) {
 	t.Helper()
 	for i := range count {
-		if dests = subject.Route(dests, []byte(strconv.Itoa(i)), nil); len(dests) != i+1 {
+		dests = subject.Route(dests, []byte(strconv.Itoa(i)), nil)
+		if len(dests) != i+1 {
 			t.Fatalf("key %d has %d destinations", i, len(dests)-i)
 		}
 	}

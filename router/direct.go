@@ -10,7 +10,8 @@ func (t *direct[D]) Bind(dest D, key string, _ frame.Table) {
 
 func (t *direct[D]) Unbind(dest D, key string, _ frame.Table) {
 	dests := t.byKey.m[key]
-	if dests.remove(dest); dests.empty() {
+	dests.remove(dest)
+	if dests.empty() {
 		t.byKey.remove(key)
 	}
 }

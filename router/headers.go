@@ -52,11 +52,13 @@ func (t *headers[D]) Bind(dest D, _ string, args frame.Table) {
 
 func (t *headers[D]) Unbind(dest D, _ string, args frame.Table) {
 	r := t.rules.byKey.m[string(args)]
-	if r.value.dests.remove(dest); !r.value.dests.empty() {
+	r.value.dests.remove(dest)
+	if !r.value.dests.empty() {
 		return
 	}
 	for _, c := range r.value.conditions {
-		if c.name.value--; c.name.value == 0 {
+		c.name.value--
+		if c.name.value == 0 {
 			t.names.remove(c.name)
 		}
 	}

@@ -98,7 +98,8 @@ func (n *node[D]) unbind(dest D, words []string) {
 		return
 	}
 	child := n.child(words[0])
-	if child.unbind(dest, words[1:]); child.leaf() && child.dests.empty() {
+	child.unbind(dest, words[1:])
+	if child.leaf() && child.dests.empty() {
 		n.setChild(words[0], nil)
 	}
 }
@@ -119,7 +120,8 @@ func (n *node[D]) match(dst []D, key []byte, at int) []D {
 			literal, next = n.sole, at+len(n.soleWord)+1
 		} else {
 			var word []byte
-			if word, next = wordAt(key, at); len(n.literals.m) > 1 {
+			word, next = wordAt(key, at)
+			if len(n.literals.m) > 1 {
 				literal = n.literals.m[string(word)]
 			}
 		}

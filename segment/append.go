@@ -68,7 +68,8 @@ func (a *Appender) Base() Position { return At(a.segment.id, a.base) }
 // Add appends one record, from the extra bytes. It can be read once Add returns.
 func (a *Appender) Add(kind Kind, payload []byte) Position {
 	at := a.next
-	if a.next += uint32(HeaderSize + len(payload)); a.next > a.limit {
+	a.next += uint32(HeaderSize + len(payload))
+	if a.next > a.limit {
 		panic("segment: more was added than Append was told")
 	}
 	if a.log.opts.Scratch {
@@ -211,7 +212,8 @@ func (l *Log) write(bytes []byte) error {
 	l.tailMu.Lock()
 	defer l.tailMu.Unlock()
 	l.active.readable.Store(l.end)
-	if l.pending = l.pending[:0]; cap(l.pending) > 1<<20 {
+	l.pending = l.pending[:0]
+	if cap(l.pending) > 1<<20 {
 		l.pending = nil
 	}
 	return nil

@@ -85,7 +85,8 @@ func fillSegment(l *opened) (offsets []uint32) {
 		copy(room, fmt.Sprintf(`{"id":"%016x","customer":%d,"total":%d,"note":"%-200d"}`, rng.Uint64(), rng.IntN(1e6), rng.IntN(1e4), rng.Uint64()))
 		a, err := l.Append(&batch, 0)
 		must(l.t, err)
-		if a.Commit(); a.Base().Segment() > 1 {
+		a.Commit()
+		if a.Base().Segment() > 1 {
 			must(l.t, l.Sync())
 			return offsets
 		}

@@ -16,7 +16,8 @@ func TestTornTailIsTrimmed(t *testing.T) {
 	disk := simdisk.New(simdisk.Options{BlockSize: 512})
 	l := open(t, disk.Dir(""))
 	for n := range 100 {
-		if l.add(n, 1000); n == 29 {
+		l.add(n, 1000)
+		if n == 29 {
 			must(t, l.Sync())
 		}
 	}
@@ -89,7 +90,8 @@ func TestReadFaultInATruncatedFile(t *testing.T) {
 			t.Errorf("packed=%v: a scan finds %d records and %d gaps", packed, found, gaps)
 		}
 		l.expect(places[99], 99)
-		if must(t, l.Trim()); countFiles(t, segment.Dir(path), ".damaged") != 1 {
+		must(t, l.Trim())
+		if countFiles(t, segment.Dir(path), ".damaged") != 1 {
 			t.Errorf("packed=%v: no copy of the file was kept", packed)
 		}
 		l.close()
@@ -110,7 +112,8 @@ func TestVitalRecordsOutliveAnyOnePage(t *testing.T) {
 		must(t, after.ZeroPage("", name, int64(offset)))
 		l := open(t, after.Dir(""))
 		for i := range vital {
-			if l.expect(places[50*i], 50*i); !slices.Contains(l.numbers, 50*i) {
+			l.expect(places[50*i], 50*i)
+			if !slices.Contains(l.numbers, 50*i) {
 				t.Fatalf("page at %d: replay lacks record %d", offset, 50*i)
 			}
 		}

@@ -103,8 +103,11 @@ func (s *segmentFile) inspect(dir FS) error {
 	}
 	if version > formatVersion && le.Uint32(header[12:]) == uint32(xxhash.Sum64(header[:12])) {
 		err = fmt.Errorf("%s has format %d, and this release reads up to %d: %w", s.name, version, formatVersion, ErrNewerFormat)
-	} else if s.badHeader = !bytes.Equal(header[:], fileHeader(magic, capacity)); !s.badHeader {
-		s.capacity = int64(capacity)
+	} else {
+		s.badHeader = !bytes.Equal(header[:], fileHeader(magic, capacity))
+		if !s.badHeader {
+			s.capacity = int64(capacity)
+		}
 	}
 	return errors.Join(err, unmap())
 }
@@ -180,7 +183,8 @@ func (l *Log) releaseView(v *view) {
 	if v == nil {
 		return
 	}
-	if v.holders--; v.holders == 0 {
+	v.holders--
+	if v.holders == 0 {
 		l.background(func() { _ = v.unmap() }) // fails only for a range that was never mapped
 	}
 }

@@ -106,7 +106,8 @@ func Open(opts Options) (*Log, error) {
 		case opts.Scratch:
 			err = opts.Dir.Remove(name)
 		case s.name == name:
-			if err = s.inspect(opts.Dir); l.files[s.id] == nil { // of a packed file and its original, the packed one sorts first
+			err = s.inspect(opts.Dir)
+			if l.files[s.id] == nil { // of a packed file and its original, the packed one sorts first
 				l.files[s.id] = s
 			}
 		}

@@ -42,14 +42,16 @@ func TestNotesLandAfterTheOpenGroup(t *testing.T) {
 	end := a.Commit()
 	l.add(2, 8)
 	l.Note(kind, payload(3, 2*segmentSize))
-	if must(t, l.Sync()); l.Synced() < end || l.Backlog() != 0 {
+	must(t, l.Sync())
+	if l.Synced() < end || l.Backlog() != 0 {
 		t.Errorf("synced to %x of %x, with a backlog of %d", l.Synced(), end, l.Backlog())
 	}
 	l.close()
 	if _, err := l.Append(new(segment.Batch), 1); !errors.Is(err, segment.ErrClosed) {
 		t.Errorf("Append after Close: %v", err)
 	}
-	if l = open(t, dir); !slices.Equal(l.numbers, upTo(4)) {
+	l = open(t, dir)
+	if !slices.Equal(l.numbers, upTo(4)) {
 		t.Errorf("recovered %v", l.numbers)
 	}
 	l.close()
@@ -61,7 +63,8 @@ func TestReusedFileShowsNoStaleRecords(t *testing.T) {
 	places := l.addMany(70, 1000)
 	must(t, l.Sync())
 	for range everyNth(places, 1) {
-		if must(t, l.Reclaim(1)); l.name(places[0]) == "" {
+		must(t, l.Reclaim(1))
+		if l.name(places[0]) == "" {
 			t.Fatal("a retained segment was reclaimed")
 		}
 		l.Release(1)
@@ -78,7 +81,8 @@ func TestReusedFileShowsNoStaleRecords(t *testing.T) {
 		n++
 	}
 	must(t, l.Sync())
-	if l = open(t, disk.Kill().Dir("")); !slices.Equal(l.numbers, upTo(n + 1)[len(everyNth(places, 1)):]) || len(l.damage) > 0 {
+	l = open(t, disk.Kill().Dir(""))
+	if !slices.Equal(l.numbers, upTo(n + 1)[len(everyNth(places, 1)):]) || len(l.damage) > 0 {
 		t.Errorf("recovered %v and %v", l.numbers, l.damage)
 	}
 }
@@ -93,7 +97,8 @@ func TestScratchReusesAFileThatWasMappedAgain(t *testing.T) {
 		l.Release(first.Segment())
 		l.Release(second.Segment())
 	}
-	if l.close(); countFiles(t, dir, "") != 0 {
+	l.close()
+	if countFiles(t, dir, "") != 0 {
 		t.Error("Close left scratch files")
 	}
 }
@@ -142,11 +147,13 @@ func TestConcurrentAppendersAndReaders(t *testing.T) {
 				})
 			}
 			running.Wait()
-			if l.close(); scratch {
+			l.close()
+			if scratch {
 				return
 			}
 			l = open(t, dir)
-			if slices.Sort(l.numbers); !slices.Equal(l.numbers, upTo(workers*each)) {
+			slices.Sort(l.numbers)
+			if !slices.Equal(l.numbers, upTo(workers*each)) {
 				t.Errorf("recovered %d records", len(l.numbers))
 			}
 		})

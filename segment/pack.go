@@ -164,7 +164,8 @@ func (p *packer) endBlock(kind Kind) error {
 	start, offset := len(p.out), uint32(p.size())
 	b := le.AppendUint64(le.AppendUint32(p.out, 0), uint64(kind))
 	b = le.AppendUint32(le.AppendUint32(le.AppendUint32(b, p.first), p.last), uint32(len(p.plain)))
-	if b = append(b, codecZstd); len(p.plain) <= maxCompressed {
+	b = append(b, codecZstd)
+	if len(p.plain) <= maxCompressed {
 		b = zipper.EncodeAll(p.plain, b)
 	}
 	if body := start + HeaderSize + blockPrefix; len(b) == body || len(b)-body > len(p.plain)*7/8 {

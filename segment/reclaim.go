@@ -73,7 +73,8 @@ func (l *Log) Release(id uint32) {
 
 // release needs filesMu.
 func (l *Log) release(s *segmentFile) {
-	if s.holders--; s.holders == 0 && !s.active && l.opts.Scratch && !l.recycle(s) {
+	s.holders--
+	if s.holders == 0 && !s.active && l.opts.Scratch && !l.recycle(s) {
 		l.background(func() { _ = l.destroy(s) }) // a scratch file left behind goes at the next start
 	}
 }
@@ -154,13 +155,15 @@ func (l *Log) Trim() error {
 			l.releaseView(s.view)
 			s.view = nil
 		}
-		if s.used = false; s.damaged && !s.evidence && !l.opts.Scratch {
+		s.used = false
+		if s.damaged && !s.evidence && !l.opts.Scratch {
 			s.holders++
 			damaged = append(damaged, s)
 		}
 	}
 	l.free = slices.DeleteFunc(l.free, func(s *segmentFile) bool {
-		if s.used = !s.used; s.used {
+		s.used = !s.used
+		if s.used {
 			idle = append(idle, s)
 		}
 		return s.used

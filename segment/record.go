@@ -172,7 +172,8 @@ func (b *Batch) Len() int { return max(len(b.buf)-headroom, 0) }
 
 // Reset empties the batch. It keeps the buffer unless that has grown unusually large.
 func (b *Batch) Reset() {
-	if b.buf = b.buf[:0]; cap(b.buf) > 4<<20 {
+	b.buf = b.buf[:0]
+	if cap(b.buf) > 4<<20 {
 		b.buf = nil
 	}
 }

@@ -79,7 +79,8 @@ func (l *Log) replay(from, synced Position, visit func(Record), damaged func(*Da
 
 func (r *replay) missing(first, last uint32) {
 	d := missingFile(first)
-	if r.missed = last; last > first {
+	r.missed = last
+	if last > first {
 		d.Cause = "the files from it to " + missingFile(last).File + " are missing"
 	}
 	r.damaged(d)
@@ -100,7 +101,8 @@ func (r *replay) segment(s *segmentFile, start Position) error {
 		if at >= r.synced && !r.searched {
 			failure = r.search(at + Position(length))
 		}
-		if r.torn = at >= r.synced; !r.torn {
+		r.torn = at >= r.synced
+		if !r.torn {
 			r.damaged(r.log.damage(s, at, length, "these bytes were synced and hold no sound record"))
 		}
 		return !r.torn && failure == nil
@@ -112,7 +114,8 @@ func (r *replay) segment(s *segmentFile, start Position) error {
 
 func (r *replay) record(record Record) bool {
 	if record.Kind >= FirstKind {
-		if r.group = append(r.group, record); record.At < r.synced {
+		r.group = append(r.group, record)
+		if record.At < r.synced {
 			r.release(r.synced)
 		}
 	} else if r.mark(record) {

@@ -140,7 +140,8 @@ func (l *Log) newSegment(size int) (*writable, error) {
 		if l.opts.Scratch && s.view != nil && !s.view.writable { // Trim unmapped it, and a reader mapped it again
 			_, s.view = s.view.unmap(), nil
 		}
-		if w.file = nopFile; !l.opts.Scratch || s.view == nil {
+		w.file = nopFile
+		if !l.opts.Scratch || s.view == nil {
 			w.file, err = l.opts.Dir.Open(s.name)
 		}
 	} else {
@@ -225,7 +226,8 @@ func (l *Log) seal(s *segmentFile, offset uint32, synced Position) error {
 	if err != nil {
 		return err
 	}
-	if _, err = f.WriteAt(appendSeal(nil, s.key, offset, synced), int64(offset)); err == nil && l.syncs() {
+	_, err = f.WriteAt(appendSeal(nil, s.key, offset, synced), int64(offset))
+	if err == nil && l.syncs() {
 		err = f.Sync() // before the file shrinks: see finished
 	}
 	if end := int64(offset) + sealSize; err == nil && !s.damaged {

@@ -56,7 +56,8 @@ func indexBlocks(file []byte, key uint64) *packedView {
 		if !ok {
 			next := max(nextRecord(file, key, offset+1), offset)
 			p.gaps, p.lastGap = append(p.gaps, [2]int{offset, next}), cmp.Or(p.lastGap, offset)
-			if offset = next; next >= len(file) {
+			offset = next
+			if next >= len(file) {
 				return p
 			}
 			continue
@@ -132,7 +133,8 @@ func (p *packedView) decode(ref *blockRef) *block {
 		if err != nil || codec != codecZstd || size > maxCompressed {
 			return nil
 		}
-		if b.plain, err = unzipper.DecodeAll(b.plain, make([]byte, 0, size)); err != nil {
+		b.plain, err = unzipper.DecodeAll(b.plain, make([]byte, 0, size))
+		if err != nil {
 			return nil
 		}
 	}
@@ -148,11 +150,13 @@ func (b *block) index(offset uint32) bool {
 	for at := 0; at < len(b.plain); {
 		kind := Kind(b.plain[at])
 		skipped, width := binary.Uvarint(b.plain[at+1:])
-		if at += 1 + width; width <= 0 || skipped > math.MaxUint32 {
+		at += 1 + width
+		if width <= 0 || skipped > math.MaxUint32 {
 			return false
 		}
 		length, width := binary.Uvarint(b.plain[at:])
-		if at += width; width <= 0 || length > uint64(len(b.plain)-at) {
+		at += width
+		if width <= 0 || length > uint64(len(b.plain)-at) {
 			return false
 		}
 		offset += uint32(skipped)
@@ -187,7 +191,8 @@ func (c *blockCache) get(p *packedView, ref *blockRef) *block {
 	if b != nil {
 		return b
 	}
-	if b = p.decode(ref); b == nil {
+	b = p.decode(ref)
+	if b == nil {
 		return nil
 	}
 	c.mu.Lock()

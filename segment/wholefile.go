@@ -34,7 +34,8 @@ func replaceFile(dir FS, name string, sync bool, fill func(File) error) error {
 	if err != nil {
 		return err
 	}
-	if err = fill(f); err == nil && sync {
+	err = fill(f)
+	if err == nil && sync {
 		err = f.Sync()
 	}
 	if err = errors.Join(err, f.Close()); err == nil {

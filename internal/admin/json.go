@@ -95,7 +95,8 @@ func (t *Tags) UnmarshalJSON(data []byte) error {
 	}
 	*t = Tags{}
 	for tag := range strings.SplitSeq(joined, ",") {
-		if tag = strings.TrimSpace(tag); tag != "" {
+		tag = strings.TrimSpace(tag)
+		if tag != "" {
 			*t = append(*t, tag)
 		}
 	}

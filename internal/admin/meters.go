@@ -70,7 +70,8 @@ func (m *meters[K]) hold(now int64) {
 
 func (m *meters[K]) start(key K, at int64, packed string) *series {
 	s := newSeries(at, packed)
-	if s.long = m.long < m.maxLong; s.long {
+	s.long = m.long < m.maxLong
+	if s.long {
 		m.long++
 	}
 	delete(m.resting, key)

@@ -137,7 +137,8 @@ func (a *Actor) CriticalQueues() (seen []broker.QueueInfo, some bool) {
 			}
 		}
 		if hasReplicaOn(&q, a.Self().ID) && 2*others <= len(q.Members) {
-			if some = true; a.sees(q.VHost) {
+			some = true
+			if a.sees(q.VHost) {
 				seen = append(seen, q)
 			}
 		}

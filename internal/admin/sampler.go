@@ -93,7 +93,8 @@ func (s *sampler) run() {
 			s.broker.RefreshFigures()
 			s.mu.Lock()
 			s.refresh()
-			if pause = min(2*pause, idleTick); s.busy || s.queuesStale {
+			pause = min(2*pause, idleTick)
+			if s.busy || s.queuesStale {
 				pause = busyTick
 			}
 			s.mu.Unlock()
@@ -119,7 +120,8 @@ func (s *sampler) refresh() bool {
 		s.busy = !slices.Equal(before[:RecvBytes], f[:RecvBytes])
 		s.whole.observe(now, f.pack(nil))
 	}
-	switch s.queuesStale = s.queuesStale || s.busy; {
+	s.queuesStale = s.queuesStale || s.busy
+	switch {
 	case !s.queuesStale:
 		s.queues.hold(now)
 	case now-s.queues.swept >= int64(totals.Queues)*minTick/queuesPerSecond:
@@ -190,7 +192,8 @@ func (s *sampler) visitChannels(yield func(uint64, *Figures)) {
 func (d *onDemand[K]) read(s *sampler, key K, into *Reading) {
 	s.lock()
 	defer s.mu.Unlock()
-	if d.wantedUntil = s.whole.observed + interestSpan; d.swept == 0 {
+	d.wantedUntil = s.whole.observed + interestSpan
+	if d.swept == 0 {
 		d.tick(s.whole.observed)
 	}
 	d.meters.read(key, into)

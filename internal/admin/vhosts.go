@@ -146,7 +146,8 @@ func (a *Actor) SetVHostLimit(vhost, limit string, value *int64) error {
 		return []catalog.Definition{limitsParameter(vhost, limits)}, err
 	})
 	if errors.Is(err, errNoLimitLeft) {
-		if err = a.remove(Administrator, limitsKey(vhost)); errors.Is(err, ErrNotFound) {
+		err = a.remove(Administrator, limitsKey(vhost))
+		if errors.Is(err, ErrNotFound) {
 			err = nil
 		}
 	}

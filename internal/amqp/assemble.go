@@ -123,7 +123,8 @@ func (ch *channel) publishPartial(p *partial) error {
 		return err
 	}
 	c.assembling, p.buf = c.assembling-len(b), nil // the job has the bytes now
-	if c.commit(); c.state == running {
+	c.commit()
+	if c.state == running {
 		ch.publishLarge(m, p.mandatory)
 	}
 	return nil
@@ -142,7 +143,8 @@ func (ch *channel) publishLarge(m *broker.Publishing, mandatory bool) {
 		routed, err = ch.session.Publish(w, m)
 		receipt = w.Commit()
 	}, func() {
-		if c.worker(); err != nil {
+		c.worker()
+		if err != nil {
 			c.report(ch, during(frame.IDBasicPublish, err))
 			return
 		}

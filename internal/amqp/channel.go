@@ -47,7 +47,8 @@ func (c *connection) openChannel(f frame.Frame) error {
 	}
 	ch := &channel{conn: c, id: f.Channel, expects: frame.TypeMethod}
 	var err error
-	if ch.session, err = c.client.OpenChannel(ch.id, ch); err != nil {
+	ch.session, err = c.client.OpenChannel(ch.id, ch)
+	if err != nil {
 		return err
 	}
 	c.channels[ch.id] = ch
@@ -78,10 +79,12 @@ func (ch *channel) receive(f frame.Frame) error {
 	ch.conn.net.Count(true)
 	// Whatever came before this method must have taken effect, and be seen to have.
 	c := ch.conn
-	if c.commit(); c.state != running {
+	c.commit()
+	if c.state != running {
 		return nil
 	}
-	if ch.Run(); c.server.opts.Broker.Clustered() && asksOtherNodes(id) {
+	ch.Run()
+	if c.server.opts.Broker.Clustered() && asksOtherNodes(id) {
 		ch.callSuspendable(id, bytes.Clone(args))
 		return nil
 	}
@@ -213,7 +216,8 @@ func (ch *channel) finishWait(id frame.MethodID, err error, then func() error) {
 		return
 	}
 	ch.conn.worker()
-	if ch.endWait(); err == nil {
+	ch.endWait()
+	if err == nil {
 		err = then()
 	}
 	ch.conn.report(ch, during(id, err))

@@ -56,8 +56,10 @@ func (c *connection) confirm(receipt broker.Receipt) {
 			k.refused = slices.Compact(k.refused)
 		}
 		k.touched, k.batches = false, append(k.batches, batch{k.published, receipt.At, receipt.Ticket, receipt.Err != nil})
-		if ch.flushConfirms(); len(k.batches) > 0 {
-			if waiting = true; !k.syncing {
+		ch.flushConfirms()
+		if len(k.batches) > 0 {
+			waiting = true
+			if !k.syncing {
 				k.syncing, c.syncing = true, append(c.syncing, ch)
 			}
 		}
@@ -66,7 +68,8 @@ func (c *connection) confirm(receipt broker.Receipt) {
 		receipt.Ticket.After(c)
 	}
 	clear(c.loop.touched)
-	if c.loop.touched = c.loop.touched[:0]; waiting && receipt.At != 0 {
+	c.loop.touched = c.loop.touched[:0]
+	if waiting && receipt.At != 0 {
 		c.server.opts.Broker.AfterSync(receipt.At, c)
 	}
 }
@@ -97,7 +100,8 @@ func (t *syncTask) Run() {
 	}
 	c.syncing = slices.DeleteFunc(c.syncing, func(ch *channel) bool {
 		k := &ch.confirms
-		if ch.flushConfirms(); failure != nil {
+		ch.flushConfirms()
+		if failure != nil {
 			for i := range k.batches {
 				k.batches[i].failed = true
 			}

@@ -116,7 +116,8 @@ func (c *connection) receiveFrame(data []byte) (used, need int) {
 	}
 	ch := c.recent
 	if ch == nil || ch.id != f.Channel {
-		if ch = c.channels[f.Channel]; ch == nil {
+		ch = c.channels[f.Channel]
+		if ch == nil {
 			c.report(nil, c.openChannel(f))
 			return used, 0
 		}
@@ -227,12 +228,14 @@ func (c *connection) Release() {
 
 // block holds a connection that wants to publish while an alarm rings, and reports whether it did.
 func (c *connection) block() bool {
-	if c.commit(); c.state != running {
+	c.commit()
+	if c.state != running {
 		return true
 	}
 	reason, blocked := c.gate.Block(c.client.Alarms(), c.unblocked)
 	if blocked {
-		if c.client.SetBlocked(true); c.wantsBlocked {
+		c.client.SetBlocked(true)
+		if c.wantsBlocked {
 			c.send(0, frame.ConnectionBlocked{Reason: reason})
 		}
 	}
@@ -240,7 +243,8 @@ func (c *connection) block() bool {
 }
 
 func (c *connection) unblocked() {
-	if c.client.SetBlocked(false); c.wantsBlocked {
+	c.client.SetBlocked(false)
+	if c.wantsBlocked {
 		c.send(0, frame.ConnectionUnblocked{})
 	}
 }

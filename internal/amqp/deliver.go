@@ -65,7 +65,8 @@ func (ch *channel) sendContent(out []byte, d *broker.Delivery) {
 		out = binary.BigEndian.AppendUint16(append(out, byte(frame.TypeBody)), ch.id)
 		c.net.Commit(binary.BigEndian.AppendUint32(out, uint32(len(piece))))
 		var release func()
-		if rest -= len(piece); rest == 0 {
+		rest -= len(piece)
+		if rest == 0 {
 			release = d.Keep()
 		}
 		c.net.Lend(piece, release)

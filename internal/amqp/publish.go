@@ -25,7 +25,8 @@ func (ch *channel) receivePublish(f frame.Frame, data []byte, size int) (used, n
 	var m frame.BasicPublish
 	for p := &c.loop.publishing; !c.gate.Held() && c.state == running; {
 		var n int
-		if p.Properties, p.Body, n, need = frame.NextPublish(data[used:], ch.id, c.frameMax, &m); n == 0 {
+		p.Properties, p.Body, n, need = frame.NextPublish(data[used:], ch.id, c.frameMax, &m)
+		if n == 0 {
 			break
 		}
 		used, p.Exchange, p.RoutingKey = used+n, m.Exchange, m.RoutingKey
@@ -51,12 +52,14 @@ func (ch *channel) publish(p *broker.Publishing, mandatory, immediate bool) erro
 	if err := check(p, immediate); err != nil {
 		return err
 	}
-	if c.net.Count(false); ch.confirms.on || p.Decoded.Present&(frame.HasReplyTo|frame.HasCorrelationID) != 0 {
+	c.net.Count(false)
+	if ch.confirms.on || p.Decoded.Present&(frame.HasReplyTo|frame.HasCorrelationID) != 0 {
 		c.net.NeverRest()
 	}
 	w := c.loop.worker
 	if w.MustCommit() {
-		if c.commit(); c.state != running {
+		c.commit()
+		if c.state != running {
 			return nil
 		}
 	}
@@ -87,8 +90,11 @@ func (ch *channel) published(p *broker.Publishing, returned bool) {
 	c := ch.conn
 	if !ch.confirms.on {
 		c.unconfirmed = true
-	} else if ch.confirms.published++; !ch.confirms.touched {
-		ch.confirms.touched, c.loop.touched = true, append(c.loop.touched, ch)
+	} else {
+		ch.confirms.published++
+		if !ch.confirms.touched {
+			ch.confirms.touched, c.loop.touched = true, append(c.loop.touched, ch)
+		}
 	}
 	if !returned {
 		return

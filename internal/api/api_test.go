@@ -34,7 +34,8 @@ const nearby, faraway = "127.0.0.1:1000", "192.0.2.1:1000"
 
 func newFixture(t *testing.T) *fixture {
 	must := func(err error) {
-		if t.Helper(); err != nil {
+		t.Helper()
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -64,7 +65,8 @@ func (f *fixture) expect(status int, from, login, request, body string) {
 	r, w := httptest.NewRequest(method, "http://localhost/api/"+path, strings.NewReader(body)), httptest.NewRecorder()
 	r.RemoteAddr = from
 	r.Header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(login)))
-	if f.handler.ServeHTTP(w, r); w.Code != status {
+	f.handler.ServeHTTP(w, r)
+	if w.Code != status {
 		f.t.Errorf("%s from %s: got %d %s, want %d", request, from, w.Code, w.Body, status)
 	}
 }

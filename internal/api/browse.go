@@ -94,7 +94,8 @@ func (b *transferBody) read(c *call) (which broker.Selection, err error) {
 			which.IDs[i], err = parseID(b.IDs[i])
 		}
 	case [...]bool{false, true, false}:
-		if which.Limit = int(b.Count); b.Count < 0 {
+		which.Limit = int(b.Count)
+		if b.Count < 0 {
 			err = admin.Invalidf("count must be positive")
 		}
 	case [...]bool{false, false, true}:

@@ -45,11 +45,13 @@ func (c *call) run() error {
 		return err
 	}
 	if c.actor == nil && !route.public {
-		if c.actor, err = c.authenticate(); err != nil {
+		c.actor, err = c.authenticate()
+		if err != nil {
 			return err
 		}
 	}
-	if c.query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
+	c.query, err = url.ParseQuery(c.r.URL.RawQuery)
+	if err != nil {
 		return admin.Invalidf("the query string is malformed: %v", err)
 	}
 	if err := c.history.parse(c); err != nil {

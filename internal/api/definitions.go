@@ -48,7 +48,8 @@ func readUpload(r *http.Request) ([]byte, error) {
 	}
 	for err == nil {
 		part, partErr := form.NextPart()
-		if err = partErr; err == nil && part.FormName() == "file" {
+		err = partErr
+		if err == nil && part.FormName() == "file" {
 			return io.ReadAll(part)
 		}
 	}

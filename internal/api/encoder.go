@@ -24,7 +24,8 @@ type column struct {
 // parseColumns reads a list such as "name,message_stats.publish".
 func parseColumns(list string) (columns []column) {
 	for path := range strings.SplitSeq(list, ",") {
-		if path = strings.TrimSpace(path); path != "" {
+		path = strings.TrimSpace(path)
+		if path != "" {
 			columns = addColumn(columns, path)
 		}
 	}
@@ -75,7 +76,8 @@ func (e *encoder) finish() {
 
 // wants reports whether a field is wanted, for one that takes work to find.
 func (e *encoder) wants(name string) bool {
-	if e.below = nil; e.only == nil {
+	e.below = nil
+	if e.only == nil {
 		return true
 	}
 	for i := range e.only {

@@ -58,7 +58,8 @@ func (v view[T]) list(c *call, items []T, err error) error {
 	}
 	first, end := 0, len(items)
 	if paged {
-		if first = (page - 1) * size; first > end {
+		first = (page - 1) * size
+		if first > end {
 			return &failure{http.StatusBadRequest, "page_out_of_range", fmt.Sprintf("Page out of range, page: %d page size: %d, len: %d", page, size, end)}
 		}
 		end = min(first+size, end)
@@ -144,7 +145,8 @@ type sortKey struct {
 // order returns the index of the item at each place. Ties stay in the order that they came in.
 func (v view[T]) order(items []T, field string, reverse bool) func(place int) int {
 	at := func(place int) int { return place }
-	if field, _, _ = strings.Cut(field, ","); field != "" {
+	field, _, _ = strings.Cut(field, ",")
+	if field != "" {
 		keys := v.sortKeys(items, field)
 		slices.SortFunc(keys, func(a, b sortKey) int {
 			if a.number != b.number {

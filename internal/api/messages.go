@@ -31,7 +31,8 @@ func (b *publishBody) message(exchange string) (m broker.Message, err error) {
 	case "string":
 		m.Body = []byte(*b.Payload)
 	case "base64":
-		if m.Body, err = base64.StdEncoding.DecodeString(*b.Payload); err != nil {
+		m.Body, err = base64.StdEncoding.DecodeString(*b.Payload)
+		if err != nil {
 			return m, admin.Invalidf("payload: %v", err)
 		}
 	default:

@@ -82,7 +82,8 @@ func (c *call) askPeers(peers []cluster.Member, path string, query url.Values) [
 		asking.Go(func() {
 			if response, err := c.actor.Ask(peer.ID, request.WithContext(ctx)); err == nil {
 				defer func() { _ = response.Body.Close() }()
-				if answers[i].body, err = io.ReadAll(response.Body); err == nil {
+				answers[i].body, err = io.ReadAll(response.Body)
+				if err == nil {
 					answers[i].status = response.StatusCode
 				}
 			}

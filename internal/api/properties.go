@@ -81,7 +81,8 @@ func (b *propertiesBody) properties() (p frame.Properties, err error) {
 		if given == nil {
 			return 0
 		}
-		if p.Present |= flag; *given < 0 || *given > most {
+		p.Present |= flag
+		if *given < 0 || *given > most {
 			err = admin.Invalidf("the property %s must be from 0 to %d", name, most)
 		}
 		return uint64(*given)

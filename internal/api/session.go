@@ -46,7 +46,8 @@ func (s *sessions) start(actor *admin.Actor, now time.Time) (token string) {
 		if !now.Before(other.expires) {
 			delete(s.open, key)
 		} else if other.user == actor.Name() {
-			if count++; count == 1 || other.expires.Before(s.open[oldest].expires) {
+			count++
+			if count == 1 || other.expires.Before(s.open[oldest].expires) {
 				oldest = key
 			}
 		}
@@ -144,7 +145,8 @@ func login(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.actor, err = c.handler.opts.Admin.Login(name, password, c.fromLoopback()); err != nil {
+	c.actor, err = c.handler.opts.Admin.Login(name, password, c.fromLoopback())
+	if err != nil {
 		return err
 	}
 	c.handler.sessions.end(c.token())

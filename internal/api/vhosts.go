@@ -32,7 +32,8 @@ func (c *call) writeVHost(e *encoder, v *catalog.VHost) {
 	e.bool("protected_from_deletion", v.Protected)
 	states := map[string]string{}
 	for _, m := range c.actor.Members() {
-		if states[m.Name] = "running"; !m.Up {
+		states[m.Name] = "running"
+		if !m.Up {
 			states[m.Name] = "nodedown"
 		} else if !m.Running {
 			states[m.Name] = "stopped"

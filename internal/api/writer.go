@@ -32,7 +32,8 @@ func (w impatientWriter) Write(data []byte) (written int, err error) {
 	for part := range slices.Chunk(data, writeSlice) {
 		w.allowTime()
 		n, err := w.ResponseWriter.Write(part)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

@@ -32,7 +32,8 @@ func (m *Manager) connect(ctx context.Context, addresses []spec.Address, name st
 	failures := make([]error, len(addresses))
 	for _, i := range rand.Perm(len(addresses)) {
 		e, err := m.open(ctx, addresses[i], name, "")
-		if failures[i] = err; err == nil {
+		failures[i] = err
+		if err == nil {
 			return e, nil
 		}
 	}
@@ -47,7 +48,8 @@ func (m *Manager) inside(ctx context.Context, vhost, name, funnel string) (end, 
 
 func (m *Manager) open(ctx context.Context, a spec.Address, name, funnel string) (e end, err error) {
 	var socket net.Conn
-	if e.address = a; a.Host != "" {
+	e.address = a
+	if a.Host != "" {
 		socket, err = client.Dial(ctx, a)
 	} else {
 		var served net.Conn

@@ -61,7 +61,8 @@ func newLink(m *Manager, j job) *link {
 	l.status.ID, l.status.State, l.status.Since = l.key.id(), Starting, time.Now()
 	l.progress.remaining.Store(s.Remaining)
 	l.progress.reconnect = make(chan struct{}, 1)
-	if l.log = m.opts.Logger.With("vhost", s.VHost, string(s.Kind), s.Name); s.Kind != Shovel {
+	l.log = m.opts.Logger.With("vhost", s.VHost, string(s.Kind), s.Name)
+	if s.Kind != Shovel {
 		l.log = l.log.With("upstream", s.Upstream)
 	}
 	return l

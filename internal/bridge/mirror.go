@@ -160,7 +160,8 @@ func (m *mirror) update(ctx context.Context) error {
 			changes = append(changes, frame.ExchangeUnbind{Destination: gate, Source: m.remoteName(), RoutingKey: b.key, NoWait: noWait, Arguments: frame.Table(b.arguments)})
 		}
 	}
-	if m.copies = wanted; !noWait {
+	m.copies = wanted
+	if !noWait {
 		return m.at.Call(ctx, changes...)
 	}
 	for _, change := range changes {

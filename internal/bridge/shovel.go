@@ -156,7 +156,8 @@ func (s shovel) readyTarget(ctx context.Context, target end) error {
 
 // readySource returns the queue to consume.
 func (s shovel) readySource(ctx context.Context, source end, p *progress) (queue string, err error) {
-	if queue = orEmpty(s.Source.Queue); queue != "" {
+	queue = orEmpty(s.Source.Queue)
+	if queue != "" {
 		err = readyQueue(ctx, source, s.Source)
 	} else {
 		var args []byte
@@ -199,7 +200,8 @@ func (s shovel) rewriter(trace frame.Table) func(*client.Message) bool {
 	}
 	exchangeBytes, keyBytes := []byte(orEmpty(exchange)), []byte(orEmpty(key))
 	change := func(p *frame.Properties) bool {
-		if s.Override(p); s.ForwardHeaders {
+		s.Override(p)
+		if s.ForwardHeaders {
 			p.Headers = prepend(p.Headers, "x-shovelled", trace)
 		}
 		if s.TimestampHeader {

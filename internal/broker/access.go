@@ -190,7 +190,8 @@ func (s *Session) permit(x *Exchange) (*topicGuard, error) {
 	if err := c.CheckExchangeAccess(Write, x.def.Name); err != nil {
 		return nil, err
 	}
-	if guard = c.topicGuard(Write, x); s.permits == nil {
+	guard = c.topicGuard(Write, x)
+	if s.permits == nil {
 		s.permits = map[*Exchange]*topicGuard{}
 	}
 	s.permits[x] = guard
@@ -229,7 +230,8 @@ func (q *Queue) expel(c *Consumer) {
 		q.consumers, q.usedAt, c.orphaned = slices.Delete(q.consumers, i, i+1), w.now, true
 		q.leaveSieve(c)
 		c.expelled = true
-		if c.enlist(); q.active == c {
+		c.enlist()
+		if q.active == c {
 			q.active = nil
 		}
 		q.elect()

@@ -25,7 +25,8 @@ func (w *Worker) commitAcross() Receipt {
 	for _, t := range w.targets {
 		var link *uplink
 		if routes := &b.cluster.Load().routes; t.queue.away.Load() {
-			if link = routes.await(t.queue, deadline); link == nil && routes.gone(t.queue) {
+			link = routes.await(t.queue, deadline)
+			if link == nil && routes.gone(t.queue) {
 				continue
 			} else if link == nil {
 				return w.fail(errNoRoute)

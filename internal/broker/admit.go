@@ -17,7 +17,8 @@ func (q *Queue) admit(w *Worker, messages []int32) (here bool) {
 			q.admitByRules(w, i)
 		}
 	}
-	if w.batch.Log(&q.Queue); w.extras {
+	w.batch.Log(&q.Queue)
+	if w.extras {
 		w.batch.LogWaits(&q.Queue)
 	}
 	q.counts[published] += uint64(q.Index.Live().Count - before)

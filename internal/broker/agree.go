@@ -89,7 +89,8 @@ func (c *cluster) submit(attempt func() error) (changed bool, err error) {
 		if !c.joined.Load() || ctx.Err() != nil {
 			return false, errNoMajority
 		}
-		switch err = c.Definitions.Submit(ctx, p.data); {
+		err = c.Definitions.Submit(ctx, p.data)
+		switch {
 		case err == nil:
 			return true, nil
 		case errors.Is(err, consensus.ErrNoMajority):

@@ -135,7 +135,8 @@ func Open(opts Options) (*Broker, error) {
 	if opts.AnonymousUser == "" {
 		opts.AnonymousUser, opts.AnonymousPassword = "guest", "guest"
 	}
-	if opts.MaxMessageSize = cmp.Or(opts.MaxMessageSize, MaxMessageSize); opts.MaxMessageSize < 0 || opts.MaxMessageSize > largestMessageSize {
+	opts.MaxMessageSize = cmp.Or(opts.MaxMessageSize, MaxMessageSize)
+	if opts.MaxMessageSize < 0 || opts.MaxMessageSize > largestMessageSize {
 		return nil, fmt.Errorf("the maximum message size must be from 1 to %d bytes", largestMessageSize)
 	}
 	if err := checkDefaultQueueType(opts.DefaultQueueType); err != nil {

@@ -80,7 +80,8 @@ func (b *Browser) read(w *Worker) (outcome index.Outcome, wait func(), err error
 		return index.Empty, nil, nil
 	}
 	var item index.Item
-	switch outcome = q.Index.Peek(b.cursor, w.now, &item); outcome {
+	outcome = q.Index.Peek(b.cursor, w.now, &item)
+	switch outcome {
 	case index.Empty:
 		return outcome, nil, nil
 	case index.Cold:

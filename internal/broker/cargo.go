@@ -51,7 +51,8 @@ func (c *cargo) message(i int32) []byte { return c.buf[c.spans[i].start:c.spans[
 
 func (c *cargo) reset() {
 	clear(c.verdicts)
-	if c.buf, c.spans, c.verdicts = c.buf[:0], c.spans[:0], c.verdicts[:0]; cap(c.buf) > 8*fullBatch {
+	c.buf, c.spans, c.verdicts = c.buf[:0], c.spans[:0], c.verdicts[:0]
+	if cap(c.buf) > 8*fullBatch {
 		*c = cargo{}
 	}
 }
@@ -199,7 +200,8 @@ func (w *Worker) pack(targets []int, link *uplink, atomic bool) *shipment {
 				b = appendNumbers(b, offer.queue.def.ID)
 			}
 		}
-		if b = appendNumbers(b, bit(c.spans[i].durable, messageDurable)|bit(m.ttl != unlimited, messageHasTTL), uint64(m.withheld)); m.ttl != unlimited {
+		b = appendNumbers(b, bit(c.spans[i].durable, messageDurable)|bit(m.ttl != unlimited, messageHasTTL), uint64(m.withheld))
+		if m.ttl != unlimited {
 			b = appendNumbers(b, uint64(m.ttl))
 		}
 		b = append(b, c.message(i)...)

@@ -121,7 +121,8 @@ func (s *snapshot) add(item *index.Item, deadline int64, had bool) (kept bool, e
 		if item.Offset == 0 {
 			q.Lock()
 			settled := !q.Index.Holds(item.Seq)
-			if q.Unlock(); settled {
+			q.Unlock()
+			if settled {
 				return false, nil
 			}
 		}

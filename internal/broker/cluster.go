@@ -152,7 +152,8 @@ func (b *Broker) found() error {
 			}
 		}
 		for _, q := range v.queues {
-			if c.enter(q, c.placementOf(q.def)); !q.def.Durable {
+			c.enter(q, c.placementOf(q.def))
+			if !q.def.Durable {
 				commands = append(commands, catalog.Put(q.definition()))
 			}
 		}

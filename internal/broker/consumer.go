@@ -95,7 +95,8 @@ func (c *Consumer) claimCredit() bool {
 }
 
 func (c *Consumer) returnCredit(count int) {
-	if c.unsettled -= count; c.limited {
+	c.unsettled -= count
+	if c.limited {
 		c.session.returnShared(count)
 	}
 }
@@ -118,7 +119,8 @@ func (c *Consumer) assign(item *index.Item) {
 func (c *Consumer) assignRun(now int64) {
 	items, spent := c.queue.Index.TakeRun(now, *c.inbox, c.prefetch-c.unsettled, inboxBytes-c.backlog, deliveryOverhead)
 	count := len(items) - len(*c.inbox)
-	if *c.inbox, c.unsettled, c.backlog = items, c.unsettled+count, c.backlog+spent; c.limited {
+	*c.inbox, c.unsettled, c.backlog = items, c.unsettled+count, c.backlog+spent
+	if c.limited {
 		c.session.sharedUsed.Add(int64(count))
 	}
 }
@@ -166,13 +168,15 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = q.subscribe(w, c); errors.Is(err, errMoved) {
+	err = q.subscribe(w, c)
+	if errors.Is(err, errMoved) {
 		err = s.subscribeRemote(c)
 	}
 	if err != nil {
 		return nil, q.missingIf(err)
 	}
-	if s.list(c); q != s.replies { // a revocation since the first check has not found it on the queue
+	s.list(c)
+	if q != s.replies { // a revocation since the first check has not found it on the queue
 		if err := s.client.CheckQueueAccess(Read, sub.Queue); err != nil {
 			s.Cancel(w, c.Tag)
 			return nil, err
@@ -203,7 +207,8 @@ func (s *Session) newConsumer(q *Queue, sub Subscription) (*Consumer, error) {
 	if s.prefetch > 0 && !sub.AutoAck {
 		c.prefetch = s.prefetch
 	}
-	if c.selector, c.preferred, c.credited = sub.Selector, sub.Preferred, sub.Credited; c.credited {
+	c.selector, c.preferred, c.credited = sub.Selector, sub.Preferred, sub.Credited
+	if c.credited {
 		c.prefetch = 0
 	}
 	if q == s.replies {

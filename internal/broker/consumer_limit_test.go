@@ -35,7 +35,8 @@ func TestConsumerLimit(t *testing.T) {
 	_, err = s.Consume(w, Subscription{Queue: "q"})
 	check(err)
 	var refusal *Error
-	if _, err = s.Consume(w, Subscription{Queue: "q"}); !errors.As(err, &refusal) || refusal.Code != frame.NotAllowed {
+	_, err = s.Consume(w, Subscription{Queue: "q"})
+	if !errors.As(err, &refusal) || refusal.Code != frame.NotAllowed {
 		t.Fatalf("over the limit: got %v", err)
 	}
 }

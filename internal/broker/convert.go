@@ -52,7 +52,8 @@ func (r *replica) fillRound(waits map[index.Seq]int64) error {
 	for i := 0; i < len(items) && err == nil; i++ {
 		var p Publishing
 		item := &items[i]
-		if err = reader.Read(&q.Queue, item, &p.Message); store.IsLoss(err) {
+		err = reader.Read(&q.Queue, item, &p.Message)
+		if store.IsLoss(err) {
 			err = nil
 		} else if err == nil {
 			lane := index.LaneOf(item.Seq.Lane().Priority(), true)
@@ -116,7 +117,8 @@ func (r *replica) awaitHandOver() {
 	for time.Since(r.born) < patience {
 		r.queue.Lock()
 		led := r.queue.term > 0
-		if r.queue.Unlock(); led || !c.pause(retryPause/10, nil) {
+		r.queue.Unlock()
+		if led || !c.pause(retryPause/10, nil) {
 			return
 		}
 	}

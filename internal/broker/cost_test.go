@@ -93,7 +93,8 @@ func (p *pipeline) turn() {
 	p.must(p.worker.Commit().Err)
 	before := p.lastTag
 	p.out = p.out[:0]
-	if p.session.Deliver(p.worker, p); p.lastTag != before+pipelineBatch {
+	p.session.Deliver(p.worker, p)
+	if p.lastTag != before+pipelineBatch {
 		p.t.Errorf("%d of %d messages were delivered", p.lastTag-before, pipelineBatch)
 	}
 	if p.acks {
@@ -121,7 +122,8 @@ func TestDiskCallsForABatch(t *testing.T) {
 		p.turn()
 		p.must(b.Sync())
 		before := disk.Usage().Calls
-		if p.turn(); mode == persistent {
+		p.turn()
+		if mode == persistent {
 			p.must(b.Sync())
 		}
 		if got := disk.Usage().Calls - before; got != want {

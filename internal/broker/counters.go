@@ -174,7 +174,8 @@ func (t *tally) report() {
 }
 
 func (t *tally) settle(count int, verdict Verdict) {
-	if t.settled += count; verdict == Ack {
+	t.settled += count
+	if verdict == Ack {
 		t.acked += count
 	}
 }

@@ -19,7 +19,8 @@ func (s *Session) Grant(w *Worker, c *Consumer, count int) {
 
 // settled is returnCredit for messages that reached the client, which have used up a Credited consumer's credit.
 func (c *Consumer) settled(count int) {
-	if c.returnCredit(count); c.credited {
+	c.returnCredit(count)
+	if c.credited {
 		c.prefetch -= count
 	}
 }
@@ -34,7 +35,8 @@ func (s *Session) Starving(w *Worker, c *Consumer) (starving bool, wait func()) 
 	q := c.queue
 	q.Lock()
 	defer q.unlock(w)
-	if q.dispatch(w.now); !c.hasCredit() || c.backlog > 0 {
+	q.dispatch(w.now)
+	if !c.hasCredit() || c.backlog > 0 {
 		return false, nil
 	}
 	looking := q.sieve == nil || q.sieve.resuming || c.cold || q.brokenUntil != 0

@@ -62,7 +62,8 @@ func (q *Queue) dropDoomed() {
 	for i := range q.doomed {
 		q.depart(q.doomed[i].item)
 	}
-	if q.doomed = q.doomed[:0]; cap(q.doomed) > 16 {
+	q.doomed = q.doomed[:0]
+	if cap(q.doomed) > 16 {
 		q.doomed = nil
 	}
 }
@@ -134,13 +135,15 @@ func (q *Queue) bury(w *Worker) (finished bool) {
 			q.Unlock()
 			return false
 		}
-		if q.doomed = q.doomed[len(letters):]; len(q.doomed) == 0 {
+		q.doomed = q.doomed[len(letters):]
+		if len(q.doomed) == 0 {
 			q.doomed = nil
 		}
 		q.Unlock()
 		for len(letters) > 0 {
 			count, wait := q.forward(w, rules, term, letters)
-			if letters = letters[count:]; wait != nil && w.patient {
+			letters = letters[count:]
+			if wait != nil && w.patient {
 				b.catchUp() // not wait, for two queues that dead-letter to each other would wait for ever
 			}
 		}

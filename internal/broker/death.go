@@ -71,7 +71,8 @@ func recordDeath(p *Publishing, queue string, why reason, r *rules, now int64) d
 	d.Present, d.Headers, d.Expiration = d.Present&^frame.HasExpiration|frame.HasHeaders, headers, nil
 	p.Properties = d.Append(make([]byte, 0, len(p.Properties)+len(headers)+4))
 
-	if p.Exchange = []byte(r.deadExchange); r.deadKey != nil {
+	p.Exchange = []byte(r.deadExchange)
+	if r.deadKey != nil {
 		p.RoutingKey, p.moreKeys, hidden = r.deadKey, nil, hidden.Without(hiddenKeys)
 	}
 	p.Hidden = hidden.With(hiddenDied, frame.Void())

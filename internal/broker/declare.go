@@ -49,11 +49,13 @@ func (c *Client) DeclareQueue(def catalog.Queue) (QueueStatus, error) {
 func (c *Client) declare(name string, find func() (*Queue, error)) (status QueueStatus, err error) {
 	err = c.agree(func() error {
 		q, err := find()
-		if status = (QueueStatus{Name: name}); q == nil {
+		status = (QueueStatus{Name: name})
+		if q == nil {
 			return err
 		}
 		var absence error
-		if status, absence = q.status(err == nil); errors.Is(absence, errAgain) {
+		status, absence = q.status(err == nil)
+		if errors.Is(absence, errAgain) {
 			return absence
 		}
 		return cmp.Or(err, absence)
@@ -96,7 +98,8 @@ func (c *Client) createQueue(def catalog.Queue) error {
 		return err
 	}
 	q := v.addQueue(def, rules)
-	if v.counters[queuesCreated].Add(1); def.Exclusive {
+	v.counters[queuesCreated].Add(1)
+	if def.Exclusive {
 		c.own(q)
 	}
 	q.touch()
@@ -214,12 +217,14 @@ func (c *Client) deleteFromCluster(name string, ifUnused, ifEmpty bool) (ready i
 		}
 		if asked == nil {
 			var answer *reply
-			if asked = q; ifUnused || ifEmpty {
+			asked = q
+			if ifUnused || ifEmpty {
 				answer, err = q.ask(&request{Op: opDelete, IfUnused: ifUnused, IfEmpty: ifEmpty})
 			} else {
 				answer, _ = q.ask(&request{Op: opCount})
 			}
-			if ready = answer.Status.Ready; err != nil && !errors.Is(err, errAgain) {
+			ready = answer.Status.Ready
+			if err != nil && !errors.Is(err, errAgain) {
 				return err
 			}
 		}
@@ -252,7 +257,8 @@ func (c *Client) PurgeQueue(name string) (count int, durable bool, err error) {
 	if err != nil {
 		return 0, false, err
 	}
-	if count, err = q.purgeReady(); errors.Is(err, errMoved) {
+	count, err = q.purgeReady()
+	if errors.Is(err, errMoved) {
 		answer, err := c.ask(q, &request{Op: opPurge})
 		return answer.Count, false, err
 	}

@@ -223,7 +223,8 @@ func (p *plan) carryOut() error {
 }
 
 func (in *vhostPlan) planSettings(stored []catalog.Parameter) {
-	if in.settings = in.vhost.settings.Load(); !in.redefined && len(in.parameters) == 0 {
+	in.settings = in.vhost.settings.Load()
+	if !in.redefined && len(in.parameters) == 0 {
 		return
 	}
 	parameters := slices.DeleteFunc(stored, func(p catalog.Parameter) bool {
@@ -326,7 +327,8 @@ func (b *Broker) deleteVHost(name string) error {
 	if err == nil {
 		queues = v.dissolve()
 	}
-	if v.mu.Unlock(); err != nil {
+	v.mu.Unlock()
+	if err != nil {
 		return err
 	}
 	b.closeVHost(v)

@@ -111,7 +111,8 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 	}
 	ended := finished && c.inbox == nil && c.orphaned && c.subscribed
 	if finished {
-		if c.enlisted = false; c.inbox != nil && !c.interleaves {
+		c.enlisted = false
+		if c.inbox != nil && !c.interleaves {
 			c.enlist()
 		}
 	}
@@ -154,7 +155,8 @@ func (s *Session) prepare(w *Worker, c *Consumer, item *index.Item) error {
 	}
 	s.ledger.lastTag++
 	d.Tag, d.Redelivered, d.Returns, d.Seq = s.ledger.lastTag, item.Redelivered, item.Returns, item.Seq
-	if d.FirstOfGroup = len(c.opened) > 0 && c.opened[0] == item.Seq; d.FirstOfGroup {
+	d.FirstOfGroup = len(c.opened) > 0 && c.opened[0] == item.Seq
+	if d.FirstOfGroup {
 		c.opened = c.opened[1:]
 	}
 	if !c.autoAck {
@@ -182,7 +184,8 @@ func (s *Session) Get(w *Worker, queue string, autoAck bool, got func(d *Deliver
 	if err != nil {
 		return nil, err
 	}
-	if wait, err = s.getFrom(w, q, autoAck, false, got); errors.Is(err, errMoved) {
+	wait, err = s.getFrom(w, q, autoAck, false, got)
+	if errors.Is(err, errMoved) {
 		err = s.getRemote(w, q, autoAck, got)
 	}
 	return wait, err
@@ -212,7 +215,8 @@ func (s *Session) getFrom(w *Worker, q *Queue, autoAck, passesOn bool, got func(
 			s.gauges.unacked.Add(-1)
 		}
 		q.Lock()
-		switch c.unsettled--; {
+		c.unsettled--
+		switch {
 		case c.stale():
 		case err == nil || store.IsLoss(err):
 			q.settle(item.Seq, item.Size)

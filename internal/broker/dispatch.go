@@ -37,7 +37,8 @@ func (q *Queue) dispatch(now int64) {
 		outcome := q.Index.Take(now, &item)
 		if outcome == index.Taken {
 			r.head = c.next
-			if c.assign(&item); c.next == c && !c.interleaves && q.Index.HasReady() && c.session.shared.Load() == 0 {
+			c.assign(&item)
+			if c.next == c && !c.interleaves && q.Index.HasReady() && c.session.shared.Load() == 0 {
 				c.assignRun(now)
 			}
 			continue
@@ -79,8 +80,11 @@ func (q *Queue) park(c *Consumer) {
 	i, _ := q.rotationOf(c)
 	if c.next == c {
 		q.rotations = slices.Delete(q.rotations, i, i+1)
-	} else if c.prev.next, c.next.prev = c.next, c.prev; q.rotations[i].head == c {
-		q.rotations[i].head = c.next
+	} else {
+		c.prev.next, c.next.prev = c.next, c.prev
+		if q.rotations[i].head == c {
+			q.rotations[i].head = c.next
+		}
 	}
 	c.prev, c.next = nil, nil
 }
@@ -97,7 +101,8 @@ func (q *Queue) elect() {
 		if best.priority <= q.active.priority {
 			return
 		}
-		if q.park(q.active); q.active.unsettled > 0 {
+		q.park(q.active)
+		if q.active.unsettled > 0 {
 			return
 		}
 	}

@@ -89,7 +89,8 @@ func (c *cluster) served(id, progress uint64) (*Queue, error) {
 		if !c.awaitProgress(progress) {
 			return nil, errMoved
 		}
-		if q = c.queue(id); q == nil {
+		q = c.queue(id)
+		if q == nil {
 			return nil, errAgain
 		}
 	}
@@ -131,7 +132,8 @@ func (d *downlink) request(r *request) {
 }
 
 func (d *downlink) reply(answer *reply, err error) {
-	if answer.Failure = failureOf(err); answer.ID != 0 {
+	answer.Failure = failureOf(err)
+	if answer.ID != 0 {
 		d.send(frameReply, answer)
 	}
 }
@@ -175,7 +177,8 @@ func (q *Queue) carryOut(r *request, answer *reply) (err error) {
 		defer q.Unlock()
 		answer.Status.Ready, answer.Count = q.Index.Ready().Count, q.Index.Live().Count
 	case opPurge:
-		if answer.Count, err = q.purgeReady(); answer.Count > 0 {
+		answer.Count, err = q.purgeReady()
+		if answer.Count > 0 {
 			err = q.awaitSettled()
 		}
 	case opDelete:

@@ -73,7 +73,8 @@ func TestSessionsOfOneClientCountTheirTransactionsAtOnce(t *testing.T) {
 			}
 		})
 	}
-	if sessions.Wait(); r.client.uncommitted.Load() != 0 {
+	sessions.Wait()
+	if r.client.uncommitted.Load() != 0 {
 		t.Fatalf("%d bytes count as uncommitted", r.client.uncommitted.Load())
 	}
 }
@@ -87,10 +88,12 @@ func TestUnusedQueueExpiresAfterARestart(t *testing.T) {
 			_, err := r.client.findQueue("q") // a passive declare would count as a use
 			return err == nil
 		}
-		if r.advance(expires - 1000); !exists() {
+		r.advance(expires - 1000)
+		if !exists() {
 			t.Fatalf("crash %v: the queue expired early", crash)
 		}
-		if r.advance(2000); exists() {
+		r.advance(2000)
+		if exists() {
 			t.Fatalf("crash %v: the queue did not expire", crash)
 		}
 	}

@@ -138,8 +138,11 @@ func (c *Client) Get(queue string, count int, verdict Verdict, maxBody int) (mes
 	}
 	if w.reachesOut() {
 		w.commitAcross() // as below
-	} else if w.Commit(); verdict != Requeue && len(messages) > 0 {
-		_ = b.Sync() // the messages have left their queue, so the caller must have them; a failure means at worst a repeat
+	} else {
+		w.Commit()
+		if verdict != Requeue && len(messages) > 0 {
+			_ = b.Sync() // the messages have left their queue, so the caller must have them; a failure means at worst a repeat
+		}
 	}
 	return messages, nil
 }

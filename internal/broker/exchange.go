@@ -37,7 +37,8 @@ func (v *VHost) newExchange(def catalog.Exchange) (*Exchange, error) {
 	x := &Exchange{def: def, watch: &v.broker.watch}
 	x.exchange = x
 	var err error
-	if x.kind, err = routingKind(def); err != nil {
+	x.kind, err = routingKind(def)
+	if err != nil {
 		return nil, err
 	}
 	if value, ok := def.Arguments.Get(alternateArgument); ok {

@@ -68,7 +68,8 @@ func (q *Queue) expire(w *Worker) (more bool) {
 		return false
 	}
 	var err error
-	if w.items, err = q.Index.Expire(w.now, w.items[:0]); err != nil {
+	w.items, err = q.Index.Expire(w.now, w.items[:0])
+	if err != nil {
 		q.breakDown(err, w.now)
 	}
 	for _, item := range w.items {

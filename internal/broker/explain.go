@@ -43,7 +43,8 @@ func (c *Client) TestRoute(m Message) (route Route, err error) {
 	exchanges, seen := []*Exchange{start}, map[*Exchange]bool{start: true}
 	for i := 0; i < len(exchanges); i++ {
 		for _, step := range v.stepsFrom(exchanges[i], p) {
-			if route.Steps = append(route.Steps, step); !step.ToExchange {
+			route.Steps = append(route.Steps, step)
+			if !step.ToExchange {
 				route.Queues = append(route.Queues, step.Destination)
 			} else if x := v.exchanges[step.Destination]; !seen[x] {
 				exchanges, seen[x] = append(exchanges, x), true
@@ -73,7 +74,8 @@ func (v *VHost) stepsFrom(x *Exchange, p *Publishing) (steps []RouteStep) {
 		if seen[destination] {
 			continue
 		}
-		if seen[destination] = true; x.def.Name == "" {
+		seen[destination] = true
+		if x.def.Name == "" {
 			defs = append(defs, destination.queue.defaultBinding())
 		}
 		for b := range destination.inbound {

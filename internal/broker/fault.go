@@ -57,7 +57,8 @@ func (b *Broker) ClearFaults(name string) (found bool, err error) {
 }
 
 func (b *Broker) startDrops(f *faults.Fault) (stop func()) {
-	if b.drop(f); f.Every == 0 {
+	b.drop(f)
+	if f.Every == 0 {
 		return nil
 	}
 	stopped := make(chan struct{})

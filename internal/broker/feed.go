@@ -62,10 +62,12 @@ func (s *Session) feedFrom(link *uplink, gets bool) *feed {
 	link.mu.Lock()
 	link.lastID++
 	lost := link.lost
-	if f.id = link.lastID; !lost {
+	f.id = link.lastID
+	if !lost {
 		link.feeds[f.id] = f
 	}
-	if link.mu.Unlock(); lost {
+	link.mu.Unlock()
+	if lost {
 		f.lose()
 	}
 	return f
@@ -142,11 +144,13 @@ func (s *Session) passOn(w *Worker, a *arrival, out Outlet) bool {
 			s.untap(tap, flags&recordMoved != 0)
 			continue
 		}
-		if f.seen, f.owed = f.seen+1, f.owed+before-len(in.rest); tap == nil {
+		f.seen, f.owed = f.seen+1, f.owed+before-len(in.rest)
+		if tap == nil {
 			continue
 		}
 		c := tap.origin
-		if s.accept(w, tap, f.seen, d); c.autoAck {
+		s.accept(w, tap, f.seen, d)
+		if c.autoAck {
 			verdicts.add(f.id, passedOn, f.seen)
 			counted[deliveredNoAck]++
 		} else {
@@ -175,7 +179,8 @@ func (s *Session) passOn(w *Worker, a *arrival, out Outlet) bool {
 // accept is prepare for a message from another node. Its debt holds the shadow's tag in place of a position.
 func (s *Session) accept(w *Worker, tap *Consumer, shadowTag uint64, d *Delivery) {
 	s.ledger.lastTag++
-	if d.Tag = s.ledger.lastTag; !tap.autoAck {
+	d.Tag = s.ledger.lastTag
+	if !tap.autoAck {
 		s.ledger.add(tap, &index.Item{Seq: max(d.Seq, 1), Segment: uint32(shadowTag >> 32), Offset: uint32(shadowTag)})
 		s.gauges.unacked.Add(1)
 		s.watch(d.Tag, d.Tag, w.now, tap.timeout)

@@ -72,10 +72,12 @@ func (q *Queue) ownFigures() (f queueFigures, served bool) {
 		q = r.queue
 	}
 	q.Lock()
-	if served = q.serves(); served {
+	served = q.serves()
+	if served {
 		f = queueFigures{ID: q.def.ID, QueueFigures: q.figures()}
 	}
-	if q.Unlock(); !served || r == nil {
+	q.Unlock()
+	if !served || r == nil {
 		return f, served
 	}
 	if g := r.group.Load(); g != nil {
@@ -100,10 +102,12 @@ func (q *Queue) clusterFigures() queueFigures {
 func (c *cluster) describe(q *Queue, info *QueueInfo) {
 	p, f := q.placement.Load(), q.clusterFigures()
 	link := c.routes.find(q)
-	if info.QueueFigures, info.Down = f.QueueFigures, link == nil; info.Down {
+	info.QueueFigures, info.Down = f.QueueFigures, link == nil
+	if info.Down {
 		info.State = "down"
 	}
-	if info.State = cmp.Or(info.State, "running"); len(p.Replicas) == 0 {
+	info.State = cmp.Or(info.State, "running")
+	if len(p.Replicas) == 0 {
 		info.Node = p.Home
 	} else if link != nil {
 		info.Node = link.node

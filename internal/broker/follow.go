@@ -95,7 +95,8 @@ func (f *following) survey(def catalog.Definition, deleted bool) {
 	case catalog.Member:
 		f.members = true
 	case catalog.User:
-		if f.access = true; deleted {
+		f.access = true
+		if deleted {
 			f.users = append(f.users, def.Name)
 		}
 	case catalog.VHost:
@@ -107,7 +108,8 @@ func (f *following) survey(def catalog.Definition, deleted bool) {
 			in.dissolved, in.resettled = deleted, !deleted
 		}
 	case catalog.Permission, catalog.TopicPermission:
-		if f.access = true; in != nil {
+		f.access = true
+		if in != nil {
 			in.regranted = true
 		}
 	case catalog.Parameter:

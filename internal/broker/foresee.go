@@ -23,7 +23,8 @@ func (r *replica) Foresee(entries [][]byte) {
 	r.foreseen = nil
 	for _, data := range entries {
 		var err error
-		if r.records, err = parseEntry(r.records[:0], data); err == nil { // or Apply will report it
+		r.records, err = parseEntry(r.records[:0], data)
+		if err == nil { // or Apply will report it
 			r.foreseen.note(r.records)
 		}
 		clear(r.records)

@@ -227,7 +227,8 @@ func (q *Queue) adopt(w *Worker, applied *Applied, r *rules) (done bool) {
 	step.maxBytes = max(r.maxBytes, ready.Bytes-max(ready.Bytes/int64(ready.Count), 1)*trimSlice)
 	q.rules = &step
 	q.trim(w)
-	if done = q.Index.Ready() == ready; done { // storage is resting, or the rest wait for their retry time
+	done = q.Index.Ready() == ready
+	if done { // storage is resting, or the rest wait for their retry time
 		q.rules = r
 	}
 	return done

@@ -87,7 +87,8 @@ func (gs *groups) owner(messages *index.Queue, m membership, c *Consumer) (owner
 		return c, false
 	}
 	if g.ended && !g.busy(messages) {
-		if delete(gs.byKey, m.key); g.passed {
+		delete(gs.byKey, m.key)
+		if g.passed {
 			messages.Rewind()
 		}
 		return c, g.passed
@@ -99,7 +100,8 @@ func (gs *groups) owner(messages *index.Queue, m membership, c *Consumer) (owner
 // assign notes that a consumer has been given a message, and reports whether that began its ownership.
 func (gs *groups) assign(messages *index.Queue, m membership, c *Consumer, seq index.Seq) (first bool) {
 	g := gs.byKey[m.key]
-	if first = g == nil || g.ended; g == nil {
+	first = g == nil || g.ended
+	if g == nil {
 		if gs.byKey == nil {
 			gs.byKey = map[uint64]*group{}
 		} else if len(gs.byKey) >= maxIdleGroups+2*gs.kept {

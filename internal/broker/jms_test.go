@@ -34,7 +34,8 @@ func TestOnlyRequeueCountsADelivery(t *testing.T) {
 		returns uint16
 	}{{Release, 0}, {Requeue, 1}, {Release, 1}, {Requeue, 2}} {
 		k.settle(d, step.verdict)
-		if d = k.expect("m")[0]; d.Returns != step.returns || d.Redelivered != (step.returns > 0) {
+		d = k.expect("m")[0]
+		if d.Returns != step.returns || d.Redelivered != (step.returns > 0) {
 			t.Fatalf("after %+v it has %d returns, redelivered %v", step, d.Returns, d.Redelivered)
 		}
 	}
@@ -92,7 +93,8 @@ func TestBrowserSeesASnapshotAndTakesNothing(t *testing.T) {
 			seen = append(seen, string(d.Body))
 			return false
 		})
-		if r.must(err); wait != nil {
+		r.must(err)
+		if wait != nil {
 			wait()
 		}
 	}

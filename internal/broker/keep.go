@@ -58,7 +58,8 @@ func (c *cluster) keep() {
 			err = c.Damaged()
 			c.suspect.Store(err == nil)
 		}
-		if wait = time.Hour; err != nil {
+		wait = time.Hour
+		if err != nil {
 			b.log.Error("cannot start or stop replicas; will try again", "error", err)
 			c.mu.Lock()
 			c.toKeep, wait = append(todo, c.toKeep...), time.Second

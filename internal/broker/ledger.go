@@ -35,7 +35,8 @@ type ledger struct {
 func (l *ledger) len() int { return len(l.debts) - l.head - l.holes }
 
 func (l *ledger) add(c *Consumer, item *index.Item) {
-	if c.inLedger++; c.inLedger == 1 {
+	c.inLedger++
+	if c.inLedger == 1 {
 		if last := len(l.freeSlots) - 1; last >= 0 {
 			c.slot, l.freeSlots = l.freeSlots[last], l.freeSlots[:last]
 			l.consumers[c.slot] = c
@@ -49,7 +50,8 @@ func (l *ledger) add(c *Consumer, item *index.Item) {
 // release returns the consumer of a debt that has been taken and will not be restored.
 func (l *ledger) release(d *debt) *Consumer {
 	c := l.consumers[d.slot]
-	if c.inLedger--; c.inLedger == 0 {
+	c.inLedger--
+	if c.inLedger == 0 {
 		l.consumers[c.slot], l.freeSlots = nil, append(l.freeSlots, c.slot)
 	}
 	return c
@@ -75,7 +77,8 @@ func (l *ledger) take(taken []debt, tag uint64, multiple bool) ([]debt, bool) {
 		if i == len(l.debts) || l.debts[i].tag != tag || l.debts[i].seq == 0 {
 			return taken, false
 		}
-		if end = i + 1; !multiple && i > l.head {
+		end = i + 1
+		if !multiple && i > l.head {
 			taken = append(taken, l.debts[i])
 			l.debts[i].seq = 0
 			l.holes++

@@ -33,7 +33,8 @@ func (b *Broker) load() error {
 			if err != nil {
 				return fmt.Errorf("the catalog holds a bad definition: %w", err)
 			}
-			if queues = append(queues, q); q.behind.Load() != nil {
+			queues = append(queues, q)
+			if q.behind.Load() != nil {
 				queues = append(queues, q.behind.Load().queue)
 			}
 		}

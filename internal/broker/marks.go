@@ -94,7 +94,8 @@ func (all *marks) put(m mark) {
 		return
 	}
 	kept := m
-	if all.byProducer[m.producer] = all.order.PushBack(&kept); all.order.Len() > maxMarks {
+	all.byProducer[m.producer] = all.order.PushBack(&kept)
+	if all.order.Len() > maxMarks {
 		all.drop(all.order.Front())
 	}
 }

@@ -79,7 +79,8 @@ func parseLimits(name string, value any, known ...string) (limits map[string]int
 	limits = map[string]int64{}
 	for _, key := range known {
 		if field, present := fields[key]; present {
-			if limits[key], ok = jsonInt(field); !ok {
+			limits[key], ok = jsonInt(field)
+			if !ok {
 				problems = append(problems, fmt.Sprintf("%s should be a number, actually was %s", key, erlangTerm(field)))
 			}
 		}

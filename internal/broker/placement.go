@@ -146,7 +146,8 @@ func (c *cluster) welcome(q *Queue) {
 func (c *cluster) claim(queue uint64, owner *Client) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.claims[queue] = owner; owner == nil {
+	c.claims[queue] = owner
+	if owner == nil {
 		delete(c.claims, queue)
 	}
 }
@@ -224,7 +225,8 @@ func (c *cluster) choose(def catalog.Queue, quorum bool, s *settings) catalog.Pl
 		}
 		nodes = slices.Insert(slices.DeleteFunc(nodes, func(node uint32) bool { return node == first }), 0, first)
 	}
-	if p.Home, nodes = nodes[0], nodes[:min(len(nodes), w.count)]; len(nodes) > 1 {
+	p.Home, nodes = nodes[0], nodes[:min(len(nodes), w.count)]
+	if len(nodes) > 1 {
 		for _, node := range nodes {
 			p.add(node)
 			p.Replicas[len(p.Replicas)-1].Joining = false

@@ -139,7 +139,8 @@ func parsePolicy(from catalog.Parameter) (p *policy, problems []string) {
 	if !ok {
 		return p, []string{fmt.Sprintf("%s not a list %s", p.Name, erlangTerm(value))}
 	}
-	if p.Definition, ok = fields["definition"].(map[string]any); fields["definition"] == nil {
+	p.Definition, ok = fields["definition"].(map[string]any)
+	if fields["definition"] == nil {
 		problem(`Key "definition" not found in %s`, p.Name)
 	} else if !ok {
 		problem("definition must be a dictionary: %s", erlangTerm(fields["definition"]))
@@ -153,14 +154,19 @@ func parsePolicy(from catalog.Parameter) (p *policy, problems []string) {
 		problem("apply-to '%s' unrecognised; should be one of: 'queues', 'classic_queues',  'quorum_queues', 'streams', 'exchanges', or 'all'", p.ApplyTo)
 	}
 	var err error
-	if p.Pattern, ok = fields["pattern"].(string); fields["pattern"] == nil {
+	p.Pattern, ok = fields["pattern"].(string)
+	if fields["pattern"] == nil {
 		problem(`Key "pattern" not found in %s`, p.Name)
 	} else if !ok {
 		problem("pattern should be a binary but was %s", erlangTerm(fields["pattern"]))
-	} else if p.pattern, err = compilePattern(p.Pattern); err != nil {
-		problem("pattern should be regular expression but is invalid: %s", err)
+	} else {
+		p.pattern, err = compilePattern(p.Pattern)
+		if err != nil {
+			problem("pattern should be regular expression but is invalid: %s", err)
+		}
 	}
-	if p.Priority, ok = jsonInt(fields["priority"]); !ok && fields["priority"] != nil {
+	p.Priority, ok = jsonInt(fields["priority"])
+	if !ok && fields["priority"] != nil {
 		problem("priority should be a number, actually was %s", erlangTerm(fields["priority"]))
 	}
 	return p, problems

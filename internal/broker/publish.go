@@ -50,7 +50,8 @@ func (s *Session) publish(w *Worker, p *Publishing) (routed bool, err error) {
 			return false, err
 		}
 	}
-	if p.ttl, p.moreKeys = unlimited, p.moreKeys[:0]; p.Protocol == 0 { // other protocols may bring a hidden table
+	p.ttl, p.moreKeys = unlimited, p.moreKeys[:0]
+	if p.Protocol == 0 { // other protocols may bring a hidden table
 		p.Hidden = nil
 	}
 	if p.Decoded.Present&(frame.HasReplyTo|frame.HasExpiration|frame.HasHeaders|frame.HasUserID) != 0 {
@@ -65,7 +66,8 @@ func (s *Session) publish(w *Worker, p *Publishing) (routed bool, err error) {
 	}
 	w.route.find(s.exchange, p, w.now)
 	t := w.tallies.publishes(s, s.exchange)
-	if t.published, t.enqueued = t.published+1, t.enqueued+len(w.route.queues); len(w.route.queues) > 0 {
+	t.published, t.enqueued = t.published+1, t.enqueued+len(w.route.queues)
+	if len(w.route.queues) > 0 {
 		w.stage(p)
 	} else if !w.route.routed {
 		t.unroutable(p)
@@ -107,7 +109,8 @@ func (s *Session) interpret(p *Publishing) (err error) {
 		p.Properties = s.rewritten
 	}
 	if d.Present&frame.HasExpiration != 0 {
-		if p.ttl, err = parseExpiration(d.Expiration); err != nil {
+		p.ttl, err = parseExpiration(d.Expiration)
+		if err != nil {
 			return err
 		}
 	}
@@ -160,7 +163,8 @@ func (p *Publishing) readCopies() error {
 		if list.Kind != 'A' {
 			return preconditionf(`invalid message: {unacceptable_type_in_header,"%s",%s}`, name, list.TypeName())
 		}
-		if p.moreKeys = appendTexts(p.moreKeys, list); name == "BCC" {
+		p.moreKeys = appendTexts(p.moreKeys, list)
+		if name == "BCC" {
 			hidden = frame.AppendField(hidden, hiddenBlind, list)
 			p.Decoded.Headers = p.Decoded.Headers.Without(name)
 			p.Properties = p.Decoded.Append(nil)

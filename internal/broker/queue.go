@@ -131,7 +131,8 @@ func (q *Queue) unlock(w *Worker) {
 	if q.brokenUntil == 0 && (len(q.consumers) > 0 || q.overflowing()) {
 		q.Prefetch()
 	}
-	if q.Flush(); q.replica != nil {
+	q.Flush()
+	if q.replica != nil {
 		q.replica.propose()
 	}
 	q.schedule()
@@ -155,7 +156,8 @@ func (q *Queue) settleAll(items []index.Item) {
 		}
 		return
 	}
-	if q.SettleAll(items); q.keys != nil {
+	q.SettleAll(items)
+	if q.keys != nil {
 		for i := range items {
 			q.keys.release(items[i].Seq)
 		}
@@ -169,7 +171,8 @@ func (q *Queue) purgeReady() (count int, err error) {
 	if !q.serves() {
 		return 0, errMoved
 	}
-	if count = q.Index.Ready().Count; q.replica == nil {
+	count = q.Index.Ready().Count
+	if q.replica == nil {
 		q.purge()
 		return count, nil
 	}

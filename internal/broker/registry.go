@@ -70,7 +70,8 @@ func (c *Client) account(connections, channels int) {
 	r, v := &c.vhost.broker.registry, c.vhost
 	v.usage = usage{v.usage.connections + connections, v.usage.channels + channels}
 	u := r.users[c.user]
-	if u = (usage{u.connections + connections, u.channels + channels}); u.connections == 0 {
+	u = (usage{u.connections + connections, u.channels + channels})
+	if u.connections == 0 {
 		delete(r.users, c.user)
 	} else {
 		r.users[c.user] = u
@@ -131,7 +132,8 @@ func (c *Client) unlist() {
 
 // Disconnect closes a registered client with a reason. It leaves the lists at once. Any goroutine may call it.
 func (c *Client) Disconnect(reason string) {
-	if c.unlist(); c.link != nil {
+	c.unlist()
+	if c.link != nil {
 		c.link.Disconnect(&Error{Code: frame.ConnectionForced, Text: reason})
 	}
 }
@@ -162,7 +164,8 @@ func (c *Client) openSession(number uint16, waker Waker, limit int64) (*Session,
 		return nil, Errorf(frame.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", c.user, limit)
 	}
 	if number == 0 {
-		if s.number = 1; len(c.sessions) > 0 {
+		s.number = 1
+		if len(c.sessions) > 0 {
 			s.number += c.sessions[len(c.sessions)-1].number
 		}
 	}

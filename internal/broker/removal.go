@@ -32,8 +32,10 @@ func (r *removal) binding(b binding) {
 		r.bindings, r.losses = map[binding]struct{}{}, map[*Exchange]int{}
 	}
 	r.bindings[b] = struct{}{}
-	if r.undefine(b.definition()); b.source.def.AutoDelete {
-		if r.losses[b.source]++; r.losses[b.source] == len(b.source.outbound) {
+	r.undefine(b.definition())
+	if b.source.def.AutoDelete {
+		r.losses[b.source]++
+		if r.losses[b.source] == len(b.source.outbound) {
 			r.exchange(b.source)
 		}
 	}
@@ -60,10 +62,12 @@ func (r *removal) queue(q *Queue) {
 	for b := range q.inbound {
 		r.binding(b)
 	}
-	if r.queues = append(r.queues, q); isReplyName(q.def.Name) {
+	r.queues = append(r.queues, q)
+	if isReplyName(q.def.Name) {
 		return
 	}
-	if r.undefine(q.def, q.def.Durable); r.vhost.broker.Clustered() {
+	r.undefine(q.def, q.def.Durable)
+	if r.vhost.broker.Clustered() {
 		r.undefine(catalog.Placement{VHost: q.def.VHost, Name: q.def.Name}, true)
 	}
 }
@@ -134,7 +138,8 @@ func (v *VHost) removeQueue(q *Queue, veto func() error) (ready int, err error) 
 	} else if veto != nil && !gone {
 		err = veto()
 	}
-	if ready = q.Index.Ready().Count; err == nil && !gone {
+	ready = q.Index.Ready().Count
+	if err == nil && !gone {
 		q.deleted, q.condemned = !later, later
 	}
 	q.Unlock()
@@ -156,7 +161,8 @@ func (c *cluster) execute(q *Queue) {
 		_, err := c.submit(func() error {
 			q.Lock()
 			condemned := q.condemned
-			if q.Unlock(); !condemned {
+			q.Unlock()
+			if !condemned {
 				return nil
 			}
 			return q.public().undefine()

@@ -109,7 +109,8 @@ func (r *replica) Lead(reign uint64) {
 	}
 	r.reign, r.next, r.open, r.proposed, r.unapplied = reign, nil, draft{}, nil, index.Totals{}
 	q.depose()
-	if q.keys = nil; reign != 0 && q.deduplicates {
+	q.keys = nil
+	if reign != 0 && q.deduplicates {
 		q.keys = newLiveKeys()
 		if err := q.rememberKeys(w); err != nil {
 			q.breakDown(err, w.now)
@@ -183,7 +184,8 @@ func (r *replica) admit(w *Worker, messages []int32) {
 		q.noteLevel(m, seq)
 		ttl := min(m.ttl, q.rules.ttl)
 		r.open.enqueue(seq, r.wall(deadline(ttl, w.now)), r.wall(m.withheldUntil(ttl, w.now)), m.grouped, w.cargo.message(i))
-		if r.next[lane] = seq + 1; q.keys != nil && m.key >= 0 {
+		r.next[lane] = seq + 1
+		if q.keys != nil && m.key >= 0 {
 			q.keys.add(w.keys[m.key], seq)
 		}
 		for _, t := range [...]*index.Totals{&r.unapplied, &r.open.messages} {
@@ -236,7 +238,8 @@ func (r *replica) uncork(term uint64, t *Ticket) {
 	q := r.queue
 	q.Lock()
 	defer q.Unlock()
-	if r.corks--; q.term == term {
+	r.corks--
+	if q.term == term {
 		r.notify(shipment{ticket: t})
 	} else {
 		t.resolve(nil, errUnsure)
@@ -260,7 +263,8 @@ func (r *replica) propose() {
 func (r *replica) Apply(_ uint64, data []byte, own bool) (verdict, failure error) {
 	q, b := r.queue, r.cluster.broker
 	var err error
-	if r.records, err = parseEntry(r.records[:0], data); err != nil {
+	r.records, err = parseEntry(r.records[:0], data)
+	if err != nil {
 		return nil, err
 	}
 	w := b.borrowWorker()
@@ -271,7 +275,8 @@ func (r *replica) Apply(_ uint64, data []byte, own bool) (verdict, failure error
 	}
 	for i := range r.records {
 		if rec := &r.records[i]; rec.kind == recordEnqueue {
-			if rec.ref = w.batch.Add(&rec.message, true, 1); rec.until != 0 {
+			rec.ref = w.batch.Add(&rec.message, true, 1)
+			if rec.until != 0 {
 				w.batch.PlanWaits(rec.ref, 1)
 			}
 		}
@@ -322,7 +327,8 @@ func (r *replica) store(w *Worker, own bool) {
 		case recordSettle:
 			q.SettleRange(rec.seq, rec.count)
 		case recordReturn:
-			if q.NoteReturn(rec.seq, rec.returns, rec.until); !own {
+			q.NoteReturn(rec.seq, rec.returns, rec.until)
+			if !own {
 				q.Index.SetReturns(rec.seq, uint32(rec.count), rec.returns, rec.until)
 			}
 		}

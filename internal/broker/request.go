@@ -127,7 +127,8 @@ func (f failure) err() error {
 }
 
 func (f failure) appendTo(b []byte) []byte {
-	if b = append(b, f.Kind); f.Kind == failedOtherwise {
+	b = append(b, f.Kind)
+	if f.Kind == failedOtherwise {
 		b = append(appendNumbers(b, uint64(f.Code), uint64(len(f.Text))), f.Text...)
 	}
 	return b

@@ -126,7 +126,8 @@ func evener(counts map[uint32]int, sources, targets []uint32) (from, to uint32, 
 	}
 	byCount := func(a, b uint32) int { return counts[a] - counts[b] }
 	from, to = slices.MaxFunc(sources, byCount), slices.MinFunc(targets, byCount)
-	if ok = byCount(from, to) > 1; ok {
+	ok = byCount(from, to) > 1
+	if ok {
 		counts[from]--
 		counts[to]++
 	}
@@ -166,7 +167,8 @@ func (c *cluster) shiftLeader(q *Queue, counts map[uint32]int) (bool, error) {
 	}
 	_, err := q.ask(&request{Op: opHandOver, Node: to})
 	for deadline := time.Now().Add(patience); err == nil && time.Until(deadline) > 0 && c.pause(time.Millisecond, nil); {
-		if link = c.routes.find(q); link != nil && link.node == to {
+		link = c.routes.find(q)
+		if link != nil && link.node == to {
 			break
 		}
 	}

@@ -73,7 +73,8 @@ func (r *rig) close() {
 func (r *rig) restart(crash bool) { r.restartWith(crash, func() {}) }
 
 func (r *rig) restartWith(crash bool, meanwhile func()) {
-	if r.background.Wait(); crash {
+	r.background.Wait()
+	if crash {
 		r.disk = r.disk.Crash(rand.New(rand.NewPCG(1, 1)))
 	}
 	r.close()

@@ -26,7 +26,8 @@ func (r *roster) note(name string) {
 	if !r.tracking {
 		return
 	}
-	if r.changed = append(r.changed, name); len(r.changed) > maxRosterChanges {
+	r.changed = append(r.changed, name)
+	if len(r.changed) > maxRosterChanges {
 		r.tracking, r.changed = false, nil
 		if r.mu.TryLock() { // so that deleted queues can be collected; if it fails, a listing is about to replace them
 			r.sorted = nil
@@ -70,7 +71,8 @@ func mergeChanges(old []*Queue, changes []named) []*Queue {
 	merged := make([]*Queue, 0, len(old)+len(changes))
 	for _, change := range changes {
 		i, found := slices.BinarySearchFunc(old, change.name, func(q *Queue, name string) int { return strings.Compare(q.def.Name, name) })
-		if merged, old = append(merged, old[:i]...), old[i:]; found {
+		merged, old = append(merged, old[:i]...), old[i:]
+		if found {
 			old = old[1:]
 		}
 		if change.queue != nil {

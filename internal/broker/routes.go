@@ -216,7 +216,8 @@ func (q *Queue) persist(block func(job func()), try func(link *uplink) error) er
 func (q *Queue) ask(r *request) (answer *reply, err error) {
 	r.Queue, answer = q.def.ID, new(reply)
 	err = q.persist(func(job func()) { job() }, func(link *uplink) error {
-		if answer, err = link.ask(r); errors.Is(err, errUnsure) && r.Op.repeatable() {
+		answer, err = link.ask(r)
+		if errors.Is(err, errUnsure) && r.Op.repeatable() {
 			return errMoved
 		}
 		return err

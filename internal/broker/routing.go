@@ -62,10 +62,12 @@ func (r *routing) find(start *Exchange, p *Publishing, now int64) {
 	if len(r.seen) > 0 {
 		clear(r.seen)
 	}
-	if r.key = append(r.key[:0], p.RoutingKey...); len(p.moreKeys) > 0 {
+	r.key = append(r.key[:0], p.RoutingKey...)
+	if len(p.moreKeys) > 0 {
 		r.exchange = nil
 	}
-	if r.routed = r.routed || len(r.queues) > 0; !slices.Equal(r.queues, r.before) {
+	r.routed = r.routed || len(r.queues) > 0
+	if !slices.Equal(r.queues, r.before) {
 		r.summarize()
 	}
 	if r.selective {
@@ -86,7 +88,8 @@ func (r *routing) summarize() {
 // keep narrows the answer to the queues that pass a test.
 func (r *routing) keep(test func(*Queue) bool) {
 	count := len(r.queues)
-	if r.queues = slices.DeleteFunc(r.queues, func(q *Queue) bool { return !test(q) }); len(r.queues) < count {
+	r.queues = slices.DeleteFunc(r.queues, func(q *Queue) bool { return !test(q) })
+	if len(r.queues) < count {
 		r.exchange = nil
 		r.summarize()
 	}
@@ -94,7 +97,8 @@ func (r *routing) keep(test func(*Queue) bool) {
 
 func (r *routing) visit(x *Exchange, p *Publishing, now int64) {
 	if x.intercept != nil {
-		if r.exchange = nil; x.intercept(r, p) {
+		r.exchange = nil
+		if x.intercept(r, p) {
 			return
 		}
 	}
@@ -103,7 +107,8 @@ func (r *routing) visit(x *Exchange, p *Publishing, now int64) {
 		r.exchange = nil
 	}
 	if x.held != nil {
-		if r.delay = delayOf(p.Decoded.Headers); r.delay > 0 {
+		r.delay = delayOf(p.Decoded.Headers)
+		if r.delay > 0 {
 			r.add(&x.held.endpoint)
 			return
 		}

@@ -100,7 +100,8 @@ var queueArguments = []queueArgument{
 	{"x-queue-master-locator", onClassic, anything, nil},
 	{"x-queue-leader-locator", onBoth, oneOf(atom("invalid_queue_locator_arg"), "client-local", "balanced", "random", "least-leaders"), nil},
 	{"x-delivery-limit", onBoth | lenient, integer(math.MinInt64, unlimited), func(r *rules, v frame.Value) {
-		if r.deliveryLimit, _ = v.Int(); r.deliveryLimit < 0 {
+		r.deliveryLimit, _ = v.Int()
+		if r.deliveryLimit < 0 {
 			r.deliveryLimit = unlimited
 		}
 	}},

@@ -166,7 +166,8 @@ func (s *served) fill(queue string, count int) {
 	p.RoutingKey, p.Properties = []byte(queue), p.Decoded.Append(nil)
 	for i := range count {
 		p.Body = fmt.Append(p.Body[:0], i)
-		if sure(session.Publish(w, &p)); i%1000 == 999 || i == count-1 {
+		sure(session.Publish(w, &p))
+		if i%1000 == 999 || i == count-1 {
 			s.ok(w.Commit().Err)
 		}
 	}

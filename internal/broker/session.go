@@ -109,7 +109,8 @@ func (s *Session) feedHungry(w *Worker) {
 
 // forget drops a consumer that has left its queue.
 func (s *Session) forget(c *Consumer) {
-	if delete(s.consumers, c.Tag); c.remote {
+	delete(s.consumers, c.Tag)
+	if c.remote {
 		s.cancelRemote(c)
 	}
 	s.gauges.consumers.Add(-1)
@@ -122,7 +123,8 @@ func (s *Session) forget(c *Consumer) {
 }
 
 func (s *Session) returnShared(count int) {
-	if s.sharedUsed.Add(int64(-count)); s.starved.Load() {
+	s.sharedUsed.Add(int64(-count))
+	if s.starved.Load() {
 		s.enlist(nil)
 	}
 }
@@ -147,7 +149,8 @@ func (s *Session) Close(w *Worker) { s.close(w, s.ledger.lastTag) }
 // close takes the last delivery that the client may have seen.
 func (s *Session) close(w *Worker, seen uint64) {
 	defer s.unlist()
-	if s.closed = true; s.tx != nil {
+	s.closed = true
+	if s.tx != nil {
 		s.rollback()
 	}
 	if s.remote != nil {

@@ -35,7 +35,8 @@ type settlement struct {
 // takes effect at the Worker's next Commit, or in a transaction at the session's.
 func (s *Session) Settle(w *Worker, tag uint64, multiple bool, verdict Verdict) error {
 	var ok bool
-	if w.debts, ok = s.ledger.take(w.debts[:0], tag, multiple); !ok {
+	w.debts, ok = s.ledger.take(w.debts[:0], tag, multiple)
+	if !ok {
 		return preconditionf("unknown delivery tag %d", tag)
 	}
 	if s.tx != nil {
@@ -84,7 +85,8 @@ func (w *Worker) applySettlements(inBatch bool) {
 		}
 	}
 	clear(w.settlements)
-	if w.settlements, w.orderMatters = w.settlements[:0], false; cap(w.settlements) > 64<<10 {
+	w.settlements, w.orderMatters = w.settlements[:0], false
+	if cap(w.settlements) > 64<<10 {
 		w.settlements, w.debts = nil, nil
 	}
 }
@@ -126,7 +128,8 @@ func (q *Queue) settleRun(w *Worker, settlements []settlement, inBatch bool) (co
 	if inBatch {
 		w.batch.LogSettled(&q.Queue)
 	}
-	if q.elect(); verdict.putsBack() {
+	q.elect()
+	if verdict.putsBack() {
 		q.expire(w)
 		q.trim(w)
 	}

@@ -80,7 +80,8 @@ func (s *shadow) flush() {
 		return
 	}
 	s.out = d.worker.cargo.parcel[:0]
-	if s.Session.Deliver(d.worker, s); len(s.out) > 0 {
+	s.Session.Deliver(d.worker, s)
+	if len(s.out) > 0 {
 		d.link.Send(appendNumbers([]byte{frameDeliveries}, s.id), s.out)
 	}
 	if cap(s.out) <= 2*feedWindow {
@@ -113,9 +114,11 @@ func (d *Delivery) appendTo(b []byte) []byte {
 
 // read fills in all but the Tag, unless the flags say that this is the end of a consumer.
 func (d *Delivery) read(f *fields) (flags uint64) {
-	if flags = f.number(); flags&recordCancelled == 0 {
+	flags = f.number()
+	if flags&recordCancelled == 0 {
 		d.Redelivered, d.FirstOfGroup = flags&recordRedelivered != 0, flags&recordFirstOfGroup != 0
-		if d.Returns, d.Seq = uint16(f.number()), index.Seq(f.number()); !d.Decode(f.bytes()) {
+		d.Returns, d.Seq = uint16(f.number()), index.Seq(f.number())
+		if !d.Decode(f.bytes()) {
 			f.fail()
 		}
 	}
@@ -149,7 +152,8 @@ func (s *shadow) control(r *request, q *Queue) error {
 func (s *shadow) subscribe(r *request, q *Queue) (err error) {
 	sub := Subscription{Tag: r.Tag, AutoAck: r.AutoAck, Exclusive: r.Exclusive, Arguments: r.Arguments, Preferred: r.Preferred, Credited: r.Credited}
 	if r.Selector != "" {
-		if sub.Selector, err = selector.Parse(r.Selector); err != nil {
+		sub.Selector, err = selector.Parse(r.Selector)
+		if err != nil {
 			return preconditionf("%s", err)
 		}
 	}
@@ -164,7 +168,8 @@ func (s *shadow) subscribe(r *request, q *Queue) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.tap, c.autoAck, c.passesOn = r.Tap, false, r.AutoAck; c.credited {
+	c.tap, c.autoAck, c.passesOn = r.Tap, false, r.AutoAck
+	if c.credited {
 		c.prefetch = r.Count
 	}
 	if err := q.subscribe(w, c); err != nil {
@@ -195,7 +200,8 @@ func (d *downlink) takeVerdicts(w *Worker, f *fields) (sound bool) {
 		case s == nil:
 			sound = false
 		case verdict == moreRoom:
-			if s.room += int(count); s.room <= int(count) {
+			s.room += int(count)
+			if s.room <= int(count) {
 				s.Wake()
 			}
 		default:
@@ -215,7 +221,8 @@ func (s *shadow) patiently(step func(w *Worker) (wait func())) {
 		if !s.closed {
 			wait = step(d.worker)
 		}
-		if unlock(); wait == nil {
+		unlock()
+		if wait == nil {
 			return
 		}
 		wait()
@@ -236,7 +243,8 @@ func (s *shadow) get(q *Queue, autoAck bool, answer *reply) error {
 
 func (s *shadow) starving(tap uint64, answer *reply) {
 	s.patiently(func(w *Worker) (wait func()) {
-		if answer.Starving, answer.LastTag = true, s.ledger.lastTag; s.taps[tap] != nil {
+		answer.Starving, answer.LastTag = true, s.ledger.lastTag
+		if s.taps[tap] != nil {
 			answer.Starving, wait = s.Starving(w, s.taps[tap])
 		}
 		return wait

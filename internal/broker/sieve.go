@@ -103,7 +103,8 @@ func (q *Queue) sift(now int64) bool {
 		}
 		r := &q.rotations[0]
 		c := r.head
-		if r.head = c.next; !c.hasCredit() || len(s.preferred) > 0 && s.preferred[0] != c || !q.serve(c, now) {
+		r.head = c.next
+		if !c.hasCredit() || len(s.preferred) > 0 && s.preferred[0] != c || !q.serve(c, now) {
 			q.park(c)
 			s.idle = append(s.idle, c)
 		}
@@ -126,7 +127,8 @@ func (q *Queue) serve(c *Consumer, now int64) bool {
 	for s.effort > 0 {
 		var item index.Item
 		outcome := q.Index.Peek(c.cursor, now, &item)
-		if c.cold = outcome == index.Cold; c.cold {
+		c.cold = outcome == index.Cold
+		if c.cold {
 			q.PrefetchFor(c.cursor)
 		}
 		switch outcome {
@@ -150,7 +152,8 @@ func (q *Queue) serve(c *Consumer, now int64) bool {
 			return false
 		}
 		q.Index.Claim(item.Seq, item.Size)
-		if c.assign(&item); member.grouped && s.groups.assign(&q.Index, member, c, item.Seq) {
+		c.assign(&item)
+		if member.grouped && s.groups.assign(&q.Index, member, c, item.Seq) {
 			c.opening = append(c.opening, item.Seq)
 		}
 		break

@@ -41,7 +41,8 @@ func TestSelectorSearchesAColdBacklogOffTheCaller(t *testing.T) {
 		t.Errorf("a requeue made it look again at %d messages", siftEffort-q.sieve.effort)
 	}
 	k.expect("needle")
-	if k.Close(r.worker); q.sieve != nil || q.Index.Ready().Count != 5*siftEffort+1 {
+	k.Close(r.worker)
+	if q.sieve != nil || q.Index.Ready().Count != 5*siftEffort+1 {
 		t.Errorf("the queue is left with %d messages and sieve %v", q.Index.Ready().Count, q.sieve)
 	}
 }
@@ -82,7 +83,8 @@ func TestEndedGroupMovesOnceItIsSettled(t *testing.T) {
 	first.settle(got[1], Ack)
 	second.Grant(r.worker, second.consumer, 1)
 	r.publish(letter("3", GroupHeader, "a"))
-	if got = append(got, second.expect("3")...); !got[0].FirstOfGroup || got[1].FirstOfGroup || !got[2].FirstOfGroup {
+	got = append(got, second.expect("3")...)
+	if !got[0].FirstOfGroup || got[1].FirstOfGroup || !got[2].FirstOfGroup {
 		t.Errorf("first of group: %v, %v, %v", got[0].FirstOfGroup, got[1].FirstOfGroup, got[2].FirstOfGroup)
 	}
 }
@@ -99,7 +101,8 @@ func TestIdleGroupsAreForgottenAndBusyOnesKept(t *testing.T) {
 		for i := range round {
 			letters = append(letters, letter("", GroupHeader, strconv.Itoa(start+i)))
 		}
-		if r.publish(letters...); len(other.drain()) != round {
+		r.publish(letters...)
+		if len(other.drain()) != round {
 			t.Fatal("a message went astray")
 		}
 	}

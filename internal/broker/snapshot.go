@@ -59,7 +59,8 @@ func (q *Queue) depth() (ready, unacked index.Totals) {
 func (q *Queue) Info() QueueInfo {
 	q.Lock()
 	info := QueueInfo{Queue: q.def, Applied: q.policy.public(), Type: queueType(q.quorum), Owner: q.owner, QueueFigures: q.figures()}
-	if q.Unlock(); q.placement.Load() != nil && q.vhost.broker.Clustered() {
+	q.Unlock()
+	if q.placement.Load() != nil && q.vhost.broker.Clustered() {
 		q.vhost.broker.cluster.Load().describe(q, &info)
 	}
 	return info

@@ -75,7 +75,8 @@ func (s *Session) subscribeRemote(c *Consumer) error {
 	}()
 	err := s.overLink(q, func(link *uplink) (err error) {
 		subscribe := s.newTap(c, link)
-		if s.client.block(func() { _, err = link.ask(subscribe) }); err != nil {
+		s.client.block(func() { _, err = link.ask(subscribe) })
+		if err != nil {
 			c.dropTap()
 		}
 		if errors.Is(err, errUnsure) { // a lost link takes its consumers along
@@ -92,7 +93,8 @@ func (s *Session) subscribeRemote(c *Consumer) error {
 	q.Lock()
 	defer q.Unlock()
 	c.remote, c.subscribed = true, true
-	if c.orphaned = q.deleted; c.orphaned {
+	c.orphaned = q.deleted
+	if c.orphaned {
 		c.enlist()
 	} else {
 		q.consumers = append(q.consumers, c)
@@ -123,7 +125,8 @@ func (s *Session) untap(tap *Consumer, moved bool) {
 	}
 	c := tap.origin
 	homeless := tap.feed.lost.Load() && len(c.queue.placement.Load().Replicas) == 0
-	if c.dropTap(); moved && !homeless {
+	c.dropTap()
+	if moved && !homeless {
 		s.remote.strays = append(s.remote.strays, c)
 	} else {
 		c.queue.expel(c)
@@ -170,7 +173,8 @@ func (s *Session) relocate(c *Consumer) {
 		c.credit = max(c.prefetch-c.unsettled, 0)
 	}
 	c.remote, c.moved, c.subscribed = true, false, true
-	if c.orphaned = q.deleted; c.orphaned {
+	c.orphaned = q.deleted
+	if c.orphaned {
 		c.enlist()
 	} else {
 		q.consumers = append(q.consumers, c)
@@ -181,7 +185,8 @@ func (s *Session) relocate(c *Consumer) {
 }
 
 func (s *Session) grantRemote(c *Consumer, count int) {
-	if c.credit = max(c.credit+count, 0); c.upstream != nil {
+	c.credit = max(c.credit+count, 0)
+	if c.upstream != nil {
 		f := c.upstream.feed
 		f.link.tell(&request{Op: opGrant, Feed: f.id, Tap: c.upstream.tap, Count: count})
 	}
@@ -189,7 +194,8 @@ func (s *Session) grantRemote(c *Consumer, count int) {
 
 func (s *Session) starvingRemote(c *Consumer) (starving bool, wait func()) {
 	tap, polled := c.upstream, c.polled
-	if c.polled = nil; tap == nil {
+	c.polled = nil
+	if tap == nil {
 		return true, nil
 	}
 	if f := tap.feed; polled != nil {
@@ -221,7 +227,8 @@ func (s *Session) getRemote(w *Worker, q *Queue, autoAck bool, got func(d *Deliv
 			return nil
 		}
 		d, in := new(Delivery), fields{rest: answer.Delivery}
-		if d.read(&in); in.failed {
+		d.read(&in)
+		if in.failed {
 			return errUnsure
 		}
 		tap := &Consumer{queue: q, session: s, autoAck: autoAck}
@@ -232,7 +239,8 @@ func (s *Session) getRemote(w *Worker, q *Queue, autoAck bool, got func(d *Deliv
 		s.accept(w, tap, f.seen, d)
 		s.count(fetched+counter(bit(autoAck, 1)), 1)
 		s.count(redelivered, int(bit(d.Redelivered, 1)))
-		if got(d, answer.Count); autoAck {
+		got(d, answer.Count)
+		if autoAck {
 			link.link.Send(appendNumbers([]byte{frameVerdicts}, f.id, uint64(passedOn), f.seen, 1))
 		}
 		return nil

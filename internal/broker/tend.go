@@ -46,7 +46,8 @@ func (c *cluster) tend() {
 	for wait := time.Duration(0); c.pause(wait, c.untended); {
 		began := time.Now()
 		t.survey()
-		if wait = time.Hour; t.unfinished {
+		wait = time.Hour
+		if t.unfinished {
 			wait = time.Second / 2
 		}
 		c.pause(min(tendRest+4*time.Since(began), time.Second), nil)
@@ -54,7 +55,8 @@ func (c *cluster) tend() {
 }
 
 func (t *tending) survey() {
-	if t.unfinished = !t.hasMajority(); t.unfinished {
+	t.unfinished = !t.hasMajority()
+	if t.unfinished {
 		clear(t.downSince)
 		return
 	}
@@ -216,7 +218,8 @@ func (t *tending) outcast(r *replica, p *placement, members consensus.Members) c
 		return 0
 	}
 	other := p.Replicas[i]
-	if t.unfinished = true; r.misfit.id != replicaID(other) {
+	t.unfinished = true
+	if r.misfit.id != replicaID(other) {
 		r.misfit = misfit{replicaID(other), time.Now()}
 	}
 	if other.Joining && time.Since(r.misfit.since) < misfitAfter {

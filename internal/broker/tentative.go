@@ -47,7 +47,8 @@ func (b *markedBatch) Synced(error) {
 	defer b.all.mu.Unlock()
 	for _, t := range b.marks {
 		t.spoilt = t.spoilt || b.failed || b.ticket.Err() != nil || len(b.ticket.Refused()) > 0
-		if t.batches--; t.batches == 0 && !t.spoilt {
+		t.batches--
+		if t.batches == 0 && !t.spoilt {
 			t.stored = t.sent
 		}
 	}

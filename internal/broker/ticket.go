@@ -47,7 +47,8 @@ func (t *Ticket) resolve(refused []Refusal, err error) {
 	}
 	t.mu.Lock()
 	t.refused, t.err = append(t.refused, refused...), cmp.Or(t.err, err)
-	if t.parts--; t.parts > 0 {
+	t.parts--
+	if t.parts > 0 {
 		t.mu.Unlock()
 		return
 	}
@@ -111,7 +112,8 @@ func (r Receipt) Await() Receipt {
 	if t == nil {
 		return r
 	}
-	if t.wait(); t.Pending() {
+	t.wait()
+	if t.Pending() {
 		r.Err = cmp.Or(r.Err, errUnsure)
 	} else {
 		r.Refused, r.Err = append(r.Refused, t.refused...), cmp.Or(r.Err, t.err)
@@ -122,7 +124,8 @@ func (r Receipt) Await() Receipt {
 
 // AwaitDurable is Await, and then blocks until the batch could be confirmed.
 func (b *Broker) AwaitDurable(r Receipt) Receipt {
-	if r = r.Await(); !b.Synced(r.At) {
+	r = r.Await()
+	if !b.Synced(r.At) {
 		r.Err = cmp.Or(b.AwaitSync(r.At), r.Err)
 	}
 	return r

@@ -32,7 +32,8 @@ type timers struct {
 func (t *timers) set(timer *index.Timer[*Queue], at int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.wheel.Set(timer, at); at+index.WheelTick < t.wakeAt {
+	t.wheel.Set(timer, at)
+	if at+index.WheelTick < t.wakeAt {
 		t.wake()
 	}
 }
@@ -50,7 +51,8 @@ func (t *timers) stir() {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.stirred.Store(true); t.wakeAt > t.busyUntil {
+	t.stirred.Store(true)
+	if t.wakeAt > t.busyUntil {
 		t.wake()
 	}
 }

@@ -86,7 +86,8 @@ func (v *VHost) sumQueues(t *Totals) {
 		q.Lock()
 		ready, unacked := q.depth()
 		t.Consumers += len(q.ownConsumers())
-		if q.Unlock(); q.away.Load() {
+		q.Unlock()
+		if q.away.Load() {
 			f := q.clusterFigures()
 			ready, unacked = index.Totals{Count: f.Ready, Bytes: f.ReadyBytes}, index.Totals{Count: f.Unacked, Bytes: f.UnackedBytes}
 		}

@@ -92,7 +92,8 @@ func (w *Worker) sendTraces() {
 		p := Publishing{Message: t.message}
 		sender.route.enter(t.vhost)
 		if x := t.vhost.exchanges[traceExchange]; x != nil && p.reopen() == nil {
-			if sender.route.find(x, &p, sender.now); len(sender.route.queues) > 0 {
+			sender.route.find(x, &p, sender.now)
+			if len(sender.route.queues) > 0 {
 				sender.stage(&p)
 			}
 		}

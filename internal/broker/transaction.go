@@ -144,8 +144,11 @@ func (c Commit) Apply() Receipt {
 	w.redirected, w.receipt = false, Receipt{Refused: w.receipt.Refused[:0]}
 	if w.reachesOut() {
 		receipt = w.commitAcross()
-	} else if receipt = w.commit(true); w.redirected {
-		receipt = receipt.Await()
+	} else {
+		receipt = w.commit(true)
+		if w.redirected {
+			receipt = receipt.Await()
+		}
 	}
 	receipt.Refused, receipt.Err = nil, receipt.failure()
 	return receipt

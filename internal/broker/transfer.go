@@ -141,7 +141,8 @@ func (t *transfer) addFirst(limit int) error {
 }
 
 func (t *transfer) add(item index.Item) (more bool) {
-	if t.round, t.bytes = append(t.round, item), t.bytes+int(item.Size); len(t.round) == buryRound || t.bytes >= fullBatch {
+	t.round, t.bytes = append(t.round, item), t.bytes+int(item.Size)
+	if len(t.round) == buryRound || t.bytes >= fullBatch {
 		t.flush()
 	}
 	return t.err == nil
@@ -167,7 +168,8 @@ func (t *transfer) flush() {
 		clear(targets)
 	}
 	receipt := w.commitCopies(q)
-	if t.err = cmp.Or(t.err, receipt.Err); receipt.Err != nil {
+	t.err = cmp.Or(t.err, receipt.Err)
+	if receipt.Err != nil {
 		clear(targets)
 	}
 	for _, refusal := range receipt.Refused {
@@ -187,7 +189,8 @@ func (t *transfer) flush() {
 		}
 	}
 	q.unlock(w)
-	if w.finish(); receipt.Wait != nil {
+	w.finish()
+	if receipt.Wait != nil {
 		receipt.Wait()
 	}
 }

@@ -34,7 +34,8 @@ func (d *downlink) unload(f *fields) {
 			u.aim(f, count)
 		}
 		flags := f.number()
-		if p.Delay, p.ttl = int64(f.upTo(maxTTL)), unlimited; flags&messageHasTTL != 0 {
+		p.Delay, p.ttl = int64(f.upTo(maxTTL)), unlimited
+		if flags&messageHasTTL != 0 {
 			p.ttl = int64(f.upTo(maxTTL))
 		}
 		if !p.Decode(f.bytes()) || p.Decoded.Decode(p.Properties) != nil || u.offers == 0 {

@@ -35,7 +35,8 @@ func (c *cluster) dialMembers() {
 			changed = make(chan struct{}, 1)
 			c.dialers[m.ID] = changed
 		}
-		if c.mu.Unlock(); !known && m.ID != c.self {
+		c.mu.Unlock()
+		if !known && m.ID != c.self {
 			c.spawn(func() { c.dial(m.ID, changed) })
 		}
 	}
@@ -43,7 +44,8 @@ func (c *cluster) dialMembers() {
 
 func (c *cluster) dial(node uint32, changed <-chan struct{}) {
 	for wait := time.Duration(0); c.pause(wait, changed) && !c.forgotten(node); {
-		if wait = time.Second; c.reachable(node) {
+		wait = time.Second
+		if c.reachable(node) {
 			wait = retryPause
 			if link, err := c.Dial(node); err == nil {
 				c.runUplink(node, link)
@@ -96,24 +98,28 @@ func (u *uplink) receive(kind byte, f *fields) error {
 		u.mu.Lock()
 		done := u.calls[r.ID]
 		delete(u.calls, r.ID)
-		if u.mu.Unlock(); done != nil {
+		u.mu.Unlock()
+		if done != nil {
 			done(r)
 		}
 	case frameOutcome:
 		id := f.number()
 		u.mu.Lock()
 		s := u.shipments[id]
-		if delete(u.shipments, id); s != nil {
+		delete(u.shipments, id)
+		if s != nil {
 			u.inFlight -= s.size
 		}
-		if u.mu.Unlock(); s != nil {
+		u.mu.Unlock()
+		if s != nil {
 			s.conclude(f)
 		}
 	case frameDeliveries:
 		id := f.number()
 		u.mu.Lock()
 		to := u.feeds[id]
-		if u.mu.Unlock(); to != nil {
+		u.mu.Unlock()
+		if to != nil {
 			to.arrive(f.rest)
 		}
 	case frameLeader:

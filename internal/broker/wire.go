@@ -102,11 +102,13 @@ func (s *gobStream) open(link PeerLink) {
 func (s *gobStream) send(kind byte, value any) {
 	s.sending.Lock()
 	defer s.sending.Unlock()
-	if s.out.WriteByte(kind); s.encoder.Encode(value) != nil {
+	s.out.WriteByte(kind)
+	if s.encoder.Encode(value) != nil {
 		_ = s.link.Close() // which fails whatever waits for it
 	}
 	s.link.Send(s.out.Bytes())
-	if s.out.Reset(); s.out.Cap() > fullBatch {
+	s.out.Reset()
+	if s.out.Cap() > fullBatch {
 		s.out = bytes.Buffer{}
 	}
 }
@@ -128,7 +130,8 @@ func (c *cluster) receiveAll(node uint32, link PeerLink, handle func(kind byte, 
 		if err != nil {
 			return
 		}
-		if err = errMalformedFrame; len(frame) > 0 {
+		err = errMalformedFrame
+		if len(frame) > 0 {
 			f := fields{rest: frame[1:]}
 			err = cmp.Or(handle(frame[0], &f), f.err())
 		}

@@ -150,7 +150,8 @@ func (w *Worker) stage(p *Publishing) {
 	if w.cargo.abroad < len(r.queues) {
 		m.ref = w.batch.Add(&p.Message, durable, len(r.queues))
 	}
-	if m.ranked = p.Decoded.Present&frame.HasPriority != 0; len(p.Decoded.Headers) > len(GroupHeader) || p.Delay != 0 {
+	m.ranked = p.Decoded.Present&frame.HasPriority != 0
+	if len(p.Decoded.Headers) > len(GroupHeader) || p.Delay != 0 {
 		w.stageExtras(p, m)
 	}
 	if r.deduplicates {
@@ -171,7 +172,8 @@ func (w *Worker) retarget() {
 		t, ok := w.targetOf[q]
 		if !ok {
 			t = len(w.targets)
-			if w.targetOf[q] = t; t < cap(w.targets) {
+			w.targetOf[q] = t
+			if t < cap(w.targets) {
 				w.targets = w.targets[:t+1] // with the buffer of an earlier batch
 			} else {
 				w.targets = append(w.targets, target{})
@@ -179,7 +181,8 @@ func (w *Worker) retarget() {
 			w.targets[t].queue, w.targets[t].abroad = q, q.replica != nil || q.away.Load()
 			w.targets[t].named = len(w.route.exchanges) > 0 && w.route.exchanges[0].def.Name == ""
 		}
-		if w.current = append(w.current, t); w.targets[t].abroad {
+		w.current = append(w.current, t)
+		if w.targets[t].abroad {
 			w.cargo.abroad++
 		}
 	}
@@ -251,7 +254,8 @@ func (w *Worker) store(atomic bool) {
 	if atomic && w.broker.Clustered() {
 		w.loadVerdicts()
 	}
-	if w.storeHere(atomic); w.receipt.Err != nil {
+	w.storeHere(atomic)
+	if w.receipt.Err != nil {
 		w.settlements = append(w.settlements, w.cargo.verdicts...)
 	} else if len(w.cargo.buf)+len(w.cargo.verdicts) > 0 {
 		w.ship(atomic)
@@ -287,14 +291,16 @@ func (w *Worker) storeHere(atomic bool) {
 			w.redirect(t)
 		}
 	}
-	if w.admitMarks(); atomic {
+	w.admitMarks()
+	if atomic {
 		w.applySettlements(true)
 	}
 }
 
 func (w *Worker) endBatch() {
 	s := w.broker.store
-	if w.receipt.At = w.batch.Commit(); w.receipt.At != 0 && s.Behind() {
+	w.receipt.At = w.batch.Commit()
+	if w.receipt.At != 0 && s.Behind() {
 		w.receipt.Wait = w.broker.catchUp
 	}
 }

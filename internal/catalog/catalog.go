@@ -188,7 +188,8 @@ func (c *Catalog) flushPending() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err != nil {
-		if err = fmt.Errorf("flush catalog: %w", err); !isHarmless(err) {
+		err = fmt.Errorf("flush catalog: %w", err)
+		if !isHarmless(err) {
 			c.failure = err
 		}
 		return err

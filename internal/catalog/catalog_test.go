@@ -173,7 +173,8 @@ func TestFlushesShareSyncsAndHoldUpNoApply(t *testing.T) {
 	syncs, stalled, resume := 0, make(chan struct{}), make(chan struct{})
 	disk.SetHook(func(call simdisk.Call) error {
 		if call.Op == simdisk.OpSync {
-			if syncs++; syncs == 1 {
+			syncs++
+			if syncs == 1 {
 				close(stalled)
 				<-resume
 			}

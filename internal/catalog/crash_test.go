@@ -70,7 +70,8 @@ func (h *history) session(disk *simdisk.Disk, seed uint64, flushes int) error {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	for ; err == nil && flushes > 0; flushes-- {
 		c.slack = []int64{defaultSlack, defaultSlack, -1 << 20}[flushes%3] // every third is a snapshot
-		if err = errors.Join(h.change(c, rng), h.change(c, rng), c.Flush()); err == nil && !h.noSync {
+		err = errors.Join(h.change(c, rng), h.change(c, rng), c.Flush())
+		if err == nil && !h.noSync {
 			h.flushed()
 		}
 	}
@@ -119,7 +120,8 @@ func crashEverywhere(options simdisk.Options, noSync bool, seed uint64) (calls [
 		for _, next := range []*simdisk.Disk{disk.Crash(rng), disk.Crash(rng), disk.Kill()} {
 			h := h.fork()
 			next.SetHook(simdisk.FailAt(1+rng.IntN(50), simdisk.ErrCrashed))
-			if err = h.session(next, seed+2000, 1); err == nil || errors.Is(err, simdisk.ErrCrashed) {
+			err = h.session(next, seed+2000, 1)
+			if err == nil || errors.Is(err, simdisk.ErrCrashed) {
 				err = h.verify(next.Crash(rng))
 			}
 			if err != nil {

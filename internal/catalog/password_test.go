@@ -27,7 +27,8 @@ func TestRabbitMQHashes(t *testing.T) {
 			t.Error("an unknown algorithm matches")
 		}
 		for n := range hash {
-			if u.PasswordHash = hash[:n]; u.CheckPassword("pässword") || u.CheckPassword("") {
+			u.PasswordHash = hash[:n]
+			if u.CheckPassword("pässword") || u.CheckPassword("") {
 				t.Errorf("%q matches with %d bytes of its hash", algorithm, n)
 			}
 		}

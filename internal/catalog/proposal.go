@@ -152,7 +152,8 @@ func (s *state) countLinks(at address, change int) {
 	}
 	source, destination := bindingEnds(at)
 	for _, end := range [...]address{source, destination} {
-		if s.links[end] += change; s.links[end] == 0 {
+		s.links[end] += change
+		if s.links[end] == 0 {
 			delete(s.links, end)
 		}
 	}

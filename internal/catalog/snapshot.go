@@ -23,7 +23,8 @@ func (c *Catalog) persist(batch [][]byte, stateSize int64) (written int, err err
 	}
 	if size > max(2*stateSize+c.slack, c.snapshotAfter) {
 		payloads, covered := c.snapshot()
-		if err = c.store.replace(payloads); !isHarmless(err) {
+		err = c.store.replace(payloads)
+		if !isHarmless(err) {
 			c.snapshotAfter = 0
 			return covered, err
 		}

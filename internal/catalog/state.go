@@ -70,12 +70,14 @@ func (s *state) remove(at address) {
 	}
 	s.size -= at.sizeWith(old)
 	s.countLinks(at, -1)
-	if delete(table, at.key); len(table) == 0 {
+	delete(table, at.key)
+	if len(table) == 0 {
 		delete(s.tables, at.scope)
 	}
 	if at.kind.isGrant() {
 		user := at.name()
-		if delete(s.grants[user], at); len(s.grants[user]) == 0 {
+		delete(s.grants[user], at)
+		if len(s.grants[user]) == 0 {
 			delete(s.grants, user)
 		}
 	}

@@ -43,7 +43,8 @@ type store struct {
 func (s *store) resume(found survey) (err error) {
 	best := found.best()
 	for i, name := range copyNames {
-		if s.files[i], err = s.dir.Open(name); err != nil {
+		s.files[i], err = s.dir.Open(name)
+		if err != nil {
 			return err
 		}
 		if err = s.files[i].Truncate(best.end); err != nil {
@@ -169,7 +170,8 @@ func (s *store) replace(payloads [][]byte) error {
 func (s *store) stage(image []byte) (err error) {
 	for i, name := range copyNames {
 		name += segment.TempSuffix
-		if s.files[i], err = s.dir.Create(name); err == nil {
+		s.files[i], err = s.dir.Create(name)
+		if err == nil {
 			_, err = s.files[i].WriteAt(image, 0)
 		}
 		if err != nil {

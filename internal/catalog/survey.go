@@ -30,14 +30,18 @@ type survey struct {
 }
 
 func takeSurvey(dir segment.FS) (s survey, err error) {
-	if s.names, err = dir.List(); err != nil {
+	s.names, err = dir.List()
+	if err != nil {
 		return s, err
 	}
 	for i, name := range copyNames {
 		if !slices.Contains(s.names, name) {
 			s.copies[i] = &fileCopy{name: name, missing: true}
-		} else if s.copies[i], err = readCopy(dir, name); err != nil {
-			return s, err
+		} else {
+			s.copies[i], err = readCopy(dir, name)
+			if err != nil {
+				return s, err
+			}
 		}
 	}
 	s.copies[0].compareWith(s.copies[1])
@@ -60,7 +64,8 @@ func readCopy(dir segment.FS, name string) (*fileCopy, error) {
 		return nil, err
 	}
 	c := &fileCopy{name: name, data: data}
-	if c.header, c.damage = decodeHeader(name, data); errors.Is(c.damage, segment.ErrNewerFormat) {
+	c.header, c.damage = decodeHeader(name, data)
+	if errors.Is(c.damage, segment.ErrNewerFormat) {
 		return nil, c.damage
 	}
 	if c.damage != nil {

@@ -33,11 +33,13 @@ func (r *Report) Damaged() bool { return len(r.Definitions)+len(r.Damage) > 0 }
 
 // Verify reads the definitions, every record and every live message. progress may be nil.
 func Verify(definitions, messages segment.FS, progress store.Progress) (r Report, err error) {
-	if r.Definitions, err = catalog.Check(definitions); err != nil {
+	r.Definitions, err = catalog.Check(definitions)
+	if err != nil {
 		return r, err
 	}
 	c, err := catalog.Inspect(definitions)
-	if r.Unread = errors.Is(err, segment.ErrDamaged); err != nil && !r.Unread {
+	r.Unread = errors.Is(err, segment.ErrDamaged)
+	if err != nil && !r.Unread {
 		return r, err
 	}
 	var queues map[uint64]string
@@ -45,7 +47,8 @@ func Verify(definitions, messages segment.FS, progress store.Progress) (r Report
 		queues = queueNames(c)
 	}
 	r.Queues = len(queues)
-	if r.Report, err = store.Check(messages, queues, progress); err == nil && !r.Unread && c.Fresh() && r.Segments > 0 {
+	r.Report, err = store.Check(messages, queues, progress)
+	if err == nil && !r.Unread && c.Fresh() && r.Segments > 0 {
 		r.Unread, r.Definitions = true, append(r.Definitions, broker.ErrCatalogLost)
 	}
 	return r, err
@@ -54,13 +57,15 @@ func Verify(definitions, messages segment.FS, progress store.Progress) (r Report
 // Repair is Verify, after which it rebuilds what is damaged from what is sound.
 func Repair(definitions, messages segment.FS, progress store.Progress) (r Report, err error) {
 	// Verifying first refuses a newer format before anything is touched.
-	if r, err = Verify(definitions, messages, share(progress, 0)); err != nil || !r.Damaged() {
+	r, err = Verify(definitions, messages, share(progress, 0))
+	if err != nil || !r.Damaged() {
 		return r, err
 	}
 	if errors.Is(errors.Join(r.Definitions...), broker.ErrCatalogLost) {
 		return r, broker.ErrCatalogLost
 	}
-	if r.LostDefinitions, err = catalog.Repair(definitions); err != nil || len(r.LostDefinitions) > 0 {
+	r.LostDefinitions, err = catalog.Repair(definitions)
+	if err != nil || len(r.LostDefinitions) > 0 {
 		return r, err // a queue may be missing now, and repairing the messages would drop its own
 	}
 	c, err := catalog.Inspect(definitions)

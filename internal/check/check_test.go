@@ -53,7 +53,8 @@ func drain(t *testing.T, ch *amqp.Channel, queue string) (bodies []string) {
 	t.Helper()
 	for {
 		d, ok, err := ch.Get(queue, true)
-		if must(t, err); !ok {
+		must(t, err)
+		if !ok {
 			return bodies
 		}
 		bodies = append(bodies, string(d.Body))
@@ -170,7 +171,8 @@ func TestRunningNodeIsLeftAlone(t *testing.T) {
 	command.SetArgs([]string{"--data-dir", settings.DataDir, "--repair"})
 	command.SilenceErrors = true
 	err = command.Execute()
-	if must(t, n.Stop()); err == nil || !strings.Contains(err.Error(), "is in use") {
+	must(t, n.Stop())
+	if err == nil || !strings.Contains(err.Error(), "is in use") {
 		t.Fatalf("got %v", err)
 	}
 	expect(t, settings.DataDir, false, nil, "No damage.")
@@ -208,7 +210,8 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 	err := r.BackupTo(backup)
 	stop.Store(true)
 	publisher.Wait()
-	if must(t, err); r.BackupTo(backup) == nil {
+	must(t, err)
+	if r.BackupTo(backup) == nil {
 		t.Fatal("a backup was written over another")
 	}
 	expect(t, backup, false, nil, "No damage.")

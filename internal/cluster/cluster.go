@@ -118,7 +118,8 @@ func (c *Cluster) openCatalog() (err error) {
 	if c.catalog != nil {
 		return nil
 	}
-	if c.catalog, err = catalog.Open(catalog.Options{Dir: c.opts.Catalog, NoSync: c.opts.NoSync, Logger: c.log}); err != nil {
+	c.catalog, err = catalog.Open(catalog.Options{Dir: c.opts.Catalog, NoSync: c.opts.NoSync, Logger: c.log})
+	if err != nil {
 		return fmt.Errorf("cannot open the definitions in %s: %w", c.opts.Dir, err)
 	}
 	return nil
@@ -126,7 +127,8 @@ func (c *Cluster) openCatalog() (err error) {
 
 func (c *Cluster) closeCatalog() error {
 	definitions := c.catalog
-	if c.catalog = nil; definitions == nil {
+	c.catalog = nil
+	if definitions == nil {
 		return nil
 	}
 	return definitions.Close()

@@ -45,7 +45,8 @@ func (m *membership) remove(ctx context.Context, node uint32) error {
 	defer cancel()
 	err := m.amend(ctx, node, func(member *catalog.Member) { member.Leaving = true })
 	if err == nil {
-		if err = m.await(ctx, func() bool { return m.forgotten(node) }); errors.Is(err, errNotYet) {
+		err = m.await(ctx, func() bool { return m.forgotten(node) })
+		if errors.Is(err, errNotYet) {
 			return errors.New("the removal has begun, and will end when a majority of the disc nodes can be reached")
 		}
 	}

@@ -108,7 +108,8 @@ func (m *membership) majorityUp() bool {
 	up, voters := 0, 0
 	for _, member := range m.members() {
 		if votes(member) {
-			if voters++; m.mesh.State(member.ID).Up {
+			voters++
+			if m.mesh.State(member.ID).Up {
 				up++
 			}
 		}
@@ -168,7 +169,8 @@ func (m *membership) amend(ctx context.Context, node uint32, edit func(*catalog.
 	return m.change(ctx, func(*roster) ([]catalog.Command, error) {
 		before, present := m.member(node)
 		after := before
-		if edit(&after); !present || after == before {
+		edit(&after)
+		if !present || after == before {
 			return nil, nil
 		}
 		others := slices.DeleteFunc(m.members(), func(other catalog.Member) bool { return other.ID == node })

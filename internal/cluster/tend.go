@@ -82,7 +82,8 @@ func (m *membership) announce() error {
 	id, described := m.cluster.identity.get(), m.describe()
 	listed, _ := m.member(m.self)
 	wanted := listed
-	if described.applyTo(&wanted); wanted == listed {
+	described.applyTo(&wanted)
+	if wanted == listed {
 		if !id.Logged {
 			return m.refresh(m.ctx)
 		}

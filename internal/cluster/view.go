@@ -27,7 +27,8 @@ const elsewhere = " on another node"
 func (c *Cluster) changeNote(bits note, on bool) {
 	c.noting.Lock()
 	defer c.noting.Unlock()
-	if c.note &^= bits; on {
+	c.note &^= bits
+	if on {
 		c.note |= bits
 	}
 	if m := c.member.Load(); m != nil {
@@ -55,7 +56,8 @@ func (m *membership) reachable(node uint32) bool {
 
 // Set raises or clears an alarm of this node, which blocks the publishers of all. It needs the broker open.
 func (c *Cluster) Set(resource string, low bool) (changed bool) {
-	if changed = c.broker.Load().Alarms.Set(resource, low); changed {
+	changed = c.broker.Load().Alarms.Set(resource, low)
+	if changed {
 		c.changeNote(alarmNotes[resource], low)
 	}
 	return changed

@@ -94,7 +94,8 @@ func (l *loader) splitLine(line string) (key, value string, err error) {
 	if quoted, rest, closed := strings.Cut(strings.TrimPrefix(value, "'"), "'"); closed && value[0] == '\'' && uncomment(rest) == "" {
 		return key, quoted, nil
 	}
-	if value = uncomment(value); value == "" {
+	value = uncomment(value)
+	if value == "" {
 		return "", "", fmt.Errorf("%s has no value", key)
 	}
 	value, err = l.expand(value)

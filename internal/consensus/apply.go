@@ -59,7 +59,8 @@ func (r *replica) call(work, finish func()) {
 	g, h := r.group, r.host
 	h.spawn(func() {
 		ran := false
-		if g.gate.pass(func() { work(); ran = true }); ran {
+		g.gate.pass(func() { work(); ran = true })
+		if ran {
 			h.post(func() {
 				if r.group == g {
 					finish()
@@ -152,20 +153,23 @@ func (j *job) run() {
 		}
 		if e.onDiskOnly() {
 			var err error
-			if e.data, err = readEntry(&reader, e.at); err != nil {
+			e.data, err = readEntry(&reader, e.at)
+			if err != nil {
 				if e.at.Segment() >= g.host.first.Load() { // or else it has been moved meanwhile
 					g.host.fail(err)
 				}
 				break
 			}
 		}
-		if j.failure = j.apply(e); j.failure != nil {
+		j.failure = j.apply(e)
+		if j.failure != nil {
 			j.next, j.aligned = 0, nil
 			break
 		}
 		j.done++
 	}
-	if j.tell(j.next); j.aligned != nil {
+	j.tell(j.next)
+	if j.aligned != nil {
 		g.opts.Machine.Aligned(*j.aligned)
 	}
 }
@@ -178,7 +182,8 @@ func (j *job) apply(e *slot) (failure error) {
 	case entrySubmitted:
 		var err error
 		origin, serial := readTicket(e.data)
-		if err, failure = machine.Apply(index, e.data[ticketSize:], false); failure == nil && origin == j.origin {
+		err, failure = machine.Apply(index, e.data[ticketSize:], false)
+		if failure == nil && origin == j.origin {
 			j.verdicts = append(j.verdicts, verdict{serial, err})
 		}
 	}
@@ -224,7 +229,8 @@ func (r *replica) syncMachine() {
 	g, applied := r.group, r.applied
 	var err error
 	r.call(func() { err = g.sync() }, func() {
-		if r.syncing = false; err == nil {
+		r.syncing = false
+		if err == nil {
 			r.synced, r.mustSync = max(r.synced, applied), false
 			return
 		}

@@ -41,7 +41,8 @@ func (d *decoder) require(ok bool) {
 
 func (d *decoder) number() uint64 {
 	n, size := binary.Uvarint(d.rest)
-	if d.require(size > 0); d.bad {
+	d.require(size > 0)
+	if d.bad {
 		return 0
 	}
 	d.rest = d.rest[size:]
@@ -50,7 +51,8 @@ func (d *decoder) number() uint64 {
 
 func (d *decoder) upTo(most uint64) uint64 {
 	n := d.number()
-	if d.require(n <= most); d.bad {
+	d.require(n <= most)
+	if d.bad {
 		return 0
 	}
 	return n
@@ -59,7 +61,8 @@ func (d *decoder) upTo(most uint64) uint64 {
 // bytes borrows a field that its length precedes.
 func (d *decoder) bytes() []byte {
 	n := d.number()
-	if d.require(n <= uint64(len(d.rest))); d.bad || n == 0 {
+	d.require(n <= uint64(len(d.rest)))
+	if d.bad || n == 0 {
 		return nil
 	}
 	field := d.rest[:n:n]

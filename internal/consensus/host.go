@@ -138,7 +138,8 @@ func (h *Host) shutDown() error {
 	h.mu.Lock()
 	h.enqueue(func() {
 		h.each(func(r *replica) {
-			if r.stop(); r.savedCommit < r.commit {
+			r.stop()
+			if r.savedCommit < r.commit {
 				r.saveVote()
 			}
 		})
@@ -211,7 +212,8 @@ func (h *Host) enqueue(work func()) bool {
 	if h.closed {
 		return false
 	}
-	if h.inbox = append(h.inbox, work); !h.running {
+	h.inbox = append(h.inbox, work)
+	if !h.running {
 		h.running = true
 		h.spawn(h.loop)
 	}
@@ -234,7 +236,8 @@ func (h *Host) loop() {
 	for {
 		h.mu.Lock()
 		inbox := h.inbox
-		if h.running = len(inbox) > 0; !h.running {
+		h.running = len(inbox) > 0
+		if !h.running {
 			h.mu.Unlock()
 			return
 		}
@@ -282,7 +285,8 @@ func (h *Host) send(group uint64, m *pb.Message) {
 	if f.len() == 0 {
 		h.addressed = append(h.addressed, node)
 	}
-	if f.add(group, m); f.len() >= frameSize {
+	f.add(group, m)
+	if f.len() >= frameSize {
 		h.flush(node)
 	}
 }

@@ -41,7 +41,8 @@ func TestProposalsSurviveTheLeaderAndReachALateFollower(t *testing.T) {
 	propose(10)
 	first, firstReign := leader, reign
 	r.close(first.opts.Self.Node())
-	if leader, reign = r.leader(slices.DeleteFunc(slices.Clone(lists), func(l *list) bool { return l == first })...); reign <= firstReign {
+	leader, reign = r.leader(slices.DeleteFunc(slices.Clone(lists), func(l *list) bool { return l == first })...)
+	if reign <= firstReign {
 		t.Errorf("reign %d follows reign %d", reign, firstReign)
 	}
 	leader.Propose(firstReign, []byte("from a past reign"))

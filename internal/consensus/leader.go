@@ -109,7 +109,8 @@ func (r *replica) abdicate() {
 
 func (r *replica) propose(reign uint64, data []byte) {
 	if l := r.leading; l != nil && reign == r.term && !l.spent {
-		if l.spent = len(data) > MaxData; !l.spent {
+		l.spent = len(data) > MaxData
+		if !l.spent {
 			l.queue = append(l.queue, proposal{entryProposed, data})
 		}
 	}
@@ -122,7 +123,8 @@ func (r *replica) appendQueued() {
 		var entries []*pb.Entry
 		size := 0
 		for _, p := range l.queue {
-			if size += len(p.data) + entryOverhead; size > messageSize && len(entries) > 0 {
+			size += len(p.data) + entryOverhead
+			if size > messageSize && len(entries) > 0 {
 				break
 			}
 			entries = append(entries, &pb.Entry{Type: new(p.kind)})
@@ -242,7 +244,8 @@ func (r *replica) tick(busy bool) {
 	l.stale, l.tickAt = l.stale+1, now+wait
 	r.due(l.tickAt)
 	for _, p := range l.peers {
-		if p.silent++; p.state != tracker.StateSnapshot {
+		p.silent++
+		if p.state != tracker.StateSnapshot {
 			continue
 		}
 		if r.group.serving.Load() > 0 {

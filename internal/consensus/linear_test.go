@@ -69,12 +69,14 @@ func (d *definitions) machine(m *member) Machine {
 	c, err := catalog.Open(catalog.Options{})
 	next := &catalogMachine{member: m, catalog: c}
 	if old, ok := m.state.(*catalogMachine); ok && err == nil {
-		if next.synced = old.synced; d.sim.chance(0.5) {
+		next.synced = old.synced
+		if d.sim.chance(0.5) {
 			next.synced = old.catalog.Image()
 		}
 		err = next.load(next.synced)
 	}
-	if m.state = next; err != nil {
+	m.state = next
+	if err != nil {
 		d.sim.failf("catalog: %v", err)
 	}
 	return next
@@ -144,7 +146,8 @@ func (d *definitions) act(m *member) {
 	d.history = append(d.history, porcupine.Operation{Input: in, Call: call, Output: result{err: ErrUnknown}, Return: math.MaxInt64})
 	padded := fmt.Appendf(nil, "%-700s", in.to) // so that logs are trimmed
 	m.running.submit(context.Background(), machine.catalog.Propose(catalog.Put(catalog.Fact{Name: in.name, Value: padded})), func(err error) {
-		if s.tally[fmt.Sprint("verdict ", err)]++; !errors.Is(err, ErrUnknown) {
+		s.tally[fmt.Sprint("verdict ", err)]++
+		if !errors.Is(err, ErrUnknown) {
 			d.history[at].Output, d.history[at].Return = result{err: err}, d.tick()
 		}
 	})

@@ -15,8 +15,10 @@ func (r *replica) setWish(c config) {
 		return
 	}
 	changed := c.digest != r.wanted.digest
-	if r.wanted = c; r.leading != nil {
-		if r.leading.aligned = false; changed && !r.asWanted() {
+	r.wanted = c
+	if r.leading != nil {
+		r.leading.aligned = false
+		if changed && !r.asWanted() {
 			r.probeAll()
 		}
 	} else if changed && r.leader == 0 && r.base == 0 {

@@ -79,11 +79,13 @@ func (rc *recovery) visit(rec segment.Record) {
 		g.term, g.vote, g.commit = d.number(), d.number(), d.number()
 	case kindEntry, kindMoved:
 		s, commit := d.entry()
-		if s.at = rec.At; s.forMachine() {
+		s.at = rec.At
+		if s.forMachine() {
 			s.data = nil
 		}
 		s.data = bytes.Clone(s.data)
-		if g.entries[s.index] = s; rec.Kind == kindEntry {
+		g.entries[s.index] = s
+		if rec.Kind == kindEntry {
 			g.end, g.commit = s.index, max(g.commit, commit)
 		}
 	case kindDrop:
@@ -144,7 +146,8 @@ func (h *Host) recoverLog() error {
 	if err != nil {
 		return err
 	}
-	if h.damaged = rc.damage != nil; h.damaged {
+	h.damaged = rc.damage != nil
+	if h.damaged {
 		if err := errors.Join(log.Close(), h.setAside(rc.damage)); err != nil {
 			return err
 		}

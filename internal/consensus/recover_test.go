@@ -194,7 +194,8 @@ func TestStuckMachineHoldsUpOnlyItsOwnStop(t *testing.T) {
 		r.until("Stop has begun", g.gate.closed.Load)
 		close(s.letGo)
 	}()
-	if g.Stop(); len(s.items) != 1 {
+	g.Stop()
+	if len(s.items) != 1 {
 		t.Errorf("Stop returned after %d calls of Apply, want the one under way", len(s.items))
 	}
 	r.holds(r.start(1, trio[0]), "first", "second")

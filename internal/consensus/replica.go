@@ -86,7 +86,8 @@ func (h *Host) start(g *Group) {
 	founding := false
 	if r == nil || r.self != o.Self {
 		s := stored{self: o.Self}
-		if founding = slices.Contains(o.Founders, o.Self); founding {
+		founding = slices.Contains(o.Founders, o.Self)
+		if founding {
 			s.term, s.commit, s.base, s.baseTerm, s.baseConfig = 1, 1, 1, 1, config{voters: sortedIDs(o.Founders)}
 		} else if r != nil && o.Force {
 			s.term = r.term
@@ -219,7 +220,8 @@ func (r *replica) service() {
 		r.sendRequests()
 	}
 	if r.leading != nil {
-		if r.lead(); r.leading == nil {
+		r.lead()
+		if r.leading == nil {
 			r.follow()
 		}
 	}
@@ -261,7 +263,8 @@ func (r *replica) reachabilityChanged(node uint32, up bool) {
 	if !there(r.leader) && !slices.ContainsFunc(r.acquaintances(), there) {
 		return
 	}
-	if r.touch(); r.leading != nil {
+	r.touch()
+	if r.leading != nil {
 		r.peersChanged(node, up)
 	} else if there(r.leader) && !up {
 		r.forgetLeader()

@@ -146,7 +146,8 @@ func (r *rig) leader(lists ...*list) (leader *list, reign uint64) {
 	r.t.Helper()
 	r.until("a leader reigns", func() bool {
 		for _, l := range lists {
-			if l.with(func() { leader, reign = l, l.reign }); reign != 0 {
+			l.with(func() { leader, reign = l, l.reign })
+			if reign != 0 {
 				return true
 			}
 		}

@@ -173,7 +173,8 @@ func (r *replica) watch() {
 		return
 	}
 	if r.askAt != 0 && r.due(r.askAt) {
-		if r.asked++; r.asked >= watchTries {
+		r.asked++
+		if r.asked >= watchTries {
 			r.forgetLeader()
 			return
 		}

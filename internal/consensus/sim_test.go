@@ -119,7 +119,8 @@ func (s *sim) run(d time.Duration) (quiet bool) {
 			s.failf("events never end")
 		}
 		e := heap.Pop(&s.events).(*event)
-		switch s.now = e.at; {
+		s.now = e.at
+		switch {
 		case e.life != nil && e.life != e.life.node.life:
 		case e.life != nil && !e.life.awake():
 			e.at = e.life.pausedUntil
@@ -203,7 +204,8 @@ func (s *sim) halt(n *simNode, powerLoss bool) {
 	if n.life == nil {
 		return
 	}
-	if n.life = nil; powerLoss {
+	n.life = nil
+	if powerLoss {
 		n.disk = n.disk.Crash(s.rng)
 	} else {
 		n.disk = n.disk.Kill()

@@ -83,7 +83,8 @@ func (g *simGroup) follow(n *simNode) {
 	want, m := g.wants[g.known[n.id]], g.members[n.id]
 	self := onNode(want, n.id)
 	if m != nil && m.self != self && (m.lost || g.aligned >= want.Version) {
-		if g.members[n.id] = nil; m.running != nil {
+		g.members[n.id] = nil
+		if m.running != nil {
 			m.running.Drop()
 		}
 		m.running, m = nil, nil
@@ -126,7 +127,8 @@ func (m *member) Lead(reign uint64) {
 	if (reign == 0) == (m.reign == 0) {
 		g.sim.failf("%v is told reign %d in reign %d", m.self, reign, m.reign)
 	}
-	if m.reign = reign; reign == 0 {
+	m.reign = reign
+	if reign == 0 {
 		return
 	}
 	if other, ok := g.reigns[reign]; ok {

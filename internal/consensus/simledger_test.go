@@ -50,7 +50,8 @@ func (l *ledger) machine(m *member) Machine {
 		p.synced = old.synced
 		p.lines = old.synced + l.sim.rng.IntN(old.lines-old.synced+1)*l.sim.rng.IntN(2)
 	}
-	if m.state = p; l.foresees {
+	m.state = p
+	if l.foresees {
 		return foreseeingPage{p}
 	}
 	return p
@@ -82,7 +83,8 @@ func (l *ledger) act(m *member) {
 	case m.reign != 0 && s.chance(0.7):
 		for range 1 + s.rng.IntN(4) {
 			it := l.newItem()
-			if it.reign = m.reign; p.proposed != nil && p.proposed.reign == m.reign {
+			it.reign = m.reign
+			if p.proposed != nil && p.proposed.reign == m.reign {
 				it.previous = p.proposed
 			}
 			p.proposed = it
@@ -94,8 +96,11 @@ func (l *ledger) act(m *member) {
 			it.refused = errors.Is(err, ErrNoMajority)
 			if failed(err) {
 				s.note(err.Error(), m.self, number)
-			} else if s.tally["submitted"]++; !errors.Is(err, itemVerdict(number)) || !it.committed {
-				s.failf("%v submits item %d, and gets %v", m.self, number, err)
+			} else {
+				s.tally["submitted"]++
+				if !errors.Is(err, itemVerdict(number)) || !it.committed {
+					s.failf("%v submits item %d, and gets %v", m.self, number, err)
+				}
 			}
 		})
 	default:
@@ -152,7 +157,8 @@ func (p *page) Apply(index uint64, data []byte, own bool) (verdict, failure erro
 	if p.failing() {
 		return nil, errMachine
 	}
-	if p.applied = index; p.lines > 0 && index <= l.history[p.lines-1].index {
+	p.applied = index
+	if p.lines > 0 && index <= l.history[p.lines-1].index {
 		if !slices.Contains(l.history, now) {
 			s.failf("lost: %v is given %v again, which is not in the history", p.self, now)
 		}
@@ -180,7 +186,8 @@ func (p *page) Snapshot(have []byte, w io.Writer) error {
 }
 
 func (p *page) Restore(r io.Reader) error {
-	if p.ledger.sim.note("snapshot", p.group.id, p.self); p.reign != 0 {
+	p.ledger.sim.note("snapshot", p.group.id, p.self)
+	if p.reign != 0 {
 		p.ledger.sim.failf("%v is restored while it leads", p.self)
 	}
 	n, err := io.Copy(io.Discard, r)
@@ -189,7 +196,8 @@ func (p *page) Restore(r io.Reader) error {
 }
 
 func (p *page) Sync() error {
-	if p.ledger.sim.tally["machine synced"]++; p.failing() {
+	p.ledger.sim.tally["machine synced"]++
+	if p.failing() {
 		return errMachine
 	}
 	p.synced = p.lines

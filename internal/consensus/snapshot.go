@@ -61,7 +61,8 @@ func (r *replica) fetch() bool {
 				waiting.queued = false
 				waiting.touch()
 			}
-			if h.fetchQueue = nil; r.group == g {
+			h.fetchQueue = nil
+			if r.group == g {
 				r.restored(m, err)
 			}
 		})
@@ -71,7 +72,8 @@ func (r *replica) fetch() bool {
 
 func (r *replica) restored(m *pb.Message, err error) {
 	r.touch()
-	if r.busy, r.restoring = false, false; err != nil {
+	r.busy, r.restoring = false, false
+	if err != nil {
 		r.host.logger.Warn("cannot fetch a snapshot", "group", r.id, "from", ReplicaID(m.GetFrom()), "error", err)
 		return
 	}
@@ -182,7 +184,8 @@ func (w *chunkWriter) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
 		n := min(len(p)-written, chunkSize-len(w.chunk))
 		w.chunk = append(w.chunk, p[written:written+n]...)
-		if written += n; len(w.chunk) == chunkSize {
+		written += n
+		if len(w.chunk) == chunkSize {
 			err = w.flush()
 		}
 	}
@@ -208,8 +211,11 @@ func (r *chunkReader) next() error {
 		var length [4]byte
 		if _, err := io.ReadFull(r.from, length[:]); err != nil {
 			r.err = cutShort(err)
-		} else if r.left = int(le.Uint32(length[:])); r.left == 0 {
-			r.err = io.EOF
+		} else {
+			r.left = int(le.Uint32(length[:]))
+			if r.left == 0 {
+				r.err = io.EOF
+			}
 		}
 	}
 	if errors.Is(r.err, io.EOF) {
@@ -219,7 +225,8 @@ func (r *chunkReader) next() error {
 }
 
 func (r *chunkReader) Read(p []byte) (int, error) {
-	if _ = r.next(); r.err != nil {
+	_ = r.next()
+	if r.err != nil {
 		return 0, r.err
 	}
 	n, err := r.from.Read(p[:min(len(p), r.left)])

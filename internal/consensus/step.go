@@ -25,7 +25,8 @@ func (r *replica) receive(m *pb.Message) {
 		}
 		return
 	case pb.MsgPreVote:
-		if r.greeted(from, m.GetTerm()-1, false); !r.canvassed(m) {
+		r.greeted(from, m.GetTerm()-1, false)
+		if !r.canvassed(m) {
 			return
 		}
 	case pb.MsgVote:
@@ -121,7 +122,8 @@ func (r *replica) handle(rd raft.Ready) {
 func (r *replica) store(rd raft.Ready) {
 	commit := r.commit
 	if hard := rd.HardState; !raft.IsEmptyHardState(hard) {
-		if commit = hard.GetCommit(); hard.GetTerm() != r.term || hard.GetVote() != r.vote {
+		commit = hard.GetCommit()
+		if hard.GetTerm() != r.term || hard.GetVote() != r.vote {
 			r.term, r.vote = hard.GetTerm(), hard.GetVote()
 			r.saveVote()
 		}
@@ -142,7 +144,8 @@ func (r *replica) store(rd raft.Ready) {
 
 func (r *replica) commitEntries(entries []*pb.Entry) {
 	for _, e := range entries {
-		if r.committed = e.GetIndex(); e.GetType() != pb.EntryConfChange {
+		r.committed = e.GetIndex()
+		if e.GetType() != pb.EntryConfChange {
 			continue
 		}
 		change, _ := parseChange(e.Data)

@@ -78,7 +78,8 @@ func (s *stored) termAt(index uint64) uint64 {
 func (s *stored) put(next *slot) {
 	kept := int(next.index - s.base - 1)
 	clear(s.slots[kept:])
-	if next.total = next.size; kept > 0 {
+	next.total = next.size
+	if kept > 0 {
 		next.total += s.slots[kept-1].total
 	}
 	s.slots = append(s.slots[:kept], next)
@@ -139,7 +140,8 @@ func (s storage) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 	var entries []*pb.Entry
 	size := uint64(0)
 	for _, e := range s.between(lo-1, hi-1) {
-		if size += uint64(e.size + entryOverhead); size > maxSize && len(entries) > 0 {
+		size += uint64(e.size + entryOverhead)
+		if size > maxSize && len(entries) > 0 {
 			break
 		}
 		data := e.data

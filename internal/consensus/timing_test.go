@@ -32,7 +32,8 @@ func calm(t *testing.T, seed uint64, groups int) *sim {
 
 func (s *sim) within(d time.Duration, what string, holds func() bool) {
 	for end := s.now + d; !holds() && s.failure == nil; s.run(ms) {
-		if s.after(ms, ignore); s.now > end {
+		s.after(ms, ignore)
+		if s.now > end {
 			s.failf("not within %v: %s", d, what)
 		}
 	}
@@ -129,7 +130,8 @@ func TestALeaderAllowsForTheTimeThatALargeEntryTravels(t *testing.T) {
 	}
 	s.unnoticed = true
 	m.running.submit(context.Background(), make([]byte, bulkRate), func(error) {}) // a second to each follower
-	if s.run(2500 * ms); m.reign == 0 {
+	s.run(2500 * ms)
+	if m.reign == 0 {
 		t.Error("the reign has ended while the entry could be on its way")
 	}
 	s.within(time.Second, "the reign ends", func() bool { return m.reign == 0 })

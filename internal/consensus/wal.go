@@ -56,13 +56,15 @@ func (h *Host) gathering() *batch {
 
 func (h *Host) submitBatch() {
 	b, w := h.batch, &h.wal
-	if h.batch = nil; b == nil || h.Err() != nil {
+	h.batch = nil
+	if b == nil || h.Err() != nil {
 		return
 	}
 	h.unsynced = append(h.unsynced, b)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.queue = append(w.queue, b); !w.writing {
+	w.queue = append(w.queue, b)
+	if !w.writing {
 		w.writing = true
 		h.spawn(h.write)
 	}

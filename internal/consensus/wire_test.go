@@ -33,7 +33,8 @@ func (s *sim) garbled(from, to uint32, frame []byte) []byte {
 			case 3:
 				if len(m.Entries) > 0 {
 					e := pick(s, m.Entries)
-					if *e.Term += uint64(s.rng.IntN(3) - 1); e.GetType() == pb.EntryConfChange {
+					*e.Term += uint64(s.rng.IntN(3) - 1)
+					if e.GetType() == pb.EntryConfChange {
 						e.Data[s.rng.IntN(len(e.Data))] ^= 1 << s.rng.IntN(3)
 					}
 				}

@@ -54,7 +54,8 @@ func clientTLS(o *options) (*tls.Config, error) {
 	secure := &tls.Config{}
 	if o.caFile != "" {
 		authorities, err := os.ReadFile(o.caFile)
-		if secure.RootCAs = x509.NewCertPool(); err != nil || !secure.RootCAs.AppendCertsFromPEM(authorities) {
+		secure.RootCAs = x509.NewCertPool()
+		if err != nil || !secure.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, badArgument("cannot read PEM certificates from %s", o.caFile)
 		}
 	}

@@ -100,7 +100,8 @@ func (c *call) parse(args []string) error {
 		words = append([]string{"plugins"}, words...)
 	}
 	if len(words) == 0 {
-		if c.printHelp(); !c.help {
+		c.printHelp()
+		if !c.help {
 			return usageError("no command was given")
 		}
 		return nil
@@ -145,7 +146,8 @@ func (c *call) checkArgs() error {
 }
 
 func (c *call) execute() (err error) {
-	if c.node, err = newClient(&c.options); err != nil {
+	c.node, err = newClient(&c.options)
+	if err != nil {
 		return err
 	}
 	defer c.node.transport.CloseIdleConnections()

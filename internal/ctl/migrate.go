@@ -75,7 +75,8 @@ func (m *migration) warn(format string, args ...any) {
 
 func newMigration(c *call) (*migration, error) {
 	reach := c.options
-	if reach.nodeName, reach.url = "", cmp.Or(c.text("from"), os.Getenv("LEVERET_FROM")); reach.url == "" {
+	reach.nodeName, reach.url = "", cmp.Or(c.text("from"), os.Getenv("LEVERET_FROM"))
+	if reach.url == "" {
 		return nil, usageError("give --from, the URL of the other broker's HTTP API.")
 	}
 	from, err := newClient(&reach)

@@ -39,7 +39,8 @@ func (c *call) viewPlugins() (view pluginView, err error) {
 		return pluginView{enabled: status.Plugins, running: status.ActivePlugins}, err
 	}
 	settings, dataDir, err := c.offlineSettings()
-	if view.dataDir = dataDir; err == nil {
+	view.dataDir = dataDir
+	if err == nil {
 		view.enabled, err = settings.ReadPlugins(dataDir)
 	}
 	return view, err

@@ -76,7 +76,8 @@ func browseQueue(c *call) error {
 		if after != "" {
 			query.Set("after", after)
 		}
-		if query.Set("count", strconv.Itoa(min(wanted-len(rows), browsePage))); c.on("all") {
+		query.Set("count", strconv.Itoa(min(wanted-len(rows), browsePage)))
+		if c.on("all") {
 			query.Set("count", strconv.Itoa(browsePage))
 		}
 		var page struct {
@@ -87,7 +88,8 @@ func browseQueue(c *call) error {
 		if err != nil {
 			return c.ifNoQueue(err)
 		}
-		if rows, after = append(rows, page.Items...), page.Next; after == "" {
+		rows, after = append(rows, page.Items...), page.Next
+		if after == "" {
 			break
 		}
 	}

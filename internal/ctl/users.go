@@ -61,7 +61,8 @@ func (c *call) password(i int) (string, error) {
 		}
 	}
 	line, _ := bufio.NewReader(io.LimitReader(c.In, maxPassword)).ReadString('\n') // the last line need not end
-	if line = strings.TrimRight(line, "\r\n"); line == "" {
+	line = strings.TrimRight(line, "\r\n")
+	if line == "" {
 		return "", usageError("there is no password on standard input.")
 	}
 	return line, nil

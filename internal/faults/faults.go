@@ -108,7 +108,8 @@ func (b *Board) remove(test func(*Fault) bool) (found bool) {
 			kept = append(kept, f)
 			continue
 		}
-		if found = true; f.expiry != nil {
+		found = true
+		if f.expiry != nil {
 			f.expiry.Stop()
 		}
 		if f.undo != nil {

@@ -31,10 +31,12 @@ func TestTheSeedDecidesTheHits(t *testing.T) {
 	if len(first) < 900 || len(first) > 1100 {
 		t.Errorf("a share of 0.1 hit %d of 10000", len(first))
 	}
-	if spec.Count = 5; !slices.Equal(hits(t, spec, 10_000), first[:5]) {
+	spec.Count = 5
+	if !slices.Equal(hits(t, spec, 10_000), first[:5]) {
 		t.Error("a count of 5 did not hit the same first five")
 	}
-	if spec.Seed++; slices.Equal(hits(t, spec, 10_000), first[:5]) {
+	spec.Seed++
+	if slices.Equal(hits(t, spec, 10_000), first[:5]) {
 		t.Error("another seed hit the same")
 	}
 }
@@ -83,7 +85,8 @@ func TestAFullBoardStillReplaces(t *testing.T) {
 	if created, err := b.Set("3", spec, harmless); created || err != nil || undone != 1 {
 		t.Errorf("replacing: created %v, %v, %d undone", created, err, undone)
 	}
-	if b.Clear(func(*Fault) bool { return true }); b.Active() != nil || undone != maxFaults {
+	b.Clear(func(*Fault) bool { return true })
+	if b.Active() != nil || undone != maxFaults {
 		t.Errorf("after clearing: %d left, %d undone", len(b.Active()), undone)
 	}
 }

@@ -62,7 +62,8 @@ func (a *Answers[T]) Committed(receipt broker.Receipt) {
 	a.refuse(receipt.Refused, a.committed, len(a.pending))
 	a.committed = len(a.pending)
 	receipt.Ticket.After((*syncWaiter[T])(a))
-	if a.flush(nil); len(a.pending) > 0 && receipt.At != 0 {
+	a.flush(nil)
+	if len(a.pending) > 0 && receipt.At != 0 {
 		a.broker.AfterSync(receipt.At, (*syncWaiter[T])(a))
 	}
 }
@@ -104,11 +105,13 @@ func (a *Answers[T]) flush(failure error) {
 		}
 		p := a.pending[done]
 		if p.at != 0 && !a.broker.Synced(p.at) {
-			if p.err = failure; failure == nil {
+			p.err = failure
+			if failure == nil {
 				break
 			}
 		}
-		if a.send(p.answer, p.err); a.pending == nil {
+		a.send(p.answer, p.err)
+		if a.pending == nil {
 			return
 		}
 	}

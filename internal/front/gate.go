@@ -88,7 +88,8 @@ func (g *Gate) Await(job, then func()) {
 	g.Hold()
 	g.jobs++
 	g.post(job, func() {
-		if g.jobs--; g.ended {
+		g.jobs--
+		if g.ended {
 			g.End()
 		} else if then != nil {
 			then()
@@ -140,7 +141,8 @@ func (g *Gate) post(job, then func()) {
 // Block holds input for as long as an alarm rings, and reports whether one does.
 // The caller commits its batch first. unblocked is called just before input resumes.
 func (g *Gate) Block(alarms *broker.Alarms, unblocked func()) (reason string, blocked bool) {
-	if reason, blocked = alarms.Watch((*alarmWatcher)(g)); blocked {
+	reason, blocked = alarms.Watch((*alarmWatcher)(g))
+	if blocked {
 		g.alarms, g.unblocked = alarms, unblocked
 		g.Hold()
 	}
@@ -161,7 +163,8 @@ func (w *alarmWatcher) Run() {
 
 // End has the tenant released: now, or once its awaited jobs are over. It may be called again.
 func (g *Gate) End() {
-	if g.ended = true; g.alarms != nil {
+	g.ended = true
+	if g.alarms != nil {
 		g.alarms.Forget((*alarmWatcher)(g))
 		g.alarms = nil
 		g.Resume()

@@ -56,7 +56,8 @@ func (g *Gate) advance() {
 	}()
 	c.running = true
 	job, waits := c.next()
-	if c.running = false; !waits {
+	c.running = false
+	if !waits {
 		return
 	}
 	g.Hold()
@@ -69,7 +70,8 @@ func (g *Gate) advance() {
 }
 
 func (g *Gate) jobDone() {
-	if g.jobs--; g.ended {
+	g.jobs--
+	if g.ended {
 		g.End()
 	}
 	g.Resume()

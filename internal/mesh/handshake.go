@@ -77,7 +77,8 @@ func (p *Port) secure(raw net.Conn, wrap func(net.Conn, *tls.Config) *tls.Conn, 
 	if err := s.Handshake(); err != nil {
 		return s, fmt.Errorf("the other end is not a Leveret cluster port: %w", err)
 	}
-	if s.cookie, err = p.opts.Cookie(); err != nil {
+	s.cookie, err = p.opts.Cookie()
+	if err != nil {
 		return s, &Refusal{Text: err.Error()}
 	}
 	state := s.ConnectionState()

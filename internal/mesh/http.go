@@ -26,7 +26,8 @@ type soleListener struct {
 }
 
 func (l *soleListener) Accept() (c net.Conn, err error) {
-	if l.once.Do(func() { c = l.conn }); c != nil {
+	l.once.Do(func() { c = l.conn })
+	if c != nil {
 		return c, nil
 	}
 	<-l.ended

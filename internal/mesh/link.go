@@ -171,7 +171,8 @@ func (l *Link) fill() error {
 		l.next, l.limit = 0, copy(l.in, l.in[l.next:l.limit])
 	}
 	n, err := l.conn.Read(l.in[l.limit:])
-	if l.limit += n; n > 0 {
+	l.limit += n
+	if n > 0 {
 		return nil // an error will come again
 	}
 	return err

@@ -29,7 +29,8 @@ func (n *Node) openCluster() error {
 	socket, err := n.listenForNodes()
 	if socket != nil {
 		bound := socket.Addr().(*net.TCPAddr)
-		if options.Address = c.ClusterAddress(bound); !bound.IP.IsUnspecified() {
+		options.Address = c.ClusterAddress(bound)
+		if !bound.IP.IsUnspecified() {
 			options.Source = bound.IP
 		}
 		options.Cookie, err = n.cookie()
@@ -139,7 +140,8 @@ func (n *Node) reset(force bool) error {
 func (n *Node) joinCluster(request control.Request, outcome *control.Outcome) error {
 	return n.withCluster(true, func(ctx context.Context) error {
 		lost, err := n.cluster.Join(ctx, request.Node, request.RAM)
-		if outcome.Unchanged = errors.Is(err, cluster.ErrAlreadyMember); outcome.Unchanged {
+		outcome.Unchanged = errors.Is(err, cluster.ErrAlreadyMember)
+		if outcome.Unchanged {
 			return nil
 		}
 		outcome.Discarded = control.Discarded(lost)

@@ -32,11 +32,13 @@ func openDataDir(path string, ephemeral bool) (d *dataDir, err error) {
 		}
 		*dir = segment.Dir(filepath.Join(path, name))
 	}
-	if d.lock, err = os.OpenFile(filepath.Join(path, "lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	d.lock, err = os.OpenFile(filepath.Join(path, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
 		return nil, fmt.Errorf("cannot use the data directory: %w", err)
 	}
 	// The kernel drops the lock when the process dies, so a crash never leaves it behind.
-	if err = syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	err = syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		err = fmt.Errorf("the data directory %s is locked: it is in use by another process", path)
 	}
 	if err == nil { // a power loss must not take the directories from under what is synced in them

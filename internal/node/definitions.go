@@ -20,7 +20,8 @@ func (n *Node) loadDefinitions() error {
 	}
 	files, hash := make([][]byte, len(paths)), sha256.New()
 	for i, path := range paths {
-		if files[i], err = os.ReadFile(path); err != nil {
+		files[i], err = os.ReadFile(path)
+		if err != nil {
 			return fmt.Errorf("cannot load the definitions in %s: %w", path, err)
 		}
 		hash.Write(files[i])

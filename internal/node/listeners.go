@@ -109,7 +109,8 @@ func (n *Node) listen(e config.Endpoint, address string) (err error) {
 	l := &listener{Endpoint: e}
 	var secure *tls.Config
 	if e.TLS {
-		if l.certificate, err = loadCertificate(n.config.TLSFor(e)); err != nil {
+		l.certificate, err = loadCertificate(n.config.TLSFor(e))
+		if err != nil {
 			return err
 		}
 		secure = l.certificate.serverConfig()

@@ -134,7 +134,8 @@ func (n *Node) Stop() error {
 }
 
 func (n *Node) lockDataDir() (err error) {
-	if n.dir, err = openDataDir(n.config.DataDir, n.config.Ephemeral); err != nil {
+	n.dir, err = openDataDir(n.config.DataDir, n.config.Ephemeral)
+	if err != nil {
 		return err
 	}
 	n.exits.add(n.dir.close)

@@ -131,7 +131,8 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 		}
 	default:
 		// Whatever came before this command must have taken effect.
-		if c.commit(); c.gate.Held() {
+		c.commit()
+		if c.gate.Held() {
 			return false
 		}
 		if h.Type != codec.TypeKeepAliveInfo {
@@ -214,7 +215,8 @@ func (c *connection) commit() {
 }
 
 func (c *connection) committed(receipt broker.Receipt) {
-	if c.answers.Committed(receipt); receipt.Wait != nil && c.state == running {
+	c.answers.Committed(receipt)
+	if receipt.Wait != nil && c.state == running {
 		c.gate.Await(receipt.Wait, nil)
 	}
 }
@@ -277,7 +279,8 @@ func (c *connection) hangUp() {
 
 // reject refuses a command. From a client that has not logged in, it is also the last.
 func (c *connection) reject(h codec.Header, err error) {
-	if c.conclude(h, err); c.state != running {
+	c.conclude(h, err)
+	if c.state != running {
 		c.logEnd(err)
 		c.hangUp()
 	}
@@ -286,7 +289,8 @@ func (c *connection) reject(h codec.Header, err error) {
 // abandon ends a connection whose bytes make no sense.
 func (c *connection) abandon(err error) {
 	c.logEnd(err)
-	if c.commit(); c.state != negotiating {
+	c.commit()
+	if c.state != negotiating {
 		c.sendError(err)
 	}
 	c.hangUp()

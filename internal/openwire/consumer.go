@@ -138,7 +138,8 @@ func (c *connection) removeConsumer(id objectID, lastDelivered int64) {
 		return
 	}
 	delete(c.consumers, id)
-	if k.closed = true; k.session == nil {
+	k.closed = true
+	if k.session == nil {
 		c.unwatch(k)
 		return
 	}
@@ -213,7 +214,8 @@ func (k *consumer) Run() {
 	if !done {
 		k.stalled, c.stalled = true, append(c.stalled, k)
 	}
-	if k.runs++; k.runs == 0 { // JMS has no consumer timeout, but the session keeps notes for one until it is asked
+	k.runs++
+	if k.runs == 0 { // JMS has no consumer timeout, but the session keeps notes for one until it is asked
 		k.session.Overdue(c.net.Loop().Now())
 	}
 	if len(k.unwanted) > 0 {

@@ -32,7 +32,8 @@ func address(buf []byte, d codec.Destination) (exchange, key []byte, err error) 
 	case codec.TypeTempQueue:
 		buf = append(buf, broker.TempQueuePrefix...)
 	}
-	if key = append(buf, codec.ToUTF8(d.Name)...); len(key) > maxName || !readable(d) {
+	key = append(buf, codec.ToUTF8(d.Name)...)
+	if len(key) > maxName || !readable(d) {
 		return nil, nil, invalidDestination.errorf("a destination's name must be text of 1 to %d bytes, not blank and without '?'", maxName)
 	}
 	return exchange, key, nil

@@ -53,7 +53,8 @@ func exceptionOf(err error) codec.Exception {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		kind = r.class
 	} else if e, ok := errors.AsType[*broker.Error](err); ok {
-		switch text = e.Text; e.Code {
+		text = e.Text
+		switch e.Code {
 		case frame.AccessRefused, frame.NotAllowed:
 			kind = security
 		case frame.NotFound, frame.ResourceLocked:

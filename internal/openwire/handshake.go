@@ -72,7 +72,8 @@ func (c *connection) login(h codec.Header, m *codec.ConnectionInfo) (used bool) 
 		id: string(id), clientID: string(codec.ToUTF8(m.ClientID)), user: user.Name, faultTolerant: m.FaultTolerant, reconnected: m.Reconnect,
 	}
 	if err := c.server.occupy(c); err != nil {
-		if client.Close(); errors.Is(err, errLater) {
+		client.Close()
+		if errors.Is(err, errLater) {
 			c.gate.Hold()
 			return false
 		}
@@ -142,7 +143,8 @@ func (s *Server) occupy(c *connection) error {
 	if _, taken := s.clientIDs[c.clientID]; taken {
 		return invalidClientID.errorf("Broker: %s - Client: %s already connected", s.opts.Name, c.clientID)
 	}
-	if s.byID[c.id] = c; c.clientID != "" {
+	s.byID[c.id] = c
+	if c.clientID != "" {
 		s.clientIDs[c.clientID] = struct{}{}
 	}
 	return nil

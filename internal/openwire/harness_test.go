@@ -260,7 +260,8 @@ func (p *peer) expect(bodies ...string) (got []*codec.Message) {
 	p.t.Helper()
 	for _, body := range bodies {
 		m := &next[*codec.MessageDispatch](p).Message
-		if got = append(got, m); string(m.Content) != body {
+		got = append(got, m)
+		if string(m.Content) != body {
 			p.t.Fatalf("got the message %q, want %q", m.Content, body)
 		}
 	}

@@ -102,7 +102,8 @@ func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody
 // setBody gives text and bytes the form that any protocol can read. Other bodies stay as they are.
 func (in *inbound) setBody(kind codec.Type, maxBody int) (err error) {
 	p, e := &in.publishing, in.envelope
-	if p.Body = e.Content; e.Content != nil {
+	p.Body = e.Content
+	if e.Content != nil {
 		e.Content = e.Content[:0]
 	}
 	setText(&p.Decoded, frame.HasContentType, &p.Decoded.ContentType, contentTypes[kind])
@@ -166,7 +167,8 @@ func (in *inbound) inflate(packed []byte, limit int) (_ []byte, err error) {
 	} else {
 		err = in.inflater.(zlib.Resetter).Reset(source, nil)
 	}
-	if in.inflated.Reset(); err == nil {
+	in.inflated.Reset()
+	if err == nil {
 		_, err = in.inflated.ReadFrom(io.LimitReader(in.inflater, int64(min(limit, in.allowance+1))))
 	}
 	size, allowed := in.inflated.Len(), in.allowance
@@ -203,7 +205,8 @@ func (in *inbound) setHeaders(m *codec.Message) (err error) {
 		}
 		switch string(key) {
 		case front.DelayHeader:
-			if p.Delay, err = front.ParseDelay(in.scheduleText(v)); err != nil {
+			p.Delay, err = front.ParseDelay(in.scheduleText(v))
+			if err != nil {
 				return messageFormat.errorf("%v", err)
 			}
 			continue
@@ -227,7 +230,8 @@ func (in *inbound) setHeaders(m *codec.Message) (err error) {
 			in.headers = frame.AppendField(in.headers, broker.GroupEndHeader, frame.Bool(true))
 		}
 	}
-	if in.envelope.Properties = in.rest; len(in.headers) > 0 {
+	in.envelope.Properties = in.rest
+	if len(in.headers) > 0 {
 		p.Decoded.Present, p.Decoded.Headers = p.Decoded.Present|frame.HasHeaders, in.headers
 	}
 	return nil
@@ -258,7 +262,8 @@ func (in *inbound) setProperties(now int64) {
 	p, e := &in.publishing, in.envelope
 	d := &p.Decoded
 	d.Present |= frame.HasDeliveryMode | frame.HasPriority
-	if d.DeliveryMode, d.Priority = 1, e.Priority; e.Persistent {
+	d.DeliveryMode, d.Priority = 1, e.Priority
+	if e.Persistent {
 		d.DeliveryMode = 2
 	}
 	in.setOrHide("JMSMessageID", frame.HasMessageID, &d.MessageID, in.id.text(&e.ID))
@@ -277,7 +282,8 @@ func (in *inbound) setProperties(now int64) {
 		setText(d, frame.HasExpiration, &d.Expiration, in.ttl)
 		in.hideLong(broker.HiddenExpiration, e.Expiration)
 	}
-	if in.replyTo = in.replyTo[:0]; e.ReplyTo.Type == codec.TypeTopic {
+	in.replyTo = in.replyTo[:0]
+	if e.ReplyTo.Type == codec.TypeTopic {
 		in.replyTo = append(in.replyTo, broker.TopicReplyPrefix...)
 	}
 	if e.ReplyTo.Type != 0 && e.ReplyTo.Type != codec.TypeTempTopic {
@@ -322,7 +328,8 @@ func (in *inbound) setOrHide(name string, flag frame.PropertyFlags, field *[]byt
 	if text == nil {
 		return
 	}
-	if text = codec.ToUTF8(text); len(text) > maxName {
+	text = codec.ToUTF8(text)
+	if len(text) > maxName {
 		in.hidden = frame.AppendField(in.hidden, name, frame.Value{Kind: 'S', Data: text})
 	} else {
 		setText(&in.publishing.Decoded, flag, field, text)

@@ -57,7 +57,8 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 			o.properties = o.properties.With(codec.ToModified(name), primitiveOf(v, false))
 		}
 	}
-	if m.Properties = o.properties; len(o.properties) == 0 {
+	m.Properties = o.properties
+	if len(o.properties) == 0 {
 		m.Properties = nil
 	} else if cap(o.properties) > largeMessage {
 		o.properties = nil
@@ -75,7 +76,8 @@ func (o *outbound) nameFailedQueue(stored *store.Message) {
 
 func (o *outbound) setContent(body []byte, plain bool) {
 	m := &o.dispatch.Message
-	if m.Content = body; body == nil {
+	m.Content = body
+	if body == nil {
 		m.Content = []byte{}
 	}
 	if o.dispatch.Type != codec.TypeTextMessage {
@@ -98,7 +100,8 @@ func (o *outbound) adopt(stored *store.Message, now int64) {
 		Persistent: d.DeliveryMode == 2, Priority: defaultPriority, Timestamp: int64(d.Timestamp) * 1000,
 		CorrelationID: codec.ToModified(d.CorrelationID), JMSType: codec.ToModified(d.Type), Content: []byte{},
 	}
-	if o.dispatch.Type = codec.TypeBytesMessage; isText(d) && utf8.Valid(stored.Body) {
+	o.dispatch.Type = codec.TypeBytesMessage
+	if isText(d) && utf8.Valid(stored.Body) {
 		o.dispatch.Type = codec.TypeTextMessage
 	}
 	if string(stored.Exchange) == broker.TopicExchange {

@@ -89,7 +89,8 @@ func (c *connection) receiveMessage(h codec.Header, fields []byte) error {
 	if err := c.loop.codec.Decode(fields, m); err != nil {
 		return err
 	}
-	if c.net.Count(false); h.ResponseRequired || m.ReplyTo.Type != 0 || m.CorrelationID != nil || m.Destination.Temporary() {
+	c.net.Count(false)
+	if h.ResponseRequired || m.ReplyTo.Type != 0 || m.CorrelationID != nil || m.Destination.Temporary() {
 		c.net.NeverRest()
 	}
 	if s.worker.MustCommit() {
@@ -120,7 +121,8 @@ func (c *connection) receiveMessage(h codec.Header, fields []byte) error {
 // admit finds a message's producer and transaction, and reports whether the message is stored already.
 func (c *connection) admit(m *codec.Message, out *sending) (repeated bool, err error) {
 	if m.Transaction.Type != 0 {
-		if out.transaction, err = c.transaction(m.Transaction); err != nil {
+		out.transaction, err = c.transaction(m.Transaction)
+		if err != nil {
 			return false, err
 		}
 		out.session = out.transaction.session
@@ -185,7 +187,8 @@ func (c *connection) publish(s *sender, m *codec.Message, out *sending, commit f
 }
 
 func (c *connection) route(s *sender, p *broker.Publishing, to codec.Destination, out *sending) (routed bool, err error) {
-	if p.Exchange, p.RoutingKey, err = s.address.of(to); err != nil {
+	p.Exchange, p.RoutingKey, err = s.address.of(to)
+	if err != nil {
 		return false, err
 	}
 	p.Token = out.token
@@ -227,10 +230,12 @@ func (c *connection) publishAlone(fields []byte, out *sending) (receipt broker.R
 	defer commit()
 	for part := range parts(whole.Destination) {
 		m := whole
-		if m.Destination = part; isComposite(whole.Destination) {
+		m.Destination = part
+		if isComposite(whole.Destination) {
 			m.OriginalDestination = whole.Destination
 		}
-		if s.inbound.allowance = c.server.maxFrameSize(); s.inbound.converted > broker.MaxUncommitted {
+		s.inbound.allowance = c.server.maxFrameSize()
+		if s.inbound.converted > broker.MaxUncommitted {
 			return receipt, resourceAllocation.errorf("the copies of the message take more than %d bytes", broker.MaxUncommitted)
 		}
 		if err := c.publish(s, &m, out, commit); err != nil {

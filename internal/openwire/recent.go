@@ -18,7 +18,8 @@ type lastAddress struct {
 // of is targetAddress. Its results are valid until the next call.
 func (a *lastAddress) of(d codec.Destination) (exchange, key []byte, err error) {
 	if a.key == nil || d.Type != a.destination.Type || !bytes.Equal(d.Name, a.destination.Name) {
-		if a.exchange, a.key, err = targetAddress(a.key[:0], d); err == nil {
+		a.exchange, a.key, err = targetAddress(a.key[:0], d)
+		if err == nil {
 			a.destination = codec.Destination{Type: d.Type, Name: append(a.destination.Name[:0], d.Name...)}
 		}
 	}

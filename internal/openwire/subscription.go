@@ -45,7 +45,8 @@ func (c *connection) subscribe(m *codec.ConsumerInfo, filter *selector.Selector)
 	def := catalog.Queue{Name: broker.UniqueName(subscriptionPrefix), Exclusive: true, AutoDelete: true}
 	if m.Subscription != nil {
 		def = catalog.Queue{Durable: true}
-		if def.Name, err = c.durableQueue(m.Subscription); err != nil {
+		def.Name, err = c.durableQueue(m.Subscription)
+		if err != nil {
 			return "", err
 		}
 	}

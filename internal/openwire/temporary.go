@@ -61,7 +61,8 @@ func (c *connection) changeTemporary(t temporary, key string, add bool) (err err
 	if err != nil {
 		return err
 	}
-	if c.temporaries[t] = struct{}{}; !add {
+	c.temporaries[t] = struct{}{}
+	if !add {
 		delete(c.temporaries, t)
 	}
 	c.server.temporaries.change(t, add)
@@ -75,7 +76,8 @@ func (all *temporaries) change(t temporary, add bool) {
 	if all.live == nil {
 		all.live = map[temporary]bool{}
 	}
-	if all.live[t] = true; !add {
+	all.live[t] = true
+	if !add {
 		delete(all.live, t)
 	}
 	for c := range all.watchers {
@@ -87,7 +89,8 @@ func (all *temporaries) change(t temporary, add bool) {
 		if a.news == nil {
 			a.news = map[temporary]bool{}
 		}
-		if a.news[t] = add; !a.posted {
+		a.news[t] = add
+		if !a.posted {
 			a.posted = true
 			c.net.Loop().Post(netio.TaskFunc(func() {
 				if !c.net.Congested() { // else Drained comes
@@ -129,7 +132,8 @@ func (c *connection) watch(k *consumer) {
 
 func (c *connection) unwatch(k *consumer) {
 	all, a := &c.server.temporaries, &c.advisories
-	if delete(a.consumers, k); len(a.consumers) == 0 {
+	delete(a.consumers, k)
+	if len(a.consumers) == 0 {
 		all.mu.Lock()
 		defer all.mu.Unlock()
 		delete(all.watchers, c)
@@ -169,7 +173,8 @@ func (c *connection) adviseOfForeign(d codec.Destination) {
 		a.foreign = map[temporary]struct{}{}
 	}
 	news := map[temporary]bool{t: true}
-	if a.foreign[t], a.foreignOrder = struct{}{}, append(a.foreignOrder, t); len(a.foreignOrder) > maxObjects {
+	a.foreign[t], a.foreignOrder = struct{}{}, append(a.foreignOrder, t)
+	if len(a.foreignOrder) > maxObjects {
 		news[a.foreignOrder[0]] = false
 		delete(a.foreign, a.foreignOrder[0])
 		a.foreignOrder = a.foreignOrder[1:]

@@ -40,7 +40,8 @@ func (c *connection) breakPromises(k *consumer) {
 	}
 	for _, t := range c.transactions {
 		before := len(t.promises)
-		if t.promises = slices.DeleteFunc(t.promises, func(p promise) bool { return p.consumer == k }); len(t.promises) < before {
+		t.promises = slices.DeleteFunc(t.promises, func(p promise) bool { return p.consumer == k })
+		if len(t.promises) < before {
 			t.failure = cmp.Or(t.failure, errUnmatched)
 		}
 	}

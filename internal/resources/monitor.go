@@ -146,7 +146,8 @@ func (f Figures) pause(busy bool) time.Duration {
 func (m *Monitor) look() {
 	f := &m.figures
 	f.MemoryLimit, f.DiskLimit = m.opts.Memory.of(f.MemoryTotal), m.opts.DiskFree.of(f.MemoryTotal)
-	if f.MemoryUsed = usedMemory(); f.MemoryUsed >= f.MemoryLimit && f.MemoryLimit > 0 && m.collect() {
+	f.MemoryUsed = usedMemory()
+	if f.MemoryUsed >= f.MemoryLimit && f.MemoryLimit > 0 && m.collect() {
 		f.MemoryUsed = usedMemory()
 	}
 	f.MemoryAlarm = f.MemoryUsed >= f.MemoryLimit

@@ -71,7 +71,8 @@ func (p *parser) condition() expression {
 }
 
 func (p *parser) nested(parse func() typed) typed {
-	if p.depth++; p.depth > MaxDepth {
+	p.depth++
+	if p.depth > MaxDepth {
 		p.fail(p.token.offset, "it is nested more than %d deep", MaxDepth)
 	}
 	defer func() { p.depth-- }()
@@ -165,13 +166,15 @@ func (p *parser) quotedString() string {
 func (p *parser) pattern() *regexp.Regexp {
 	offset := p.token.offset
 	pattern, escape := p.quotedString(), rune(-1)
-	if p.patternBytes += len(pattern); p.patternBytes > MaxPattern {
+	p.patternBytes += len(pattern)
+	if p.patternBytes > MaxPattern {
 		p.fail(offset, "its patterns are longer than %d bytes", MaxPattern)
 		return nil
 	}
 	if p.accept("ESCAPE") != "" {
 		text := p.quotedString()
-		if escape, _ = utf8.DecodeRuneInString(text); utf8.RuneCountInString(text) != 1 {
+		escape, _ = utf8.DecodeRuneInString(text)
+		if utf8.RuneCountInString(text) != 1 {
 			p.fail(offset, "the escape must be one character")
 		}
 	}

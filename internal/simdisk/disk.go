@@ -118,7 +118,8 @@ func (d *Disk) Usage() Usage {
 
 // release drops one name, handle or mapping of a file.
 func (d *Disk) release(node *inode) {
-	if node.users--; node.users == 0 {
+	node.users--
+	if node.users == 0 {
 		d.used -= node.footprint(node.size)
 	}
 }

@@ -340,7 +340,8 @@ func TestCrashUnderConcurrentWriters(t *testing.T) {
 				if _, err := f.WriteAt([]byte{n}, 0); err != nil || f.Sync() != nil {
 					return
 				}
-				if synced[i] = n; n == 10 {
+				synced[i] = n
+				if n == 10 {
 					started.Done()
 				}
 			}
@@ -367,7 +368,8 @@ func BenchmarkCrashRun(b *testing.B) {
 			_, _, err := f.Map(64<<10, false)
 			check(b, err)
 			for n := range int64(256) {
-				if write(b, f, record, n*256); n%8 == 0 {
+				write(b, f, record, n*256)
+				if n%8 == 0 {
 					check(b, f.Sync())
 				}
 			}

@@ -50,7 +50,8 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 		if room := max(f.dir.disk.maxSize(f.node)-offset, 0); room < int64(len(p)) {
 			p, fault = p[:room], cmp.Or(fault, error(syscall.ENOSPC))
 		}
-		if n = len(p); n > 0 {
+		n = len(p)
+		if n > 0 {
 			f.dir.disk.resize(f.node, max(f.node.size, offset+int64(n)))
 			f.node.write(p, offset)
 		}

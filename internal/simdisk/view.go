@@ -31,7 +31,8 @@ func (n *inode) mapView(size int, writable bool) *view {
 
 func (n *inode) unmapView(v *view) {
 	n.collectStores()
-	if v.mappings--; v.mappings > 0 {
+	v.mappings--
+	if v.mappings > 0 {
 		return
 	}
 	n.views = slices.DeleteFunc(n.views, func(other *view) bool { return other == v })

@@ -115,7 +115,8 @@ func (c *client) expectMessages(bodies ...string) (got []reply) {
 	c.Helper()
 	for _, body := range bodies {
 		r := c.expect("MESSAGE")
-		if got = append(got, r); r.body != body {
+		got = append(got, r)
+		if r.body != body {
 			c.Fatalf("got %.100q, want %.100q", r.body, body)
 		}
 	}

@@ -79,7 +79,8 @@ func (c *connection) Receive(data []byte) (used, need int) {
 	defer c.commit()
 	f := &c.loop.frame
 	for c.state != ending && !c.gate.Held() {
-		if used += LineBreaks(data[used:]); used == len(data) {
+		used += LineBreaks(data[used:])
+		if used == len(data) {
 			break
 		}
 		head, size, need, err := c.splitter.Next(data[used:])
@@ -109,7 +110,8 @@ func (c *connection) blocks(f *Frame) bool {
 	if !c.server.opts.Broker.Alarms.Ringing() || c.state != running || string(f.Command) != "SEND" {
 		return false
 	}
-	if c.commit(); c.state != running {
+	c.commit()
+	if c.state != running {
 		return true
 	}
 	_, blocked := c.gate.Block(c.client.Alarms(), func() { c.client.SetBlocked(false) })
@@ -160,7 +162,8 @@ func (c *connection) handle(f *Frame) bool {
 	case handlers[string(command)] == nil:
 		err = problemf("Bad command", "Could not interpret command %.100q\n", command)
 	default: // whatever came before must have taken effect, and be seen to have
-		if c.commit(); c.state == running {
+		c.commit()
+		if c.state == running {
 			c.Run()
 			err = handlers[string(command)](c, f)
 		}

@@ -136,7 +136,8 @@ func TestReceiptWaitsForTheSync(t *testing.T) {
 	gate := make(chan struct{})
 	disk.SetHook(func(call simdisk.Call) error {
 		if call.Op == simdisk.OpSync {
-			if <-gate; failing.Load() {
+			<-gate
+			if failing.Load() {
 				return syscall.EIO
 			}
 		}

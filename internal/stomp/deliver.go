@@ -24,7 +24,8 @@ func (c *connection) Run() {
 	if c.state != running {
 		return
 	}
-	if c.session.Deliver(c.worker(), c); !c.watching && c.session.Watching() {
+	c.session.Deliver(c.worker(), c)
+	if !c.watching && c.session.Watching() {
 		c.watching = true
 		c.setAlarm()
 	}
@@ -45,7 +46,8 @@ func (c *connection) Deliver(consumer *broker.Consumer, d *broker.Delivery) (con
 
 	id := append(append(append(l.scratch[:0], consumer.Tag...), idSeparator...), c.sessionID...)
 	l.scratch = strconv.AppendUint(append(id, idSeparator...), d.Tag, 10)
-	if out = AppendHeader(out, c.version, "message-id", l.scratch); s.acknowledged && c.version == V12 {
+	out = AppendHeader(out, c.version, "message-id", l.scratch)
+	if s.acknowledged && c.version == V12 {
 		out = AppendHeader(out, c.version, "ack", l.scratch)
 	}
 	out = append(strconv.AppendBool(append(out, "redelivered:"...), d.Redelivered), '\n')
@@ -53,7 +55,8 @@ func (c *connection) Deliver(consumer *broker.Consumer, d *broker.Delivery) (con
 		out = appendProperties(out, c.version, p)
 	}
 
-	if out = endHead(out, len(d.Body)); len(d.Body) <= lendAbove {
+	out = endHead(out, len(d.Body))
+	if len(d.Body) <= lendAbove {
 		out = append(out, d.Body...)
 	} else {
 		c.net.Commit(out)

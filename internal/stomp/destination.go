@@ -109,7 +109,8 @@ func appendDestination(out, exchange, key []byte) []byte {
 	case topicExchange:
 		out = append(out, "/topic"...)
 	default:
-		if out = appendName(append(out, "/exchange"...), exchange); len(key) == 0 {
+		out = appendName(append(out, "/exchange"...), exchange)
+		if len(key) == 0 {
 			return out
 		}
 	}
@@ -138,7 +139,8 @@ func queueFor(d destination, f *Frame) (def catalog.Queue, err error) {
 		def.AutoDelete, def.Exclusive = !def.Durable, !def.Durable
 	} else {
 		def.Durable, def.AutoDelete, def.Exclusive = asksDurable(f), true, d.kind == toExchange
-		if def.Name, err = subscriptionQueue(d, f); err != nil {
+		def.Name, err = subscriptionQueue(d, f)
+		if err != nil {
 			return def, err
 		}
 	}

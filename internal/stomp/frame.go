@@ -105,7 +105,8 @@ func (s *Splitter) findHead(data []byte) error {
 			return s.readLength(data[:i])
 		}
 	}
-	if s.searched = len(data); len(data) == s.MaxHead {
+	s.searched = len(data)
+	if len(data) == s.MaxHead {
 		return malformed("The headers are larger than the limit of %d bytes", s.MaxHead)
 	}
 	return nil
@@ -113,7 +114,8 @@ func (s *Splitter) findHead(data []byte) error {
 
 func (s *Splitter) readLength(head []byte) error {
 	_, rest, found := bytes.Cut(head, []byte("\ncontent-length:"))
-	if s.length = -1; !found {
+	s.length = -1
+	if !found {
 		return nil
 	}
 	value, _ := nextLine(rest)
@@ -142,7 +144,8 @@ func (f *Frame) Decode(whole []byte, head int, version Version) (err error) {
 	var line, rest []byte
 	f.Command, rest = nextLine(whole[:head])
 	for count := 1; ; count++ {
-		if line, rest = nextLine(rest); len(line) == 0 {
+		line, rest = nextLine(rest)
+		if len(line) == 0 {
 			return nil
 		}
 		name, value, found := bytes.Cut(line, []byte(":"))
@@ -178,7 +181,8 @@ func unescape(text []byte) ([]byte, error) {
 	for i := 0; i < len(text); i++ {
 		b := text[i]
 		if b == '\\' {
-			if i++; i == len(text) || unescapes[text[i]] == 0 {
+			i++
+			if i == len(text) || unescapes[text[i]] == 0 {
 				return nil, malformed(`A header has a backslash that does not begin \n, \r, \c or \\`)
 			}
 			b = unescapes[text[i]]

@@ -15,7 +15,8 @@ func parse(text string, version Version, maxBody int) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if have = need; size > 0 {
+		have = need
+		if size > 0 {
 			var f Frame
 			err := f.Decode(data[:size], head, version)
 			return fmt.Sprintf("%s %q %q", f.Command, f.Headers, f.Body), err

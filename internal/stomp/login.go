@@ -110,7 +110,8 @@ func (c *connection) authenticate(f *Frame) (user catalog.User, err error) {
 		return user, nil
 	}
 	refusal := fatalf("Bad CONNECT", "Access refused for user '%s'", name)
-	if refusal.cause = err; !named {
+	refusal.cause = err
+	if !named {
 		refusal.detail = "Access refused: give a login and a passcode"
 	}
 	return user, refusal

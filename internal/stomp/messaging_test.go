@@ -27,7 +27,8 @@ func TestRequestReachesAnAMQPWorkerAndItsAnswerComesBack(t *testing.T) {
 	c.do("SEND", "a\x00b", "destination:/queue/a%2Fb", "content-length:3", "reply-to:/temp-queue/answers", "correlation-id:7",
 		"persistent:true", "priority:3", "expiration:600000", "timestamp:9", "content-type:text/plain", `note:a\cb`)
 	m, ok, err := ch.Get("a/b", true)
-	if must(t, err); !ok {
+	must(t, err)
+	if !ok {
 		t.Fatal("the queue is empty")
 	}
 	got := []any{string(m.Body), m.CorrelationId, m.DeliveryMode, m.Priority, m.Expiration, m.Timestamp.Unix(), m.ContentType, m.Headers}

@@ -44,7 +44,8 @@ func (c *connection) send(f *Frame) error {
 // flush commits the batch, as must be done before anything but a publish or a settlement.
 // It fails if that has ended the connection.
 func (c *connection) flush() error {
-	if c.commit(); c.state != running {
+	c.commit()
+	if c.state != running {
 		return errAnswered
 	}
 	return nil
@@ -89,7 +90,8 @@ func (c *connection) convert(d destination, f *Frame) error {
 		return err
 	}
 	p.Delay = delay
-	if l.headers = p.Decoded.Headers; bytes.HasPrefix(p.Decoded.ReplyTo, []byte(tempQueuePrefix)) {
+	l.headers = p.Decoded.Headers
+	if bytes.HasPrefix(p.Decoded.ReplyTo, []byte(tempQueuePrefix)) {
 		name, known := c.replyQueues[string(p.Decoded.ReplyTo)]
 		if !known {
 			if err := c.createReplyQueue(string(p.Decoded.ReplyTo)); err != nil {

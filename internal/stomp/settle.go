@@ -41,10 +41,12 @@ func (c *connection) readSettlement(f *Frame) (s settlement, err error) {
 	}
 	rest, number := cutLast(id)
 	consumer, session := cutLast(rest)
-	if s.tag, err = strconv.ParseUint(string(number), 10, 64); err != nil || string(session) != c.sessionID {
+	s.tag, err = strconv.ParseUint(string(number), 10, 64)
+	if err != nil || string(session) != c.sessionID {
 		return s, invalidHeader("%q must include a valid %q header\n", f.Command, header)
 	}
-	switch s.subscription = c.subscriptions[string(consumer)]; {
+	s.subscription = c.subscriptions[string(consumer)]
+	switch {
 	case string(f.Command) == "ACK":
 		s.verdict = broker.Ack
 	case f.flag("requeue", true):

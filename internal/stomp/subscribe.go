@@ -32,7 +32,8 @@ type subscription struct {
 func tagOf(f *Frame) (tag, id string, err error) {
 	header, named := f.Get("id")
 	destination, addressed := f.Get("destination")
-	switch id = string(header); {
+	id = string(header)
+	switch {
 	case !named && asksDurable(f):
 		return "", "", problemf("Missing Header", "Header 'id' is required for durable subscriptions")
 	case strings.HasPrefix(id, tempQueuePrefix):
@@ -85,7 +86,8 @@ func (c *connection) subscribe(f *Frame) error {
 
 // read takes in the headers that are about the consumer.
 func (s *subscription) read(f *Frame) (request broker.Subscription, prefetch int, err error) {
-	if request.Tag, s.id, err = tagOf(f); err != nil {
+	request.Tag, s.id, err = tagOf(f)
+	if err != nil {
 		return request, 0, err
 	}
 	switch mode, given := f.Get("ack"); {
@@ -105,7 +107,8 @@ func (s *subscription) read(f *Frame) (request broker.Subscription, prefetch int
 	condition, _ := f.Get("selector")
 	// STOMP's headers are all text, so a selector must be able to compare them with numbers.
 	text := selector.ConvertStrings + strings.TrimPrefix(string(condition), selector.ConvertStrings)
-	if request.Selector, err = broker.ParseSelector(text); err != nil {
+	request.Selector, err = broker.ParseSelector(text)
+	if err != nil {
 		return request, 0, invalidHeader("%s\n", err)
 	}
 	if err := checkActiveMQHeaders(f); err != nil {
@@ -126,7 +129,8 @@ func (c *connection) declareFor(d destination, f *Frame, request *broker.Subscri
 		def.Arguments = frame.AppendField(def.Arguments, broker.SelectorArgument, frame.String(request.Selector.String()))
 		request.Selector = nil
 	}
-	if _, err = c.client.DeclareQueue(def); err != nil || d.kind == toQueue {
+	_, err = c.client.DeclareQueue(def)
+	if err != nil || d.kind == toQueue {
 		return def, err
 	}
 	return def, c.checkSameSelector(def, f)
@@ -186,7 +190,8 @@ func (c *connection) unsubscribe(f *Frame) error {
 		return problemf("No subscription found", "UNSUBSCRIBE must refer to an existing subscription.\nSubscription to %q not found.\n", describe(tag))
 	}
 	delete(c.subscriptions, tag)
-	if c.session.Cancel(c.loop.worker, tag); !s.topic || !asksDurable(f) {
+	c.session.Cancel(c.loop.worker, tag)
+	if !s.topic || !asksDurable(f) {
 		return nil
 	}
 	if _, err := c.client.DeleteQueue(s.queue, false, false); err != nil {

@@ -46,7 +46,8 @@ func transactionID(f *Frame) (string, error) {
 }
 
 func (c *connection) charge(t *transaction, bytes int) error {
-	if t.charged, c.deferredBytes = t.charged+bytes, c.deferredBytes+bytes; c.deferredBytes > maxDeferred {
+	t.charged, c.deferredBytes = t.charged+bytes, c.deferredBytes+bytes
+	if c.deferredBytes > maxDeferred {
 		return fatalf("Bad transaction", "Open transactions hold more than the limit of %d bytes of acknowledgements and receipts\n", maxDeferred)
 	}
 	return nil

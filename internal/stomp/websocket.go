@@ -63,11 +63,13 @@ type socket struct {
 func (s *socket) Read(b []byte) (n int, err error) {
 	for n == 0 && err == nil {
 		if s.incoming == nil {
-			if _, s.incoming, err = s.ws.Reader(s.ctx); err != nil {
+			_, s.incoming, err = s.ws.Reader(s.ctx)
+			if err != nil {
 				return 0, err
 			}
 		}
-		if n, err = s.incoming.Read(b); errors.Is(err, io.EOF) {
+		n, err = s.incoming.Read(b)
+		if errors.Is(err, io.EOF) {
 			s.incoming, err = nil, nil
 		}
 	}
@@ -98,8 +100,10 @@ func (s *socket) Write(b []byte) (int, error) {
 
 // writeNext sends the frame or the heart-beat that starts data, if it is whole.
 func (s *socket) writeNext(data []byte) (size int, err error) {
-	if size = min(LineBreaks(data), 1); size == 0 {
-		if _, size, _, err = s.splitter.Next(data); size == 0 {
+	size = min(LineBreaks(data), 1)
+	if size == 0 {
+		_, size, _, err = s.splitter.Next(data)
+		if size == 0 {
 			return 0, err
 		}
 		size += min(LineBreaks(data[size:]), 1)

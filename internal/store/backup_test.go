@@ -49,7 +49,8 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 				t.Error(err)
 			}
 			synced.Store(int64(100*i + 100))
-			if packDue <- struct{}{}; i%8 == 3 {
+			packDue <- struct{}{}
+			if i%8 == 3 {
 				backupDue <- struct{}{}
 			}
 		}
@@ -81,7 +82,8 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 
 func restore(t *testing.T, opts Options, promised int) {
 	report, err := Check(opts.Dir, queueNames, nil)
-	if must(t, err); len(report.Damage) > 0 {
+	must(t, err)
+	if len(report.Damage) > 0 {
 		t.Fatalf("the backup is damaged: %v", report.Damage)
 	}
 	r := startWith(t, opts)
@@ -131,7 +133,8 @@ func TestUnfinishedBackupIsNoticed(t *testing.T) {
 		target.SetHook(simdisk.FailAt(n, simdisk.ErrCrashed))
 		err = r.Backup(target.Dir(dataDir))
 		report, checked := Check(target.Kill().Dir(dataDir), queueNames, nil)
-		if must(t, checked); report.Messages != 600 && report.Segments > 0 && len(report.Damage) == 0 {
+		must(t, checked)
+		if report.Messages != 600 && report.Segments > 0 && len(report.Damage) == 0 {
 			t.Fatalf("call %d: a partial backup passes: %+v", n, report)
 		}
 	}

@@ -42,7 +42,8 @@ func Repair(dir segment.FS, queues map[uint64]string, progress Progress) (Report
 	if err != nil {
 		return Report{}, err
 	}
-	if err = c.run(); err == nil && len(c.report.Damage) > 0 {
+	err = c.run()
+	if err == nil && len(c.report.Damage) > 0 {
 		err = c.repair()
 	}
 	return c.report, errors.Join(err, c.store.Close())
@@ -73,7 +74,8 @@ func newChecker(dir segment.FS, queues map[uint64]string, progress Progress) (c 
 	}
 	c = &checker{places: map[damageKey]int{}, progress: progress}
 	// Repair writes nothing to the log but a seal, so it takes little space.
-	if c.store, err = openDurable(Options{Dir: dir, SegmentSize: 4096, Damaged: c.add}); err != nil {
+	c.store, err = openDurable(Options{Dir: dir, SegmentSize: 4096, Damaged: c.add})
+	if err != nil {
 		return nil, err
 	}
 	for id, name := range queues {
@@ -85,7 +87,8 @@ func newChecker(dir segment.FS, queues map[uint64]string, progress Progress) (c 
 func (c *checker) add(d Damage) {
 	key := damageKey{queue: d.Queue}
 	if place := (*segment.Damage)(nil); errors.As(d.Err, &place) {
-		if key.file = place.File; d.Queue == "" {
+		key.file = place.File
+		if d.Queue == "" {
 			key.at = place.At
 		}
 	}
@@ -146,7 +149,8 @@ func (c *checker) readMessages(progress func(share float64)) error {
 		var failure error
 		var m Message
 		err := q.Index.Each(0, func(item index.Item, _ bool) bool {
-			if done++; done%(64<<10) == 0 {
+			done++
+			if done%(64<<10) == 0 {
 				progress(float64(done) / float64(total))
 			}
 			if err := reader.Read(q, &item, &m); err == nil {

@@ -126,7 +126,8 @@ func (s *Store) survey(now int64) []*watch {
 			watches[key], list = w, append(list, w)
 		}
 	}
-	if c.watches = watches; len(list) == 0 {
+	c.watches = watches
+	if len(list) == 0 {
 		return nil
 	}
 	c.surveys.Store(s.eachChunk(func(_ *Queue, key segmentKey, u index.Usage) {
@@ -221,7 +222,8 @@ func (s *Store) packSegment(w *watch, spans []queueSpan) error {
 			if s.closing.Load() {
 				return segment.ErrClosed
 			}
-			if blocks++; blocks%blocksPerRest == 0 {
+			blocks++
+			if blocks%blocksPerRest == 0 {
 				s.opts.Rest()
 			}
 			return nil

@@ -16,7 +16,8 @@ func TestSparseSegmentsAreNotPackedJustBeforeTheyExpire(t *testing.T) {
 			must(t, b.Begin())
 			r.orders.Lock()
 			seq := b.Append(r.orders, ref, 0, uint32(r.bodySize), deadline, 0)
-			if b.Log(r.orders); n%4 != 0 {
+			b.Log(r.orders)
+			if n%4 != 0 {
 				r.orders.Settle(seq, uint32(r.bodySize))
 			}
 			r.orders.Flush()

@@ -138,7 +138,8 @@ func TestCrashesDuringRecovery(t *testing.T) {
 		disk, h := simdisk.New(simdisk.Options{BlockSize: 512}), new(history)
 		for limit := calls; limit > 0; limit = 70 * min(rng.IntN(5), 1) { // a start takes some 60 calls
 			disk.SetHook(simdisk.FailAt(1+rng.IntN(limit), simdisk.ErrCrashed))
-			if h.work(t, disk); rng.IntN(3) == 0 {
+			h.work(t, disk)
+			if rng.IntN(3) == 0 {
 				disk = disk.Kill()
 			} else {
 				disk = disk.Crash(rng)
@@ -166,7 +167,8 @@ func TestFailedSyncSticks(t *testing.T) {
 		return syscall.EIO
 	})
 	for range 2 {
-		if r.AfterSync(end, result); !errors.Is(<-result, syscall.EIO) {
+		r.AfterSync(end, result)
+		if !errors.Is(<-result, syscall.EIO) {
 			t.Error("a waiter was not told of the failure")
 		}
 	}

@@ -96,7 +96,8 @@ func serve(t *testing.T, disk *simdisk.Disk, file string, checkpointed bool) []i
 	r.stop()
 	reported := 0
 	for _, d := range r.damage {
-		if reported += int(d.Messages); d.Messages > 0 && d.Queue != "orders" || checkpointed && !names(t, d, file) {
+		reported += int(d.Messages)
+		if d.Messages > 0 && d.Queue != "orders" || checkpointed && !names(t, d, file) {
 			t.Errorf("wrong report: %+v", d)
 		}
 	}
@@ -118,7 +119,8 @@ func sameFiles(a, b map[string][]byte) bool { return maps.EqualFunc(a, b, bytes.
 func checkAndRepair(t *testing.T, disk *simdisk.Disk, file string) []int {
 	dir, before := disk.Dir(dataDir), disk.Files(dataDir)
 	found, err := Check(dir, queueNames, nil)
-	if must(t, err); !slices.ContainsFunc(found.Damage, func(d Damage) bool { return names(t, d, file) }) {
+	must(t, err)
+	if !slices.ContainsFunc(found.Damage, func(d Damage) bool { return names(t, d, file) }) {
 		t.Fatalf("Check does not name %s: %+v", file, found)
 	}
 	if !sameFiles(before, disk.Files(dataDir)) {
@@ -130,7 +132,8 @@ func checkAndRepair(t *testing.T, disk *simdisk.Disk, file string) []int {
 		t.Errorf("Repair did not keep %s", file)
 	}
 	after, err := Check(dir, queueNames, nil)
-	if must(t, err); len(after.Damage) > 0 || after.Messages != found.Messages || repaired.Lost+repaired.Messages != backlog {
+	must(t, err)
+	if len(after.Damage) > 0 || after.Messages != found.Messages || repaired.Lost+repaired.Messages != backlog {
 		t.Fatalf("Repair gave %+v, and a Check after it %+v", repaired, after)
 	}
 	r := start(t, disk)
@@ -164,7 +167,8 @@ func TestMalformedStateIsDamage(t *testing.T) {
 	body[len(body)-1] = 0x80
 	must(t, segment.WriteFile(disk.Dir(dataDir), checkpointName, le.AppendUint64(body, xxhash.Sum64(body))))
 	r := start(t, disk)
-	if r.expect(r.orders, span(0, backlog)); len(r.damage) != 1 {
+	r.expect(r.orders, span(0, backlog))
+	if len(r.damage) != 1 {
 		t.Errorf("reports: %v", r.damage)
 	}
 }
@@ -207,10 +211,12 @@ func TestLossOfTheLastSegmentIsNoTornTail(t *testing.T) {
 		files := filesEnding(disk, ".seg")
 		last := files[len(files)-1]
 		must(t, h.do(disk, last, 1000))
-		if r = start(t, disk); len(r.damage) != 1 || !names(t, r.damage[0], last) {
+		r = start(t, disk)
+		if len(r.damage) != 1 || !names(t, r.damage[0], last) {
 			t.Errorf("%s: reports are %v", h.name, r.damage)
 		}
-		if files = filesEnding(disk, ".seg"); files[len(files)-1][:10] <= last[:10] {
+		files = filesEnding(disk, ".seg")
+		if files[len(files)-1][:10] <= last[:10] {
 			t.Errorf("%s: the id of %s is used again", h.name, last)
 		}
 	}
@@ -221,7 +227,8 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	for _, file := range []string{checkpointName, filesEnding(base, ".pack")[0], filesEnding(base, ".seg")[0]} {
 		disk := base.Kill()
 		b := disk.Files(dataDir)[file]
-		if b[8]++; file == checkpointName {
+		b[8]++
+		if file == checkpointName {
 			le.PutUint64(b[len(b)-8:], xxhash.Sum64(b[:len(b)-8]))
 		} else {
 			le.PutUint32(b[12:], uint32(xxhash.Sum64(b[:12])))
@@ -247,7 +254,8 @@ func TestCheckCountsAndShowsProgress(t *testing.T) {
 	report, err := Check(stored(t, true, false).Dir(dataDir), queueNames, func(done, total int64) {
 		shares = append(shares, float64(done)/float64(total))
 	})
-	if must(t, err); report.Messages != backlog || len(report.Damage) > 0 || report.Segments < 3 {
+	must(t, err)
+	if report.Messages != backlog || len(report.Damage) > 0 || report.Segments < 3 {
 		t.Errorf("report: %+v", report)
 	}
 	if len(shares) < 4 || !slices.IsSorted(shares) || shares[len(shares)-1] != 1 {
@@ -266,7 +274,8 @@ func TestRepairCanBeCutShortAndRunAgain(t *testing.T) {
 		dir := disk.Crash(rand.New(rand.NewPCG(uint64(n), 0))).Dir(dataDir)
 		_, again := Repair(dir, queueNames, nil)
 		report, checked := Check(dir, queueNames, nil)
-		if must(t, errors.Join(again, checked)); report.Messages != backlog-1 || len(report.Damage) > 0 {
+		must(t, errors.Join(again, checked))
+		if report.Messages != backlog-1 || len(report.Damage) > 0 {
 			t.Fatalf("call %d: %+v", n, report)
 		}
 	}

@@ -59,7 +59,8 @@ func tryStart(t testing.TB, opts Options) (*rig, error) {
 		r.damage = append(r.damage, d)
 	}
 	var err error
-	if r.Store, err = Open(opts); err != nil {
+	r.Store, err = Open(opts)
+	if err != nil {
 		return nil, err
 	}
 	r.Add(r.orders, 1, true, queueName(queueNames[1]))
@@ -153,7 +154,8 @@ func (r *rig) next(q *Queue, reader *Reader) (n int, item index.Item, ok bool, e
 		q.Index.Requeue(item.Seq, item.Size)
 		return 0, item, false, err
 	}
-	if n = int(le.Uint64(m.Body)); !bytes.Equal(m.Body, r.body(n)) || string(m.RoutingKey) != "key" {
+	n = int(le.Uint64(m.Body))
+	if !bytes.Equal(m.Body, r.body(n)) || string(m.RoutingKey) != "key" {
 		r.t.Errorf("message %d was altered", n)
 	}
 	return n, item, true, nil

@@ -107,7 +107,8 @@ func (q *Queue) Flush() {
 	}
 	if len(q.settled) > 0 {
 		q.store.logs[durableLog].Note(kindSettle, q.settled)
-		if q.settled = q.settled[:0]; cap(q.settled) > 1<<10 {
+		q.settled = q.settled[:0]
+		if cap(q.settled) > 1<<10 {
 			q.settled = nil
 		}
 	}

@@ -41,10 +41,12 @@ func (m *Message) encode(b []byte) {
 	b[0], b[1], b[2] = m.Protocol, byte(len(m.Exchange)), byte(len(m.RoutingKey))
 	le.PutUint32(b[3:], uint32(len(m.Hidden)))
 	le.PutUint32(b[7:], uint32(len(m.Properties)))
-	if b = b[messagePrefix:]; len(m.Exchange) > 0 {
+	b = b[messagePrefix:]
+	if len(m.Exchange) > 0 {
 		b = b[copy(b, m.Exchange):]
 	}
-	if b = b[copy(b, m.RoutingKey):]; len(m.Hidden) > 0 {
+	b = b[copy(b, m.RoutingKey):]
+	if len(m.Hidden) > 0 {
 		b = b[copy(b, m.Hidden):]
 	}
 	copy(b[copy(b, m.Properties):], m.Body)
@@ -147,7 +149,8 @@ func (e *enqueue) decode(entries []index.Entry) {
 	b := e.entries
 	for i := range entries {
 		entry := index.Entry{Offset: le.Uint32(b), Size: le.Uint32(b[4:])}
-		if b = b[8:]; e.columns&hasDeadlines != 0 {
+		b = b[8:]
+		if e.columns&hasDeadlines != 0 {
 			entry.Deadline, b = int64(le.Uint64(b)), b[8:]
 		}
 		if e.columns&hasAfters != 0 {

@@ -105,7 +105,8 @@ func (r *recovery) save() error {
 func (r *recovery) damaged(d *segment.Damage) { r.store.report(Damage{Err: d}) }
 
 func (r *recovery) apply(record segment.Record) {
-	if r.replayed = true; record.Kind == kindMessage || len(record.Payload) < 8 {
+	r.replayed = true
+	if record.Kind == kindMessage || len(record.Payload) < 8 {
 		return
 	}
 	queue := r.queues[le.Uint64(record.Payload)]

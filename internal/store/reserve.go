@@ -95,7 +95,8 @@ func (s *Store) refill() {
 	err := s.reserve.take()
 	if segment.IsFull(err) {
 		var dropped bool
-		if dropped, err = s.logs[durableLog].DropFree(); dropped {
+		dropped, err = s.logs[durableLog].DropFree()
+		if dropped {
 			err = errors.Join(err, s.reserve.take())
 		}
 	}

@@ -16,7 +16,8 @@ func fillDisk(t *testing.T) (disk *simdisk.Disk, r *rig, sent int) {
 	for ; err == nil; sent += 5 {
 		err = r.send(true, span(sent, sent+5), r.orders)
 	}
-	if must(t, r.Sync()); !segment.IsFull(err) {
+	must(t, r.Sync())
+	if !segment.IsFull(err) {
 		t.Fatal(err)
 	}
 	disk.SetCapacity(disk.Usage().Bytes)

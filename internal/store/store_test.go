@@ -20,7 +20,8 @@ func TestReopenKeepsWhatIsDurableAndUnsettled(t *testing.T) {
 	r.evict()
 	r.evict()
 	got, err := r.consume(r.orders, 1000, func(n int) bool { return n == 3 })
-	if must(t, err); !slices.Equal(got, span(0, 1000)) {
+	must(t, err)
+	if !slices.Equal(got, span(0, 1000)) {
 		t.Fatalf("the two logs came out of order: %v", got)
 	}
 	r.stop()
@@ -46,7 +47,8 @@ func TestEveryFieldOfAMessageComesBack(t *testing.T) {
 	must(t, b.Begin())
 	defer b.Commit()
 	item, got := b.Item(ref), Message{}
-	if must(t, reader.Read(r.orders, &item, &got)); !reflect.DeepEqual(got, want) || ref.Durable() || r.Behind() {
+	must(t, reader.Read(r.orders, &item, &got))
+	if !reflect.DeepEqual(got, want) || ref.Durable() || r.Behind() {
 		t.Errorf("got %+v, durable %v", got, ref.Durable())
 	}
 }
@@ -65,7 +67,8 @@ func TestOnlyACrashMarksMessagesRedelivered(t *testing.T) {
 		r = start(t, disk)
 		reader := r.NewReader()
 		n, item, _, err := r.next(r.orders, &reader)
-		if must(t, err); n != 1 || item.Redelivered != crashed || r.orders.Index.NextDue() != 9000 {
+		must(t, err)
+		if n != 1 || item.Redelivered != crashed || r.orders.Index.NextDue() != 9000 {
 			t.Errorf("crashed=%v: message %d is %+v, next due %d", crashed, n, item, r.orders.Index.NextDue())
 		}
 		disk = disk.Kill()
@@ -132,7 +135,8 @@ func TestUpkeepCompressesColdSegments(t *testing.T) {
 	defer r.stop()
 	r.publish(span(0, 1000), 10, r.orders)
 	for now := int64(0); now < 30_000; now += 1000 {
-		if r.tick(now); now < coldAfter && len(filesEnding(disk, ".pack")) > 0 {
+		r.tick(now)
+		if now < coldAfter && len(filesEnding(disk, ".pack")) > 0 {
 			t.Fatalf("a segment was packed after %d ms", now)
 		}
 	}

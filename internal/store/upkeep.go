@@ -82,7 +82,8 @@ func (s *Store) checkpointIfDue(now int64) {
 	stale := lostNotes != log.LostNotes()
 	for _, info := range log.Segments() {
 		if !info.Held && !info.Active {
-			if stale = true; !info.Damaged { // that one waits for its copy to be kept
+			stale = true
+			if !info.Damaged { // that one waits for its copy to be kept
 				freed += info.Size
 			}
 		}

@@ -97,7 +97,8 @@ func AppendFloat(dst []byte, f float64) []byte {
 		return append(dst, "0.0"...)
 	}
 	start := len(dst)
-	if dst = strconv.AppendFloat(dst, f, 'f', -1, 64); bytes.IndexByte(dst[start:], '.') < 0 {
+	dst = strconv.AppendFloat(dst, f, 'f', -1, 64)
+	if bytes.IndexByte(dst[start:], '.') < 0 {
 		dst = append(dst, ".0"...)
 	}
 	return dst
@@ -165,7 +166,8 @@ func toValue(decoded any, depth int) (frame.Value, error) {
 		items := make([]frame.Value, len(v))
 		for i, item := range v {
 			var err error
-			if items[i], err = toValue(item, depth+1); err != nil {
+			items[i], err = toValue(item, depth+1)
+			if err != nil {
 				return frame.Value{}, err
 			}
 		}

@@ -63,7 +63,8 @@ func runScript(c client, path string, lines []string) {
 			i++
 			want := strings.TrimPrefix(lines[i], "= ")
 			if other, differs := strings.CutPrefix(lines[i+1], "rabbitmq = "); differs {
-				if i++; rabbitMQ {
+				i++
+				if rabbitMQ {
 					want = other
 				}
 			}

@@ -46,7 +46,8 @@ func TestExchangeFollowsItsBindings(t *testing.T) {
 func TestTwoWayFederationDeliversOnce(t *testing.T) {
 	eachPair(t, func(t *testing.T, a, b *site) {
 		for _, s := range []*site{a, b} {
-			if s.topic("k"); s.process != nil {
+			s.topic("k")
+			if s.process != nil {
 				s.must("PUT cluster-name", object{"name": "renamed " + s.httpURL})
 			}
 		}
@@ -69,7 +70,8 @@ func TestHopsAreCounted(t *testing.T) {
 	for i := range 4 {
 		at := s.newVHost(strconv.Itoa(i))
 		at.topic("k")
-		if chain = append(chain, at); i > 0 {
+		chain = append(chain, at)
+		if i > 0 {
 			at.federate("exchanges", "x", object{"uri": chain[i-1].localURI(), "max-hops": 2, "trust-user-id": true, "bind-nowait": i == 1})
 		}
 	}

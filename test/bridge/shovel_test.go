@@ -94,7 +94,8 @@ func TestShovelWaitsForAFullTarget(t *testing.T) {
 	ch.Fill("a", "1", "2", "3", "4", "5")
 	s.await(1, "shovels", "state", "blocked")
 	got := target.Bodies(target.ReceiveN(t, ch.Subscribe("b", true, nil), 5))
-	if slices.Sort(got); strings.Join(got, "") != "12345" {
+	slices.Sort(got)
+	if strings.Join(got, "") != "12345" {
 		t.Errorf("got %q", got)
 	}
 	s.await(1, "shovels", "forwarded", 5.0)

@@ -162,7 +162,8 @@ func (s *site) await(count int, path, field string, value any) (rows []object) {
 	s.t.Helper()
 	for deadline := time.Now().Add(target.Patience); ; time.Sleep(5 * time.Millisecond) {
 		all := s.list(path)
-		if rows = slices.DeleteFunc(slices.Clone(all), func(row object) bool { return row[field] != value }); len(rows) == count {
+		rows = slices.DeleteFunc(slices.Clone(all), func(row object) bool { return row[field] != value })
+		if len(rows) == count {
 			return rows
 		} else if time.Now().After(deadline) {
 			s.t.Fatalf("waiting for %d of %s with %s %v, got %v", count, path, field, value, all)

@@ -143,7 +143,8 @@ func TestADamagedLeaderDeliversNothingWrongAndIsRebuilt(t *testing.T) {
 		seen := map[string]bool{}
 		for deliveries := b.Open().Subscribe(queue, false, nil); len(seen) < len(bodies); {
 			body := string(target.Receive(t, deliveries).Body)
-			if seen[body] = true; !slices.Contains(bodies, body) {
+			seen[body] = true
+			if !slices.Contains(bodies, body) {
 				t.Fatalf("%s delivered %q", queue, body)
 			}
 		}

@@ -228,7 +228,8 @@ func readEveryReplica(t *testing.T, c *clustertest.Cluster, queues ...string) ma
 			if len(got) == 0 || got[len(got)-1] != "end" {
 				t.Fatalf("the replica of %s on %s, with %d messages, lacks the last", queue, n.Name, len(got))
 			}
-			if got = got[:len(got)-1]; i > 0 && strings.Join(got, "\n") != strings.Join(agreed[queue], "\n") {
+			got = got[:len(got)-1]
+			if i > 0 && strings.Join(got, "\n") != strings.Join(agreed[queue], "\n") {
 				t.Fatalf("the replica of %s on %s differs from the first: it has %d messages, against %d", queue, n.Name, len(got), len(agreed[queue]))
 			}
 			agreed[queue] = got

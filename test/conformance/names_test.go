@@ -17,7 +17,8 @@ func TestServerNamedQueues(t *testing.T) {
 	for range 3 {
 		queue, err := ch.QueueDeclare("", false, false, true, false, nil)
 		target.Must(t, err)
-		if name = queue.Name; !form.MatchString(name) || seen[name] {
+		name = queue.Name
+		if !form.MatchString(name) || seen[name] {
 			t.Fatalf("got name %q, want a new one of the form %v", name, form)
 		}
 		seen[name] = true

@@ -117,7 +117,8 @@ func deathRecords(t *testing.T, msg amqp.Delivery) []amqp.Table {
 	}
 	records := make([]amqp.Table, len(entries))
 	for i, entry := range entries {
-		if records[i], ok = entry.(amqp.Table); !ok {
+		records[i], ok = entry.(amqp.Table)
+		if !ok {
 			t.Fatalf("x-death holds %#v, want a table", entry)
 		}
 	}

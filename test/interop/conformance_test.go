@@ -16,7 +16,8 @@ func TestConformanceThroughANodeThatHoldsNoQueues(t *testing.T) {
 	var q struct{ Node string }
 	_, err := gateway.Open().QueueDeclare("probe", true, false, false, false, nil)
 	target.Must(t, err)
-	if gateway.Get("queues/%2F/probe", &q); c.Named(q.Node) == gateway {
+	gateway.Get("queues/%2F/probe", &q)
+	if c.Named(q.Node) == gateway {
 		t.Fatal("the node holds the queue that was declared through it")
 	}
 	suite := exec.Command("go", "test", "-count=1", "../conformance")

@@ -188,7 +188,8 @@ func (g *generator) declareExchange(name string) declareExchange {
 
 func (g *generator) declareQueue(name string) declareQueue {
 	op := declareQueue{name: name, maxLength: unlimited, maxBytes: unlimited, singleActive: g.percent(15)}
-	if op.deadLetters = g.percent(70); op.deadLetters {
+	op.deadLetters = g.percent(70)
+	if op.deadLetters {
 		if g.percent(50) {
 			op.deadExchange, op.deadKey = pick(g, exchangeNames...), pick(g, "", "", "a", "b")
 		} else {
@@ -197,7 +198,8 @@ func (g *generator) declareQueue(name string) declareQueue {
 	}
 	// A TTL of zero is the only one that needs no clock. It stands alone, because
 	// RabbitMQ's order of expiry among priorities and limits is incidental.
-	if op.zeroTTL = g.percent(10); op.zeroTTL {
+	op.zeroTTL = g.percent(10)
+	if op.zeroTTL {
 		return op
 	}
 	if g.percent(50) {

@@ -163,7 +163,8 @@ func (op settle) predict(ch *channel) int {
 		if i < 0 {
 			return amqp.PreconditionFailed
 		}
-		if to = i + 1; !op.multiple {
+		to = i + 1
+		if !op.multiple {
 			from = i
 		}
 	}

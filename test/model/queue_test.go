@@ -171,7 +171,8 @@ func (q *queue) deadLetter(m message, reason string) {
 	if !q.declared.deadLetters {
 		return
 	}
-	if q.broker.deaths++; q.broker.deaths > maxDeathsPerStep {
+	q.broker.deaths++
+	if q.broker.deaths > maxDeathsPerStep {
 		q.broker.racy = true
 	}
 	m = m.died(q.name, reason)

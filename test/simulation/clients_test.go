@@ -118,7 +118,8 @@ func (r *run) publish(s *session) (claims []*claim) {
 	}
 	for _, f := range targets {
 		c := &claim{message: m, family: f, durable: m.persistent && !f.volatile, live: 1}
-		if claims = append(claims, c); f.delayed {
+		claims = append(claims, c)
+		if f.delayed {
 			c.notBefore = r.now + delay
 		}
 	}
@@ -136,7 +137,8 @@ func (r *run) publishBatch() {
 		claims = append(claims, r.publish(r.plain)...)
 	}
 	receipt := r.worker.Commit()
-	if r.logf("published up to %d: %v", r.lastID, receipt.Err); r.refusedAll(receipt.Err) {
+	r.logf("published up to %d: %v", r.lastID, receipt.Err)
+	if r.refusedAll(receipt.Err) {
 		return
 	}
 	for _, c := range claims {
@@ -176,7 +178,8 @@ func (r *run) confirm(receipt broker.Receipt, t transaction) {
 			return
 		}
 		for _, c := range t.published {
-			if c.confirmed = true; c.durable && afterFailure {
+			c.confirmed = true
+			if c.durable && afterFailure {
 				failf("message %d was confirmed after a failed sync", c.id)
 			}
 			r.tally["confirms"]++
@@ -218,7 +221,8 @@ func (r *run) settleSome() {
 		if verdict == broker.Ack || verdict == broker.Reject && (!first || !d.family.deadLetters) {
 			d.settle()
 		} else if verdict == broker.Requeue && first {
-			if d.returns++; d.queue == "retrying" {
+			d.returns++
+			if d.queue == "retrying" {
 				d.retryAt = r.now + retryDelay
 			}
 		}
@@ -243,7 +247,8 @@ func (r *run) transact() {
 	must(err)
 	receipt := commit.Apply()
 	r.logf("committed up to %d with %d acks: %v", r.lastID, len(t.acked), receipt.Err)
-	if r.tx.held = nil; r.refusedAll(receipt.Err) {
+	r.tx.held = nil
+	if r.refusedAll(receipt.Err) {
 		return
 	}
 	for _, c := range t.published {

@@ -80,7 +80,8 @@ func (r *run) onCall(call simdisk.Call) error {
 		if current&(1<<f.activity) == 0 || isDamage(call, f.err) {
 			continue
 		}
-		if f.countdown--; f.countdown == -1 {
+		f.countdown--
+		if f.countdown == -1 {
 			r.strike(call, f.err, current)
 			return f.err
 		}

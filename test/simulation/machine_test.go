@@ -30,7 +30,8 @@ type machine struct {
 
 func boot(disk *simdisk.Disk, now int64, salt uint64, noSync bool) (m *machine, err error) {
 	m = &machine{now: now, inline: true}
-	if m.catalog, err = catalog.Open(catalog.Options{Dir: disk.Dir("catalog")}); err != nil {
+	m.catalog, err = catalog.Open(catalog.Options{Dir: disk.Dir("catalog")})
+	if err != nil {
 		return nil, err
 	}
 	m.Broker, err = broker.Open(broker.Options{
@@ -72,7 +73,8 @@ func (m *machine) runTask(i int) {
 
 func (m *machine) quiesce() {
 	for count := 0; len(m.tasks) > 0; count++ {
-		if m.runTask(0); count > 100_000 {
+		m.runTask(0)
+		if count > 100_000 {
 			failf("background work never ends")
 		}
 	}

@@ -98,7 +98,8 @@ type findings struct {
 func (r *run) audit(disk *simdisk.Disk, now int64) findings {
 	if r.rng.IntN(4) == 0 && !r.noSync {
 		report, err := check.Verify(disk.Dir("catalog"), disk.Dir("messages"), nil)
-		if must(err); report.Damaged() {
+		must(err)
+		if report.Damaged() {
 			failf("check found damage: %+v", report)
 		}
 	}
@@ -110,7 +111,8 @@ func (r *run) audit(disk *simdisk.Disk, now int64) findings {
 	m.quiesce()
 	for _, f := range r.families {
 		_, err := m.client.CheckQueue(f.name)
-		if found.exists[f] = err == nil; err != nil {
+		found.exists[f] = err == nil
+		if err != nil {
 			continue
 		}
 		for _, queue := range f.queues() {
@@ -200,7 +202,8 @@ func (r *run) learn(found findings) {
 	}
 	var families []*family
 	for _, f := range r.families {
-		if f.sure, f.deleted = true, false; found.exists[f] || !f.temporary {
+		f.sure, f.deleted = true, false
+		if found.exists[f] || !f.temporary {
 			families = append(families, f)
 		}
 	}

@@ -89,7 +89,8 @@ func (s *scene) expectNack(m amqp.Publishing) {
 	s.t.Helper()
 	s.must(s.Confirm(false))
 	confirm, err := s.PublishWithDeferredConfirm("", "q", false, false, m)
-	if s.must(err); target.Confirmed(s.t, confirm) {
+	s.must(err)
+	if target.Confirmed(s.t, confirm) {
 		s.t.Fatal("the queue took the message")
 	}
 }
@@ -115,7 +116,8 @@ var queueRules = map[string]func(s *scene){
 		for i, priority := range []uint8{1, 5, 200, 0, 1} {
 			m := stored(strconv.Itoa(i), nil)
 			m.Priority = priority
-			if s.Send("", "q", m); i == 3 {
+			s.Send("", "q", m)
+			if i == 3 {
 				s.restart(0)
 			}
 		}

@@ -53,7 +53,8 @@ func TestTornTransactionIsWholeOrAbsent(t *testing.T) {
 			must(err)
 			before, _ := m.client.CheckQueue("old")
 			after, _ := m.client.CheckQueue("new")
-			if outcomes[after.Ready] = true; before.Ready+after.Ready != 1 {
+			outcomes[after.Ready] = true
+			if before.Ready+after.Ready != 1 {
 				t.Fatalf("size %d: the old queue has %d messages and the new one %d", size, before.Ready, after.Ready)
 			}
 		}

@@ -85,7 +85,8 @@ func (c *churn) take(ch *amqp.Channel, queue string, settle func(amqp.Delivery) 
 		if !ok {
 			return err
 		}
-		if c.verify(d); settle(d) != nil {
+		c.verify(d)
+		if settle(d) != nil {
 			return fmt.Errorf("cannot settle in %s", queue)
 		}
 	}
@@ -232,14 +233,16 @@ func TestChurn(t *testing.T) {
 	c.url = r.URL
 	ch := open(t, r.URL)
 	for queue, args := range churnQueues {
-		if declare(t, ch, queue, args); queue != "kept" && queue != "dead" {
+		declare(t, ch, queue, args)
+		if queue != "kept" && queue != "dead" {
 			target.Must(t, ch.QueueBind(queue, "", "amq.fanout", false, nil))
 		}
 	}
 	before := c.measure()
 	for start := time.Now(); (time.Since(start) < *duration || !c.packed.Load()) && !t.Failed(); {
 		c.run(min(*duration, time.Minute))
-		if c.empty(ch); time.Since(start) > *duration+time.Minute && !c.packed.Load() {
+		c.empty(ch)
+		if time.Since(start) > *duration+time.Minute && !c.packed.Load() {
 			t.Fatal("no segment was compacted")
 		}
 	}

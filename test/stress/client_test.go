@@ -37,7 +37,8 @@ func (s *socket) Read(p []byte) (int, error) {
 // config keeps the kernel's buffers small, so that they hide little.
 func (s *socket) config() amqp.Config {
 	return amqp.Config{Heartbeat: time.Hour, Dial: func(network, address string) (_ net.Conn, err error) {
-		if s.Conn, err = net.Dial(network, address); err == nil {
+		s.Conn, err = net.Dial(network, address)
+		if err == nil {
 			err = s.Conn.(*net.TCPConn).SetWriteBuffer(128 << 10)
 		}
 		return s, err

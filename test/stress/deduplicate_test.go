@@ -68,10 +68,12 @@ func TestDuplicateIsConfirmedOnlyAfterItsOriginal(t *testing.T) {
 	other := confirming(t, r.URL)
 	confirm, err := other.PublishWithDeferredConfirm("once", "", false, false, keyed("a", 16))
 	target.Must(t, err)
-	if other.Inspect("q"); confirm.Acked() {
+	other.Inspect("q")
+	if confirm.Acked() {
 		t.Fatal("the duplicate was confirmed while a power loss could still take the original")
 	}
-	if resume(); !target.Confirmed(t, confirm) {
+	resume()
+	if !target.Confirmed(t, confirm) {
 		t.Fatal("the duplicate was nacked")
 	}
 }

@@ -36,7 +36,8 @@ func confirming(t *testing.T, url string) *target.Chan {
 func fill(t *testing.T, ch *target.Chan, queue string, mode uint8) (count int) {
 	t.Helper()
 	for accepted(t, ch, "", queue, message(count, pageOfBody, mode)) {
-		if count++; count*pageOfBody > smallDisk {
+		count++
+		if count*pageOfBody > smallDisk {
 			t.Fatalf("%s was confirmed more than there is room for", queue)
 		}
 	}

@@ -58,7 +58,8 @@ func TestWideDeadLetteringGoesInSmallBatches(t *testing.T) {
 		target.Must(t, ch.Publish("", "q", false, false, message(id, 16, amqp.Persistent)))
 	}
 	target.Must(t, target.ReceiveN(t, ch.Subscribe("q", false, nil), count)[count-1].Nack(true, false))
-	if ch.AwaitDepth("0", count); oversize.Load() > 0 {
+	ch.AwaitDepth("0", count)
+	if oversize.Load() > 0 {
 		t.Fatalf("one batch took a segment of %d bytes", oversize.Load())
 	}
 }

@@ -104,7 +104,8 @@ func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, 
 	c.sink.mu.Lock()
 	defer c.sink.mu.Unlock()
 	for ; ; n++ {
-		if event, err = c.conn.Poll(); event != client.Delivered || err != nil {
+		event, err = c.conn.Poll()
+		if event != client.Delivered || err != nil {
 			return n, event, err
 		}
 		if size := f.spec.Size; message.Size != uint64(size) && (size != 0 || message.Size < check.StampSize) {
@@ -114,7 +115,8 @@ func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, 
 		if err := c.reader.Record(stamp.Stream, stamp.Seq); err != nil {
 			return n, event, err
 		}
-		if c.skip--; c.skip < 0 && f.stride > 0 {
+		c.skip--
+		if c.skip < 0 && f.stride > 0 {
 			latency := now - time.Duration(stamp.Time)
 			if latency < -earlyTolerance {
 				return n, event, fmt.Errorf("a message came %v before it was due", -latency)
@@ -122,7 +124,8 @@ func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, 
 			c.skip, c.latencies = f.stride-1, append(c.latencies, latency)
 		}
 		if f.spec.AckEvery > 0 {
-			if c.unacked++; c.unacked == f.spec.AckEvery {
+			c.unacked++
+			if c.unacked == f.spec.AckEvery {
 				c.ack()
 			}
 		}

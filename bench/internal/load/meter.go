@@ -74,7 +74,8 @@ type mark struct {
 func (r *round) mark() mark {
 	var m mark
 	var err error
-	if m.broker, err = proc.Read(r.target.PIDs...); err != nil {
+	m.broker, err = proc.Read(r.target.PIDs...)
+	if err != nil {
 		r.fail(fmt.Errorf("reading the broker's CPU and memory: %w", err))
 	}
 	m.at, m.ownCPU = clock(), proc.OwnCPU()

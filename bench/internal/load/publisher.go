@@ -84,7 +84,8 @@ func (p *publisher) publish() error {
 
 // takeCredit waits until up to want messages may be sent, or returns 0 at a stop.
 func (p *publisher) takeCredit(want int) int {
-	if want = p.confirms.Take(want); want == 0 {
+	want = p.confirms.Take(want)
+	if want == 0 {
 		return 0
 	}
 	n := p.flow.window.Take(want)

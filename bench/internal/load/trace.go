@@ -27,7 +27,8 @@ func (r *round) record(m *meter) (stop func()) {
 			}
 			now, count := clock(), m.count.Load()
 			ticks = append(ticks, report.Tick{Length: now - since, Count: count - before, Slowest: m.takeSlowest()})
-			if since, before = now, count; len(ticks) == maxTicks {
+			since, before = now, count
+			if len(ticks) == maxTicks {
 				ticks, interval = halve(ticks), 2*interval
 			}
 		}

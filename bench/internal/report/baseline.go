@@ -32,7 +32,8 @@ func (l *Load) Compare(result *Result, before, tolerance float64) error {
 	if l.Headline.higherIsBetter() {
 		worse = -worse
 	}
-	if result.Regressed = worse > tolerance; result.Regressed {
+	result.Regressed = worse > tolerance
+	if result.Regressed {
 		return fmt.Errorf("%s on %s regressed: %s went from %s to %s, which is %s worse, and the tolerance is %s",
 			l.Name, result.Target, headline.label, headline.format(before), headline.format(now), percent(worse), percent(tolerance))
 	}

@@ -190,7 +190,8 @@ func (c *Conn) Try(ctx context.Context, m Method) ([]byte, error) {
 	c.trying.Store(true)
 	c.Send(m)
 	args, err := c.await(ctx)
-	if c.trying.Store(false); err != nil && c.Err() == nil {
+	c.trying.Store(false)
+	if err != nil && c.Err() == nil {
 		if failed := c.Call(ctx, frame.ChannelOpen{}); failed != nil {
 			return nil, failed
 		}
@@ -255,7 +256,8 @@ func (c *Conn) write() error {
 			}
 			return err
 		}
-		if spare = spare[:0]; cap(spare) > keptBuffer {
+		spare = spare[:0]
+		if cap(spare) > keptBuffer {
 			spare = nil
 		}
 	}

@@ -80,7 +80,8 @@ func TestABadPeerEndsTheConnection(t *testing.T) {
 			conn, err := hearing(t, c.script, 1<<20)
 			if err == nil {
 				<-conn.Done()
-				if err = conn.Err(); len(conn.TakeConfirms()) > 0 {
+				err = conn.Err()
+				if len(conn.TakeConfirms()) > 0 {
 					t.Errorf("%s: a confirm was believed", c.want)
 				}
 				conn.Close()

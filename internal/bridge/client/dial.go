@@ -164,7 +164,8 @@ func login(a spec.Address, offered []string) (m frame.ConnectionStartOk, err err
 	if !a.HasPassword {
 		password = "guest"
 	}
-	switch m.Locale, m.Mechanism = "en_US", a.Mechanisms[max(i, 0)]; m.Mechanism {
+	m.Locale, m.Mechanism = "en_US", a.Mechanisms[max(i, 0)]
+	switch m.Mechanism {
 	case "PLAIN":
 		m.Response = "\x00" + user + "\x00" + password
 	case "AMQPLAIN":

@@ -40,7 +40,8 @@ type reader struct {
 func (r *reader) next() (frame.Frame, error) {
 	for {
 		f, n, err := frame.Next(r.unread, r.frameMax)
-		if r.unread = r.unread[n:]; n > 0 || err != nil {
+		r.unread = r.unread[n:]
+		if n > 0 || err != nil {
 			return f, err
 		}
 		if err := r.fill(); err != nil {
@@ -85,7 +86,8 @@ func (r *reader) handOver() {
 	if len(whole) == 0 {
 		return
 	}
-	if r.batch = nil; r.arriving != nil {
+	r.batch = nil
+	if r.arriving != nil {
 		r.batch = []Message{*r.arriving}
 		r.arriving = &r.batch[0]
 	}
@@ -167,7 +169,8 @@ func (r *reader) method(payload []byte) error {
 	case frame.IDConnectionBlocked, frame.IDConnectionUnblocked:
 		r.blocked.Store(id == frame.IDConnectionBlocked)
 	case frame.IDChannelClose:
-		if err = refusalIn(args); r.trying.Load() {
+		err = refusalIn(args)
+		if r.trying.Load() {
 			r.Send(frame.ChannelCloseOk{})
 			return r.answer(reply{err: err})
 		}

@@ -43,7 +43,8 @@ func (a Address) String() string { return a.shown }
 // ParseAddress takes the vhost for a URI that has no path. Its errors never quote the URI.
 func ParseAddress(text, vhost string) (Address, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), "://")
-	if scheme = strings.ToLower(scheme); scheme != "amqp" && scheme != "amqps" || !strings.Contains(text, "://") {
+	scheme = strings.ToLower(scheme)
+	if scheme != "amqp" && scheme != "amqps" || !strings.Contains(text, "://") {
 		return Address{}, errors.New("it must start with amqp:// or amqps://")
 	}
 	u, err := url.Parse(scheme + "://" + rest)
@@ -51,11 +52,13 @@ func ParseAddress(text, vhost string) (Address, error) {
 		return Address{}, errors.New("it must look like amqp://user:password@host:port/vhost, with special characters percent-encoded")
 	}
 	a := Address{Host: u.Hostname(), Port: 5672, VHost: vhost, User: u.User.Username(), TLS: scheme == "amqps", shown: scheme + "://" + u.Host + u.EscapedPath()}
-	if a.Password, a.HasPassword = u.User.Password(); a.TLS {
+	a.Password, a.HasPassword = u.User.Password()
+	if a.TLS {
 		a.Port = 5671
 	}
 	if u.Port() != "" {
-		if a.Port, err = strconv.Atoi(u.Port()); err != nil || a.Port < 1 || a.Port > math.MaxUint16 || a.Host == "" {
+		a.Port, err = strconv.Atoi(u.Port())
+		if err != nil || a.Port < 1 || a.Port > math.MaxUint16 || a.Host == "" {
 			return Address{}, errors.New("its port must be from 1 to 65535, and needs a host")
 		}
 	}
@@ -100,7 +103,8 @@ func (a *Address) readQuery(query url.Values) (err error) {
 		return errors.New("its verify must be verify_peer or verify_none")
 	}
 	for _, name := range query["auth_mechanism"] {
-		if name = strings.ToUpper(name); !slices.Contains([]string{"PLAIN", "AMQPLAIN", "EXTERNAL"}, name) {
+		name = strings.ToUpper(name)
+		if !slices.Contains([]string{"PLAIN", "AMQPLAIN", "EXTERNAL"}, name) {
 			return errors.New("its auth_mechanism must be plain, amqplain or external")
 		}
 		a.Mechanisms = append(a.Mechanisms, name)

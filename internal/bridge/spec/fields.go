@@ -87,7 +87,8 @@ func (f *fields) number(key string, into *int64, least, most int64) bool {
 func (f *fields) seconds(key string, into *time.Duration) {
 	const what = "a number of seconds from 0 to 86400"
 	if n := 0.0; f.take(key, &n, what) {
-		if *into = time.Duration(n * float64(time.Second)); n < 0 || n > 86400 {
+		*into = time.Duration(n * float64(time.Second))
+		if n < 0 || n > 86400 {
 			f.problem("%s should be %s", key, what)
 		}
 	}

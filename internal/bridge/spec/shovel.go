@@ -106,7 +106,8 @@ func (s *Shovel) readDeleteAfter(f *fields, key string) {
 		return
 	}
 	f.choice(key, &word, "never", "queue-length")
-	if s.DeleteAfter = Never; word == "queue-length" {
+	s.DeleteAfter = Never
+	if word == "queue-length" {
 		s.DeleteAfter = QueueLength
 	}
 }
@@ -157,7 +158,8 @@ func (s *Shovel) readProperties(outer *fields, key string) {
 // Override gives a message the shovel's Properties.
 func (s *Shovel) Override(p *frame.Properties) {
 	set := &s.Properties
-	if p.Present |= set.Present; set.Present == 0 {
+	p.Present |= set.Present
+	if set.Present == 0 {
 		return
 	}
 	theirs := textProperties(p)

@@ -52,7 +52,8 @@ func (u *Upstream) read(f *fields) {
 	f.choice("queue-type", &u.Backlog.Type, "classic", "quorum")
 	f.choice("channel-use-mode", new(string), "multiple", "single")
 	var cleanup string
-	if f.choice("resource-cleanup-mode", &cleanup, "default", "never"); cleanup != "" {
+	f.choice("resource-cleanup-mode", &cleanup, "default", "never")
+	if cleanup != "" {
 		u.KeepBacklog = cleanup == "never"
 	}
 }
@@ -69,7 +70,8 @@ func ParseSet(name string, value []byte, defined map[string]Upstream) (members [
 		var member string
 		f.take("upstream", &member, "a string")
 		u, ok := defined[member]
-		if u.read(f); ok {
+		u.read(f)
+		if ok {
 			members = append(members, u)
 		}
 		if err := f.finish(); err != nil {

@@ -47,7 +47,8 @@ func FrameSize(data []byte) int { return PrefixSize + int(be.Uint32(data)) }
 // Split parses the header of a whole frame, and returns the fields after it.
 func Split(frame []byte) (h Header, fields []byte, err error) {
 	t, r := reader(frame[PrefixSize:]).uint8()
-	if h.Type = Type(t); h.Type != TypeWireFormatInfo {
+	h.Type = Type(t)
+	if h.Type != TypeWireFormatInfo {
 		h.ID, r = r.int32()
 		h.ResponseRequired, r = r.bool()
 	}
@@ -59,12 +60,14 @@ func Split(frame []byte) (h Header, fields []byte, err error) {
 
 // Decode fills a command from its fields, which it then borrows.
 func (c *Codec) Decode(fields []byte, command Command) error {
-	if c.in, c.writing = fields, false; fields == nil {
+	c.in, c.writing = fields, false
+	if fields == nil {
 		c.in = reader{}
 	}
 	command.walk(c)
 	complete := c.in.complete()
-	if c.in = nil; !complete {
+	c.in = nil
+	if !complete {
 		return ErrMalformed
 	}
 	return nil

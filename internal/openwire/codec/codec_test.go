@@ -121,7 +121,8 @@ func TestTextIsCheckedAtEveryPlace(t *testing.T) {
 	for at := range size {
 		for _, bad := range []byte{0, 0x80, 0xff} {
 			text := bytes.Repeat([]byte("x"), size)
-			if text[at] = bad; ValidText(text) {
+			text[at] = bad
+			if ValidText(text) {
 				t.Errorf("%#x at %d passes for valid", bad, at)
 			}
 		}

@@ -173,10 +173,13 @@ type RemoveInfo struct {
 func (m *RemoveInfo) walk(c *Codec) {
 	if c.writing {
 		c.out = m.Object.writeObject(c.out, m.Type)
-	} else if m.Type, _ = c.in.object(); m.Type != 0 {
-		c.in = m.Object.read(c.in, m.Type)
 	} else {
-		c.in = nil
+		m.Type, _ = c.in.object()
+		if m.Type != 0 {
+			c.in = m.Object.read(c.in, m.Type)
+		} else {
+			c.in = nil
+		}
 	}
 	c.int64(&m.LastDelivered)
 }

@@ -117,12 +117,16 @@ func (m *MessageDispatch) walk(c *Codec) { c.layout(m) }
 
 func (m *MessageDispatch) read(r reader) reader {
 	r = m.Consumer.read(r, TypeConsumerID)
-	if r = m.Destination.read(r); r.null() {
+	r = m.Destination.read(r)
+	if r.null() {
 		m.Type, r = 0, r[1:]
-	} else if m.Type, r = r.object(); m.Type.IsMessage() {
-		r = m.Message.read(r.skip(nestedHeaderSize))
 	} else {
-		return nil
+		m.Type, r = r.object()
+		if m.Type.IsMessage() {
+			r = m.Message.read(r.skip(nestedHeaderSize))
+		} else {
+			return nil
+		}
 	}
 	m.Redeliveries, r = r.int32()
 	return r
@@ -130,7 +134,8 @@ func (m *MessageDispatch) read(r reader) reader {
 
 func (m *MessageDispatch) write(w writer) writer {
 	w = m.Consumer.write(w, TypeConsumerID)
-	if w = m.Destination.write(w); m.Type == 0 {
+	w = m.Destination.write(w)
+	if m.Type == 0 {
 		w = w.null()
 	} else {
 		w = m.Message.write(w.object(m.Type).zeros(nestedHeaderSize))

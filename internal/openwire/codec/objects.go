@@ -65,7 +65,8 @@ func (d *Destination) read(r reader) reader {
 		*d = Destination{}
 		return r[1:]
 	}
-	if d.Type, r = r.object(); d.Type < TypeQueue || d.Type > TypeTempTopic {
+	d.Type, r = r.object()
+	if d.Type < TypeQueue || d.Type > TypeTempTopic {
 		return nil
 	}
 	d.Name, r = r.text()
@@ -119,7 +120,8 @@ func (id *TransactionID) read(r reader) reader {
 		*id = TransactionID{}
 		return r[1:]
 	}
-	switch id.Type, r = r.object(); id.Type {
+	id.Type, r = r.object()
+	switch id.Type {
 	case TypeLocalTransactionID:
 		id.Value, r = r.int64()
 		return id.Connection.read(r, TypeConnectionID)

@@ -102,7 +102,8 @@ func (r reader) entries(container Tag, depth int, yield func([]byte, Value) bool
 		if container == TagMap {
 			name, r = r.shortBytes()
 		}
-		if v, r = r.value(depth); r != nil && yield != nil && !yield(name, v) {
+		v, r = r.value(depth)
+		if r != nil && yield != nil && !yield(name, v) {
 			break
 		}
 	}
@@ -111,11 +112,13 @@ func (r reader) entries(container Tag, depth int, yield func([]byte, Value) bool
 
 func (r reader) value(depth int) (v Value, rest reader) {
 	tag, r := r.uint8()
-	switch v.Tag = Tag(tag); v.Tag {
+	v.Tag = Tag(tag)
+	switch v.Tag {
 	case TagString:
 		v.Data, rest = r.shortBytes()
 	case TagBytes, TagLongString:
-		if v.Data, rest = r.longBytes(); v.Tag == TagLongString {
+		v.Data, rest = r.longBytes()
+		if v.Tag == TagLongString {
 			v.Tag = TagString
 		}
 	case TagMap, TagList:

@@ -73,7 +73,8 @@ func (c *Cluster) Grow(n int) *Cluster {
 		c.Add().Launch()
 	}
 	for _, node := range c.Nodes[len(c.Nodes)-n:] {
-		if node.AwaitReady(); node != c.Nodes[0] {
+		node.AwaitReady()
+		if node != c.Nodes[0] {
 			node.Join(c.Nodes[0])
 		}
 	}

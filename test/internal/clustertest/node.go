@@ -160,7 +160,8 @@ func (n *Node) API(method, path, body string, into any) int {
 	target.Must(n.t, err)
 	defer func() { _ = response.Body.Close() }()
 	answer, err := io.ReadAll(response.Body)
-	if target.Must(n.t, err); into != nil && response.StatusCode < http.StatusMultipleChoices {
+	target.Must(n.t, err)
+	if into != nil && response.StatusCode < http.StatusMultipleChoices {
 		target.Must(n.t, json.Unmarshal(answer, into))
 	}
 	return response.StatusCode
