@@ -99,7 +99,7 @@ func (r *run) clientStep() {
 // publish returns the claims that the message will give rise to.
 func (r *run) publish(s *session) (claims []*claim) {
 	r.lastID++
-	m := message{id: r.lastID, size: r.rng.IntN(400), priority: uint8(r.rng.IntN(3)), persistent: r.rng.IntN(5) > 0}
+	m := testMessage{id: r.lastID, size: r.rng.IntN(400), priority: uint8(r.rng.IntN(3)), persistent: r.rng.IntN(5) > 0}
 	if r.rng.IntN(100) == 0 {
 		m.size += segmentSize
 	}
@@ -117,7 +117,7 @@ func (r *run) publish(s *session) (claims []*claim) {
 		failf("publishing to %s: routed %v, %v", f.name, routed, err)
 	}
 	for _, f := range targets {
-		c := &claim{message: m, family: f, durable: m.persistent && !f.volatile, live: 1}
+		c := &claim{testMessage: m, family: f, durable: m.persistent && !f.volatile, live: 1}
 		claims = append(claims, c)
 		if f.delayed {
 			c.notBefore = r.now + delay
@@ -163,7 +163,7 @@ func (r *run) refusedAll(err error) bool {
 
 func (r *run) duplicates(c *claim) bool {
 	return c.family.name == "unique" && slices.ContainsFunc(r.ranked, func(other *claim) bool {
-		return other.family == c.family && other.live > 0 && other.message.key() == c.message.key()
+		return other.family == c.family && other.live > 0 && other.testMessage.key() == c.testMessage.key()
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 
 // claim is what clients know of one message in one family.
 type claim struct {
-	message
+	testMessage
 	family *family
 	rank   int // in the order of enqueueing
 

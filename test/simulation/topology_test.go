@@ -88,18 +88,18 @@ func (f *family) declare(c *broker.Client) error {
 	return err
 }
 
-// message is all that is needed to make the same bytes again.
-type message struct {
+// testMessage is all that is needed to make the same bytes again.
+type testMessage struct {
 	id, size   int
 	priority   uint8
 	persistent bool
 }
 
-func (m message) key() int { return m.id % 5 }
+func (m testMessage) key() int { return m.id % 5 }
 
-func (m message) body() []byte { return bytes.Repeat(fmt.Appendf(nil, "%07d;", m.id), 1+m.size/8) }
+func (m testMessage) body() []byte { return bytes.Repeat(fmt.Appendf(nil, "%07d;", m.id), 1+m.size/8) }
 
-func (m message) publishing(exchange, key string) *broker.Publishing {
+func (m testMessage) publishing(exchange, key string) *broker.Publishing {
 	p := &broker.Publishing{Decoded: frame.Properties{
 		Present:   frame.HasDeliveryMode | frame.HasPriority | frame.HasMessageID,
 		MessageID: strconv.AppendInt(nil, int64(m.id), 10), Priority: m.priority, DeliveryMode: 1,

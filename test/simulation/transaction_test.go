@@ -17,7 +17,7 @@ func swapAndHalt(size int) *simdisk.Disk {
 	s := m.client.NewSession(polled{})
 	s.BeginTransactions()
 	commit := func(queue string) {
-		_, err := s.Publish(m.worker, message{size: size, persistent: true}.publishing("", queue))
+		_, err := s.Publish(m.worker, testMessage{size: size, persistent: true}.publishing("", queue))
 		must(err)
 		c, err := s.EndTransaction()
 		must(err)
