@@ -11,6 +11,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/segment"
@@ -51,7 +52,7 @@ func seedStore(f *testing.F) map[string][]byte {
 	s, q := openStore(f, disk)
 	b := s.NewBatch()
 	for priority := range uint8(2) {
-		ref := b.Add(&store.Message{RoutingKey: []byte("k"), Body: bytes.Repeat([]byte("body"), 20)}, true, 3)
+		ref := b.Add(&message.Message{RoutingKey: []byte("k"), Body: bytes.Repeat([]byte("body"), 20)}, true, 3)
 		storeMust(f, b.Begin())
 		for range 3 {
 			b.Append(q, ref, priority, 80, int64(priority)*900, 0)
@@ -120,7 +121,7 @@ func drainStore(t *testing.T, s *store.Store, q *store.Queue) (served uint64) {
 		var item index.Item
 		storeMust(t, q.Index.LoadHead())
 		q.Index.Take(0, &item)
-		if err := reader.Read(q, &item, new(store.Message)); err == nil {
+		if err := reader.Read(q, &item, new(message.Message)); err == nil {
 			served++
 		} else if !store.IsLoss(err) {
 			t.Fatal(err)

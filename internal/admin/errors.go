@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // Besides these and Denied, an operation fails with a *broker.Error.
@@ -30,11 +30,11 @@ const (
 	deniedObject Denied = "User not authorised to access object"
 )
 
-var errNoVHost = broker.Errorf(frame.NotFound, "vhost_not_found")
+var errNoVHost = amqperr.Errorf(frame.NotFound, "vhost_not_found")
 
 // Invalidf returns the error for a request that is wrong in itself.
 func Invalidf(format string, args ...any) error {
-	return broker.Errorf(frame.PreconditionFailed, format, args...)
+	return amqperr.Errorf(frame.PreconditionFailed, format, args...)
 }
 
 // checkShort refuses what AMQP could not carry as a short string.
@@ -47,7 +47,7 @@ func checkShort(what, text string) error {
 
 // orNotFound replaces the broker's own wording for a thing that is missing.
 func orNotFound(err error) error {
-	if refusal, ok := errors.AsType[*broker.Error](err); ok && refusal.Code == frame.NotFound {
+	if refusal, ok := errors.AsType[*amqperr.Error](err); ok && refusal.Code == frame.NotFound {
 		return ErrNotFound
 	}
 	return err

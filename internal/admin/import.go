@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/bridge/spec"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
@@ -59,7 +60,7 @@ func (a *Actor) ImportVHostDefinitions(vhost string, file []byte) error {
 		}
 		return im.defs, err
 	})
-	if refusal, ok := errors.AsType[*broker.Error](err); ok && (refusal.Code == frame.NotFound || refusal.Code == frame.NotAllowed) {
+	if refusal, ok := errors.AsType[*amqperr.Error](err); ok && (refusal.Code == frame.NotFound || refusal.Code == frame.NotAllowed) {
 		err = Invalidf("%s", refusal.Text) // the fault is in the file, not in the address that it was sent to
 	}
 	return a.audit(err, "imported definitions", "vhost", vhost, "count", len(im.defs))
@@ -102,7 +103,7 @@ func readAll[T any](list string, entries []T, read func(T) error) error {
 	for i, entry := range entries {
 		if err := read(entry); err != nil {
 			text := err.Error()
-			if refusal, ok := errors.AsType[*broker.Error](err); ok {
+			if refusal, ok := errors.AsType[*amqperr.Error](err); ok {
 				text = refusal.Text
 			}
 			return Invalidf("entry %d of %s: %s", i+1, list, text)

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // DecodeJSON reads a JSON object into a struct. Its error says what is wrong and where.
@@ -28,7 +28,7 @@ func DecodeJSON(data []byte, into any) error {
 		}
 		return Invalidf("%s must be %s, not %s", fieldPath(mismatch.Field), describeType(mismatch.Type), mismatch.Value)
 	}
-	if _, worded := errors.AsType[*broker.Error](err); err != nil && !worded {
+	if _, worded := errors.AsType[*amqperr.Error](err); err != nil && !worded {
 		return Invalidf("%v", err)
 	}
 	return err

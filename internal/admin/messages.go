@@ -27,7 +27,7 @@ func (a *Actor) TestRoute(vhost string, m broker.Message) (route broker.Route, e
 }
 
 // Get takes messages as a consumer would, and then settles them. A negative maxBody leaves the bodies whole.
-func (a *Actor) Get(vhost, queue string, count int, verdict broker.Verdict, maxBody int) (messages []broker.QueuedMessage, err error) {
+func (a *Actor) Get(vhost, queue string, count int, verdict broker.Outcome, maxBody int) (messages []broker.QueuedMessage, err error) {
 	err = a.act(vhost, func(c *broker.Client) error {
 		messages, err = c.Get(queue, count, verdict, maxBody)
 		return err

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/cluster"
@@ -70,7 +71,7 @@ func (a *Actor) CheckAliveness(vhost string) error {
 		}
 		got, err := c.Get(queue, 1, broker.Ack, -1)
 		if err == nil && len(got) == 0 {
-			err = broker.Errorf(frame.ResourceError, "the test message did not come back")
+			err = amqperr.Errorf(frame.ResourceError, "the test message did not come back")
 		}
 		return err
 	})

@@ -67,7 +67,7 @@ func (sum *Summary) add(t broker.Totals) {
 
 // ReadVHosts returns the sum of some vhosts' figures.
 func (a *Actor) ReadVHosts(vhosts ...catalog.VHost) *Summary {
-	a.broker.RefreshFigures()
+	a.broker.RefreshStats()
 	s, sum := a.service.sampler, &Summary{}
 	for _, v := range vhosts {
 		sum.add(a.broker.Totals(v.Name))
@@ -81,7 +81,7 @@ func (a *Actor) Overview() *Summary {
 	if !a.Has(Monitoring) {
 		return a.ReadVHosts(a.VHosts()...)
 	}
-	a.broker.RefreshFigures()
+	a.broker.RefreshStats()
 	s, sum, status := a.service.sampler, &Summary{}, a.service.node.Status()
 	sum.add(a.broker.Totals(""))
 	sum.Now.setResources(&status)

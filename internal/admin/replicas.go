@@ -128,7 +128,7 @@ func (a *Actor) Rebalance() error {
 // CriticalQueues returns those that would lose their majority if this node stopped, of the ones that the actor sees.
 // It reports whether there are any at all.
 func (a *Actor) CriticalQueues() (seen []broker.QueueInfo, some bool) {
-	a.broker.RefreshFigures()
+	a.broker.RefreshStats()
 	for _, queue := range a.broker.Queues("") {
 		q, others := queue.Info(), 0
 		for _, m := range q.Members {

@@ -90,7 +90,7 @@ func (s *sampler) run() {
 		case <-s.wake:
 			pause = busyTick
 		case <-timer.C:
-			s.broker.RefreshFigures()
+			s.broker.RefreshStats()
 			s.mu.Lock()
 			s.refresh()
 			pause = min(2*pause, idleTick)

@@ -9,7 +9,7 @@ import (
 
 // Queues lists the queues of a vhost, or for "" of all that the actor sees. The caller must not change the slice.
 func (a *Actor) Queues(vhost string) ([]*broker.Queue, error) {
-	a.broker.RefreshFigures()
+	a.broker.RefreshStats()
 	return seen(a, vhost, a.broker.Queues, (*broker.Queue).VHost)
 }
 
@@ -19,7 +19,7 @@ func (a *Actor) Queue(vhost, name string) (*broker.Queue, error) {
 		return nil, err
 	}
 	if q := a.broker.Queue(vhost, name); q != nil {
-		a.broker.RefreshFigures()
+		a.broker.RefreshStats()
 		return q, nil
 	}
 	return nil, ErrNotFound

@@ -6,8 +6,10 @@ import (
 	"github.com/valyala/bytebufferpool"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/clock"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 const (
@@ -56,16 +58,16 @@ func (ch *channel) receiveContent(f frame.Frame) error {
 	var tooLarge error
 	switch {
 	case f.Type != ch.expects && ch.expects == frame.TypeHeader:
-		return broker.Errorf(frame.UnexpectedFrame, "expected content header for class 60, got non content header frame instead")
+		return amqperr.Errorf(frame.UnexpectedFrame, "expected content header for class 60, got non content header frame instead")
 	case f.Type != ch.expects:
-		return broker.Errorf(frame.UnexpectedFrame, "expected content body, got non content body frame instead")
+		return amqperr.Errorf(frame.UnexpectedFrame, "expected content body, got non content body frame instead")
 	case f.Type == frame.TypeHeader:
 		class, size, properties, err := frame.DecodeHeader(f.Payload)
 		if err != nil {
 			return decodeError(err)
 		}
 		if class != basicClass {
-			return broker.Errorf(frame.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
+			return amqperr.Errorf(frame.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
 		}
 		if err := ch.conn.server.opts.Broker.CheckMessageSize(size); err != nil && !ch.closing {
 			tooLarge = err
@@ -73,7 +75,7 @@ func (ch *channel) receiveContent(f frame.Frame) error {
 		}
 		bytes, p.bodyAt, p.missing, ch.expects = properties, p.headerAt+len(properties), size, frame.TypeBody
 	case uint64(len(bytes)) > p.missing:
-		return broker.Errorf(frame.FrameError, "content body is %d bytes longer than its header said", uint64(len(bytes))-p.missing)
+		return amqperr.Errorf(frame.FrameError, "content body is %d bytes longer than its header said", uint64(len(bytes))-p.missing)
 	default:
 		p.missing -= uint64(len(bytes))
 	}
@@ -100,7 +102,7 @@ func (ch *channel) keep(bytes []byte) error {
 		return nil
 	}
 	if c.assembling+len(bytes) > maxAssembling {
-		return broker.Errorf(frame.ResourceError, "unfinished messages exceed the limit of %d bytes for one connection", maxAssembling)
+		return amqperr.Errorf(frame.ResourceError, "unfinished messages exceed the limit of %d bytes for one connection", maxAssembling)
 	}
 	if b := p.buf.B; len(b)+len(bytes) > cap(b) { // in large steps, for each is a copy on the loop
 		p.buf.B = slices.Grow(b, len(bytes)+min(3*len(b), int(p.missing)))
@@ -113,7 +115,7 @@ func (ch *channel) publishPartial(p *partial) error {
 	c, b := ch.conn, p.buf.B
 	m := &c.loop.publishing
 	if len(b) >= largeMessage {
-		m = new(broker.Publishing)
+		m = new(message.Publishing)
 	}
 	m.Exchange, m.RoutingKey, m.Properties, m.Body = b[:p.keyAt], b[p.keyAt:p.headerAt], b[p.headerAt:p.bodyAt], b[p.bodyAt:]
 	if len(b) < largeMessage {
@@ -131,7 +133,7 @@ func (ch *channel) publishPartial(p *partial) error {
 }
 
 // publishLarge stores one message as a batch of its own, off the loop.
-func (ch *channel) publishLarge(m *broker.Publishing, mandatory bool) {
+func (ch *channel) publishLarge(m *message.Publishing, mandatory bool) {
 	c := ch.conn
 	var routed bool
 	var receipt broker.Receipt

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 func TestUnfinishedMessagesShareOneLimit(t *testing.T) {
@@ -16,7 +16,7 @@ func TestUnfinishedMessagesShareOneLimit(t *testing.T) {
 	if err := errors.Join(first.keep(make([]byte, 6)), second.keep(make([]byte, 4))); err != nil {
 		t.Fatalf("at the limit: %v", err)
 	}
-	var refusal *broker.Error
+	var refusal *amqperr.Error
 	if err := second.keep(make([]byte, 1)); !errors.As(err, &refusal) || refusal.Code != frame.ResourceError {
 		t.Fatalf("over the limit: got %v", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
@@ -36,13 +37,13 @@ func (c *connection) openChannel(f frame.Frame) error {
 	}
 	id, args, _ := frame.SplitMethod(f.Payload)
 	if id != frame.IDChannelOpen {
-		return during(id, broker.Errorf(frame.ChannelError, "expected 'channel.open'"))
+		return during(id, amqperr.Errorf(frame.ChannelError, "expected 'channel.open'"))
 	}
 	if err := decode(new(frame.ChannelOpen), args); err != nil {
 		return during(id, err)
 	}
 	if len(c.channels) >= int(c.channelMax) {
-		return broker.Errorf(frame.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
+		return amqperr.Errorf(frame.NotAllowed, "number of channels opened (%d) has reached the negotiated channel_max (%d)",
 			len(c.channels), c.channelMax)
 	}
 	ch := &channel{conn: c, id: f.Channel, expects: frame.TypeMethod}
@@ -105,8 +106,8 @@ func (ch *channel) callSuspendable(id frame.MethodID, args []byte) {
 }
 
 var (
-	errSecondOpen    = broker.Errorf(frame.ChannelError, "second 'channel.open' seen")
-	errUnimplemented = broker.Errorf(frame.CommandInvalid, "unimplemented method")
+	errSecondOpen    = amqperr.Errorf(frame.ChannelError, "second 'channel.open' seen")
+	errUnimplemented = amqperr.Errorf(frame.CommandInvalid, "unimplemented method")
 )
 
 func (ch *channel) receiveWhileClosing(id frame.MethodID) error {
@@ -163,7 +164,7 @@ func (ch *channel) flow(args []byte) error {
 		return err
 	}
 	if !m.Active {
-		return broker.Errorf(frame.NotImplemented, "active=false")
+		return amqperr.Errorf(frame.NotImplemented, "active=false")
 	}
 	ch.send(frame.ChannelFlowOk{Active: true})
 	return nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/segment"
 )
@@ -19,7 +20,7 @@ type confirms struct {
 type batch struct {
 	lastTag uint64
 	at      segment.Position
-	ticket  *broker.Ticket
+	ticket  *broker.Future
 	failed  bool
 }
 
@@ -34,7 +35,7 @@ func (ch *channel) confirmSelect(args []byte) error {
 		return err
 	}
 	if ch.session.Transactional() {
-		return broker.Errorf(frame.PreconditionFailed, "cannot switch from tx to confirm mode")
+		return amqperr.Errorf(frame.PreconditionFailed, "cannot switch from tx to confirm mode")
 	}
 	ch.confirms.on = true
 	ch.session.SetConfirming()
@@ -55,7 +56,7 @@ func (c *connection) confirm(receipt broker.Receipt) {
 			slices.Sort(k.refused)
 			k.refused = slices.Compact(k.refused)
 		}
-		k.touched, k.batches = false, append(k.batches, batch{k.published, receipt.At, receipt.Ticket, receipt.Err != nil})
+		k.touched, k.batches = false, append(k.batches, batch{k.published, receipt.At, receipt.Future, receipt.Err != nil})
 		ch.flushConfirms()
 		if len(k.batches) > 0 {
 			waiting = true
@@ -65,7 +66,7 @@ func (c *connection) confirm(receipt broker.Receipt) {
 		}
 	}
 	if waiting {
-		receipt.Ticket.After(c)
+		receipt.Future.After(c)
 	}
 	clear(c.loop.touched)
 	c.loop.touched = c.loop.touched[:0]

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/clock"
 	"github.com/leveretmq/leveret/internal/front"
@@ -166,7 +167,7 @@ func (c *connection) receiveControl(f frame.Frame) error {
 	if !id.Known() {
 		return during(id, errUnimplemented)
 	}
-	return during(id, broker.Errorf(frame.ChannelError, "unexpected method in connection state running"))
+	return during(id, amqperr.Errorf(frame.ChannelError, "unexpected method in connection state running"))
 }
 
 // await is the gate's, except that then is skipped as soon as the connection stops running.
@@ -190,7 +191,7 @@ func (c *connection) Drained() {
 // Shutdown implements netio.Handler.
 func (c *connection) Shutdown() {
 	if c.state == running {
-		c.sendClose(0, &broker.Error{Code: frame.ConnectionForced, Text: "broker forced connection closure with reason 'shutdown'"})
+		c.sendClose(0, &amqperr.Error{Code: frame.ConnectionForced, Text: "broker forced connection closure with reason 'shutdown'"})
 	}
 	c.hangUp()
 }

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
@@ -11,7 +12,7 @@ func (ch *channel) qos(args []byte) error {
 		return err
 	}
 	if m.PrefetchSize != 0 {
-		return broker.Errorf(frame.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
+		return amqperr.Errorf(frame.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
 	if m.PrefetchCount > 0 {
 		ch.conn.net.NoteWindow(int(m.PrefetchCount))
@@ -115,7 +116,7 @@ func (ch *channel) recoverAsync(args []byte) error {
 		return err
 	}
 	if !m.Requeue {
-		return broker.Errorf(frame.NotImplemented, "requeue=false")
+		return amqperr.Errorf(frame.NotImplemented, "requeue=false")
 	}
 	ch.session.Recover(ch.conn.loop.worker)
 	return nil

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // closeTimeout is how long we wait for connection.close-ok.
@@ -30,10 +30,10 @@ func during(id frame.MethodID, err error) error {
 }
 
 // explain splits an error into what a close method carries.
-func explain(err error) (frame.MethodID, *broker.Error) {
+func explain(err error) (frame.MethodID, *amqperr.Error) {
 	var blamed methodError
 	errors.As(err, &blamed)
-	refusal := &broker.Error{Code: frame.InternalError, Text: "see the broker's log", Cause: err}
+	refusal := &amqperr.Error{Code: frame.InternalError, Text: "see the broker's log", Cause: err}
 	errors.As(err, &refusal)
 	return blamed.method, refusal
 }
@@ -72,12 +72,12 @@ func (c *connection) abandon(err error) {
 	c.hangUp()
 }
 
-func (c *connection) sendClose(id frame.MethodID, refusal *broker.Error) {
+func (c *connection) sendClose(id frame.MethodID, refusal *amqperr.Error) {
 	c.send(0, frame.ConnectionClose{ReplyCode: refusal.Code, ReplyText: replyText(refusal), FailedMethod: id})
 }
 
 func (c *connection) logEnd(err error) {
-	var refusal *broker.Error
+	var refusal *amqperr.Error
 	if errors.As(err, &refusal) && refusal.Cause != nil {
 		err = fmt.Errorf("%w: %w", err, refusal.Cause)
 	}
@@ -85,7 +85,7 @@ func (c *connection) logEnd(err error) {
 }
 
 // replyText fits a short string, which clients expect to be UTF-8.
-func replyText(refusal *broker.Error) string {
+func replyText(refusal *amqperr.Error) string {
 	const limit, ellipsis = 255, "..."
 	text := strings.ToValidUTF8(refusal.Error(), "?")
 	if len(text) <= limit {
@@ -107,7 +107,7 @@ func frameError(f frame.Frame, err error) error {
 	} else if errors.As(err, &badEnd) {
 		cause = fmt.Sprintf("{invalid_frame_end_marker,%d}", badEnd.Marker)
 	}
-	return broker.Errorf(frame.FrameError, "type %d, on channel %d: %s", f.Type, f.Channel, cause)
+	return amqperr.Errorf(frame.FrameError, "type %d, on channel %d: %s", f.Type, f.Channel, cause)
 }
 
 var errUnknownFrame = errors.New("unknown_frame")
@@ -132,16 +132,16 @@ func strayFrame(f frame.Frame) error {
 	if !wellFormed(f) {
 		return frameError(f, errUnknownFrame)
 	}
-	return broker.Errorf(frame.UnexpectedFrame, "type %d, on channel %d", f.Type, f.Channel)
+	return amqperr.Errorf(frame.UnexpectedFrame, "type %d, on channel %d", f.Type, f.Channel)
 }
 
-var errExpectedMethod = broker.Errorf(frame.UnexpectedFrame, "expected method frame, got non method frame instead")
+var errExpectedMethod = amqperr.Errorf(frame.UnexpectedFrame, "expected method frame, got non method frame instead")
 
 func decodeError(err error) error {
 	if errors.Is(err, frame.ErrTooDeep) {
-		return broker.Errorf(frame.FrameError, "cannot decode a table nested more than %d deep", frame.MaxTableDepth)
+		return amqperr.Errorf(frame.FrameError, "cannot decode a table nested more than %d deep", frame.MaxTableDepth)
 	}
-	return broker.Errorf(frame.FrameError, "cannot decode the frame: its fields are cut short, left over or of an unknown type")
+	return amqperr.Errorf(frame.FrameError, "cannot decode the frame: its fields are cut short, left over or of an unknown type")
 }
 
 // decode reads a method's arguments. texts are its short strings, which must be UTF-8.
@@ -151,7 +151,7 @@ func decode(m interface{ Decode([]byte) error }, args []byte, texts ...*string) 
 	}
 	for _, text := range texts {
 		if !utf8.ValidString(*text) {
-			return methodError{0, broker.Errorf(frame.FrameError, "Malformed UTF-8 in shortstr")}
+			return methodError{0, amqperr.Errorf(frame.FrameError, "Malformed UTF-8 in shortstr")}
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
@@ -42,7 +43,7 @@ func (c *connection) handshake(id frame.MethodID, args []byte) error {
 	case c.state == awaitingOpen && id == frame.IDConnectionOpen:
 		return c.open(args)
 	}
-	return broker.Errorf(frame.ChannelError, "unexpected method in connection state %s",
+	return amqperr.Errorf(frame.ChannelError, "unexpected method in connection state %s",
 		[...]string{awaitingStartOk: "starting", awaitingTuneOk: "tuning", awaitingOpen: "opening"}[c.state])
 }
 
@@ -61,11 +62,11 @@ func (c *connection) startOk(args []byte) error {
 	c.wantsCancels, c.wantsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
 
 	user, err := c.login(m.Mechanism, m.Response)
-	if errors.As(err, new(*broker.Error)) {
+	if errors.As(err, new(*amqperr.Error)) {
 		return err
 	} else if err != nil {
 		if has("authentication_failure_close") {
-			return methodError{0, &broker.Error{Code: frame.AccessRefused, Cause: err, Text: "Login was refused using authentication mechanism " +
+			return methodError{0, &amqperr.Error{Code: frame.AccessRefused, Cause: err, Text: "Login was refused using authentication mechanism " +
 				m.Mechanism + ". For details see the broker logfile."}}
 		}
 		c.logEnd(err)
@@ -99,10 +100,10 @@ func (c *connection) tuneOk(args []byte) error {
 func negotiated(name string, value, least, most uint32) error {
 	const text = "negotiated %s = %d is %s allowed value (%d)"
 	if value < least {
-		return broker.Errorf(frame.NotAllowed, text, name, value, "lower than the minimum", least)
+		return amqperr.Errorf(frame.NotAllowed, text, name, value, "lower than the minimum", least)
 	}
 	if value > most {
-		return broker.Errorf(frame.NotAllowed, text, name, value, "higher than the maximum", most)
+		return amqperr.Errorf(frame.NotAllowed, text, name, value, "higher than the maximum", most)
 	}
 	return nil
 }

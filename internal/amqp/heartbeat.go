@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // Alarm implements netio.Handler.
@@ -58,7 +58,7 @@ func (c *connection) enforceConsumerTimeouts(now time.Time) {
 			continue
 		}
 		if timeout := ch.session.Overdue(now); timeout > 0 {
-			c.report(ch, broker.Errorf(frame.PreconditionFailed, "delivery acknowledgement on channel %d timed out. "+
+			c.report(ch, amqperr.Errorf(frame.PreconditionFailed, "delivery acknowledgement on channel %d timed out. "+
 				"Timeout value used: %d ms. This timeout value can be configured, see consumers doc guide to learn more",
 				ch.id, timeout.Milliseconds()))
 		} else if ch.session.Watching() {

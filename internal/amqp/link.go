@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/netio"
@@ -47,15 +48,15 @@ func (c *connection) logRoutine(event string) {
 }
 
 // Disconnect implements broker.Link.
-func (c *connection) Disconnect(reason *broker.Error) {
+func (c *connection) Disconnect(reason *amqperr.Error) {
 	c.net.Loop().Post(netio.TaskFunc(func() {
 		c.worker()
 		c.report(nil, reason)
 	}))
 }
 
-// Cut implements broker.Cuttable.
-func (c *connection) Cut() { c.gate.Cut() }
+// Abort implements broker.Aborter.
+func (c *connection) Abort() { c.gate.Abort() }
 
 // Traffic implements broker.Link.
 func (c *connection) Traffic() broker.Traffic { return broker.Traffic(c.net.Stats()) }

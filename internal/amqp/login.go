@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -77,7 +77,7 @@ func (c *connection) login(mechanism, response string) (catalog.User, error) {
 		return catalog.User{}, nil
 	}
 	if !slices.Contains(c.offer().mechanisms, mechanism) {
-		return catalog.User{}, broker.Errorf(frame.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
+		return catalog.User{}, amqperr.Errorf(frame.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
 	}
 	o := &c.server.opts
 	peer, _ := c.net.RemoteAddr().(*net.TCPAddr)
@@ -98,7 +98,7 @@ func (c *connection) login(mechanism, response string) (catalog.User, error) {
 			return o.Broker.Login(string(name.Data), string(secret.Data), local)
 		}
 	}
-	return catalog.User{}, broker.Errorf(frame.SyntaxError, "the response to authentication mechanism %s is malformed", mechanism)
+	return catalog.User{}, amqperr.Errorf(frame.SyntaxError, "the response to authentication mechanism %s is malformed", mechanism)
 }
 
 // certifiedName writes a distinguished name as RFC 4514 does, from the certificate's own sequence, which Subject.String would reorder.

@@ -5,7 +5,9 @@ import (
 	"errors"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 const basicClass = 60
@@ -19,7 +21,7 @@ func isPublish(f frame.Frame) bool {
 // published from where it lies, and so are those after it. Otherwise it is assembled frame by frame.
 func (ch *channel) receivePublish(f frame.Frame, data []byte, size int) (used, need int) {
 	c := ch.conn
-	if c.server.opts.Broker.Alarms.Ringing() && c.block() {
+	if c.server.opts.Broker.Alarms.Active() && c.block() {
 		return 0, 0
 	}
 	var m frame.BasicPublish
@@ -47,7 +49,7 @@ func (ch *channel) receivePublish(f frame.Frame, data []byte, size int) (used, n
 }
 
 // publish adds a whole message to the loop's batch.
-func (ch *channel) publish(p *broker.Publishing, mandatory, immediate bool) error {
+func (ch *channel) publish(p *message.Publishing, mandatory, immediate bool) error {
 	c := ch.conn
 	if err := check(p, immediate); err != nil {
 		return err
@@ -71,7 +73,7 @@ func (ch *channel) publish(p *broker.Publishing, mandatory, immediate bool) erro
 	return err
 }
 
-func check(p *broker.Publishing, immediate bool) error {
+func check(p *message.Publishing, immediate bool) error {
 	err := p.Decoded.Decode(p.Properties)
 	if err == nil && len(p.Decoded.Headers) > 0 {
 		err = p.Decoded.Headers.Validate()
@@ -80,13 +82,13 @@ func check(p *broker.Publishing, immediate bool) error {
 		return decodeError(err)
 	}
 	if immediate {
-		return broker.Errorf(frame.NotImplemented, "immediate=true")
+		return amqperr.Errorf(frame.NotImplemented, "immediate=true")
 	}
 	return nil
 }
 
 // published notes a message that the broker has accepted into a batch, and returns it to its publisher if need be.
-func (ch *channel) published(p *broker.Publishing, returned bool) {
+func (ch *channel) published(p *message.Publishing, returned bool) {
 	c := ch.conn
 	if !ch.confirms.on {
 		c.unconfirmed = true
@@ -106,7 +108,7 @@ func (ch *channel) published(p *broker.Publishing, returned bool) {
 	}
 }
 
-func (ch *channel) appendReturn(out []byte, p *broker.Publishing) []byte {
+func (ch *channel) appendReturn(out []byte, p *message.Publishing) []byte {
 	m := frame.BasicReturn{ReplyCode: frame.NoRoute, ReplyText: frame.NoRoute.String(), Exchange: p.Exchange, RoutingKey: p.RoutingKey}
 	out = frame.AppendHeader(m.Append(out, ch.id), ch.id, uint64(len(p.Body)), p.Properties)
 	return frame.AppendBody(out, ch.id, p.Body, ch.conn.frameMax)

@@ -18,6 +18,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/version"
 	"github.com/leveretmq/leveret/netio"
 )
@@ -56,7 +57,7 @@ type Server struct {
 // loopState is the working memory that all connections of one loop share.
 type loopState struct {
 	worker     *broker.Worker
-	publishing broker.Publishing
+	publishing message.Publishing
 	touched    []*channel // that have published in this batch, in confirm mode
 	_          [64]byte   // keeps loops off each other's cache lines
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
@@ -36,7 +37,7 @@ func (ch *channel) queueName(name string) (string, error) {
 		return name, nil
 	}
 	if ch.lastQueue == "" {
-		return "", broker.Errorf(frame.NotFound, "no previously declared queue")
+		return "", amqperr.Errorf(frame.NotFound, "no previously declared queue")
 	}
 	return ch.lastQueue, nil
 }

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
@@ -10,7 +11,7 @@ func (ch *channel) txSelect(args []byte) error {
 		return err
 	}
 	if ch.confirms.on {
-		return broker.Errorf(frame.PreconditionFailed, "cannot switch from confirm to tx mode")
+		return amqperr.Errorf(frame.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
 	ch.session.BeginTransactions()
 	ch.send(frame.TxSelectOk{})
@@ -54,7 +55,7 @@ func (ch *channel) applied(receipt broker.Receipt) error {
 	}
 	finish := func() error { return ch.answer(receipt.Err, false, frame.TxCommitOk{}) }
 	b := c.server.opts.Broker
-	if b.Synced(receipt.At) && receipt.Ticket == nil {
+	if b.Synced(receipt.At) && receipt.Future == nil {
 		return finish()
 	}
 	ch.later(frame.IDTxCommit, func() error {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/admin"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // failure is an error as it is sent.
@@ -48,7 +48,7 @@ func classify(err error) *failure {
 	case errors.Is(err, admin.ErrExists), errors.Is(err, admin.ErrAbsent):
 		return &failure{http.StatusPreconditionFailed, "precondition_failed", err.Error()}
 	}
-	refusal, ok := errors.AsType[*broker.Error](err)
+	refusal, ok := errors.AsType[*amqperr.Error](err)
 	if !ok {
 		return &failure{http.StatusInternalServerError, "internal_server_error", "see the broker's log"}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/admin"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/tablejson"
 )
@@ -56,7 +57,7 @@ func publish(c *call) error {
 		return admin.Invalidf("rejected: a queue refused the message")
 	}
 	// RabbitMQ reports whatever closed its channel as a bad request.
-	if refusal, ok := errors.AsType[*broker.Error](err); ok && (refusal.Code == frame.AccessRefused || refusal.Code == frame.PreconditionFailed) {
+	if refusal, ok := errors.AsType[*amqperr.Error](err); ok && (refusal.Code == frame.AccessRefused || refusal.Code == frame.PreconditionFailed) {
 		return admin.Invalidf("%d %v", refusal.Code, refusal)
 	}
 	if err != nil {
@@ -93,7 +94,7 @@ func testRoute(c *call) error {
 // maxGetCount is far more than anybody reads this way.
 const maxGetCount = 1_000_000
 
-var verdicts = map[string]broker.Verdict{
+var verdicts = map[string]broker.Outcome{
 	"ack_requeue_true": broker.Requeue, "reject_requeue_true": broker.Requeue,
 	"ack_requeue_false": broker.Ack, "reject_requeue_false": broker.Reject,
 }

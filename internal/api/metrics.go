@@ -87,7 +87,7 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 	s.collectMessages()
 	if !s.perObject {
 		t := &s.totals
-		s.collectQueue(&broker.QueueInfo{QueueFigures: broker.QueueFigures{Ready: t.Ready, Unacked: t.Unacked, ReadyBytes: t.ReadyBytes, UnackedBytes: t.UnackedBytes, Consumers: t.Consumers}})
+		s.collectQueue(&broker.QueueInfo{QueueStats: broker.QueueStats{Ready: t.Ready, Unacked: t.Unacked, ReadyBytes: t.ReadyBytes, UnackedBytes: t.UnackedBytes, Consumers: t.Consumers}})
 	}
 	for _, q := range s.queues {
 		info := q.Info()

@@ -8,6 +8,7 @@ import (
 	"net"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/bridge/client"
 	"github.com/leveretmq/leveret/internal/bridge/spec"
 	"github.com/leveretmq/leveret/internal/broker"
@@ -68,7 +69,7 @@ func (m *Manager) admit(a spec.Address, vhost, funnel string) (*broker.Client, e
 	if a.User == "" {
 		c, err := b.Operator(vhost)
 		if err == nil {
-			c.Funnel(funnel)
+			c.PublishOnlyTo(funnel)
 		}
 		return c, err
 	}
@@ -77,7 +78,7 @@ func (m *Manager) admit(a spec.Address, vhost, funnel string) (*broker.Client, e
 		user, err = b.Login(a.User, a.Password, true)
 	}
 	if err != nil {
-		return nil, broker.Errorf(frame.AccessRefused, "Login was refused for user '%s'", a.User)
+		return nil, amqperr.Errorf(frame.AccessRefused, "Login was refused for user '%s'", a.User)
 	}
 	return b.Connect(user, vhost)
 }

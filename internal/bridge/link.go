@@ -12,7 +12,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/bridge/client"
 	"github.com/leveretmq/leveret/internal/bridge/spec"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // job is what a link does. It is a value: a link is replaced when its job differs from the plan's.
@@ -119,7 +119,7 @@ func (l *link) newRelay(ctx context.Context, pace spec.Pace, open func(context.C
 		}
 		// Asking, in place of offering, spares the message's other queues a copy of each offer.
 		count, bytes := r.out.behindFlights(m)
-		var p broker.Publishing
+		var p message.Publishing
 		p.Exchange, p.RoutingKey, p.Properties = m.Exchange, m.RoutingKey, m.Properties
 		return !l.manager.opts.Broker.WouldRefuse(r.out.address.VHost, &p, count, bytes)
 	}

@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/pcre"
 )
 
@@ -55,14 +57,14 @@ func (c *Client) rights() *rights {
 }
 
 // authorize is the one check of every operation under every protocol.
-func (c *Client) authorize(a Access, r resource) error {
-	if r.kind == "exchange" {
-		r.name = cmp.Or(r.name, "amq.default")
+func (c *Client) authorize(a Access, r amqperr.Resource) error {
+	if r.Kind == "exchange" {
+		r.Name = cmp.Or(r.Name, "amq.default")
 	}
-	if c.rights().patterns[a].matches(r.name) {
+	if c.rights().patterns[a].matches(r.Name) {
 		return nil
 	}
-	return Errorf(frame.AccessRefused, "%s access to %s refused for user '%s'", a, r, c.user)
+	return amqperr.Errorf(frame.AccessRefused, "%s access to %s refused for user '%s'", a, r, c.user)
 }
 
 // CheckQueueAccess refuses unless the user's permissions cover a queue, which need not exist.
@@ -76,7 +78,7 @@ func (c *Client) CheckExchangeAccess(a Access, name string) error {
 }
 
 // authorizeDiversion checks an argument by which a new queue or exchange sends messages on to an exchange.
-func (c *Client) authorizeDiversion(from resource, arguments frame.Table, key string) error {
+func (c *Client) authorizeDiversion(from amqperr.Resource, arguments frame.Table, key string) error {
 	to, ok := arguments.Get(key)
 	if !ok || to.Kind != 'S' {
 		return nil
@@ -156,7 +158,7 @@ func (g *topicGuard) check(key []byte) error {
 		return nil
 	}
 	if !g.pattern.matches(string(key)) {
-		return Errorf(frame.AccessRefused, "%s access to topic '%s' in %s refused for user '%s'",
+		return amqperr.Errorf(frame.AccessRefused, "%s access to topic '%s' in %s refused for user '%s'",
 			g.access, key, g.client.vhost.exchangeName(g.exchange.def.Name), g.client.user)
 	}
 	if g.allowed == nil || len(g.allowed) >= rememberedVerdicts {
@@ -166,10 +168,10 @@ func (g *topicGuard) check(key []byte) error {
 	return nil
 }
 
-func (g *topicGuard) checkMessage(p *Publishing) error {
+func (g *topicGuard) checkMessage(p *message.Publishing) error {
 	err := g.check(p.RoutingKey)
-	for i := 0; err == nil && i < len(p.moreKeys); i++ {
-		err = g.check(p.moreKeys[i])
+	for i := 0; err == nil && i < len(p.MoreKeys); i++ {
+		err = g.check(p.MoreKeys[i])
 	}
 	return err
 }

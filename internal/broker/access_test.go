@@ -116,11 +116,11 @@ func TestRequestsFromOutsideAConnectionNeedRights(t *testing.T) {
 	check(second(c.NewSession(nil).OpenBrowser("q", nil)), read)
 	check(c.Pause("q", true), "configure access to queue 'q'")
 	s.grant("/", "ann", "", "", ".*")
-	check(second(c.Publish(message("", "q", ""))), write)
-	check(second(c.TestRoute(message("", "q", ""))), write)
+	check(second(c.Publish(testMessage("", "q", ""))), write)
+	check(second(c.TestRoute(testMessage("", "q", ""))), write)
 	check(second(c.Move("q", "to", broker.Selection{})), write)
 	check(second(c.Replay("q", broker.Selection{})), write)
-	check(second(c.Publish(message("missing", "q", ""))), "write access to exchange 'missing'")
+	check(second(c.Publish(testMessage("missing", "q", ""))), "write access to exchange 'missing'")
 }
 
 func TestPatternsArePerlsAndBounded(t *testing.T) {

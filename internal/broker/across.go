@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // reachesOut reports whether a transaction has a message or a verdict for a queue that is behind a link.
@@ -101,7 +102,7 @@ func (w *Worker) shipAhead(chosen func(*Queue) bool) error {
 	w.ship(true)
 	receipt := w.receipt
 	w.targets, w.receipt = all, Receipt{}
-	receipt.Ticket.resolve(nil, nil)
+	receipt.Future.resolve(nil, nil)
 	return receipt.Await().failure()
 }
 
@@ -137,7 +138,7 @@ func spoilt(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &Error{Code: frame.InternalError, Text: "the transaction spans nodes or replicated queues, and may have taken effect in part", Cause: err}
+	return &amqperr.Error{Code: frame.InternalError, Text: "the transaction spans nodes or replicated queues, and may have taken effect in part", Cause: err}
 }
 
 // loadVerdicts moves a transaction's verdicts for other nodes into the cargo, where they go with its messages.

@@ -1,6 +1,9 @@
 package broker
 
-import "github.com/leveretmq/leveret/index"
+import (
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
+)
 
 // admit offers a queue its share of a batch. It reports false if the queue has become a stub.
 func (q *Queue) admit(w *Worker, messages []int32) (here bool) {
@@ -125,9 +128,9 @@ func (r *rules) level(m *staged) uint8 {
 	case r.quorum:
 		return min(m.priority/5, 1)
 	case r.jmsPriority && !m.ranked:
-		return jmsDefaultPriority
+		return message.DefaultJMSPriority
 	case r.jmsPriority:
-		return min(m.priority, jmsMaxPriority)
+		return min(m.priority, message.MaxJMSPriority)
 	}
 	return min(m.priority, r.maxPriority)
 }
@@ -171,9 +174,9 @@ func (q *Queue) trim(w *Worker) {
 		var item index.Item
 		switch q.Index.Take(w.now, &item) {
 		case index.Taken:
-			q.doom(item, reasonMaxLength)
+			q.doom(item, message.MaxLength)
 		case index.Expired:
-			q.doom(item, reasonExpired)
+			q.doom(item, message.Expired)
 		case index.Cold:
 			if err := q.Index.LoadHead(); err != nil {
 				q.breakDown(err, w.now)

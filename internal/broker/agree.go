@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/consensus"
 )
@@ -15,10 +16,10 @@ import (
 const agreeTimeout = 15 * time.Second
 
 var (
-	errNoMajority = Errorf(frame.ResourceError, "definitions cannot change while a majority of the cluster's nodes is out of reach")
-	errUndecided  = Errorf(frame.InternalError, "the cluster did not decide in time, and the change may yet take effect")
+	errNoMajority = amqperr.Errorf(frame.ResourceError, "definitions cannot change while a majority of the cluster's nodes is out of reach")
+	errUndecided  = amqperr.Errorf(frame.InternalError, "the cluster did not decide in time, and the change may yet take effect")
 	// errAgain is from an attempt that has met a queue whose deletion is under way.
-	errAgain = Errorf(frame.ResourceError, "the queue is being deleted")
+	errAgain = amqperr.Errorf(frame.ResourceError, "the queue is being deleted")
 )
 
 // proposal is the error of define in a cluster, where a change takes effect only by Follow.
@@ -35,7 +36,7 @@ func (b *Broker) define(commands ...catalog.Command) error {
 		return &proposal{b.catalog.Propose(commands...)}
 	}
 	b.timers.stir()
-	return storageError(b.catalog.Apply(commands...))
+	return amqperr.Storage(b.catalog.Apply(commands...))
 }
 
 // catalogues reports whether a definition belongs in the catalog.

@@ -24,8 +24,8 @@ type AlarmWatcher interface {
 	Unblocked()
 }
 
-// Ringing reports whether any alarm is raised, if only for one vhost. It is cheap enough for every publish.
-func (a *Alarms) Ringing() bool { return a.ringing.Load() }
+// Active reports whether any alarm is raised, if only for one vhost. It is cheap enough for every publish.
+func (a *Alarms) Active() bool { return a.ringing.Load() }
 
 func (a *Alarms) updateRinging() { a.ringing.Store(len(a.shortOf)+len(a.feigned) > 0) }
 

@@ -8,10 +8,9 @@ import (
 	"strconv"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 )
-
-// maxTTL is RabbitMQ's limit on any time in milliseconds: ten years.
-const maxTTL = 315_360_000_000
 
 // A check returns why a value is refused, in RabbitMQ's words, or "".
 type check func(frame.Value) string
@@ -76,20 +75,20 @@ func queueVersion(v frame.Value) string {
 
 func anything(frame.Value) string { return "" }
 
-func invalidArgument(name resource, key, why string) error {
-	return preconditionf("invalid arg '%s' for %s: %s", key, name, why)
+func invalidArgument(name amqperr.Resource, key, why string) error {
+	return amqperr.Preconditionf("invalid arg '%s' for %s: %s", key, name, why)
 }
 
-func invalidType(name resource, key string, value frame.Value) error {
-	return preconditionf("invalid type '%s' for arg '%s' in %s", value.TypeName(), key, name)
+func invalidType(name amqperr.Resource, key string, value frame.Value) error {
+	return amqperr.Preconditionf("invalid type '%s' for arg '%s' in %s", value.TypeName(), key, name)
 }
 
-func foreignArgument(name resource, key string, quorum bool) error {
-	return preconditionf("invalid arg '%s' for %s of queue type rabbit_%s_queue", key, name, queueType(quorum))
+func foreignArgument(name amqperr.Resource, key string, quorum bool) error {
+	return amqperr.Preconditionf("invalid arg '%s' for %s of queue type rabbit_%s_queue", key, name, queueType(quorum))
 }
 
 // compareArgument is what a redeclare asks of one argument. Integers of different widths can be equal.
-func compareArgument(name resource, key string, received, current frame.Table) error {
+func compareArgument(name amqperr.Resource, key string, received, current frame.Table) error {
 	a, hasA := received.Get(key)
 	b, hasB := current.Get(key)
 	x, intA := a.Int()
@@ -98,45 +97,13 @@ func compareArgument(name resource, key string, received, current frame.Table) e
 		return nil
 	}
 	if hasA && hasB && (a.Kind == b.Kind || intA && intB) {
-		return name.inequivalent(key, valueText(a), valueText(b))
+		return name.Inequivalent(key, message.ValueText(a), message.ValueText(b))
 	}
 	describe := func(v frame.Value, present bool) string {
 		if !present {
 			return "none"
 		}
-		return fmt.Sprintf("the value '%s' of type '%s'", valueText(v), v.TypeName())
+		return fmt.Sprintf("the value '%s' of type '%s'", message.ValueText(v), v.TypeName())
 	}
-	return preconditionf("inequivalent arg '%s' for %s: received %s but current is %s", key, name, describe(a, hasA), describe(b, hasB))
-}
-
-func valueText(v frame.Value) string {
-	if text, ok := v.Text(); ok {
-		return string(text)
-	}
-	if n, ok := v.Int(); ok {
-		return strconv.FormatInt(n, 10)
-	}
-	if b, ok := v.Bool(); ok {
-		return strconv.FormatBool(b)
-	}
-	if f, ok := v.Float(); ok {
-		return strconv.FormatFloat(f, 'g', -1, 64)
-	}
-	return fmt.Sprintf("%x", v.Data)
-}
-
-// looseInt reads a number as the plugins do: from an integer, a float or digits in a string.
-func looseInt(v frame.Value) (int64, bool) {
-	if n, ok := v.Int(); ok {
-		return n, true
-	}
-	if f, ok := v.Float(); ok {
-		return int64(f), math.Abs(f) < math.MaxInt64
-	}
-	text, _ := v.Text()
-	if len(text) == 0 {
-		return 0, false
-	}
-	n, err := strconv.ParseInt(string(text), 10, 64)
-	return n, err == nil
+	return amqperr.Preconditionf("inequivalent arg '%s' for %s: received %s but current is %s", key, name, describe(a, hasA), describe(b, hasB))
 }

@@ -30,18 +30,18 @@ type binding struct {
 func (v *VHost) resolve(def catalog.Binding) (binding, error) {
 	b := binding{source: v.exchanges[def.Source], key: def.Key, arguments: string(def.Arguments.Sorted())}
 	if b.source == nil {
-		return b, v.exchangeName(def.Source).notFound()
+		return b, v.exchangeName(def.Source).NotFound()
 	}
 	if !def.ToExchange {
 		q := v.queues[def.Destination]
 		if q == nil {
-			return b, v.queueName(def.Destination).notFound()
+			return b, v.queueName(def.Destination).NotFound()
 		}
 		b.destination = &q.endpoint
 	} else if x := v.exchanges[def.Destination]; x != nil {
 		b.destination = &x.endpoint
 	} else {
-		return b, v.exchangeName(def.Destination).notFound()
+		return b, v.exchangeName(def.Destination).NotFound()
 	}
 	return b, nil
 }

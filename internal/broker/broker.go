@@ -26,6 +26,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/clock"
 	"github.com/leveretmq/leveret/internal/faults"
@@ -201,7 +202,7 @@ func (b *Broker) VHost(name string) *VHost {
 // CheckMessageSize refuses a body that is over the limit.
 func (b *Broker) CheckMessageSize(size uint64) error {
 	if size > uint64(b.opts.MaxMessageSize) {
-		return preconditionf("message size %d is larger than configured max size %d", size, b.opts.MaxMessageSize)
+		return amqperr.Preconditionf("message size %d is larger than configured max size %d", size, b.opts.MaxMessageSize)
 	}
 	return nil
 }
@@ -211,10 +212,10 @@ func (b *Broker) CheckMessageSize(size uint64) error {
 func (b *Broker) DefinitionsDirty() bool { return b.catalog.Dirty() && !b.Clustered() }
 
 // SyncDefinitions blocks until every change to the definitions so far is durable.
-func (b *Broker) SyncDefinitions() error { return storageError(b.store.SyncDefinitions()) }
+func (b *Broker) SyncDefinitions() error { return amqperr.Storage(b.store.SyncDefinitions()) }
 
 // Sync blocks until everything so far is durable, settlements too.
-func (b *Broker) Sync() error { return storageError(b.store.Sync()) }
+func (b *Broker) Sync() error { return amqperr.Storage(b.store.Sync()) }
 
 // Synced reports whether the position of a Receipt is durable.
 func (b *Broker) Synced(at segment.Position) bool { return b.store.Synced(at) }
@@ -226,7 +227,7 @@ func (b *Broker) AfterSync(at segment.Position, w segment.Waiter) { b.store.Afte
 func (b *Broker) AwaitSync(at segment.Position) error {
 	result := make(syncResult, 1)
 	b.AfterSync(at, result)
-	return storageError(<-result)
+	return amqperr.Storage(<-result)
 }
 
 type syncResult chan error

@@ -6,6 +6,8 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -14,7 +16,7 @@ const maxPageCount = 1000
 // walk visits the unsettled messages behind a position, in a consumer's order, until visit returns false.
 // It must be called without the queue's lock.
 func (q *Queue) walk(after index.Position, visit func(*index.Listed) bool) error {
-	return storageError(q.Index.Walk(q, after, func(m *index.Listed) bool {
+	return amqperr.Storage(q.Index.Walk(q, after, func(m *index.Listed) bool {
 		// There is no offset for one that damage has lost, or that was settled and compacted meanwhile.
 		return m.Item.Offset == 0 || visit(m)
 	}))
@@ -36,7 +38,7 @@ func (c *Client) Browse(queue string, after MessageID, count, maxBody int) (page
 
 func (q *Queue) browse(after MessageID, count, maxBody int) (page []QueuedMessage, more bool, err error) {
 	if count < 1 || count > maxPageCount {
-		return nil, false, preconditionf("a page holds from 1 to %d messages", maxPageCount)
+		return nil, false, amqperr.Preconditionf("a page holds from 1 to %d messages", maxPageCount)
 	}
 	reader := q.vhost.broker.store.NewReader()
 	defer reader.Release()
@@ -47,11 +49,11 @@ func (q *Queue) browse(after MessageID, count, maxBody int) (page []QueuedMessag
 		if more {
 			return false
 		}
-		var stored store.Message
+		var stored message.Message
 		if err := reader.Read(&q.Queue, &listed.Item, &stored); store.IsLoss(err) {
 			return true
 		} else if err != nil {
-			failure = storageError(err)
+			failure = amqperr.Storage(err)
 			return false
 		}
 		m := q.describeMessage(listed, &stored, maxBody)
@@ -62,9 +64,9 @@ func (q *Queue) browse(after MessageID, count, maxBody int) (page []QueuedMessag
 	return page, more, cmp.Or(err, failure)
 }
 
-func (q *Queue) describeMessage(listed *index.Listed, stored *store.Message, maxBody int) QueuedMessage {
+func (q *Queue) describeMessage(listed *index.Listed, stored *message.Message, maxBody int) QueuedMessage {
 	m := copyMessage(stored, maxBody)
-	m.ID, m.Hidden = q.identify(listed.Position, stored), bytes.Clone(stored.Hidden)
+	m.ID, m.Annotations = q.identify(listed.Position, stored), bytes.Clone(stored.Annotations)
 	m.Ready, m.Redelivered, m.Returns = listed.Ready || listed.Waiting, listed.Item.Redelivered, int(listed.Item.Returns)
 	return m
 }
@@ -80,15 +82,15 @@ func (q *Queue) locate(id MessageID, maxBody int) (*QueuedMessage, index.Item, e
 	defer view.Close()
 	listed, err := view.List()
 	if err != nil || listed[0].Position != id.Position || listed[0].Item.Offset == 0 {
-		return nil, index.Item{}, storageError(err)
+		return nil, index.Item{}, amqperr.Storage(err)
 	}
 	reader := q.vhost.broker.store.NewReader()
 	defer reader.Release()
-	var stored store.Message
+	var stored message.Message
 	if err := reader.Read(&q.Queue, &listed[0].Item, &stored); store.IsLoss(err) {
 		return nil, index.Item{}, nil
 	} else if err != nil {
-		return nil, index.Item{}, storageError(err)
+		return nil, index.Item{}, amqperr.Storage(err)
 	}
 	m := q.describeMessage(&listed[0], &stored, maxBody)
 	if m.ID != id {
@@ -113,7 +115,7 @@ func (c *Client) Message(queue string, id MessageID, maxBody int) (QueuedMessage
 func (q *Queue) message(id MessageID, maxBody int) (QueuedMessage, error) {
 	m, _, err := q.locate(id, maxBody)
 	if m == nil {
-		return QueuedMessage{}, cmp.Or(err, Errorf(frame.NotFound, "no message %s in %s", id, q))
+		return QueuedMessage{}, cmp.Or(err, amqperr.Errorf(frame.NotFound, "no message %s in %s", id, q))
 	}
 	return *m, nil
 }
@@ -159,7 +161,7 @@ func (q *Queue) drop(id MessageID) error {
 	}
 	q.unlock(w)
 	if !taken {
-		return Errorf(frame.NotFound, "no ready message %s in %s", id, q)
+		return amqperr.Errorf(frame.NotFound, "no ready message %s in %s", id, q)
 	}
 	b.timers.stir()
 	return q.awaitSettled()

@@ -26,7 +26,7 @@ func (s *served) pageThrough(queue string, pageSize int) (all []broker.QueuedMes
 // putInTurn publishes 1 to count. The even ones are persistent.
 func (s *served) putInTurn(queue string, count int) (bodies []string) {
 	for n := 1; n <= count; n++ {
-		m := message("", queue, strconv.Itoa(n))
+		m := testMessage("", queue, strconv.Itoa(n))
 		m.Properties.DeliveryMode = uint8(2 - n%2)
 		sure(s.operator.Publish(m))
 		bodies = append(bodies, string(m.Body))
@@ -73,7 +73,7 @@ func TestBrowseGoesOnBehindAMessageThatHasGone(t *testing.T) {
 
 func TestAnIDNeverNamesASecondMessage(t *testing.T) {
 	transient := broker.Message{RoutingKey: "q", Body: []byte("same")}
-	persistent := message("", "q", "same")
+	persistent := testMessage("", "q", "same")
 	for name, tc := range map[string]struct {
 		first, second broker.Message
 		between       func(*served) *served
@@ -84,7 +84,7 @@ func TestAnIDNeverNamesASecondMessage(t *testing.T) {
 			return s
 		}},
 		"restarted": {transient, transient, (*served).restart},
-		"reset": {persistent, message("", "q", "other"), func(*served) *served {
+		"reset": {persistent, testMessage("", "q", "other"), func(*served) *served {
 			s := serve(t)
 			s.define(queue("q"), queue("to"))
 			return s
@@ -107,7 +107,7 @@ func TestAnIDNeverNamesASecondMessage(t *testing.T) {
 func TestAPersistentMessageKeepsItsID(t *testing.T) {
 	s := serve(t)
 	s.define(queue("q", "x-max-priority", 255))
-	m := message("", "q", "kept")
+	m := testMessage("", "q", "kept")
 	m.Properties.Present |= frame.HasPriority
 	m.Properties.Priority = 255
 	sure(s.operator.Publish(m))

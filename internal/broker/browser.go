@@ -1,7 +1,11 @@
 package broker
 
 import (
+	"time"
+
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/selector"
 	"github.com/leveretmq/leveret/internal/store"
 )
@@ -12,7 +16,7 @@ type Browser struct {
 	queue    *Queue
 	cursor   *index.Cursor
 	selector *selector.Selector
-	fields   jmsFields
+	fields   message.Fields
 	pages    *pages // in place of the cursor, if the queue is behind a link
 }
 
@@ -60,8 +64,8 @@ func (b *Browser) Next(w *Worker, give func(d *Delivery) (more bool)) (done bool
 		if outcome != index.Taken || err != nil {
 			return outcome == index.Empty, wait, err
 		}
-		b.fields.show(&d.Message)
-		b.fields.showPlace(b.queue, d.Returns, d.Redelivered)
+		b.fields.Show(&d.Message, time.Now().UnixMilli())
+		b.fields.ShowPlace(b.queue.def.Name, d.Returns, d.Redelivered)
 		if b.selector != nil && !b.selector.Matches(&b.fields) {
 			effort -= effortOf(&d.Message, b.selector)
 		} else if !give(d) {
@@ -96,7 +100,7 @@ func (b *Browser) read(w *Worker) (outcome index.Outcome, wait func(), err error
 	if err == nil || store.IsLoss(err) {
 		q.Index.Pass(b.cursor, item.Seq)
 	}
-	return outcome, nil, storageError(err)
+	return outcome, nil, amqperr.Storage(err)
 }
 
 func (p *pages) read(q *Queue, d *Delivery) (outcome index.Outcome, wait func(), err error) {
@@ -111,8 +115,8 @@ func (p *pages) read(q *Queue, d *Delivery) (outcome index.Outcome, wait func(),
 	}
 	m := &p.page[0]
 	p.page, p.after, p.left = p.page[1:], m.ID, p.left-1
-	*d = Delivery{Seq: m.ID.Position.Seq, Returns: uint16(m.Returns), Redelivered: m.Redelivered, Message: store.Message{
-		Protocol: m.Protocol, Exchange: []byte(m.Exchange), RoutingKey: []byte(m.RoutingKey), Hidden: m.Hidden, Properties: m.Properties.Append(nil), Body: m.Body,
+	*d = Delivery{Seq: m.ID.Position.Seq, Returns: uint16(m.Returns), Redelivered: m.Redelivered, Message: message.Message{
+		Format: m.Format, Exchange: []byte(m.Exchange), RoutingKey: []byte(m.RoutingKey), Annotations: m.Annotations, Properties: m.Properties.Append(nil), Body: m.Body,
 	}}
 	return index.Taken, nil, nil
 }

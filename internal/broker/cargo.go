@@ -3,7 +3,7 @@ package broker
 import (
 	"slices"
 
-	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // cargo is the part of a batch that is not simply stored here: it goes to another node, or into a replica's log.
@@ -35,7 +35,7 @@ const (
 	messageHasTTL  = 2
 )
 
-func (c *cargo) add(i int32, m *store.Message, durable bool) {
+func (c *cargo) add(i int32, m *message.Message, durable bool) {
 	start := len(c.buf)
 	c.buf = m.AppendTo(c.buf)
 	if missing := int(i) + 1 - len(c.spans); missing > 0 {
@@ -58,7 +58,7 @@ func (c *cargo) reset() {
 }
 
 // readStaged borrows a message of a batch that has begun.
-func (w *Worker) readStaged(q *Queue, i int32, m *store.Message) bool {
+func (w *Worker) readStaged(q *Queue, i int32, m *message.Message) bool {
 	if w.cargo.has(i) {
 		return m.Decode((&fields{rest: w.cargo.message(i)}).bytes())
 	}
@@ -70,7 +70,7 @@ func (w *Worker) readStaged(q *Queue, i int32, m *store.Message) bool {
 func (w *Worker) redirect(t *target) {
 	t.abroad, w.redirected = true, true
 	t.messages = slices.DeleteFunc(t.messages, func(i int32) bool {
-		var m store.Message
+		var m message.Message
 		if !w.readStaged(t.queue, i, &m) {
 			w.refuse(t.queue, &w.staged[i], false)
 			return true
@@ -84,7 +84,7 @@ func (w *Worker) redirect(t *target) {
 
 // shipment is a parcel that awaits its outcome.
 type shipment struct {
-	ticket *Ticket
+	ticket *Future
 	offers []Refusal // one for each message and queue, in the parcel's order
 	size   int
 	// These are the parcel's flags.
@@ -166,7 +166,7 @@ func (w *Worker) ship(atomic bool) {
 		room = link.ship(w.pack(bound[i], link, atomic), w.cargo.parcel) && room
 	}
 	if !room {
-		w.receipt.Wait = w.receipt.Ticket.wait
+		w.receipt.Wait = w.receipt.Future.wait
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/consensus"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -96,7 +97,7 @@ func (s *snapshot) lane(has, end index.Seq) (err error) {
 		view.Close()
 	}
 	if err == nil && max(next, has) < end { // the receiver's lane must end where this one does, so it gets a last message to settle
-		s.enqueue(end-1, 0, 0, false, (&store.Message{Properties: new(frame.Properties).Append(nil)}).AppendTo(nil))
+		s.enqueue(end-1, 0, 0, false, (&message.Message{Properties: new(frame.Properties).Append(nil)}).AppendTo(nil))
 	}
 	s.gap(next, end)
 	return err
@@ -117,7 +118,7 @@ func (s *snapshot) add(item *index.Item, deadline int64, had bool) (kept bool, e
 		}
 	}
 	if !had {
-		var p Publishing
+		var p message.Publishing
 		if item.Offset == 0 {
 			q.Lock()
 			settled := !q.Index.Holds(item.Seq)
@@ -132,7 +133,7 @@ func (s *snapshot) add(item *index.Item, deadline int64, had bool) (kept bool, e
 			return false, err
 		}
 		s.message = p.AppendTo(s.message[:0])
-		s.enqueue(item.Seq, shifted(deadline, -s.skew), 0, p.reopen() == nil && isGrouped(p.Decoded.Headers), s.message)
+		s.enqueue(item.Seq, shifted(deadline, -s.skew), 0, p.Reopen() == nil && message.GroupOf(p.Decoded.Headers).Grouped, s.message)
 	}
 	if until := s.waits[item.Seq]; until != 0 || item.Returns > 0 {
 		s.returned(item.Seq, item.Size, item.Returns, shifted(until, -s.skew))

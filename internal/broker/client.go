@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -67,7 +68,7 @@ type Client struct {
 func (b *Broker) Connect(user catalog.User, vhost string) (*Client, error) {
 	v := b.VHost(vhost)
 	if v == nil {
-		return nil, Errorf(frame.NotAllowed, "vhost %s not found", vhost)
+		return nil, amqperr.Errorf(frame.NotAllowed, "vhost %s not found", vhost)
 	}
 	if err := v.admits(user.Name); err != nil {
 		return nil, err
@@ -77,7 +78,7 @@ func (b *Broker) Connect(user catalog.User, vhost string) (*Client, error) {
 
 func (v *VHost) admits(user string) error {
 	if _, ok := v.broker.catalog.Permission(v.name, user); !ok || v.deleted.Load() {
-		return Errorf(frame.NotAllowed, "access to vhost '%s' refused for user '%s'", v.name, user)
+		return amqperr.Errorf(frame.NotAllowed, "access to vhost '%s' refused for user '%s'", v.name, user)
 	}
 	return nil
 }
@@ -96,7 +97,7 @@ func (c *Client) AtLimit() bool {
 func (b *Broker) Operator(vhost string) (*Client, error) {
 	v := b.VHost(vhost)
 	if v == nil {
-		return nil, Errorf(frame.NotAllowed, "vhost %s not found", vhost)
+		return nil, amqperr.Errorf(frame.NotAllowed, "vhost %s not found", vhost)
 	}
 	return &Client{vhost: v, operator: true}, nil
 }
@@ -122,7 +123,7 @@ func (c *Client) Close() {
 func (c *Client) queue(name string) (*Queue, error) {
 	q := c.vhost.queues[name]
 	if q == nil {
-		return nil, c.vhost.queueName(name).notFound()
+		return nil, c.vhost.queueName(name).NotFound()
 	}
 	return q, q.checkOwner(c)
 }

@@ -58,7 +58,7 @@ func (c *Client) Info() ConnectionInfo {
 	}
 	if c.blocked.Load() {
 		info.State = "blocked"
-	} else if b.Alarms.Ringing() && len(c.Alarms().Raised()) > 0 {
+	} else if b.Alarms.Active() && len(c.Alarms().Raised()) > 0 {
 		info.State = "blocking"
 	}
 	b.registry.mu.Lock()

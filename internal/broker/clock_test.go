@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 const (
@@ -86,7 +87,7 @@ func TestADeathIsDatedByTheWallClock(t *testing.T) {
 	history, _ := dead[0].Properties.Headers.Get("x-death")
 	var dates []int64
 	for death := range history.Items() {
-		seconds, _ := deathField(death, "time").Timestamp()
+		seconds, _ := message.Field(death, "time").Timestamp()
 		dates = append(dates, seconds)
 	}
 	if want := (r.now + hour) / 1000; len(dates) != 1 || dates[0] != want {

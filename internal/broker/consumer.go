@@ -9,6 +9,8 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/selector"
 )
 
@@ -151,10 +153,10 @@ func (c *Consumer) interleave() {
 func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	defer w.finish()
 	if s.consumers[sub.Tag] != nil {
-		return nil, Errorf(frame.NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
+		return nil, amqperr.Errorf(frame.NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
 	}
 	if len(s.consumers) >= MaxConsumers {
-		return nil, Errorf(frame.NotAllowed, "reached maximum (%d) of consumers per channel", MaxConsumers)
+		return nil, amqperr.Errorf(frame.NotAllowed, "reached maximum (%d) of consumers per channel", MaxConsumers)
 	}
 	find := s.client.readableQueue
 	if sub.Queue == replyName {
@@ -195,7 +197,7 @@ func (s *Session) list(c *Consumer) {
 
 func (s *Session) newConsumer(q *Queue, sub Subscription) (*Consumer, error) {
 	if q.quorum && s.shared.Load() > 0 {
-		return nil, Errorf(frame.NotImplemented, "%s does not support global qos", q)
+		return nil, amqperr.Errorf(frame.NotImplemented, "%s does not support global qos", q)
 	}
 	if sub.Tag == "" {
 		sub.Tag = UniqueName("amq.ctag-")
@@ -227,7 +229,7 @@ func (c *Consumer) parseArguments(arguments frame.Table) error {
 			why = integer(math.MinInt64, math.MaxInt64)(value)
 			c.priority, _ = value.Int()
 		case timeoutArgument:
-			why = integer(1, maxTTL)(value)
+			why = integer(1, message.MaxTTL)(value)
 			c.ownTimeout, _ = value.Int()
 		case SelectorArgument:
 			why, c.selector = validSelector(value), selectorOf(value)
@@ -251,7 +253,7 @@ func (q *Queue) subscribe(w *Worker, c *Consumer) error {
 		return errMoved
 	}
 	if len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive) || c.exclusive && q.rules.singleActive {
-		return Errorf(frame.AccessRefused, "%s in exclusive use", q)
+		return amqperr.Errorf(frame.AccessRefused, "%s in exclusive use", q)
 	}
 	for _, other := range c.session.consumers {
 		if other.queue == q {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/internal/store"
@@ -34,7 +35,7 @@ func TestConsumerLimit(t *testing.T) {
 	}
 	_, err = s.Consume(w, Subscription{Queue: "q"})
 	check(err)
-	var refusal *Error
+	var refusal *amqperr.Error
 	_, err = s.Consume(w, Subscription{Queue: "q"})
 	if !errors.As(err, &refusal) || refusal.Code != frame.NotAllowed {
 		t.Fatalf("over the limit: got %v", err)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -50,7 +51,7 @@ func (r *replica) fillRound(waits map[index.Seq]int64) error {
 	skew := b.clock.skew.Load() // entries have wall time
 	next := map[index.Lane]index.Seq{}
 	for i := 0; i < len(items) && err == nil; i++ {
-		var p Publishing
+		var p message.Publishing
 		item := &items[i]
 		err = reader.Read(&q.Queue, item, &p.Message)
 		if store.IsLoss(err) {
@@ -62,7 +63,7 @@ func (r *replica) fillRound(waits map[index.Seq]int64) error {
 				next[lane] = r.queue.Index.Next(lane)
 				r.queue.Unlock()
 			}
-			e.enqueue(next[lane], shifted(deadlines[i], -skew), shifted(waits[item.Seq], -skew), p.reopen() == nil && isGrouped(p.Decoded.Headers), p.AppendTo(nil))
+			e.enqueue(next[lane], shifted(deadlines[i], -skew), shifted(waits[item.Seq], -skew), p.Reopen() == nil && message.GroupOf(p.Decoded.Headers).Grouped, p.AppendTo(nil))
 			if item.Returns > 0 {
 				e.returned(next[lane], item.Size, item.Returns, 0)
 			}

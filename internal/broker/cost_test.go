@@ -8,6 +8,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/segment"
@@ -20,7 +21,7 @@ type pipeline struct {
 	t          testing.TB
 	session    *Session
 	worker     *Worker
-	publishing Publishing
+	publishing message.Publishing
 	acks       bool
 	in, out    []byte
 	lastTag    uint64
@@ -47,7 +48,7 @@ func openCostBroker(t testing.TB, messages, scratch segment.FS) *Broker {
 }
 
 func newPipeline(t testing.TB, b *Broker, queue string, deliveryMode uint8) *pipeline {
-	p := &pipeline{t: t, worker: b.NewWorker(), acks: deliveryMode == persistent}
+	p := &pipeline{t: t, worker: b.NewWorker(), acks: deliveryMode == message.Persistent}
 	user, _ := b.catalog.User("guest")
 	client, err := b.Connect(user, "/")
 	p.must(err)
@@ -104,7 +105,7 @@ func (p *pipeline) turn() {
 }
 
 func TestMessagesAllocateNothing(t *testing.T) {
-	for name, mode := range map[string]uint8{"transient": 1, "persistent": persistent} {
+	for name, mode := range map[string]uint8{"transient": 1, "persistent": message.Persistent} {
 		p := newPipeline(t, openCostBroker(t, segment.Dir(t.TempDir()), segment.Dir(t.TempDir())), "q", mode)
 		p.turn()
 		// Not zero, because under the race detector a pool drops some of what it is given.
@@ -115,7 +116,7 @@ func TestMessagesAllocateNothing(t *testing.T) {
 }
 
 func TestDiskCallsForABatch(t *testing.T) {
-	for mode, want := range map[uint8]int{1: 0, persistent: 3} { // the bodies, what follows them, and one sync
+	for mode, want := range map[uint8]int{1: 0, message.Persistent: 3} { // the bodies, what follows them, and one sync
 		disk := simdisk.New(simdisk.Options{})
 		b := openCostBroker(t, disk.Dir("messages"), disk.Dir("scratch"))
 		p := newPipeline(t, b, "q", mode)
@@ -123,7 +124,7 @@ func TestDiskCallsForABatch(t *testing.T) {
 		p.must(b.Sync())
 		before := disk.Usage().Calls
 		p.turn()
-		if mode == persistent {
+		if mode == message.Persistent {
 			p.must(b.Sync())
 		}
 		if got := disk.Usage().Calls - before; got != want {

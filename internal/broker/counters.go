@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // Counters count messages since the start, under the names of RabbitMQ's message_stats.
@@ -173,14 +174,14 @@ func (t *tally) report() {
 	*t = tally{}
 }
 
-func (t *tally) settle(count int, verdict Verdict) {
+func (t *tally) settle(count int, verdict Outcome) {
 	t.settled += count
 	if verdict == Ack {
 		t.acked += count
 	}
 }
 
-func (t *tally) unroutable(p *Publishing) {
+func (t *tally) unroutable(p *message.Publishing) {
 	if p.Mandatory {
 		t.returned++
 	} else {

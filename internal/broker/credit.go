@@ -25,9 +25,9 @@ func (c *Consumer) settled(count int) {
 	}
 }
 
-// Starving reports whether a consumer has credit, nothing is on its way to it, and its queue has nothing for it.
+// Drained reports whether a consumer has credit, nothing is on its way to it, and its queue has nothing for it.
 // While the queue is still reading or searching, it returns a function that waits for that, and should then be called again.
-func (s *Session) Starving(w *Worker, c *Consumer) (starving bool, wait func()) {
+func (s *Session) Drained(w *Worker, c *Consumer) (starving bool, wait func()) {
 	if c.remote {
 		return s.starvingRemote(c)
 	}

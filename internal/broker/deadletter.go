@@ -6,22 +6,9 @@ import (
 	"sync"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
-
-// reason is why a message leaves its queue undelivered.
-type reason uint8
-
-const (
-	reasonRejected reason = iota
-	reasonExpired
-	reasonMaxLength
-	reasonDeliveryLimit
-)
-
-func (r reason) String() string {
-	return [...]string{"rejected", "expired", "maxlen", "delivery_limit"}[r]
-}
 
 const (
 	// maxDoomed is the backlog of dead letters at which a queue's publishers, and its expiry, wait.
@@ -32,13 +19,13 @@ const (
 
 type doomed struct {
 	item   index.Item
-	reason reason
+	reason message.Reason
 	// only, if not nil, are the targets that have yet to take it.
 	only []*Queue
 }
 
 // doom notes that a taken message must leave. unlock sees to the rest.
-func (q *Queue) doom(item index.Item, why reason) {
+func (q *Queue) doom(item index.Item, why message.Reason) {
 	q.doomed = append(q.doomed, doomed{item: item, reason: why})
 	q.noteLeaving(item, 1)
 	q.releaseKey(item.Seq)
@@ -73,15 +60,15 @@ func (q *Queue) dropDoomed() {
 type refusedLetter struct {
 	queue   *Queue
 	rules   *rules
-	message store.Message
+	message message.Message
 }
 
 func (w *Worker) keepRefused(q *Queue, staged int32) {
-	var m store.Message
+	var m message.Message
 	if !w.readStaged(q, staged, &m) {
 		return
 	}
-	for _, field := range []*[]byte{&m.Exchange, &m.RoutingKey, &m.Hidden, &m.Properties, &m.Body} {
+	for _, field := range []*[]byte{&m.Exchange, &m.RoutingKey, &m.Annotations, &m.Properties, &m.Body} {
 		*field = bytes.Clone(*field)
 	}
 	w.refused = append(w.refused, refusedLetter{q, q.rules, m})
@@ -97,7 +84,7 @@ func (w *Worker) buryAll() {
 	defer b.returnWorker(digger)
 	digger.patient = w.patient
 	for _, letter := range w.refused {
-		digger.sendDeadLetter(letter.queue, letter.rules, &Publishing{Message: letter.message}, doomed{reason: reasonMaxLength})
+		digger.sendDeadLetter(letter.queue, letter.rules, &message.Publishing{Message: letter.message}, doomed{reason: message.MaxLength})
 	}
 	if len(w.refused) > 0 {
 		digger.Commit()
@@ -169,7 +156,7 @@ func (q *Queue) forward(w *Worker, r *rules, term uint64, letters []doomed) (cou
 	refusing := slices.Clip(q.refusing)
 	q.Unlock()
 	prepare := sync.OnceValue(q.prepareForExpired)
-	var p Publishing
+	var p message.Publishing
 	for i := range letters {
 		if i > 0 && w.MustCommit() {
 			letters = letters[:i]
@@ -189,8 +176,8 @@ func (q *Queue) forward(w *Worker, r *rules, term uint64, letters []doomed) (cou
 			w.sendDelayed(q, &p, letters[i])
 		} else if r.deadLetters {
 			again[i] = !w.sendDeadLetter(q, r, &p, letters[i]) && r.atLeastOnce
-		} else if p.outlivedJMS() {
-			again[i] = !prepare() || !w.sendExpired(q, &p)
+		} else if cause, ok := p.ExpiredAsJMS(); ok {
+			again[i] = !prepare() || !w.sendExpired(q, &p, cause)
 		}
 	}
 	receipt := w.commitCopies(q)
@@ -239,11 +226,11 @@ func (w *Worker) commitCopies(from *Queue) Receipt {
 }
 
 // sendDeadLetter stages the copy of a message that has died in a queue. It reports whether there was a route.
-func (w *Worker) sendDeadLetter(q *Queue, r *rules, p *Publishing, letter doomed) (routed bool) {
-	if p.reopen() != nil {
+func (w *Worker) sendDeadLetter(q *Queue, r *rules, p *message.Publishing, letter doomed) (routed bool) {
+	if p.Reopen() != nil {
 		return true // properties were checked on their way in, so there is nothing to try again
 	}
-	history := recordDeath(p, q.def.Name, letter.reason, r, w.broker.clock.wall(w.now))
+	history := p.RecordDeath(message.Death{Queue: q.def.Name, Reason: letter.reason, Time: w.broker.clock.wall(w.now), Exchange: r.deadExchange, Key: r.deadKey})
 	w.route.enter(q.vhost)
 	defer w.route.leave() // reading the next letter may wait for the disk
 	x := q.vhost.exchanges[r.deadExchange]
@@ -252,7 +239,7 @@ func (w *Worker) sendDeadLetter(q *Queue, r *rules, p *Publishing, letter doomed
 	}
 	w.route.find(x, p, w.now)
 	w.route.keep(func(target *Queue) bool {
-		return letter.isOwedTo(target) && (target.releaseTo != nil || !history.cycles(target.def.Name))
+		return letter.isOwedTo(target) && (target.releaseTo != nil || !history.Cycles(target.def.Name))
 	})
 	if len(w.route.queues) > 0 {
 		w.stage(p)

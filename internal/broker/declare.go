@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -23,7 +24,7 @@ func (c *Client) DeclareQueue(def catalog.Queue) (QueueStatus, error) {
 		return c.checkReplyQueue(def.Name)
 	}
 	if strings.HasPrefix(def.Name, reservedPrefix) {
-		return QueueStatus{}, v.queueName(def.Name).reserved()
+		return QueueStatus{}, v.queueName(def.Name).Reserved()
 	}
 	def.VHost, def.Durable = v.name, def.Durable && !def.Exclusive
 	if def.Name == "" {
@@ -67,7 +68,7 @@ func (c *Client) declare(name string, find func() (*Queue, error)) (status Queue
 }
 
 // findOrCreate returns the queue only if it was there before.
-func (c *Client) findOrCreate(name resource, def catalog.Queue) (*Queue, error) {
+func (c *Client) findOrCreate(name amqperr.Resource, def catalog.Queue) (*Queue, error) {
 	v := c.vhost
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -106,16 +107,16 @@ func (c *Client) createQueue(def catalog.Queue) error {
 	return nil
 }
 
-func checkQuorum(name resource, def catalog.Queue, named bool) error {
+func checkQuorum(name amqperr.Resource, def catalog.Queue, named bool) error {
 	switch {
 	case !named:
-		return preconditionf("Cannot declare a server-named queue for type rabbit_quorum_queue")
+		return amqperr.Preconditionf("Cannot declare a server-named queue for type rabbit_quorum_queue")
 	case def.AutoDelete:
-		return preconditionf("invalid property 'auto-delete' for %s", name)
+		return amqperr.Preconditionf("invalid property 'auto-delete' for %s", name)
 	case def.Exclusive:
-		return preconditionf("invalid property 'exclusive-owner' for %s", name)
+		return amqperr.Preconditionf("invalid property 'exclusive-owner' for %s", name)
 	case !def.Durable:
-		return preconditionf("invalid property 'non-durable' for %s", name)
+		return amqperr.Preconditionf("invalid property 'non-durable' for %s", name)
 	}
 	return nil
 }
@@ -126,15 +127,15 @@ func (q *Queue) checkEquivalent(c *Client, def catalog.Queue) error {
 	case def.Exclusive != q.def.Exclusive || def.Exclusive && q.owner != c:
 		return q.locked()
 	case def.Durable != q.def.Durable:
-		return name.inequivalent("durable", def.Durable, q.def.Durable)
+		return name.Inequivalent("durable", def.Durable, q.def.Durable)
 	case def.AutoDelete != q.def.AutoDelete:
-		return name.inequivalent("auto_delete", def.AutoDelete, q.def.AutoDelete)
+		return name.Inequivalent("auto_delete", def.AutoDelete, q.def.AutoDelete)
 	}
 	return compareQueueArguments(name, q.quorum, def.Arguments, q.def.Arguments)
 }
 
 func (q *Queue) locked() error {
-	return Errorf(frame.ResourceLocked, "cannot obtain exclusive access to locked %s. It could be originally declared on "+
+	return amqperr.Errorf(frame.ResourceLocked, "cannot obtain exclusive access to locked %s. It could be originally declared on "+
 		"another connection or the exclusive property value does not match that of the original declaration.", q)
 }
 
@@ -238,13 +239,13 @@ func (q *Queue) veto(ifUnused, ifEmpty bool) func() error {
 		const unsupported = "cannot delete %s. queue.delete operations with %s flag set are not supported by quorum queues"
 		switch {
 		case q.quorum && ifUnused:
-			return Errorf(frame.NotImplemented, unsupported, q, "if-unused")
+			return amqperr.Errorf(frame.NotImplemented, unsupported, q, "if-unused")
 		case q.quorum && ifEmpty:
-			return Errorf(frame.NotImplemented, unsupported, q, "if-empty")
+			return amqperr.Errorf(frame.NotImplemented, unsupported, q, "if-empty")
 		case ifEmpty && q.Index.Ready().Count > 0:
-			return preconditionf("%s not empty", q)
+			return amqperr.Preconditionf("%s not empty", q)
 		case ifUnused && len(q.consumers) > 0:
-			return preconditionf("%s in use", q)
+			return amqperr.Preconditionf("%s in use", q)
 		}
 		return nil
 	}

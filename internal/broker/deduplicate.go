@@ -1,21 +1,9 @@
 package broker
 
 import (
-	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
-	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/message"
 )
-
-func deduplicationKey(headers frame.Table) (string, bool) {
-	v, ok := headers.Get("x-deduplication-header")
-	if !ok || v.Kind == 'V' {
-		return "", false
-	}
-	if text, ok := v.Text(); ok {
-		return "s" + string(text), true
-	}
-	return "v" + valueText(v), true
-}
 
 // liveKeys are the deduplication keys of a queue's unsettled messages.
 type liveKeys struct {
@@ -66,8 +54,8 @@ func (q *Queue) rememberKeys(w *Worker) error {
 	if q.keys == nil {
 		return nil
 	}
-	return w.readAll(&q.Queue, func(seq index.Seq, m *store.Message) {
-		if key, ok := deduplicationKey(headersOf(m)); ok {
+	return w.readAll(&q.Queue, func(seq index.Seq, m *message.Message) {
+		if key, ok := message.DeduplicationKey(m.Headers()); ok {
 			q.keys.add(key, seq)
 		}
 	})

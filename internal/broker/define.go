@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -84,7 +85,7 @@ func (p *plan) in(name string) (*vhostPlan, error) {
 	}
 	v := p.broker.VHost(name)
 	if v == nil {
-		return nil, Errorf(frame.NotFound, "vhost %s not found", name)
+		return nil, amqperr.Errorf(frame.NotFound, "vhost %s not found", name)
 	}
 	def, _ := p.broker.catalog.VHost(name)
 	p.vhosts[name] = &vhostPlan{vhost: v, def: def, parameters: map[[2]string]catalog.Parameter{}}
@@ -112,7 +113,7 @@ func (p *plan) add(def catalog.Definition) (err error) {
 			err = p.setParameter(def)
 		}
 	default:
-		return preconditionf("cannot define a %T", def)
+		return amqperr.Preconditionf("cannot define a %T", def)
 	}
 	p.commands = append(p.commands, catalog.Put(def))
 	return err
@@ -128,7 +129,7 @@ func (p *plan) addTopology(vhost string, def catalog.Definition) error {
 
 func (p *plan) addVHost(def catalog.VHost) error {
 	if def.Name == "" {
-		return preconditionf("a vhost needs a name")
+		return amqperr.Preconditionf("a vhost needs a name")
 	}
 	if err := cmp.Or(checkShort("vhost name", def.Name), checkDefaultQueueType(def.DefaultQueueType)); err != nil {
 		return err
@@ -144,21 +145,21 @@ func (p *plan) addVHost(def catalog.VHost) error {
 
 func checkDefaultQueueType(name string) error {
 	if !slices.Contains([]string{"", "undefined", "classic", "quorum"}, name) {
-		return preconditionf("unsupported default queue type '%s'; use classic or quorum", name)
+		return amqperr.Preconditionf("unsupported default queue type '%s'; use classic or quorum", name)
 	}
 	return nil
 }
 
 func checkUser(def catalog.User) error {
 	if def.Name == "" {
-		return preconditionf("a user needs a name")
+		return amqperr.Preconditionf("a user needs a name")
 	}
 	if !slices.Contains([]string{"", catalog.HashSHA256, catalog.HashSHA512, catalog.HashMD5}, def.HashAlgorithm) {
-		return preconditionf("unsupported password hashing algorithm '%s' for user '%s'", def.HashAlgorithm, def.Name)
+		return amqperr.Preconditionf("unsupported password hashing algorithm '%s' for user '%s'", def.HashAlgorithm, def.Name)
 	}
 	for key, n := range def.Limits {
 		if key != limitConnections && key != limitChannels {
-			return preconditionf("Unrecognised terms %s in user-limits", erlangPairs(map[string]any{key: n}))
+			return amqperr.Preconditionf("Unrecognised terms %s in user-limits", erlangPairs(map[string]any{key: n}))
 		}
 	}
 	return nil
@@ -170,11 +171,11 @@ func (p *plan) addGrant(vhost, user string, patterns ...string) error {
 		return err
 	}
 	if _, ok := p.broker.catalog.User(user); !ok && !p.users[user] {
-		return Errorf(frame.NotFound, "user %s not found", user)
+		return amqperr.Errorf(frame.NotFound, "user %s not found", user)
 	}
 	for _, text := range patterns {
 		if _, err := compilePattern(text); err != nil {
-			return preconditionf("invalid_regexp: %.200q: %s", text, err)
+			return amqperr.Preconditionf("invalid_regexp: %.200q: %s", text, err)
 		}
 	}
 	in.grantsChange = true
@@ -285,7 +286,7 @@ func (b *Broker) undefine(def catalog.Definition) error {
 		def.Value = nil
 		err = cmp.Or(p.setParameter(def), mustExist(b, def, "parameter"))
 	default:
-		err = preconditionf("cannot undefine a %T", def)
+		err = amqperr.Preconditionf("cannot undefine a %T", def)
 	}
 	if err != nil {
 		return err
@@ -295,7 +296,7 @@ func (b *Broker) undefine(def catalog.Definition) error {
 
 func mustExist[T catalog.Definition](b *Broker, def T, what string) error {
 	if _, ok := catalog.Get(b.catalog, def); !ok {
-		return Errorf(frame.NotFound, "%s not found", what)
+		return amqperr.Errorf(frame.NotFound, "%s not found", what)
 	}
 	return nil
 }
@@ -316,7 +317,7 @@ func (b *Broker) deleteUser(name string) error {
 func (b *Broker) deleteVHost(name string) error {
 	v := b.VHost(name)
 	if v == nil {
-		return Errorf(frame.NotFound, "vhost %s not found", name)
+		return amqperr.Errorf(frame.NotFound, "vhost %s not found", name)
 	}
 	if def, _ := b.catalog.VHost(name); def.Protected {
 		return fmt.Errorf("virtual host '%s' is %w", name, ErrProtected)

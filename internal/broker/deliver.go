@@ -7,12 +7,14 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
 // Delivery is a message on its way to a client. It is borrowed for one call of an Outlet.
 type Delivery struct {
-	store.Message
+	message.Message
 	Tag         uint64
 	Redelivered bool
 	// FirstOfGroup says that its group has just passed to this consumer.
@@ -31,8 +33,8 @@ func (d *Delivery) Keep() (release func()) {
 	return d.reader.Keep()
 }
 
-// Outlet is where a session's deliveries go.
-type Outlet interface {
+// Sink is where a session's deliveries go.
+type Sink interface {
 	// Congested reports whether deliveries should wait.
 	Congested() bool
 	// Deliver sends a message, and returns what Congested now would.
@@ -43,7 +45,7 @@ type Outlet interface {
 
 // Deliver hands out what has been assigned to the session's consumers. If it
 // returns false the outlet was congested, and the owner must call again once it is not.
-func (s *Session) Deliver(w *Worker, out Outlet) (done bool) {
+func (s *Session) Deliver(w *Worker, out Sink) (done bool) {
 	defer w.finish()
 	s.mu.Lock()
 	s.draining = append(s.draining, s.ready...)
@@ -63,7 +65,7 @@ func (s *Session) Deliver(w *Worker, out Outlet) (done bool) {
 }
 
 // drain gives a consumer its turn, which is usually a whole inbox, and reports whether it got to the end of that.
-func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
+func (s *Session) drain(w *Worker, c *Consumer, out Sink) bool {
 	q := c.queue
 	if c.outbox == nil {
 		q.Lock()
@@ -131,7 +133,7 @@ func (s *Session) drain(w *Worker, c *Consumer, out Outlet) bool {
 }
 
 // send goes through items until the outlet is congested. It leaves in w.items those that damage has lost.
-func (s *Session) send(w *Worker, c *Consumer, items []index.Item, out Outlet) (count, bytes int, err error) {
+func (s *Session) send(w *Worker, c *Consumer, items []index.Item, out Sink) (count, bytes int, err error) {
 	w.items = w.items[:0]
 	for congested := false; count < len(items) && !congested; count++ {
 		item := &items[count]
@@ -225,7 +227,7 @@ func (s *Session) getFrom(w *Worker, q *Queue, autoAck, passesOn bool, got func(
 		}
 		q.unlock(w)
 		if !store.IsLoss(err) {
-			return nil, storageError(err)
+			return nil, amqperr.Storage(err)
 		}
 	}
 }
@@ -246,7 +248,7 @@ func (q *Queue) takeOne(w *Worker, c *Consumer) (item index.Item, remaining int,
 		return item, 0, nil, errMoved
 	}
 	if q.quorum && q.rules.singleActive {
-		return item, 0, nil, Errorf(frame.ResourceLocked, "cannot obtain access to locked %s. basic.get operations "+
+		return item, 0, nil, amqperr.Errorf(frame.ResourceLocked, "cannot obtain access to locked %s. basic.get operations "+
 			`are not supported by <<"quorum">> queues with single active consumer`, q)
 	}
 	q.usedAt = w.now
@@ -263,7 +265,7 @@ func (q *Queue) takeOne(w *Worker, c *Consumer) (item index.Item, remaining int,
 			c.session.count(fetchedEmpty, 1)
 			return item, 0, nil, nil
 		case index.Expired:
-			q.doom(next, reasonExpired)
+			q.doom(next, message.Expired)
 		case index.Taken:
 			c.unsettled++
 			c.countDeliveries(fetched, []index.Item{next}, 0)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 const (
@@ -47,7 +48,7 @@ func (q *Queue) dispatch(now int64) {
 		if outcome != index.Expired {
 			return
 		}
-		q.doom(item, reasonExpired)
+		q.doom(item, message.Expired)
 	}
 }
 

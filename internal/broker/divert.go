@@ -3,18 +3,20 @@ package broker
 import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
-// Divert takes a delivery out of the session, and returns a job that blocks and
+// Poison takes a delivery out of the session, and returns a job that blocks and
 // must be run. The job stores the message in DeadLetterQueue, with the cause
 // of its failure, and only then settles it. If that fails it is requeued.
 // That queue is created if need be, and the user needs no right to it.
-func (s *Session) Divert(tag uint64, cause string) (job func() error, err error) {
+func (s *Session) Poison(tag uint64, cause string) (job func() error, err error) {
 	debts, ok := s.ledger.take(nil, tag, false)
 	if !ok {
-		return nil, preconditionf("unknown delivery tag %d", tag)
+		return nil, amqperr.Preconditionf("unknown delivery tag %d", tag)
 	}
 	c, item, client := s.ledger.release(&debts[0]), debts[0].item(), s.client
 	s.gauges.unacked.Add(-1)
@@ -39,7 +41,7 @@ func (s *Session) Divert(tag uint64, cause string) (job func() error, err error)
 
 // ensureDeadLetterQueue blocks until that queue's definition is durable, for no message may be settled on the strength of one that is not.
 func (v *VHost) ensureDeadLetterQueue() (err error) {
-	if v.broker.Queue(v.name, DeadLetterQueue) == nil {
+	if v.broker.Queue(v.name, message.DeadLetterQueue) == nil {
 		err = v.broker.agree(v.createDeadLetterQueue)
 	}
 	if err == nil && v.broker.DefinitionsDirty() {
@@ -51,16 +53,16 @@ func (v *VHost) ensureDeadLetterQueue() (err error) {
 func (v *VHost) createDeadLetterQueue() error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.queues[DeadLetterQueue] != nil {
+	if v.queues[message.DeadLetterQueue] != nil {
 		return nil
 	}
 	arguments := frame.AppendField(nil, JMSPriorityArgument, frame.Bool(true))
 	operator := &Client{vhost: v, operator: true}
-	return operator.createQueue(catalog.Queue{VHost: v.name, Name: DeadLetterQueue, Durable: true, Arguments: arguments})
+	return operator.createQueue(catalog.Queue{VHost: v.name, Name: message.DeadLetterQueue, Durable: true, Arguments: arguments})
 }
 
 // readHeld blocks for a message that a consumer holds.
-func (w *Worker) readHeld(c *Consumer, item *index.Item, m *store.Message) error {
+func (w *Worker) readHeld(c *Consumer, item *index.Item, m *message.Message) error {
 	if c.feed == nil {
 		return w.reader.Read(&c.queue.Queue, item, m)
 	}
@@ -72,20 +74,20 @@ func (w *Worker) readHeld(c *Consumer, item *index.Item, m *store.Message) error
 }
 
 func (w *Worker) copyFailed(holder *Consumer, item *index.Item, cause string) error {
-	var p Publishing
+	var p message.Publishing
 	from := holder.queue
 	if err := w.readHeld(holder, item, &p.Message); store.IsLoss(err) {
 		return nil
 	} else if err != nil {
-		return storageError(err)
+		return amqperr.Storage(err)
 	}
-	if err := p.reopen(); err != nil {
+	if err := p.Reopen(); err != nil {
 		return err
 	}
 	routed := w.stageFailed(from, &p, cause)
 	receipt := w.commitCopies(from)
 	if receipt.Err == nil && (!routed || len(receipt.Refused) > 0) {
-		return preconditionf("%s refused the message", from.vhost.queueName(DeadLetterQueue))
+		return amqperr.Preconditionf("%s refused the message", from.vhost.queueName(message.DeadLetterQueue))
 	}
 	return receipt.Err
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -76,7 +77,7 @@ type record struct {
 	seq             index.Seq
 	count           uint64 // of a return, the message's size
 	deadline, until int64
-	message         store.Message
+	message         message.Message
 	ref             store.Ref
 }
 

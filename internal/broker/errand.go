@@ -5,7 +5,8 @@ import (
 	"cmp"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // The methods here, in browse.go and in transfer.go serve requests from outside any connection. They block, so no event loop may call them.
@@ -24,28 +25,28 @@ type Message struct {
 type QueuedMessage struct {
 	Message
 	Size        int // of the whole body
-	Protocol    uint8
+	Format      message.Format
 	Redelivered bool
 	Remaining   int // set by Get: how many were ready behind it
 
 	// Browse sets these.
-	ID      MessageID
-	Ready   bool // or else a consumer holds it
-	Returns int
-	Hidden  []byte
+	ID          MessageID
+	Ready       bool // or else a consumer holds it
+	Returns     int
+	Annotations []byte
 }
 
 // ErrRejected is for a message that a queue would not take.
-var ErrRejected = preconditionf("a queue rejected the message: it is full, or has a duplicate")
+var ErrRejected = amqperr.Preconditionf("a queue rejected the message: it is full, or has a duplicate")
 
-func copyMessage(m *store.Message, maxBody int) QueuedMessage {
+func copyMessage(m *message.Message, maxBody int) QueuedMessage {
 	body := m.Body
 	if maxBody >= 0 {
 		body = body[:min(len(body), maxBody)]
 	}
 	copied := QueuedMessage{
 		Message: Message{Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey), Body: bytes.Clone(body)},
-		Size:    len(m.Body), Protocol: m.Protocol,
+		Size:    len(m.Body), Format: m.Format,
 	}
 	if copied.Properties.Decode(bytes.Clone(m.Properties)) != nil { // they are another protocol's
 		copied.Properties = frame.Properties{}
@@ -53,17 +54,17 @@ func copyMessage(m *store.Message, maxBody int) QueuedMessage {
 	return copied
 }
 
-func (m *Message) publishing() (*Publishing, error) {
+func (m *Message) publishing() (*message.Publishing, error) {
 	if err := cmp.Or(checkShort("exchange name", m.Exchange), checkShort("routing key", m.RoutingKey)); err != nil {
 		return nil, err
 	}
 	if err := m.Properties.Headers.Validate(); err != nil {
-		return nil, preconditionf("invalid headers: %s", err)
+		return nil, amqperr.Preconditionf("invalid headers: %s", err)
 	}
-	p := &Publishing{Mandatory: true}
+	p := &message.Publishing{Mandatory: true}
 	p.Exchange, p.RoutingKey, p.Properties, p.Body = []byte(m.Exchange), []byte(m.RoutingKey), m.Properties.Append(nil), m.Body
 	if len(p.Properties) > maxPropertiesSize {
-		return nil, preconditionf("properties of %d bytes do not fit in a frame; the limit is %d", len(p.Properties), maxPropertiesSize)
+		return nil, amqperr.Preconditionf("properties of %d bytes do not fit in a frame; the limit is %d", len(p.Properties), maxPropertiesSize)
 	}
 	return p, p.Decoded.Decode(p.Properties)
 }
@@ -94,7 +95,7 @@ func (c *Client) Publish(m Message) (routed bool, err error) {
 		return false, err
 	}
 	if low := c.Alarms().Raised(); len(low) > 0 {
-		return false, Errorf(frame.ResourceError, "cannot publish while the broker is low on %s", low[0])
+		return false, amqperr.Errorf(frame.ResourceError, "cannot publish while the broker is low on %s", low[0])
 	}
 	s, w, end := c.errand()
 	defer end()
@@ -111,7 +112,7 @@ func (c *Client) Publish(m Message) (routed bool, err error) {
 
 // Get takes up to count messages from the head of a queue, and then gives one verdict on all.
 // Bodies are cut to maxBody bytes, unless that is negative.
-func (c *Client) Get(queue string, count int, verdict Verdict, maxBody int) (messages []QueuedMessage, err error) {
+func (c *Client) Get(queue string, count int, verdict Outcome, maxBody int) (messages []QueuedMessage, err error) {
 	b := c.vhost.broker
 	if _, err := c.readableQueue(queue); err != nil {
 		return nil, err

@@ -5,7 +5,9 @@ import (
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/router"
 )
 
@@ -22,11 +24,11 @@ type Exchange struct {
 
 	policy    *Applied
 	alternate string
-	hashed    func(*Publishing, []byte) []byte // what a consistent-hash exchange hashes, if not the routing key
-	held      *Queue                           // where a delayed exchange keeps messages
-	seen      *keyCache                        // of a deduplicating exchange
+	hashed    func(*message.Publishing, []byte) []byte // what a consistent-hash exchange hashes, if not the routing key
+	held      *Queue                                   // where a delayed exchange keeps messages
+	seen      *keyCache                                // of a deduplicating exchange
 	// intercept, if set, sees each message first, and reports whether that is the end of its routing here.
-	intercept func(*routing, *Publishing) bool
+	intercept func(*routing, *message.Publishing) bool
 	watch     *lookout
 
 	id                    uint64 // tells tallies apart
@@ -62,7 +64,7 @@ func routingKind(def catalog.Exchange) (router.Kind, error) {
 	name := def.Type
 	switch name {
 	case "":
-		return 0, preconditionf("invalid exchange type ''")
+		return 0, amqperr.Preconditionf("invalid exchange type ''")
 	case deduplicatingType, UpstreamType:
 		return router.Fanout, nil
 	case delayedType:
@@ -73,7 +75,7 @@ func routingKind(def catalog.Exchange) (router.Kind, error) {
 	}
 	kind, ok := router.ParseKind(name)
 	if !ok {
-		return 0, preconditionf("unknown exchange type '%s'", name)
+		return 0, amqperr.Preconditionf("unknown exchange type '%s'", name)
 	}
 	return kind, nil
 }
@@ -122,7 +124,7 @@ func (c *Client) DeclareExchange(def catalog.Exchange) error {
 	return c.agree(func() error { return c.declareExchange(name, def) })
 }
 
-func (c *Client) declareExchange(name resource, def catalog.Exchange) error {
+func (c *Client) declareExchange(name amqperr.Resource, def catalog.Exchange) error {
 	v := c.vhost
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -130,7 +132,7 @@ func (c *Client) declareExchange(name resource, def catalog.Exchange) error {
 		return x.checkEquivalent(name, def)
 	}
 	if strings.HasPrefix(def.Name, reservedPrefix) {
-		return name.reserved()
+		return name.Reserved()
 	}
 	if err := c.authorizeDiversion(name, def.Arguments, alternateArgument); err != nil {
 		return err
@@ -145,16 +147,16 @@ func (c *Client) declareExchange(name resource, def catalog.Exchange) error {
 	return err
 }
 
-func (x *Exchange) checkEquivalent(name resource, def catalog.Exchange) error {
+func (x *Exchange) checkEquivalent(name amqperr.Resource, def catalog.Exchange) error {
 	switch {
 	case def.Type != x.def.Type:
-		return name.inequivalent("type", def.Type, x.def.Type)
+		return name.Inequivalent("type", def.Type, x.def.Type)
 	case def.Durable != x.def.Durable:
-		return name.inequivalent("durable", def.Durable, x.def.Durable)
+		return name.Inequivalent("durable", def.Durable, x.def.Durable)
 	case def.AutoDelete != x.def.AutoDelete:
-		return name.inequivalent("auto_delete", def.AutoDelete, x.def.AutoDelete)
+		return name.Inequivalent("auto_delete", def.AutoDelete, x.def.AutoDelete)
 	case def.Internal != x.def.Internal:
-		return name.inequivalent("internal", def.Internal, x.def.Internal)
+		return name.Inequivalent("internal", def.Internal, x.def.Internal)
 	}
 	return compareArgument(name, alternateArgument, def.Arguments, x.def.Arguments)
 }
@@ -166,7 +168,7 @@ func (c *Client) CheckExchange(name string) error {
 	}
 	return c.agree(func() error {
 		if c.vhost.findExchange(name) == nil {
-			return c.vhost.exchangeName(name).notFound()
+			return c.vhost.exchangeName(name).NotFound()
 		}
 		return nil
 	})
@@ -179,7 +181,7 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 		return errDefaultExchange
 	}
 	if strings.HasPrefix(name, reservedPrefix) {
-		return Errorf(frame.AccessRefused, "deletion of system %s not allowed", v.exchangeName(name))
+		return amqperr.Errorf(frame.AccessRefused, "deletion of system %s not allowed", v.exchangeName(name))
 	}
 	if err := c.CheckExchangeAccess(Configure, name); err != nil {
 		return err
@@ -195,7 +197,7 @@ func (v *VHost) deleteExchange(name string, ifUnused bool) error {
 		return nil
 	}
 	if ifUnused && len(x.outbound) > 0 {
-		return preconditionf("%s in use", v.exchangeName(name))
+		return amqperr.Preconditionf("%s in use", v.exchangeName(name))
 	}
 	r := removal{vhost: v}
 	r.exchange(x)

@@ -1,5 +1,7 @@
 package broker
 
+import "github.com/leveretmq/leveret/internal/message"
+
 // schedule makes sure that the queue's timer is set no later than its next duty.
 func (q *Queue) schedule() {
 	at := q.brokenUntil
@@ -73,7 +75,7 @@ func (q *Queue) expire(w *Worker) (more bool) {
 		q.breakDown(err, w.now)
 	}
 	for _, item := range w.items {
-		q.doom(item, reasonExpired)
+		q.doom(item, message.Expired)
 	}
 	return err == nil && come(q.Index.NextDue(), w.now)
 }

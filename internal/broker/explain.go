@@ -6,6 +6,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/router"
 )
 
@@ -26,7 +27,7 @@ func (c *Client) TestRoute(m Message) (route Route, err error) {
 	v := c.vhost
 	p, err := m.publishing()
 	if err == nil {
-		err = cmp.Or(c.CheckExchangeAccess(Write, m.Exchange), p.readCopies())
+		err = cmp.Or(c.CheckExchangeAccess(Write, m.Exchange), p.ReadCopies())
 	}
 	if err != nil {
 		return route, err
@@ -35,7 +36,7 @@ func (c *Client) TestRoute(m Message) (route Route, err error) {
 	defer v.mu.RUnlock()
 	start := v.exchanges[m.Exchange]
 	if start == nil {
-		return route, v.exchangeName(m.Exchange).notFound()
+		return route, v.exchangeName(m.Exchange).NotFound()
 	}
 	if err := c.topicGuard(Write, start).checkMessage(p); err != nil {
 		return route, err
@@ -57,12 +58,12 @@ func (c *Client) TestRoute(m Message) (route Route, err error) {
 }
 
 // stepsFrom needs mu. The exchange's own table picks the destinations. Each of their bindings is then tried alone.
-func (v *VHost) stepsFrom(x *Exchange, p *Publishing) (steps []RouteStep) {
+func (v *VHost) stepsFrom(x *Exchange, p *message.Publishing) (steps []RouteStep) {
 	keys := [][]byte{p.RoutingKey}
 	if x.hashed != nil {
 		keys[0] = x.hashed(p, nil)
 	} else if x.kind == router.Direct || x.kind == router.Topic {
-		keys = append(keys, p.moreKeys...)
+		keys = append(keys, p.MoreKeys...)
 	}
 	r := routing{vhost: v}
 	for _, key := range keys {

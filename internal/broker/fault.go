@@ -4,21 +4,22 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/faults"
 )
 
-// Cuttable is a Link over a socket. Faults touch only the clients that have one, and so spare the broker's own work.
-type Cuttable interface {
-	// Cut closes the socket soon, with no word to the client. It must not block.
-	Cut()
+// Aborter is a Link over a socket. Faults touch only the clients that have one, and so spare the broker's own work.
+type Aborter interface {
+	// Abort closes the socket soon, with no word to the client. It must not block.
+	Abort()
 }
 
 func (c *Client) exposed() bool {
-	_, ok := c.link.(Cuttable)
+	_, ok := c.link.(Aborter)
 	return ok
 }
 
-var errFaultsOff = preconditionf("faults are off: start the broker with --faults")
+var errFaultsOff = amqperr.Preconditionf("faults are off: start the broker with --faults")
 
 // Faults returns the faults in force.
 func (b *Broker) Faults() ([]*faults.Fault, error) {
@@ -43,7 +44,7 @@ func (b *Broker) SetFault(name string, spec faults.Spec) (created bool, err erro
 		return nil
 	})
 	if err != nil {
-		return false, preconditionf("%v", err)
+		return false, amqperr.Preconditionf("%v", err)
 	}
 	return created, nil
 }
@@ -95,7 +96,7 @@ func (b *Broker) drop(f *faults.Fault) {
 	for _, c := range b.Connections(f.VHost) {
 		if c.exposed() && (f.Queue == "" || consuming[c]) && f.Strikes() {
 			c.unlist()
-			c.link.(Cuttable).Cut()
+			c.link.(Aborter).Abort()
 		}
 	}
 }

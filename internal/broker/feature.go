@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/router"
 )
@@ -43,7 +44,7 @@ func (b *Broker) checkFeatures(def catalog.Exchange) error {
 	}
 	for _, name := range types {
 		if f, optional := exchangeFeatures[name]; optional && !b.FeatureEnabled(f) {
-			return preconditionf("unknown exchange type '%s'", name)
+			return amqperr.Preconditionf("unknown exchange type '%s'", name)
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // The policy keys that federate a queue or an exchange. A policy has at most one.
@@ -156,9 +157,9 @@ func (q *Queue) HasRoom(count int, bytes int64) bool {
 
 // WouldRefuse reports whether a message is routed to a queue that would refuse so many more messages and bytes.
 // It needs only the exchange, the routing key and the encoded properties.
-func (b *Broker) WouldRefuse(vhost string, p *Publishing, count int, bytes int64) bool {
+func (b *Broker) WouldRefuse(vhost string, p *message.Publishing, count int, bytes int64) bool {
 	v := b.VHost(vhost)
-	if v == nil || p.Decoded.Decode(p.Properties) != nil || p.readCopies() != nil {
+	if v == nil || p.Decoded.Decode(p.Properties) != nil || p.ReadCopies() != nil {
 		return false
 	}
 	var r routing
@@ -171,13 +172,13 @@ func (b *Broker) WouldRefuse(vhost string, p *Publishing, count int, bytes int64
 	return slices.ContainsFunc(r.queues, func(q *Queue) bool { return q.withMessages().mayRefuse() && !q.HasRoom(count, bytes) })
 }
 
-// Funnel makes all that an operator's client publishes go to one queue, whatever
+// PublishOnlyTo makes all that an operator's client publishes go to one queue, whatever
 // exchange and keys it names, which the message keeps. It must come before the client's sessions.
-func (c *Client) Funnel(queue string) { c.funnel = queue }
+func (c *Client) PublishOnlyTo(queue string) { c.funnel = queue }
 
 // funnelAs stands in for the exchange of a name.
 func (c *Client) funnelAs(name []byte) *Exchange {
-	return &Exchange{def: catalog.Exchange{VHost: c.vhost.name, Name: string(name)}, intercept: func(r *routing, p *Publishing) bool {
+	return &Exchange{def: catalog.Exchange{VHost: c.vhost.name, Name: string(name)}, intercept: func(r *routing, p *message.Publishing) bool {
 		if q := r.vhost.queues[c.funnel]; q != nil {
 			r.add(&q.endpoint)
 		}

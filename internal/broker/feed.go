@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/index"
-	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // feed is what one session gets from one node. That end is a shadow.
@@ -106,7 +106,7 @@ func (r *remote) closeFeeds() {
 }
 
 // deliverRemote is Deliver for what has arrived from other nodes.
-func (s *Session) deliverRemote(w *Worker, out Outlet) (done bool) {
+func (s *Session) deliverRemote(w *Worker, out Sink) (done bool) {
 	r := s.remote
 	if r.quiet > 0 {
 		return true
@@ -129,7 +129,7 @@ func (s *Session) deliverRemote(w *Worker, out Outlet) (done bool) {
 }
 
 // passOn gives an arrival's messages to the outlet, and reports whether it got to their end.
-func (s *Session) passOn(w *Worker, a *arrival, out Outlet) bool {
+func (s *Session) passOn(w *Worker, a *arrival, out Sink) bool {
 	f, d, in := a.feed, &s.remote.delivery, fields{rest: a.records}
 	var verdicts verdictRuns
 	var counted counts
@@ -162,7 +162,7 @@ func (s *Session) passOn(w *Worker, a *arrival, out Outlet) bool {
 		c.credit = max(c.credit-1, 0)
 		congested = out.Deliver(c, d)
 	}
-	d.Message, a.records = store.Message{}, in.rest
+	d.Message, a.records = message.Message{}, in.rest
 	for _, which := range [...]counter{delivered, deliveredNoAck, redelivered} {
 		s.count(which, int(counted[which]))
 	}
@@ -196,11 +196,11 @@ func shadowTag(item *index.Item) uint64 { return uint64(item.Segment)<<32 | uint
 type verdictRuns struct {
 	b            []byte
 	feed         uint64
-	verdict      Verdict
+	verdict      Outcome
 	first, count uint64
 }
 
-func (r *verdictRuns) add(feed uint64, verdict Verdict, tag uint64) {
+func (r *verdictRuns) add(feed uint64, verdict Outcome, tag uint64) {
 	if feed != r.feed || verdict != r.verdict || tag != r.first+r.count || r.count == math.MaxInt32 {
 		*r = verdictRuns{b: r.end(), feed: feed, verdict: verdict, first: tag}
 	}

@@ -22,7 +22,7 @@ type MemberInfo struct {
 // queueFigures is what the node that serves a queue knows of it.
 type queueFigures struct {
 	ID uint64
-	QueueFigures
+	QueueStats
 	Lag map[uint32]uint64
 }
 
@@ -31,8 +31,8 @@ type figures struct {
 	fetched time.Time
 }
 
-// RefreshFigures blocks while it asks other nodes about the queues that they serve, unless it has just done so.
-func (b *Broker) RefreshFigures() {
+// RefreshStats blocks while it asks other nodes about the queues that they serve, unless it has just done so.
+func (b *Broker) RefreshStats() {
 	c := b.cluster.Load()
 	if c == nil {
 		return
@@ -74,7 +74,7 @@ func (q *Queue) ownFigures() (f queueFigures, served bool) {
 	q.Lock()
 	served = q.serves()
 	if served {
-		f = queueFigures{ID: q.def.ID, QueueFigures: q.figures()}
+		f = queueFigures{ID: q.def.ID, QueueStats: q.figures()}
 	}
 	q.Unlock()
 	if !served || r == nil {
@@ -102,7 +102,7 @@ func (q *Queue) clusterFigures() queueFigures {
 func (c *cluster) describe(q *Queue, info *QueueInfo) {
 	p, f := q.placement.Load(), q.clusterFigures()
 	link := c.routes.find(q)
-	info.QueueFigures, info.Down = f.QueueFigures, link == nil
+	info.QueueStats, info.Down = f.QueueStats, link == nil
 	if info.Down {
 		info.State = "down"
 	}

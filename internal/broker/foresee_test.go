@@ -5,14 +5,14 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/index"
-	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 func TestAFollowerSparesWhatIsSettledButForTheEndOfEachLane(t *testing.T) {
 	low, high := index.LaneOf(0, true).First(), index.LaneOf(9, true).First()
 	var enqueues, settles entry
 	for _, seq := range []index.Seq{low, high, low + 1, high + 1, low + 2, low + 3, low + 4} {
-		enqueues.enqueue(seq, 0, 0, false, new(store.Message).AppendTo(nil))
+		enqueues.enqueue(seq, 0, 0, false, new(message.Message).AppendTo(nil))
 	}
 	settles.settle(low+3, 2)
 	settles.settle(high, 2)

@@ -9,6 +9,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // Applied says which policies govern a queue or an exchange.
@@ -134,9 +135,9 @@ func (a *Applied) overlay(arguments frame.Table, quorum bool) frame.Table {
 		n, _ := jsonInt(value)
 		switch key {
 		case "consumer-timeout":
-			n = min(max(n, 1), maxTTL)
+			n = min(max(n, 1), message.MaxTTL)
 		case "message-ttl", "expires":
-			n = min(n, maxTTL)
+			n = min(n, message.MaxTTL)
 		}
 		if limit, ok := declared.Int(); ok {
 			n = stricter(n, limit)

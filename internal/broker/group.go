@@ -1,62 +1,21 @@
 package broker
 
 import (
-	"bytes"
-	"hash/maphash"
 	"maps"
 	"slices"
 
-	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
-const (
-	// GroupHeader names a message's group. A group's messages go, in order, to one consumer at a time.
-	GroupHeader = "x-group-id"
-	// GroupEndHeader lets the group go to another consumer after this message, if it is true.
-	GroupEndHeader = "x-group-end"
-
-	// maxIdleGroups is how many groups a queue remembers before it forgets those with no message out.
-	maxIdleGroups = 32 << 10
-)
-
-var (
-	groupHeader = []byte(GroupHeader)
-	groupSeed   = maphash.MakeSeed()
-)
-
-// membership is a message's group. Two groups whose keys collide just share a consumer.
-type membership struct {
-	key           uint64
-	grouped, last bool
-}
-
 // readMembership gives none for a message that damage has lost.
-func (q *Queue) readMembership(reader *store.Reader, item *index.Item) (membership, error) {
-	var m store.Message
+func (q *Queue) readMembership(reader *store.Reader, item *index.Item) (message.Group, error) {
+	var m message.Message
 	if err := reader.Read(&q.Queue, item, &m); err != nil && !store.IsLoss(err) {
-		return membership{}, err
+		return message.Group{}, err
 	}
-	return membershipOf(headersOf(&m)), nil
-}
-
-func isGrouped(headers frame.Table) bool { return membershipOf(headers).grouped }
-
-func membershipOf(headers frame.Table) (m membership) {
-	if !bytes.Contains(headers, groupHeader) { // far quicker than walking the table
-		return m
-	}
-	id, _ := headers.Get(GroupHeader)
-	if text, ok := id.Text(); ok && len(text) > 0 {
-		m.key, m.grouped = maphash.Bytes(groupSeed, text), true
-	} else if n, ok := id.Int(); ok {
-		m.key, m.grouped = maphash.Comparable(groupSeed, n), true
-	}
-	end, _ := headers.Get(GroupEndHeader)
-	last, _ := end.Bool()
-	m.last = last || string(end.Data) == "true"
-	return m
+	return message.GroupOf(m.Headers()), nil
 }
 
 type group struct {
@@ -81,13 +40,13 @@ type groups struct {
 }
 
 // owner returns who should get a message that a consumer is looking at. With moved, every cursor has been rewound.
-func (gs *groups) owner(messages *index.Queue, m membership, c *Consumer) (owner *Consumer, moved bool) {
-	g := gs.byKey[m.key]
-	if !m.grouped || g == nil || g.owner == c {
+func (gs *groups) owner(messages *index.Queue, m message.Group, c *Consumer) (owner *Consumer, moved bool) {
+	g := gs.byKey[m.Key]
+	if !m.Grouped || g == nil || g.owner == c {
 		return c, false
 	}
 	if g.ended && !g.busy(messages) {
-		delete(gs.byKey, m.key)
+		delete(gs.byKey, m.Key)
 		if g.passed {
 			messages.Rewind()
 		}
@@ -98,8 +57,8 @@ func (gs *groups) owner(messages *index.Queue, m membership, c *Consumer) (owner
 }
 
 // assign notes that a consumer has been given a message, and reports whether that began its ownership.
-func (gs *groups) assign(messages *index.Queue, m membership, c *Consumer, seq index.Seq) (first bool) {
-	g := gs.byKey[m.key]
+func (gs *groups) assign(messages *index.Queue, m message.Group, c *Consumer, seq index.Seq) (first bool) {
+	g := gs.byKey[m.Key]
 	first = g == nil || g.ended
 	if g == nil {
 		if gs.byKey == nil {
@@ -109,12 +68,12 @@ func (gs *groups) assign(messages *index.Queue, m membership, c *Consumer, seq i
 			gs.kept = len(gs.byKey)
 		}
 		g = &group{owner: c}
-		gs.byKey[m.key] = g
+		gs.byKey[m.Key] = g
 	}
 	if len(g.out) == cap(g.out) && g.busy(messages) {
 		g.out = slices.Grow(g.out, len(g.out)) // so that the next clearing is as far off as this one was long
 	}
-	g.out, g.ended = append(g.out, seq), m.last
+	g.out, g.ended = append(g.out, seq), m.Last
 	return first
 }
 
@@ -151,3 +110,5 @@ func (gs *groups) releaseLeavers(messages *index.Queue) {
 		return c.unsettled == 0
 	})
 }
+
+const maxIdleGroups = 32 << 10

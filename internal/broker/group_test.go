@@ -7,6 +7,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 func numberArguments(values map[string]int64) (arguments frame.Table) {
@@ -17,8 +18,8 @@ func numberArguments(values map[string]int64) (arguments frame.Table) {
 }
 
 // member returns a message whose group is the first letter of its body.
-func member(body string, priority uint8) *Publishing {
-	p := letter(body, GroupHeader, body[:1])
+func member(body string, priority uint8) *message.Publishing {
+	p := letter(body, message.GroupHeader, body[:1])
 	p.Decoded.Present |= frame.HasPriority
 	p.Decoded.Priority = priority
 	return p
@@ -104,7 +105,7 @@ func TestGetPassesAGroupThatWaitsForItsRetry(t *testing.T) {
 	r.publish(member("a1", 0))
 	_, err := r.client.Get("q", 1, Requeue, -1)
 	r.must(err)
-	backlog := make([]*Publishing, 3*siftEffort)
+	backlog := make([]*message.Publishing, 3*siftEffort)
 	for i := range backlog {
 		backlog[i] = member("a"+strconv.Itoa(i+2), 0)
 	}

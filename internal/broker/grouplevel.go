@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -132,10 +133,10 @@ func (q *Queue) recallChunk(g *laneGroups, first index.Seq, reader *store.Reader
 	listed, err := view.List()
 	for i := 0; i < len(listed) && listed[i].Item.Seq < g.unknown && err == nil; i++ {
 		item := &listed[i].Item
-		var member membership
+		var member message.Group
 		member, err = q.readMembership(reader, item)
-		if member.grouped {
-			g.latest[member.key] = max(g.latest[member.key], item.Seq)
+		if member.Grouped {
+			g.latest[member.Key] = max(g.latest[member.Key], item.Seq)
 		}
 	}
 	return err

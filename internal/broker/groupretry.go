@@ -1,6 +1,9 @@
 package broker
 
-import "github.com/leveretmq/leveret/index"
+import (
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
+)
 
 // maxHidden is how many held-back messages a queue lists one by one. For the groups
 // beyond that, its consumers look at the whole queue again.
@@ -68,13 +71,13 @@ func (q *Queue) learnRetry(seq index.Seq) error {
 		return err
 	}
 	member, err := q.readMembership(&q.sieve.reader, &item)
-	if !member.grouped {
+	if !member.Grouped {
 		return err
 	}
-	r := rs.byGroup[member.key]
+	r := rs.byGroup[member.Key]
 	if r == nil {
-		r = &retry{group: member.key, hidden: map[index.Seq]struct{}{}}
-		rs.byGroup[member.key] = r
+		r = &retry{group: member.Key, hidden: map[index.Seq]struct{}{}}
+		rs.byGroup[member.Key] = r
 	}
 	r.waiting++
 	rs.bySeq[seq] = r
@@ -82,9 +85,9 @@ func (q *Queue) learnRetry(seq index.Seq) error {
 }
 
 // holdBack reports whether a message must wait for a retry in its group. If so, every cursor has passed over it.
-func (rs *retries) holdBack(messages *index.Queue, member membership, seq index.Seq) bool {
-	r := rs.byGroup[member.key]
-	if !member.grouped || r == nil {
+func (rs *retries) holdBack(messages *index.Queue, member message.Group, seq index.Seq) bool {
+	r := rs.byGroup[member.Key]
+	if !member.Grouped || r == nil {
 		return false
 	}
 	messages.Hide(seq)

@@ -1,6 +1,10 @@
 package broker
 
-import "github.com/leveretmq/leveret/frame"
+import (
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
+)
 
 // RabbitMQ's names for what a federation link declares on its upstream, and for the header that lists a message's hops.
 const (
@@ -39,7 +43,7 @@ func (d Downstream) Accepts(headers frame.Table) bool {
 // Visited reports whether the trail of a message, or of a binding, names a vhost of a cluster.
 func Visited(trail frame.Value, cluster, vhost string) bool {
 	for hop := range trail.Items() {
-		if string(deathField(hop, "cluster-name").Data) == cluster && string(deathField(hop, "vhost").Data) == vhost {
+		if string(message.Field(hop, "cluster-name").Data) == cluster && string(message.Field(hop, "vhost").Data) == vhost {
 			return true
 		}
 	}
@@ -47,16 +51,16 @@ func Visited(trail frame.Value, cluster, vhost string) bool {
 }
 
 // stopLoops returns the intercept of an exchange of UpstreamType.
-func stopLoops(arguments frame.Table) (func(*routing, *Publishing) bool, error) {
+func stopLoops(arguments frame.Table) (func(*routing, *message.Publishing) bool, error) {
 	limit, present := arguments.Get(maxHopsArgument)
 	hops, whole := limit.Int()
 	if !present {
-		return nil, preconditionf("Argument %s missing", maxHopsArgument)
+		return nil, amqperr.Preconditionf("Argument %s missing", maxHopsArgument)
 	} else if !whole {
-		return nil, preconditionf("Argument %s must be of type long", maxHopsArgument)
+		return nil, amqperr.Preconditionf("Argument %s must be of type long", maxHopsArgument)
 	}
 	cluster, _ := arguments.Get(downstreamNameArgument)
 	vhost, _ := arguments.Get(downstreamVHostArgument)
 	d := Downstream{string(cluster.Data), string(vhost.Data), hops}
-	return func(_ *routing, p *Publishing) bool { return !d.Accepts(p.Decoded.Headers) }, nil
+	return func(_ *routing, p *message.Publishing) bool { return !d.Accepts(p.Decoded.Headers) }, nil
 }

@@ -5,13 +5,14 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 func TestGrantedCreditIsUsedOnce(t *testing.T) {
 	r := newRig(t, nil)
 	k := r.consume(Subscription{Credited: true})
 	k.Grant(r.worker, k.consumer, 1)
-	if starving, _ := k.Starving(r.worker, k.consumer); !starving {
+	if starving, _ := k.Drained(r.worker, k.consumer); !starving {
 		t.Error("it does not starve on an empty queue")
 	}
 	k.Grant(r.worker, k.consumer, -5)
@@ -30,7 +31,7 @@ func TestOnlyRequeueCountsADelivery(t *testing.T) {
 	k := r.consume(Subscription{})
 	d := k.expect("m")[0]
 	for _, step := range []struct {
-		verdict Verdict
+		verdict Outcome
 		returns uint16
 	}{{Release, 0}, {Requeue, 1}, {Release, 1}, {Requeue, 2}} {
 		k.settle(d, step.verdict)
@@ -63,7 +64,7 @@ func TestDelayOutlastsARestart(t *testing.T) {
 func TestJMSPriority(t *testing.T) {
 	r := newRig(t, frame.AppendField(nil, JMSPriorityArgument, frame.Bool(true)))
 	r.declare("q", nil)
-	ranked := func(body string, priority uint8) *Publishing {
+	ranked := func(body string, priority uint8) *message.Publishing {
 		p := letter(body)
 		p.Decoded.Present, p.Decoded.Priority = p.Decoded.Present|frame.HasPriority, priority
 		return p
@@ -77,7 +78,7 @@ func TestBrowserSeesASnapshotAndTakesNothing(t *testing.T) {
 	scheduled := letter("scheduled")
 	scheduled.Delay = 5000
 	r.publish(letter("held"), letter("acked"), scheduled)
-	r.publish(append(slices.Repeat([]*Publishing{letter("hay", "skip", "yes")}, 2*siftEffort), letter("last"))...)
+	r.publish(append(slices.Repeat([]*message.Publishing{letter("hay", "skip", "yes")}, 2*siftEffort), letter("last"))...)
 	r.restart(false)
 	k := r.consume(Subscription{Credited: true})
 	k.Grant(r.worker, k.consumer, 2)
@@ -106,24 +107,24 @@ func TestBrowserSeesASnapshotAndTakesNothing(t *testing.T) {
 
 func TestDivertMovesAMessageOrLeavesIt(t *testing.T) {
 	r := newRig(t, nil)
-	r.declare(DeadLetterQueue, frame.AppendField(frame.AppendField(nil, "x-max-length", frame.Long(0)), "x-overflow", frame.String(overflowReject)))
+	r.declare(message.DeadLetterQueue, frame.AppendField(frame.AppendField(nil, "x-max-length", frame.Long(0)), "x-overflow", frame.String(overflowReject)))
 	r.publish(letter("m"))
 	k := r.consume(Subscription{})
 	divert := func() error {
-		job, err := k.Divert(k.expect("m")[0].Tag, "poison")
+		job, err := k.Poison(k.expect("m")[0].Tag, "poison")
 		r.must(err)
 		return job()
 	}
 	if divert() == nil {
 		t.Error("a full queue took it")
 	}
-	_, err := r.client.DeleteQueue(DeadLetterQueue, false, false)
+	_, err := r.client.DeleteQueue(message.DeadLetterQueue, false, false)
 	r.must(err)
 	r.must(divert())
 	r.must(r.broker.Sync())
 	r.restart(true)
 	r.consume(Subscription{}).expect()
-	r.consume(Subscription{Queue: DeadLetterQueue, Selector: r.parse("dlqDeliveryFailureCause = 'poison'")}).expect("m")
+	r.consume(Subscription{Queue: message.DeadLetterQueue, Selector: r.parse("dlqDeliveryFailureCause = 'poison'")}).expect("m")
 }
 
 func TestTransactionTakesAnotherSessionsAck(t *testing.T) {
@@ -140,7 +141,7 @@ func TestTransactionTakesAnotherSessionsAck(t *testing.T) {
 	commit, err := s.EndTransaction()
 	r.must(err)
 	var acks Acks
-	r.must(acks.Add(commit.Whole(), k.Session, tag))
+	r.must(acks.Add(commit.AllOrNothing(), k.Session, tag))
 	if acks.Add(commit, k.Session, tag) == nil {
 		t.Error("a delivery was acknowledged twice")
 	}

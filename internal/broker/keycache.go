@@ -7,6 +7,8 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 const (
@@ -39,20 +41,20 @@ type cachedKey struct {
 }
 
 func newKeyCache(arguments frame.Table) (*keyCache, error) {
-	c := &keyCache{ttl: maxTTL, byKey: map[string]*cachedKey{}}
+	c := &keyCache{ttl: message.MaxTTL, byKey: map[string]*cachedKey{}}
 	v, _ := arguments.Get("x-cache-size")
-	c.size, _ = looseInt(v)
+	c.size, _ = message.LooseInt(v)
 	if c.size <= 0 {
-		return nil, preconditionf("Missing or invalid argument, 'x-cache-size' must be an integer greater than 0")
+		return nil, amqperr.Preconditionf("Missing or invalid argument, 'x-cache-size' must be an integer greater than 0")
 	}
 	if v, ok := arguments.Get("x-cache-ttl"); ok {
-		c.ttl, _ = looseInt(v)
+		c.ttl, _ = message.LooseInt(v)
 		if c.ttl <= 0 {
-			return nil, preconditionf("Invalid argument, 'x-cache-ttl' must be an integer greater than 0")
+			return nil, amqperr.Preconditionf("Invalid argument, 'x-cache-ttl' must be an integer greater than 0")
 		}
 	}
 	if v, ok := arguments.Get(persistenceArgument); ok && string(v.Data) != "disk" && string(v.Data) != "memory" {
-		return nil, preconditionf("Invalid argument, 'x-cache-persistence' must be either 'disk' or 'memory'")
+		return nil, amqperr.Preconditionf("Invalid argument, 'x-cache-persistence' must be either 'disk' or 'memory'")
 	}
 	return c, nil
 }
@@ -82,7 +84,7 @@ func (w *Worker) settleSightings(stored bool) {
 	if seen.repeated && stored {
 		w.receipt.At = max(w.receipt.At, w.broker.store.Appended())
 	}
-	if t := w.receipt.Ticket; t != nil && stored {
+	if t := w.receipt.Future; t != nil && stored {
 		later, known := *seen, slices.Clone(w.receipt.Refused)
 		b := w.broker
 		t.review = func(refused []Refusal) []Refusal {
@@ -193,14 +195,14 @@ func (c *keyCache) fit() {
 }
 
 // repeats reports whether a message is a duplicate, and remembers it if not.
-func (c *keyCache) repeats(p *Publishing, now int64, seen *sightings) bool {
+func (c *keyCache) repeats(p *message.Publishing, now int64, seen *sightings) bool {
 	headers := p.Decoded.Headers
-	key, ok := deduplicationKey(headers)
+	key, ok := message.DeduplicationKey(headers)
 	if !ok {
 		return false
 	}
 	v, _ := headers.Get("x-cache-ttl")
-	ttl, ok := looseInt(v)
+	ttl, ok := message.LooseInt(v)
 	if !ok || ttl <= 0 {
 		ttl = c.ttl
 	}
@@ -213,7 +215,7 @@ func (c *keyCache) repeats(p *Publishing, now int64, seen *sightings) bool {
 		}
 		return true
 	}
-	fresh := &cachedKey{key: key, until: now + min(ttl, maxTTL)}
+	fresh := &cachedKey{key: key, until: now + min(ttl, message.MaxTTL)}
 	c.pending++
 	c.insert(fresh)
 	seen.fresh = append(seen.fresh, sighting{c, fresh, p.Token})

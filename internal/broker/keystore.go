@@ -7,6 +7,7 @@ import (
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/segment"
 )
@@ -43,7 +44,7 @@ func (w *Worker) saveKeys(taken []sighting) (at segment.Position) {
 	for i, s := range taken {
 		key := s.entry
 		body = append(binary.LittleEndian.AppendUint64(body[:0], uint64(key.until)), key.key...)
-		refs[i] = w.batch.Add(&store.Message{Body: body}, true, 1)
+		refs[i] = w.batch.Add(&message.Message{Body: body}, true, 1)
 	}
 	if err := w.batch.Begin(); err != nil {
 		w.broker.log.Error("cannot store deduplication keys", "error", err)
@@ -84,7 +85,7 @@ func (c *keyCache) erase(seq index.Seq) {
 func (c *keyCache) recall(w *Worker) error {
 	var found []*cachedKey
 	c.stored.Lock()
-	err := w.readAll(&c.stored.Queue, func(seq index.Seq, m *store.Message) {
+	err := w.readAll(&c.stored.Queue, func(seq index.Seq, m *message.Message) {
 		key := &cachedKey{seq: seq, taken: true}
 		if len(m.Body) > 8 {
 			key.until, key.key = int64(binary.LittleEndian.Uint64(m.Body)), string(m.Body[8:])

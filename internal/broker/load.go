@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -130,9 +130,9 @@ func (b *Broker) resume(queues []*Queue, caches []*keyCache) error {
 }
 
 // readAll needs the queue's lock. It visits every unsettled message. One that damage has lost is empty.
-func (w *Worker) readAll(q *store.Queue, visit func(index.Seq, *store.Message)) (err error) {
+func (w *Worker) readAll(q *store.Queue, visit func(index.Seq, *message.Message)) (err error) {
 	failure := q.Index.Each(0, func(item index.Item, _ bool) bool {
-		var m store.Message
+		var m message.Message
 		err = w.reader.Read(q, &item, &m)
 		if err == nil || store.IsLoss(err) {
 			err = nil
@@ -141,13 +141,4 @@ func (w *Worker) readAll(q *store.Queue, visit func(index.Seq, *store.Message)) 
 		return err == nil
 	})
 	return cmp.Or(err, failure)
-}
-
-// headersOf returns none for a message whose properties are another protocol's.
-func headersOf(m *store.Message) frame.Table {
-	var p frame.Properties
-	if p.Decode(m.Properties) != nil {
-		return nil
-	}
-	return p.Headers
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -36,8 +37,8 @@ func (*marks) Loaded(error) {}
 
 func (*marks) String() string { return "the producers' marks" }
 
-// Mark notes that p, which has just been published outside a transaction, has a number in its producer's rising sequence.
-func (w *Worker) Mark(p *Publishing, producer string, sequence int64) {
+// NoteSequence notes that p, which has just been published outside a transaction, has a number in its producer's rising sequence.
+func (w *Worker) NoteSequence(p *message.Publishing, producer string, sequence int64) {
 	last := len(w.staged) - 1
 	if last < 0 || w.staged[last].token != p.Token {
 		return
@@ -55,8 +56,8 @@ func (w *Worker) Mark(p *Publishing, producer string, sequence int64) {
 	}
 }
 
-// Marked returns the last number that a producer has had stored, or zero. It comes before the producer's first Mark.
-func (b *Broker) Marked(producer string) (sequence int64) {
+// LastSequence returns the last number that a producer has had stored, or zero. It comes before the producer's first Mark.
+func (b *Broker) LastSequence(producer string) (sequence int64) {
 	if b.Clustered() {
 		sequence = b.tentative.begin(producer)
 	}
@@ -68,8 +69,8 @@ func (b *Broker) Marked(producer string) (sequence int64) {
 	return sequence
 }
 
-// Unmark forgets a producer that has ended.
-func (b *Broker) Unmark(producer string) {
+// ForgetProducer forgets a producer that has ended.
+func (b *Broker) ForgetProducer(producer string) {
 	b.tentative.forget(producer)
 	b.marks.Lock()
 	defer b.marks.Unlock()
@@ -106,7 +107,7 @@ func (w *Worker) stageMarks() {
 	for i := range w.marks {
 		m := &w.marks[i]
 		body := append(binary.LittleEndian.AppendUint64(buf[:0], uint64(m.sequence)), m.producer...)
-		m.ref = w.batch.Add(&store.Message{Body: body}, true, 1)
+		m.ref = w.batch.Add(&message.Message{Body: body}, true, 1)
 	}
 	w.batch.PlanSettles(len(w.marks))
 }
@@ -134,7 +135,7 @@ func (all *marks) recall(w *Worker) error {
 	all.Lock()
 	defer all.Unlock()
 	var found []mark
-	err := w.readAll(&all.Queue, func(seq index.Seq, stored *store.Message) {
+	err := w.readAll(&all.Queue, func(seq index.Seq, stored *message.Message) {
 		m := mark{seq: seq}
 		if len(stored.Body) > 8 {
 			m.sequence, m.producer = int64(binary.LittleEndian.Uint64(stored.Body)), string(stored.Body[8:])

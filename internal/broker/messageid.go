@@ -7,7 +7,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/leveretmq/leveret/index"
-	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // MessageID names one message to an operator. The zero MessageID is before every message.
@@ -37,7 +37,7 @@ func ParseMessageID(text string) (id MessageID, ok bool) {
 }
 
 // identify gives a persistent message the same id after a restart, and on every replica.
-func (q *Queue) identify(at index.Position, m *store.Message) MessageID {
+func (q *Queue) identify(at index.Position, m *message.Message) MessageID {
 	var run uint64
 	if !q.durable || !at.Seq.Lane().Durable() {
 		run = q.vhost.broker.runID

@@ -33,7 +33,7 @@ func (q *Queue) MakeRoom() (room Room, done func()) {
 	}
 	served.Unlock()
 
-	b.RefreshFigures()
+	b.RefreshStats()
 	info := q.Info()
 	room = Room{
 		Messages: max(during.maxLength-int64(info.Ready), 0), Bytes: during.maxBytes - info.ReadyBytes,

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -46,7 +47,7 @@ func checkParameter(p catalog.Parameter) error {
 		problems = []string{fmt.Sprintf("component %s not found", p.Component)}
 	}
 	if len(problems) > 0 {
-		return preconditionf("Validation failed\n\n%s\n", strings.Join(problems, "\n"))
+		return amqperr.Preconditionf("Validation failed\n\n%s\n", strings.Join(problems, "\n"))
 	}
 	return nil
 }
@@ -54,7 +55,7 @@ func checkParameter(p catalog.Parameter) error {
 // decodeJSON keeps numbers as json.Number, for a float would round large limits.
 func decodeJSON(text []byte) (value any, err error) {
 	if !json.Valid(text) {
-		return nil, preconditionf("malformed JSON")
+		return nil, amqperr.Preconditionf("malformed JSON")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()

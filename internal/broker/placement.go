@@ -253,7 +253,7 @@ func (q *Queue) replace(edit func(p *placement) error) error {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if v.queues[q.def.Name] != q {
-		return q.name().notFound()
+		return q.name().NotFound()
 	}
 	p, changed, err := q.placement.Load().edited(edit)
 	if err != nil || !changed {

@@ -97,7 +97,7 @@ func TestPolicyAgainstArguments(t *testing.T) {
 	s.holds("own", "diverted")
 	s.holds("dead", "looser", "stricter", "2", "quorum")
 	s.put("classic", "1", "2")
-	s.refused(second(s.operator.Publish(message("", "classic", "3"))), refusal(broker.ErrRejected))
+	s.refused(second(s.operator.Publish(testMessage("", "classic", "3"))), refusal(broker.ErrRejected))
 }
 
 func TestPolicyActsOnWhatExists(t *testing.T) {
@@ -115,10 +115,10 @@ func TestPolicyActsOnWhatExists(t *testing.T) {
 
 	alternate := policy("alternate", "^(amq.direct)?$", 0, `{"alternate-exchange":"amq.fanout"}`).Parameter()
 	s.define(alternate)
-	s.equal("routed", sure(s.operator.Publish(message("amq.direct", "k", ""))), true)
-	s.equal("routed by the default exchange", sure(s.operator.Publish(message("", "absent", ""))), false)
+	s.equal("routed", sure(s.operator.Publish(testMessage("amq.direct", "k", ""))), true)
+	s.equal("routed by the default exchange", sure(s.operator.Publish(testMessage("", "absent", ""))), false)
 	s.ok(s.Undefine(alternate))
-	s.equal("routed", sure(s.operator.Publish(message("amq.direct", "k", ""))), false)
+	s.equal("routed", sure(s.operator.Publish(testMessage("amq.direct", "k", ""))), false)
 
 	s.define(policy("expiry", "^idle$", 0, `{"expires":1}`).Parameter(), policy("ttl", "^q$", 0, `{"message-ttl":0,"dead-letter-routing-key":"k"}`).Parameter())
 	s.becomes("the idle queue's absence", func() any { return s.Queue("/", "idle") == nil }, true)

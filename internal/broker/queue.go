@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/selector"
 	"github.com/leveretmq/leveret/internal/store"
@@ -85,7 +86,7 @@ func (v *VHost) newStoredQueue(def catalog.Queue, r *rules, storedID uint64, of 
 	return q
 }
 
-func (q *Queue) name() resource {
+func (q *Queue) name() amqperr.Resource {
 	if q.releaseTo != nil {
 		return q.vhost.exchangeName(q.def.Name)
 	}

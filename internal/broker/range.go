@@ -1,11 +1,13 @@
 package broker
 
+import "github.com/leveretmq/leveret/internal/amqperr"
+
 // SettleRange is Settle for the delivery last, and for those from first on that went to the same consumer.
-func (s *Session) SettleRange(w *Worker, first, last uint64, verdict Verdict) error {
+func (s *Session) SettleRange(w *Worker, first, last uint64, verdict Outcome) error {
 	l := &s.ledger
 	end := l.search(last)
 	if end == len(l.debts) || l.debts[end].tag != last || l.debts[end].seq == 0 {
-		return preconditionf("unknown delivery tag %d", last)
+		return amqperr.Preconditionf("unknown delivery tag %d", last)
 	}
 	owner := l.consumers[l.debts[end].slot].owner()
 	w.debts = l.takeWhere(w.debts[:0], min(first, last), last, func(d *debt) bool { return l.consumers[d.slot].owner() == owner })

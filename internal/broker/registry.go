@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // Link is a front end's side of a connection. Any goroutine may call its methods.
 type Link interface {
 	// Disconnect has the client told why, and its sessions and Client closed, soon. It must not block.
-	Disconnect(reason *Error)
+	Disconnect(reason *amqperr.Error)
 	Traffic() Traffic
 }
 
@@ -89,9 +90,9 @@ func (c *Client) Register(peer Peer, link Link) error {
 	var err error
 	switch {
 	case int64(v.usage.connections) >= vhostLimit:
-		err = Errorf(frame.NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached", v.name, c.user, vhostLimit)
+		err = amqperr.Errorf(frame.NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached", v.name, c.user, vhostLimit)
 	case int64(r.users[c.user].connections) >= userLimit:
-		err = Errorf(frame.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", c.user, userLimit)
+		err = amqperr.Errorf(frame.NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", c.user, userLimit)
 	default:
 		if r.clients[c.name] != nil {
 			c.name = fmt.Sprintf("%s #%d", c.name, c.id)
@@ -134,7 +135,7 @@ func (c *Client) unlist() {
 func (c *Client) Disconnect(reason string) {
 	c.unlist()
 	if c.link != nil {
-		c.link.Disconnect(&Error{Code: frame.ConnectionForced, Text: reason})
+		c.link.Disconnect(&amqperr.Error{Code: frame.ConnectionForced, Text: reason})
 	}
 }
 
@@ -161,7 +162,7 @@ func (c *Client) openSession(number uint16, waker Waker, limit int64) (*Session,
 		return s, nil
 	}
 	if int64(r.users[c.user].channels) >= limit {
-		return nil, Errorf(frame.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", c.user, limit)
+		return nil, amqperr.Errorf(frame.NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", c.user, limit)
 	}
 	if number == 0 {
 		s.number = 1

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -199,4 +200,4 @@ func (v *VHost) discardQueue(q *Queue, still func() bool) {
 	}
 }
 
-var errSpared = preconditionf("the queue is in use again")
+var errSpared = amqperr.Preconditionf("the queue is in use again")

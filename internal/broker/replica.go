@@ -230,11 +230,11 @@ func (r *replica) await() error {
 	r.queue.Lock()
 	r.notify(shipment{ticket: t})
 	r.queue.Unlock()
-	return Receipt{Ticket: t}.Await().Err
+	return Receipt{Future: t}.Await().Err
 }
 
 // uncork lets a transaction's entry go, and resolves a part of the ticket by what becomes of that.
-func (r *replica) uncork(term uint64, t *Ticket) {
+func (r *replica) uncork(term uint64, t *Future) {
 	q := r.queue
 	q.Lock()
 	defer q.Unlock()

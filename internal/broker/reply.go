@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"strings"
 
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -28,10 +29,10 @@ func isReplyAddress(key []byte) bool {
 
 func (s *Session) openReplyQueue(sub Subscription) (*Queue, error) {
 	if s.replies != nil {
-		return nil, preconditionf("reply consumer already set")
+		return nil, amqperr.Preconditionf("reply consumer already set")
 	}
 	if !sub.AutoAck {
-		return nil, preconditionf("reply consumer cannot acknowledge")
+		return nil, amqperr.Preconditionf("reply consumer cannot acknowledge")
 	}
 	v := s.client.vhost
 	c := v.broker.cluster.Load()
@@ -87,7 +88,7 @@ func (c *Client) checkReplyQueue(name string) (QueueStatus, error) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if name != replyName && v.replies[name] == nil {
-		return QueueStatus{}, v.queueName(name).notFound()
+		return QueueStatus{}, v.queueName(name).NotFound()
 	}
 	return QueueStatus{Name: name, Consumers: 1}, nil
 }

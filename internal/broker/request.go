@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // op is what one node asks of another. Publishes, deliveries and verdicts have frames of their own.
@@ -96,7 +97,7 @@ const (
 )
 
 func failureOf(err error) failure {
-	var known *Error
+	var known *amqperr.Error
 	switch {
 	case err == nil:
 		return failure{}
@@ -109,7 +110,7 @@ func failureOf(err error) failure {
 	case errors.As(err, &known):
 		return failure{failedOtherwise, known.Code, known.Text}
 	}
-	return failureOf(storageError(err))
+	return failureOf(amqperr.Storage(err))
 }
 
 func (f failure) err() error {
@@ -123,7 +124,7 @@ func (f failure) err() error {
 	case failedLost:
 		return errUnsure
 	}
-	return &Error{Code: f.Code, Text: f.Text}
+	return &amqperr.Error{Code: f.Code, Text: f.Text}
 }
 
 func (f failure) appendTo(b []byte) []byte {

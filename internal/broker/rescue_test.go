@@ -24,7 +24,7 @@ func TestPublishAndGet(t *testing.T) {
 	s = serveFrom(t, s.disk.Kill())
 	s.equal("the rest", bodiesOf(sure(s.operator.Get("q", 9, broker.Ack, -1))), []string{"second", "third"})
 	s.Alarms.Set("disk", true)
-	s.refused(second(s.operator.Publish(message("", "q", ""))), "506 RESOURCE_ERROR - cannot publish while the broker is low on disk")
+	s.refused(second(s.operator.Publish(testMessage("", "q", ""))), "506 RESOURCE_ERROR - cannot publish while the broker is low on disk")
 }
 
 func TestBrowsePagesThroughAColdBacklog(t *testing.T) {
@@ -53,7 +53,7 @@ func TestBrowseGoesByPriorityAndLeavesHeldMessagesAlone(t *testing.T) {
 	s := serve(t)
 	s.define(queue("q", "x-max-priority", 9), queue("to"))
 	for _, priority := range []uint8{1, 7, 4} {
-		m := message("", "q", fmt.Sprint(priority))
+		m := testMessage("", "q", fmt.Sprint(priority))
 		m.Properties = frame.Properties{Present: frame.HasPriority, Priority: priority}
 		sure(s.operator.Publish(m))
 	}
@@ -96,7 +96,7 @@ func TestMoveIntoAFullQueueNeitherDropsNorCopies(t *testing.T) {
 		s.holds("to", "old", "1")
 		s.holds("q", "2", "3")
 		s.equal("dead letters of the move", s.info("dead").Ready, 0)
-		_, _ = s.operator.Publish(message("", "to", "new")) // which one of the two refuses
+		_, _ = s.operator.Publish(testMessage("", "to", "new")) // which one of the two refuses
 		s.equal("dead letters of a publish", s.info("dead").Ready, 1)
 	}
 }
@@ -139,7 +139,7 @@ func TestReplayReturnsEachLetterToItsQueue(t *testing.T) {
 	for _, name := range []string{"a", "b", "gone", "sibling"} {
 		s.define(queue(name, dies...), catalog.Binding{VHost: "/", Source: "amq.fanout", Destination: name})
 	}
-	sure(s.operator.Publish(message("amq.fanout", "key", "m")))
+	sure(s.operator.Publish(testMessage("amq.fanout", "key", "m")))
 	for _, name := range []string{"a", "b", "gone"} {
 		sure(s.operator.Get(name, 1, broker.Reject, -1))
 	}
@@ -209,7 +209,7 @@ func TestRouteAgreesWithPublishing(t *testing.T) {
 		{"", "d", "[>d>d]"},
 		{"amq.direct", "k", "[]"},
 	} {
-		m := message(tc.exchange, tc.key, "")
+		m := testMessage(tc.exchange, tc.key, "")
 		m.Properties = frame.Properties{Present: frame.HasHeaders, Headers: table("h", "v", "x-deduplication-header", i)}
 		route := sure(s.operator.TestRoute(m))
 		var steps, reached []string

@@ -8,20 +8,21 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 func refusingAbove(limit string, n int64) frame.Table {
 	return frame.AppendField(frame.AppendField(nil, limit, frame.Long(n)), "x-overflow", frame.String(overflowReject))
 }
 
-func letterFor(queue, body string, headers ...string) *Publishing {
+func letterFor(queue, body string, headers ...string) *message.Publishing {
 	p := letter(body, headers...)
 	p.RoutingKey, p.Properties = []byte(queue), p.Decoded.Append(nil)
 	return p
 }
 
 // transact ends a transaction of a session that has published some letters.
-func (r *rig) transact(s *Session, w *Worker, letters ...*Publishing) Commit {
+func (r *rig) transact(s *Session, w *Worker, letters ...*message.Publishing) Commit {
 	s.BeginTransactions()
 	for _, p := range letters {
 		if _, err := s.Publish(w, p); err != nil {
@@ -32,8 +33,8 @@ func (r *rig) transact(s *Session, w *Worker, letters ...*Publishing) Commit {
 	return commit
 }
 
-func (r *rig) commitWhole(letters ...*Publishing) error {
-	return r.transact(r.client.NewSession(new(taker)), r.worker, letters...).Whole().Apply().Err
+func (r *rig) commitWhole(letters ...*message.Publishing) error {
+	return r.transact(r.client.NewSession(new(taker)), r.worker, letters...).AllOrNothing().Apply().Err
 }
 
 func (r *rig) readyIn(queue string) int { return r.broker.Queue("/", queue).Info().Ready }
@@ -78,14 +79,14 @@ func TestWholeCommitFailsIfItsQueueHasGone(t *testing.T) {
 	commit := r.transact(r.client.NewSession(new(taker)), r.worker, letterFor("q", "a"), letterFor("gone", "b"))
 	_, err := r.client.DeleteQueue("gone", false, false)
 	r.must(err)
-	if err := commit.Whole().Apply().Err; !errors.Is(err, ErrCommitRefused) || r.readyIn("q") != 0 {
+	if err := commit.AllOrNothing().Apply().Err; !errors.Is(err, ErrCommitRefused) || r.readyIn("q") != 0 {
 		t.Errorf("got %v, and %d messages", err, r.readyIn("q"))
 	}
 }
 
 func TestReservedRoomIsKeptFromOtherPublishers(t *testing.T) {
 	r := newRig(t, refusingAbove("x-max-length", 1))
-	commit := r.transact(r.client.NewSession(new(taker)), r.worker, letterFor("q", "reserved")).Whole()
+	commit := r.transact(r.client.NewSession(new(taker)), r.worker, letterFor("q", "reserved")).AllOrNothing()
 	if _, ok := commit.worker.reserve(); !ok {
 		t.Fatal("an empty queue has no room")
 	}
@@ -114,7 +115,7 @@ func TestWholeCommitsAmongConcurrentPublishers(t *testing.T) {
 				if n%2 == 0 {
 					left, right = right, left
 				}
-				if r.transact(s, w, letterFor("q", ""), left, right).Whole().Apply().Err == nil {
+				if r.transact(s, w, letterFor("q", ""), left, right).AllOrNothing().Apply().Err == nil {
 					committed.Add(1)
 				}
 			}

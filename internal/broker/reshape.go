@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/consensus"
 )
 
 // The methods here are an operator's. They block.
 
-var errLone = preconditionf("this node is not part of a cluster")
+var errLone = amqperr.Preconditionf("this node is not part of a cluster")
 
 // QueuesOn lists, as vhost/name, the queues that only a node holds, and those of which it holds one replica among several.
 func (b *Broker) QueuesOn(node uint32) (sole, replicas []string) {
@@ -34,11 +35,11 @@ func (b *Broker) editReplicas(vhost, queue string, edit func(c *cluster, q *Queu
 	return b.agree(func() error {
 		q := b.Queue(vhost, queue)
 		if q == nil {
-			return resource{"queue", queue, vhost}.notFound()
+			return amqperr.Queue(vhost, queue).NotFound()
 		}
 		return q.replace(func(p *placement) error {
 			if !q.quorum && len(p.Replicas) == 0 {
-				return preconditionf("%s is not replicated: it is no quorum queue, and has no ha-mode policy", q)
+				return amqperr.Preconditionf("%s is not replicated: it is no quorum queue, and has no ha-mode policy", q)
 			}
 			p.convert()
 			err := edit(c, q, p)
@@ -57,11 +58,11 @@ func (b *Broker) AddReplica(vhost, queue string, node uint32) error {
 	return b.editReplicas(vhost, queue, func(c *cluster, q *Queue, p *placement) error {
 		switch {
 		case p.instanceOn(node) != 0 && !slices.ContainsFunc(p.staying(), func(r catalog.Replica) bool { return r.Node == node }):
-			return &Error{Code: frame.ResourceError, Text: "the node's last replica of the queue is still being removed", Cause: errAgain}
+			return &amqperr.Error{Code: frame.ResourceError, Text: "the node's last replica of the queue is still being removed", Cause: errAgain}
 		case p.instanceOn(node) != 0:
-			return preconditionf("%s has a replica on %s already", q, c.nodeName(node))
+			return amqperr.Preconditionf("%s has a replica on %s already", q, c.nodeName(node))
 		case !slices.Contains(c.candidates(wish{}), node):
-			return preconditionf("%s is not running, or takes no queues", c.nodeName(node))
+			return amqperr.Preconditionf("%s is not running, or takes no queues", c.nodeName(node))
 		}
 		p.add(node)
 		return nil
@@ -72,10 +73,10 @@ func (b *Broker) AddReplica(vhost, queue string, node uint32) error {
 func (b *Broker) RemoveReplica(vhost, queue string, node uint32) error {
 	return b.editReplicas(vhost, queue, func(c *cluster, q *Queue, p *placement) error {
 		if !p.dismiss(node) {
-			return Errorf(frame.NotFound, "%s has no replica on %s", q, c.nodeName(node))
+			return amqperr.Errorf(frame.NotFound, "%s has no replica on %s", q, c.nodeName(node))
 		}
 		if len(p.staying()) == 0 {
-			return preconditionf("cannot remove the last replica of %s", q)
+			return amqperr.Preconditionf("cannot remove the last replica of %s", q)
 		}
 		return nil
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/selector"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/internal/store"
@@ -97,16 +98,16 @@ func (r *rig) declare(name string, arguments frame.Table) {
 }
 
 // letter returns a persistent message for "q", with text headers given as names and values.
-func letter(body string, headers ...string) *Publishing {
-	p := &Publishing{Message: store.Message{RoutingKey: []byte("q"), Body: []byte(body)}}
-	p.Decoded.Present, p.Decoded.DeliveryMode = frame.HasHeaders|frame.HasDeliveryMode, persistent
+func letter(body string, headers ...string) *message.Publishing {
+	p := &message.Publishing{Message: message.Message{RoutingKey: []byte("q"), Body: []byte(body)}}
+	p.Decoded.Present, p.Decoded.DeliveryMode = frame.HasHeaders|frame.HasDeliveryMode, message.Persistent
 	for pair := range slices.Chunk(headers, 2) {
 		p.Decoded.Headers = frame.AppendField(p.Decoded.Headers, pair[0], frame.String(pair[1]))
 	}
 	return p
 }
 
-func (r *rig) publish(letters ...*Publishing) {
+func (r *rig) publish(letters ...*message.Publishing) {
 	r.Helper()
 	s := r.client.NewSession(new(taker))
 	for batch := range slices.Chunk(letters, 1000) {
@@ -155,7 +156,7 @@ func (k *taker) Cancelled(*Consumer) {}
 
 func (k *taker) Deliver(_ *Consumer, d *Delivery) bool {
 	kept := *d
-	kept.Body, kept.Hidden, kept.Properties = slices.Clone(d.Body), slices.Clone(d.Hidden), slices.Clone(d.Properties)
+	kept.Body, kept.Annotations, kept.Properties = slices.Clone(d.Body), slices.Clone(d.Annotations), slices.Clone(d.Properties)
 	k.got = append(k.got, kept)
 	return false
 }
@@ -189,7 +190,7 @@ func (k *taker) expect(want ...string) []Delivery {
 	return got
 }
 
-func (k *taker) settle(d Delivery, verdict Verdict) {
+func (k *taker) settle(d Delivery, verdict Outcome) {
 	k.rig.must(k.Settle(k.rig.worker, d.Tag, false, verdict))
 	k.rig.must(k.rig.worker.Commit().Err)
 }

@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 var (
-	errNoRoute = Errorf(frame.ResourceError, "the node that serves the queue is out of reach")
-	errUnsure  = Errorf(frame.InternalError, "a node was lost, and it is not known whether the request took effect")
+	errNoRoute = amqperr.Errorf(frame.ResourceError, "the node that serves the queue is out of reach")
+	errUnsure  = amqperr.Errorf(frame.InternalError, "a node was lost, and it is not known whether the request took effect")
 	// errMoved says that a request came to a node which does not serve its queue, and had no effect.
-	errMoved = Errorf(frame.ResourceError, "the queue has no leader")
+	errMoved = amqperr.Errorf(frame.ResourceError, "the queue has no leader")
 )
 
 // routes knows which link leads to each queue, and holds the messages for those that have none just now.
@@ -233,7 +234,7 @@ func (c *Client) ask(q *Queue, r *request) (answer *reply, err error) {
 
 func (q *Queue) missingIf(err error) error {
 	if errors.Is(err, errAgain) {
-		return q.name().notFound()
+		return q.name().NotFound()
 	}
 	return err
 }
@@ -241,13 +242,13 @@ func (q *Queue) missingIf(err error) error {
 func (q *Queue) outOfReach() error {
 	p := q.placement.Load()
 	if len(p.Replicas) > 0 {
-		return Errorf(frame.ResourceError, "%s has no leader: a majority of its replicas is out of reach", q)
+		return amqperr.Errorf(frame.ResourceError, "%s has no leader: a majority of its replicas is out of reach", q)
 	}
 	kind := "queue"
 	if q.def.Durable {
 		kind = "durable queue"
 	}
-	return Errorf(frame.NotFound, "home node '%s' of %s '%s' in vhost '%s' is down or inaccessible",
+	return amqperr.Errorf(frame.NotFound, "home node '%s' of %s '%s' in vhost '%s' is down or inaccessible",
 		q.vhost.broker.cluster.Load().nodeName(p.Home), kind, q.def.Name, q.def.VHost)
 }
 

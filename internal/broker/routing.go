@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/router"
 )
 
@@ -30,7 +31,7 @@ type routing struct {
 	seen      map[*endpoint]struct{}
 	buf       []byte
 	sightings sightings
-	fields    jmsFields
+	fields    message.Fields
 }
 
 func (r *routing) enter(v *VHost) {
@@ -49,8 +50,8 @@ func (r *routing) leave() {
 }
 
 // find walks the bindings from an exchange, and visits each exchange once.
-func (r *routing) find(start *Exchange, p *Publishing, now int64) {
-	if r.exchange == start && len(p.moreKeys) == 0 && bytes.Equal(r.key, p.RoutingKey) {
+func (r *routing) find(start *Exchange, p *message.Publishing, now int64) {
+	if r.exchange == start && len(p.MoreKeys) == 0 && bytes.Equal(r.key, p.RoutingKey) {
 		return
 	}
 	r.before, r.queues = r.queues, r.before[:0]
@@ -63,7 +64,7 @@ func (r *routing) find(start *Exchange, p *Publishing, now int64) {
 		clear(r.seen)
 	}
 	r.key = append(r.key[:0], p.RoutingKey...)
-	if len(p.moreKeys) > 0 {
+	if len(p.MoreKeys) > 0 {
 		r.exchange = nil
 	}
 	r.routed = r.routed || len(r.queues) > 0
@@ -95,7 +96,7 @@ func (r *routing) keep(test func(*Queue) bool) {
 	}
 }
 
-func (r *routing) visit(x *Exchange, p *Publishing, now int64) {
+func (r *routing) visit(x *Exchange, p *message.Publishing, now int64) {
 	if x.intercept != nil {
 		r.exchange = nil
 		if x.intercept(r, p) {
@@ -107,7 +108,7 @@ func (r *routing) visit(x *Exchange, p *Publishing, now int64) {
 		r.exchange = nil
 	}
 	if x.held != nil {
-		r.delay = delayOf(p.Decoded.Headers)
+		r.delay = message.DelayOf(p.Decoded.Headers)
 		if r.delay > 0 {
 			r.add(&x.held.endpoint)
 			return
@@ -121,7 +122,7 @@ func (r *routing) visit(x *Exchange, p *Publishing, now int64) {
 	default:
 		r.match(x, p.RoutingKey, p)
 		if x.kind == router.Direct || x.kind == router.Topic {
-			for _, key := range p.moreKeys {
+			for _, key := range p.MoreKeys {
 				r.match(x, key, p)
 			}
 		}
@@ -136,7 +137,7 @@ func (r *routing) visit(x *Exchange, p *Publishing, now int64) {
 	}
 }
 
-func (r *routing) match(x *Exchange, key []byte, p *Publishing) {
+func (r *routing) match(x *Exchange, key []byte, p *message.Publishing) {
 	if x.def.Name != "" {
 		r.matches = x.table.Route(r.matches, key, p.Decoded.Headers)
 	} else if q := r.vhost.queues[string(key)]; q != nil {

@@ -4,6 +4,8 @@ import (
 	"math"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/selector"
 )
 
@@ -45,7 +47,7 @@ const (
 
 var plainRules = &rules{
 	ttl: unlimited, expires: unlimited, maxLength: unlimited, maxBytes: unlimited,
-	overflow: overflowDropHead, deliveryLimit: unlimited, retryMax: maxTTL,
+	overflow: overflowDropHead, deliveryLimit: unlimited, retryMax: message.MaxTTL,
 }
 
 func (r *rules) bounded() bool { return r.maxLength != unlimited || r.maxBytes != unlimited }
@@ -76,8 +78,8 @@ func setInt(field func(*rules) *int64) func(*rules, frame.Value) {
 
 // queueArguments is in the order in which RabbitMQ checks. Those without apply have no effect here.
 var queueArguments = []queueArgument{
-	{"x-expires", onBoth, integer(1, maxTTL), setInt(func(r *rules) *int64 { return &r.expires })},
-	{"x-message-ttl", onBoth, integer(0, maxTTL), setInt(func(r *rules) *int64 { return &r.ttl })},
+	{"x-expires", onBoth, integer(1, message.MaxTTL), setInt(func(r *rules) *int64 { return &r.expires })},
+	{"x-message-ttl", onBoth, integer(0, message.MaxTTL), setInt(func(r *rules) *int64 { return &r.ttl })},
 	{"x-dead-letter-exchange", onBoth, ofKind('S'), func(r *rules, v frame.Value) { r.deadLetters, r.deadExchange = true, string(v.Data) }},
 	{"x-dead-letter-routing-key", onBoth, shortText, func(r *rules, v frame.Value) { r.deadKey = append([]byte{}, v.Data...) }},
 	{"x-dead-letter-strategy", onQuorum, oneOf(atom("invalid_dlx_strategy"), "at-most-once", "at-least-once"),
@@ -105,9 +107,9 @@ var queueArguments = []queueArgument{
 			r.deliveryLimit = unlimited
 		}
 	}},
-	{"x-retry-delay", onBoth | lenient, integer(0, maxTTL), setInt(func(r *rules) *int64 { return &r.retryDelay })},
-	{"x-retry-max-delay", onBoth | lenient, integer(0, maxTTL), setInt(func(r *rules) *int64 { return &r.retryMax })},
-	{timeoutArgument, onBoth | lenient, integer(1, maxTTL), setInt(func(r *rules) *int64 { return &r.consumerTimeout })},
+	{"x-retry-delay", onBoth | lenient, integer(0, message.MaxTTL), setInt(func(r *rules) *int64 { return &r.retryDelay })},
+	{"x-retry-max-delay", onBoth | lenient, integer(0, message.MaxTTL), setInt(func(r *rules) *int64 { return &r.retryMax })},
+	{timeoutArgument, onBoth | lenient, integer(1, message.MaxTTL), setInt(func(r *rules) *int64 { return &r.consumerTimeout })},
 	{"x-message-deduplication", onBoth | lenient, ofKind('t'), func(r *rules, v frame.Value) { r.deduplicate, _ = v.Bool() }},
 	{SelectorArgument, onBoth | lenient, wellFormedSelector, func(r *rules, v frame.Value) { r.selector = selectorOf(v) }},
 	{JMSPriorityArgument, onBoth | lenient, ofKind('t'), func(r *rules, v frame.Value) { r.jmsPriority, _ = v.Bool() }},
@@ -133,12 +135,12 @@ func typeBit(quorum bool) int {
 
 func declaredType(arguments frame.Table) string {
 	if v, ok := arguments.Get(typeArgument); ok && string(v.Data) != "undefined" {
-		return valueText(v)
+		return message.ValueText(v)
 	}
 	return "classic"
 }
 
-func parseRules(name resource, arguments frame.Table) (*rules, error) {
+func parseRules(name amqperr.Resource, arguments frame.Table) (*rules, error) {
 	if len(arguments) == 0 {
 		return plainRules, nil
 	}
@@ -177,7 +179,7 @@ func parseRules(name resource, arguments frame.Table) (*rules, error) {
 	return &r, foreign
 }
 
-func (r *rules) setType(name resource, arguments frame.Table) error {
+func (r *rules) setType(name amqperr.Resource, arguments frame.Table) error {
 	v, ok := arguments.Get(typeArgument)
 	if !ok {
 		return nil
@@ -194,7 +196,7 @@ func (r *rules) setType(name resource, arguments frame.Table) error {
 	return nil
 }
 
-func compareQueueArguments(name resource, quorum bool, received, current frame.Table) error {
+func compareQueueArguments(name amqperr.Resource, quorum bool, received, current frame.Table) error {
 	if len(received) == 0 && len(current) == 0 {
 		return nil
 	}
@@ -202,7 +204,7 @@ func compareQueueArguments(name resource, quorum bool, received, current frame.T
 		var err error
 		switch {
 		case a.key == typeArgument && declaredType(received) != queueType(quorum):
-			err = name.inequivalent(a.key, declaredType(received), queueType(quorum))
+			err = name.Inequivalent(a.key, declaredType(received), queueType(quorum))
 		case a.key == typeArgument, a.on&typeBit(quorum) == 0:
 		case a.on&lenient == 0, quorum && a.key == "x-delivery-limit":
 			err = compareArgument(name, a.key, received, current)

@@ -1,13 +1,16 @@
 package broker
 
-import "github.com/leveretmq/leveret/index"
+import (
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
+)
 
 // stageExtras notes what few messages have: a group or a delay.
-func (w *Worker) stageExtras(p *Publishing, m *staged) {
-	member := membershipOf(p.Decoded.Headers)
-	m.grouped, m.group = member.grouped, member.key
+func (w *Worker) stageExtras(p *message.Publishing, m *staged) {
+	member := message.GroupOf(p.Decoded.Headers)
+	m.grouped, m.group = member.Grouped, member.Key
 	if p.Delay > 0 {
-		m.withheld = min(p.Delay, maxTTL)
+		m.withheld = min(p.Delay, message.MaxTTL)
 		w.batch.PlanWaits(m.ref, len(w.route.queues))
 	}
 	w.extras = w.extras || m.grouped || m.withheld > 0

@@ -11,9 +11,11 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/clock"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/rig"
 	"github.com/leveretmq/leveret/internal/simdisk"
 )
@@ -75,7 +77,7 @@ func (s *served) becomes(what string, get func() any, want any) {
 // refusal gives the code and text of an error from a client or from the broker itself.
 func refusal(err error) string {
 	var theirs *amqp.Error
-	var ours *broker.Error
+	var ours *amqperr.Error
 	switch {
 	case errors.As(err, &theirs) && theirs != nil:
 		return fmt.Sprint(theirs.Code, " ", theirs.Reason)
@@ -143,7 +145,7 @@ func queue(name string, arguments ...any) catalog.Queue {
 	return catalog.Queue{VHost: "/", Name: name, Durable: true, Arguments: table(arguments...)}
 }
 
-func message(exchange, key, body string) broker.Message {
+func testMessage(exchange, key, body string) broker.Message {
 	return broker.Message{
 		Exchange: exchange, RoutingKey: key, Body: []byte(body), Properties: frame.Properties{Present: frame.HasDeliveryMode, DeliveryMode: 2},
 	}
@@ -152,7 +154,7 @@ func message(exchange, key, body string) broker.Message {
 func (s *served) put(queue string, bodies ...string) {
 	s.t.Helper()
 	for _, body := range bodies {
-		routed, err := s.operator.Publish(message("", queue, body))
+		routed, err := s.operator.Publish(testMessage("", queue, body))
 		s.ok(err)
 		s.equal("routed", routed, true)
 	}
@@ -162,7 +164,7 @@ func (s *served) put(queue string, bodies ...string) {
 func (s *served) fill(queue string, count int) {
 	session, w := s.operator.NewSession(nil), s.NewWorker()
 	w.SetTime(clock.Now())
-	p := broker.Publishing{Decoded: frame.Properties{Present: frame.HasDeliveryMode, DeliveryMode: 2}}
+	p := message.Publishing{Decoded: frame.Properties{Present: frame.HasDeliveryMode, DeliveryMode: 2}}
 	p.RoutingKey, p.Properties = []byte(queue), p.Decoded.Append(nil)
 	for i := range count {
 		p.Body = fmt.Append(p.Body[:0], i)

@@ -6,15 +6,17 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/clock"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
-// Verdict is what a consumer says of a delivery.
-type Verdict uint8
+// Outcome is what a consumer says of a delivery.
+type Outcome uint8
 
 // The verdicts.
 const (
-	Ack Verdict = iota
+	Ack Outcome = iota
 	Requeue
 	Reject
 	// Release is Requeue for a message that no program has seen: it is not counted or marked.
@@ -23,21 +25,21 @@ const (
 	Expire
 )
 
-func (v Verdict) putsBack() bool { return v == Requeue || v == Release }
+func (v Outcome) putsBack() bool { return v == Requeue || v == Release }
 
 type settlement struct {
 	consumer *Consumer
 	item     index.Item
-	verdict  Verdict
+	verdict  Outcome
 }
 
 // Settle gives a verdict on a delivery or, with multiple, on all up to it. It
 // takes effect at the Worker's next Commit, or in a transaction at the session's.
-func (s *Session) Settle(w *Worker, tag uint64, multiple bool, verdict Verdict) error {
+func (s *Session) Settle(w *Worker, tag uint64, multiple bool, verdict Outcome) error {
 	var ok bool
 	w.debts, ok = s.ledger.take(w.debts[:0], tag, multiple)
 	if !ok {
-		return preconditionf("unknown delivery tag %d", tag)
+		return amqperr.Preconditionf("unknown delivery tag %d", tag)
 	}
 	if s.tx != nil {
 		s.tx.hold(w.debts, verdict)
@@ -57,7 +59,7 @@ func (s *Session) Recover(w *Worker) {
 }
 
 // pay turns debts that have left the ledger into the worker's settlements.
-func (s *Session) pay(w *Worker, debts []debt, verdict Verdict) {
+func (s *Session) pay(w *Worker, debts []debt, verdict Outcome) {
 	start := len(w.settlements)
 	w.tallies.settlements(s).settle(len(debts), verdict)
 	for i := range debts {
@@ -111,12 +113,12 @@ func (q *Queue) settleRun(w *Worker, settlements []settlement, inBatch bool) (co
 			case Release:
 				q.putBack(item.Seq, item.Size)
 			case Expire:
-				q.doom(*item, reasonExpired)
+				q.doom(*item, message.Expired)
 			case Reject:
 				if q.rules.deadLetters { // a stop before its letter is stored leaves it here, as a repeat
 					q.Index.CountReturn(item.Seq)
 				}
-				q.doom(*item, reasonRejected)
+				q.doom(*item, message.Rejected)
 			}
 		}
 		c.settled(count - start)
@@ -141,7 +143,7 @@ func (q *Queue) requeue(item index.Item, now int64) {
 	var until int64
 	switch {
 	case int64(returns) > r.deliveryLimit && !q.vhost.broker.interrupted():
-		q.doom(item, reasonDeliveryLimit)
+		q.doom(item, message.DeliveryLimit)
 		return
 	case r.retryDelay > 0 && !q.deleted:
 		until = deadline(min(r.retryDelay<<min(returns-1, 24), r.retryMax), now)

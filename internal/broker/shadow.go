@@ -4,8 +4,9 @@ import (
 	"math"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/selector"
-	"github.com/leveretmq/leveret/internal/store"
 )
 
 // feedWindow is how many bytes a shadow sends ahead of what the other node has passed on to its client.
@@ -34,7 +35,7 @@ const (
 // Verdicts that only nodes give.
 const (
 	// passedOn is Ack for a consumer that acknowledges nothing itself.
-	passedOn Verdict = Expire + 1 + iota
+	passedOn Outcome = Expire + 1 + iota
 	// moreRoom is no verdict: it gives bytes back to a feed's window.
 	moreRoom
 )
@@ -154,7 +155,7 @@ func (s *shadow) subscribe(r *request, q *Queue) (err error) {
 	if r.Selector != "" {
 		sub.Selector, err = selector.Parse(r.Selector)
 		if err != nil {
-			return preconditionf("%s", err)
+			return amqperr.Preconditionf("%s", err)
 		}
 	}
 	if r.Arguments.Validate() != nil || r.Tag == "" || s.consumers[r.Tag] != nil || q.vhost != s.client.vhost {
@@ -195,7 +196,7 @@ func (s *Session) releaseUnseen(w *Worker, c *Consumer, seen uint64) {
 func (d *downlink) takeVerdicts(w *Worker, f *fields) (sound bool) {
 	sound = true
 	for f.more() {
-		s, verdict, first, count := d.shadows[f.number()], Verdict(f.upTo(uint64(moreRoom))), f.number(), f.upTo(math.MaxInt32)
+		s, verdict, first, count := d.shadows[f.number()], Outcome(f.upTo(uint64(moreRoom))), f.number(), f.upTo(math.MaxInt32)
 		switch {
 		case s == nil:
 			sound = false
@@ -245,7 +246,7 @@ func (s *shadow) starving(tap uint64, answer *reply) {
 	s.patiently(func(w *Worker) (wait func()) {
 		answer.Starving, answer.LastTag = true, s.ledger.lastTag
 		if s.taps[tap] != nil {
-			answer.Starving, wait = s.Starving(w, s.taps[tap])
+			answer.Starving, wait = s.Drained(w, s.taps[tap])
 		}
 		return wait
 	})
@@ -258,7 +259,7 @@ func (s *shadow) read(tag uint64, answer *reply) error {
 		defer w.finish()
 		l := &s.ledger
 		if i := l.search(tag); i < len(l.debts) && l.debts[i].tag == tag && l.debts[i].seq != 0 {
-			var m store.Message
+			var m message.Message
 			item := l.debts[i].item()
 			if err = w.reader.Read(&l.consumers[l.debts[i].slot].queue.Queue, &item, &m); err == nil {
 				answer.Delivery = m.AppendTo(nil)

@@ -2,8 +2,10 @@ package broker
 
 import (
 	"slices"
+	"time"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/selector"
 	"github.com/leveretmq/leveret/internal/store"
 )
@@ -21,7 +23,7 @@ type sieve struct {
 	retries   retries
 
 	reader   store.Reader
-	fields   jmsFields
+	fields   message.Fields
 	effort   int
 	idle     []*Consumer // out of the rotation until this round ends
 	resuming bool        // a round has run out of effort, and the next is on its way
@@ -113,7 +115,7 @@ func (q *Queue) sift(now int64) bool {
 		q.unpark(c)
 	}
 	clear(s.idle)
-	s.idle, s.fields = s.idle[:0], jmsFields{}
+	s.idle, s.fields = s.idle[:0], message.Fields{}
 	s.reader.Release()
 	return true
 }
@@ -136,7 +138,7 @@ func (q *Queue) serve(c *Consumer, now int64) bool {
 			return false
 		case index.Expired:
 			q.Index.Claim(item.Seq, item.Size)
-			q.doom(item, reasonExpired)
+			q.doom(item, message.Expired)
 			s.effort--
 			continue
 		}
@@ -153,7 +155,7 @@ func (q *Queue) serve(c *Consumer, now int64) bool {
 		}
 		q.Index.Claim(item.Seq, item.Size)
 		c.assign(&item)
-		if member.grouped && s.groups.assign(&q.Index, member, c, item.Seq) {
+		if member.Grouped && s.groups.assign(&q.Index, member, c, item.Seq) {
 			c.opening = append(c.opening, item.Seq)
 		}
 		break
@@ -162,7 +164,7 @@ func (q *Queue) serve(c *Consumer, now int64) bool {
 }
 
 // examine reports whether a message is for a consumer. If not, the consumer's cursor has moved.
-func (q *Queue) examine(c *Consumer, item *index.Item) (member membership, wanted bool, err error) {
+func (q *Queue) examine(c *Consumer, item *index.Item) (member message.Group, wanted bool, err error) {
 	s := q.sieve
 	// One consumer that gets everything keeps every group in order.
 	grouping := len(s.preferred) == 0 && !q.rules.singleActive && q.Index.Marked(item.Seq)
@@ -170,20 +172,20 @@ func (q *Queue) examine(c *Consumer, item *index.Item) (member membership, wante
 	if c.selector == nil && !grouping && !retrying {
 		return member, true, nil
 	}
-	var m store.Message
+	var m message.Message
 	if err := s.reader.Read(&q.Queue, item, &m); store.IsLoss(err) {
 		return member, true, nil // delivery settles it
 	} else if err != nil {
 		return member, false, err
 	}
-	s.fields.show(&m)
-	s.fields.showPlace(q, item.Returns, item.Redelivered)
-	if retrying && s.retries.holdBack(&q.Index, membershipOf(s.fields.properties.Headers), item.Seq) {
+	s.fields.Show(&m, time.Now().UnixMilli())
+	s.fields.ShowPlace(q.def.Name, item.Returns, item.Redelivered)
+	if retrying && s.retries.holdBack(&q.Index, s.fields.Group(), item.Seq) {
 		s.effort -= effortOf(&m, nil)
 		return member, false, nil
 	}
 	if grouping {
-		member = membershipOf(s.fields.properties.Headers)
+		member = s.fields.Group()
 	}
 	switch owner, moved := s.groups.owner(&q.Index, member, c); {
 	case moved: // earlier messages of the group may have come back into view
@@ -203,7 +205,7 @@ func (q *Queue) examine(c *Consumer, item *index.Item) (member membership, wante
 }
 
 // effortOf weighs the reading of a message and the evaluation of a selector, in small messages.
-func effortOf(m *store.Message, s *selector.Selector) int {
+func effortOf(m *message.Message, s *selector.Selector) int {
 	effort := 1 + len(m.Properties)/256
 	if s != nil {
 		effort *= 1 + len(s.String())/64

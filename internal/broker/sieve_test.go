@@ -7,11 +7,12 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 func TestSelectorSearchesAColdBacklogOffTheCaller(t *testing.T) {
 	r := newRig(t, nil)
-	r.publish(append(slices.Repeat([]*Publishing{letter("hay")}, 5*siftEffort), letter("needle", "sharp", "yes"))...)
+	r.publish(append(slices.Repeat([]*message.Publishing{letter("hay")}, 5*siftEffort), letter("needle", "sharp", "yes"))...)
 	r.restart(false)
 	k := r.consume(Subscription{Selector: r.parse("sharp = 'yes'"), Credited: true})
 	q := k.consumer.queue
@@ -25,7 +26,7 @@ func TestSelectorSearchesAColdBacklogOffTheCaller(t *testing.T) {
 	}
 	q.Unlock()
 	for {
-		starving, wait := k.Starving(r.worker, k.consumer)
+		starving, wait := k.Drained(r.worker, k.consumer)
 		if starving {
 			t.Fatal("it starves before the search has ended")
 		} else if wait == nil {
@@ -49,21 +50,21 @@ func TestSelectorSearchesAColdBacklogOffTheCaller(t *testing.T) {
 
 func TestSelectorSeesJMSFields(t *testing.T) {
 	r := newRig(t, nil)
-	p := letter("m", GroupHeader, "g")
-	p.Protocol, p.Hidden = 1, frame.AppendField(frame.AppendField(nil, HiddenTime, frame.Long(1500)), "JMSExpiration", frame.Long(7))
+	p := letter("m", message.GroupHeader, "g")
+	p.Format, p.Annotations = 1, frame.AppendField(frame.AppendField(nil, message.AnnotationTime, frame.Long(1500)), "JMSExpiration", frame.Long(7))
 	p.Decoded.Present, p.Decoded.CorrelationID = p.Decoded.Present|frame.HasCorrelationID, []byte("c")
 	r.publish(letter("other"), p)
 	got := r.consume(Subscription{Selector: r.parse("JMSTimestamp = 1500 AND JMSExpiration = 7 AND JMSPriority = 4 AND " +
 		"JMSCorrelationID = 'c' AND JMSType IS NULL AND JMSDeliveryMode = 'PERSISTENT' AND JMSXGroupID = 'g'")}).expect("m")
-	if !slices.Equal(got[0].Hidden, p.Hidden) {
-		t.Errorf("the hidden table is %q", got[0].Hidden)
+	if !slices.Equal(got[0].Annotations, p.Annotations) {
+		t.Errorf("the hidden table is %q", got[0].Annotations)
 	}
 }
 
 func TestGroupsSurviveARestart(t *testing.T) {
 	for _, crash := range []bool{false, true} {
 		r := newRig(t, nil)
-		r.publish(letter("a1", GroupHeader, "a"), letter("a2", GroupHeader, "a"), letter("b1", GroupHeader, "b"))
+		r.publish(letter("a1", message.GroupHeader, "a"), letter("a2", message.GroupHeader, "a"), letter("b1", message.GroupHeader, "b"))
 		r.restart(crash)
 		first, second := r.consume(Subscription{Credited: true}), r.consume(Subscription{Credited: true})
 		first.Grant(r.worker, first.consumer, 1)
@@ -77,12 +78,12 @@ func TestEndedGroupMovesOnceItIsSettled(t *testing.T) {
 	r := newRig(t, nil)
 	first, second := r.consume(Subscription{Credited: true}), r.consume(Subscription{Credited: true})
 	first.Grant(r.worker, first.consumer, 2)
-	r.publish(letter("1", GroupHeader, "a"), letter("2", GroupHeader, "a", GroupEndHeader, "true"))
+	r.publish(letter("1", message.GroupHeader, "a"), letter("2", message.GroupHeader, "a", message.GroupEndHeader, "true"))
 	got := first.expect("1", "2")
 	first.settle(got[0], Ack)
 	first.settle(got[1], Ack)
 	second.Grant(r.worker, second.consumer, 1)
-	r.publish(letter("3", GroupHeader, "a"))
+	r.publish(letter("3", message.GroupHeader, "a"))
 	got = append(got, second.expect("3")...)
 	if !got[0].FirstOfGroup || got[1].FirstOfGroup || !got[2].FirstOfGroup {
 		t.Errorf("first of group: %v, %v, %v", got[0].FirstOfGroup, got[1].FirstOfGroup, got[2].FirstOfGroup)
@@ -93,13 +94,13 @@ func TestIdleGroupsAreForgottenAndBusyOnesKept(t *testing.T) {
 	r := newRig(t, nil)
 	holder := r.consume(Subscription{Credited: true})
 	holder.Grant(r.worker, holder.consumer, 1)
-	r.publish(letter("held", GroupHeader, "busy"), letter("behind", GroupHeader, "busy"))
+	r.publish(letter("held", message.GroupHeader, "busy"), letter("behind", message.GroupHeader, "busy"))
 	other := r.consume(Subscription{AutoAck: true})
 	const round = 4096
 	for start := 0; start < maxIdleGroups+round; start += round {
-		var letters []*Publishing
+		var letters []*message.Publishing
 		for i := range round {
-			letters = append(letters, letter("", GroupHeader, strconv.Itoa(start+i)))
+			letters = append(letters, letter("", message.GroupHeader, strconv.Itoa(start+i)))
 		}
 		r.publish(letters...)
 		if len(other.drain()) != round {
@@ -160,7 +161,7 @@ func TestGroupIsNeverSharedOrReordered(t *testing.T) {
 			switch i, action := rng.IntN(len(r.takers)), rng.IntN(20); {
 			case action < 6:
 				g := rng.IntN(len(sent))
-				r.publish(letter(string(rune(g))+strconv.Itoa(sent[g]), GroupHeader, strconv.Itoa(g), GroupEndHeader, strconv.FormatBool(action == 0)))
+				r.publish(letter(string(rune(g))+strconv.Itoa(sent[g]), message.GroupHeader, strconv.Itoa(g), message.GroupEndHeader, strconv.FormatBool(action == 0)))
 				sent[g]++
 			case action < 11:
 				r.takers[i].Grant(r.worker, r.takers[i].consumer, 1+rng.IntN(2))

@@ -18,7 +18,7 @@ type QueueInfo struct {
 	Applied
 	Type  string  // classic or quorum
 	Owner *Client // of an exclusive queue, on the node that has its connection
-	QueueFigures
+	QueueStats
 
 	// In a cluster: the node that serves it, or zero if there is no leader; whether that is out of reach; and its replicas.
 	Node    uint32
@@ -26,8 +26,8 @@ type QueueInfo struct {
 	Members []MemberInfo
 }
 
-// QueueFigures is the part of a snapshot that only the node which serves the queue knows.
-type QueueFigures struct {
+// QueueStats is the part of a snapshot that only the node which serves the queue knows.
+type QueueStats struct {
 	State string // running, paused or down
 
 	Ready, Unacked           int
@@ -58,7 +58,7 @@ func (q *Queue) depth() (ready, unacked index.Totals) {
 // Info takes a snapshot.
 func (q *Queue) Info() QueueInfo {
 	q.Lock()
-	info := QueueInfo{Queue: q.def, Applied: q.policy.public(), Type: queueType(q.quorum), Owner: q.owner, QueueFigures: q.figures()}
+	info := QueueInfo{Queue: q.def, Applied: q.policy.public(), Type: queueType(q.quorum), Owner: q.owner, QueueStats: q.figures()}
 	q.Unlock()
 	if q.placement.Load() != nil && q.vhost.broker.Clustered() {
 		q.vhost.broker.cluster.Load().describe(q, &info)
@@ -67,11 +67,11 @@ func (q *Queue) Info() QueueInfo {
 }
 
 // figures needs the queue's lock.
-func (q *Queue) figures() QueueFigures {
+func (q *Queue) figures() QueueStats {
 	ready, unacked := q.depth()
 	var n counts
 	copy(n[:], q.counts[:])
-	info := QueueFigures{
+	info := QueueStats{
 		State: "running", Ready: ready.Count, Unacked: unacked.Count, ReadyBytes: ready.Bytes, UnackedBytes: unacked.Bytes,
 		Memory:    int64(unsafe.Sizeof(*q)) + int64(len(q.def.Name)+len(q.def.Arguments)) + q.Index.Footprint(),
 		Consumers: len(q.consumers), Enqueued: q.recovered + n[published], Counters: n.messages(),

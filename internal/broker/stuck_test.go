@@ -7,6 +7,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // declareDelaying makes a delayed exchange, and binds each queue by its name and by "all".
@@ -20,8 +21,8 @@ func (r *rig) declareDelaying(queues ...string) {
 	r.must(r.broker.SyncDefinitions())
 }
 
-func delayed(key, body string, headers ...string) *Publishing {
-	p := letterFor(key, body, append(headers, delayHeader, "100")...)
+func delayed(key, body string, headers ...string) *message.Publishing {
+	p := letterFor(key, body, append(headers, "x-delay", "100")...)
 	p.Exchange = []byte("later")
 	return p
 }
@@ -94,7 +95,7 @@ func TestAFullQueueHoldsUpNoOtherDelayedMessage(t *testing.T) {
 	r := newRig(t, nil)
 	r.declare("full", refusingAbove("x-max-length", 1))
 	r.declareDelaying("q", "full")
-	backlog := make([]*Publishing, maxDoomed+1)
+	backlog := make([]*message.Publishing, maxDoomed+1)
 	for i := range backlog {
 		backlog[i] = delayed("full", strconv.Itoa(i))
 	}
@@ -107,16 +108,16 @@ func TestAFullQueueHoldsUpNoOtherDelayedMessage(t *testing.T) {
 
 func TestAnExpiredMessageThatWaitsForRoomCostsNoLiveOne(t *testing.T) {
 	r := newRig(t, numberArguments(map[string]int64{"x-max-length": 1}))
-	r.declare(DeadLetterQueue, refusingAbove("x-max-length", 1))
+	r.declare(message.DeadLetterQueue, refusingAbove("x-max-length", 1))
 	expiring := letter("expired")
-	expiring.Protocol, expiring.Hidden = 1, frame.AppendField(nil, HiddenExpiration, frame.Long(r.now+100))
+	expiring.Format, expiring.Annotations = 1, frame.AppendField(nil, message.AnnotationExpiration, frame.Long(r.now+100))
 	expiring.Decoded.Present |= frame.HasExpiration
 	expiring.Decoded.Expiration = []byte("100")
-	r.publish(letterFor(DeadLetterQueue, "filler"), expiring)
+	r.publish(letterFor(message.DeadLetterQueue, "filler"), expiring)
 	r.advance(200)
 	r.publish(letter("live"))
 	r.expectQueued("live ")
-	r.consume(Subscription{Queue: DeadLetterQueue, AutoAck: true}).expect("filler")
+	r.consume(Subscription{Queue: message.DeadLetterQueue, AutoAck: true}).expect("filler")
 	r.advance(2 * retryAfter)
 	r.takers[0].expect("expired")
 }

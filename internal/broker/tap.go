@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // tapping is what a Consumer has if its queue is reached over a link.
@@ -30,7 +31,7 @@ type tapping struct {
 // owner returns the client's consumer, of which c may be a tap.
 func (c *Consumer) owner() *Consumer { return cmp.Or(c.origin, c) }
 
-var errSessionClosed = Errorf(frame.ChannelError, "the channel has closed")
+var errSessionClosed = amqperr.Errorf(frame.ChannelError, "the channel has closed")
 
 // newTap returns the request that subscribes it.
 func (s *Session) newTap(c *Consumer, link *uplink) *request {

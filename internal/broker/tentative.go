@@ -20,13 +20,13 @@ type tentativeMark struct {
 type markedBatch struct {
 	all    *tentativeMarks
 	marks  []*tentativeMark
-	ticket *Ticket
+	ticket *Future
 	failed bool
 }
 
 // follow raises the marks once the receipt, and those of all the producer's other batches, are known to be good.
 func (all *tentativeMarks) follow(marks []mark, r *Receipt) {
-	batch := &markedBatch{all: all, ticket: r.Ticket, failed: r.Err != nil || len(r.Refused) > 0}
+	batch := &markedBatch{all: all, ticket: r.Future, failed: r.Err != nil || len(r.Refused) > 0}
 	all.mu.Lock()
 	for _, m := range marks {
 		if t := all.byProducer[m.producer]; t != nil {
@@ -35,10 +35,10 @@ func (all *tentativeMarks) follow(marks []mark, r *Receipt) {
 		}
 	}
 	all.mu.Unlock()
-	if r.Ticket == nil {
+	if r.Future == nil {
 		batch.Synced(nil)
 	}
-	r.Ticket.After(batch)
+	r.Future.After(batch)
 }
 
 // Synced implements segment.Waiter.

@@ -4,9 +4,9 @@ import "testing"
 
 func TestATentativeMarkVouchesOnlyForWhatIsKnownToBeStored(t *testing.T) {
 	var all tentativeMarks
-	send := func(sequence int64) *Ticket {
+	send := func(sequence int64) *Future {
 		ticket := new(Broker).newTicket(1)
-		all.follow([]mark{{producer: "p", sequence: sequence}}, &Receipt{Ticket: ticket})
+		all.follow([]mark{{producer: "p", sequence: sequence}}, &Receipt{Future: ticket})
 		return ticket
 	}
 	expect := func(when string, want int64) {

@@ -8,9 +8,9 @@ import (
 	"github.com/leveretmq/leveret/segment"
 )
 
-// Ticket is the part of a batch's outcome that comes later: from other nodes, from a
+// Future is the part of a batch's outcome that comes later: from other nodes, from a
 // queue's replicas, or after a fault's delay. Nil has nothing to wait for.
-type Ticket struct {
+type Future struct {
 	stopped <-chan struct{}
 	done    chan struct{}
 	over    atomic.Bool
@@ -24,16 +24,16 @@ type Ticket struct {
 	waiters []segment.Waiter
 }
 
-func (b *Broker) newTicket(parts int) *Ticket {
-	return &Ticket{stopped: b.done, done: make(chan struct{}), parts: parts}
+func (b *Broker) newTicket(parts int) *Future {
+	return &Future{stopped: b.done, done: make(chan struct{}), parts: parts}
 }
 
 // expect adds a part to the batch's ticket. The worker holds one more until the batch has concluded.
-func (w *Worker) expect() *Ticket {
-	if w.receipt.Ticket == nil {
-		w.receipt.Ticket = w.broker.newTicket(1)
+func (w *Worker) expect() *Future {
+	if w.receipt.Future == nil {
+		w.receipt.Future = w.broker.newTicket(1)
 	}
-	t := w.receipt.Ticket
+	t := w.receipt.Future
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.parts++
@@ -41,7 +41,7 @@ func (w *Worker) expect() *Ticket {
 }
 
 // resolve ends one part.
-func (t *Ticket) resolve(refused []Refusal, err error) {
+func (t *Future) resolve(refused []Refusal, err error) {
 	if t == nil {
 		return
 	}
@@ -65,10 +65,10 @@ func (t *Ticket) resolve(refused []Refusal, err error) {
 }
 
 // Pending reports whether the batch's answers must still wait.
-func (t *Ticket) Pending() bool { return t != nil && !t.over.Load() }
+func (t *Future) Pending() bool { return t != nil && !t.over.Load() }
 
 // Refused adds to those of the Receipt, once the ticket is not pending.
-func (t *Ticket) Refused() []Refusal {
+func (t *Future) Refused() []Refusal {
 	if t == nil {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (t *Ticket) Refused() []Refusal {
 }
 
 // Err is that of the Receipt, once the ticket is not pending.
-func (t *Ticket) Err() error {
+func (t *Future) Err() error {
 	if t == nil {
 		return nil
 	}
@@ -84,7 +84,7 @@ func (t *Ticket) Err() error {
 }
 
 // After has w told, as of a sync, when the ticket is no longer pending.
-func (t *Ticket) After(w segment.Waiter) {
+func (t *Future) After(w segment.Waiter) {
 	if t == nil {
 		return
 	}
@@ -99,7 +99,7 @@ func (t *Ticket) After(w segment.Waiter) {
 	}
 }
 
-func (t *Ticket) wait() {
+func (t *Future) wait() {
 	select {
 	case <-t.done:
 	case <-t.stopped:
@@ -108,7 +108,7 @@ func (t *Ticket) wait() {
 
 // Await blocks until the receipt's ticket is over, and returns the receipt with that outcome in place of the ticket.
 func (r Receipt) Await() Receipt {
-	t := r.Ticket
+	t := r.Future
 	if t == nil {
 		return r
 	}
@@ -118,7 +118,7 @@ func (r Receipt) Await() Receipt {
 	} else {
 		r.Refused, r.Err = append(r.Refused, t.refused...), cmp.Or(r.Err, t.err)
 	}
-	r.Ticket = nil
+	r.Future = nil
 	return r
 }
 

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/router"
 )
@@ -15,7 +16,7 @@ import (
 // checkShort is for names and keys, which must fit in an AMQP frame wherever they come from.
 func checkShort(what, text string) error {
 	if len(text) > math.MaxUint8 || !utf8.ValidString(text) {
-		return preconditionf("%s must be UTF-8 of at most 255 bytes", what)
+		return amqperr.Preconditionf("%s must be UTF-8 of at most 255 bytes", what)
 	}
 	return nil
 }
@@ -44,7 +45,7 @@ func (v *VHost) checkNewQueue(def catalog.Queue, named bool, s *settings, others
 	case r.deduplicate && !v.broker.FeatureEnabled(FeatureDeduplication):
 		return nil, invalidArgument(name, "x-message-deduplication", string(FeatureDeduplication)+" is disabled")
 	case int64(others) >= s.maxQueues:
-		return nil, preconditionf("cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", def.Name, v.name, s.maxQueues)
+		return nil, amqperr.Preconditionf("cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", def.Name, v.name, s.maxQueues)
 	case r.quorum:
 		return r, checkQuorum(name, def, named)
 	}
@@ -53,7 +54,7 @@ func (v *VHost) checkNewQueue(def catalog.Queue, named bool, s *settings, others
 
 func (v *VHost) checkAlive() error {
 	if v.deleted.Load() {
-		return Errorf(frame.ConnectionForced, "vhost '%s' is down", v.name)
+		return amqperr.Errorf(frame.ConnectionForced, "vhost '%s' is down", v.name)
 	}
 	return nil
 }
@@ -91,7 +92,7 @@ func (v *VHost) prepareExchange(def catalog.Exchange) (*Exchange, error) {
 
 func checkBinding(kind router.Kind, def catalog.Binding) error {
 	if err := router.CheckBinding(kind, def.Key, def.Arguments); err != nil {
-		return preconditionf("%s", err)
+		return amqperr.Preconditionf("%s", err)
 	}
 	return checkShort("routing key", def.Key)
 }
@@ -180,11 +181,11 @@ func (t *topologyPlan) addBinding(v *VHost, def catalog.Binding) error {
 	case touchesDefault(def), !def.ToExchange && !hasQueue && isReserved(def.Destination): // whose queue was skipped
 		return nil
 	case source == nil:
-		return v.exchangeName(def.Source).notFound()
+		return v.exchangeName(def.Source).NotFound()
 	case def.ToExchange && x == nil:
-		return v.exchangeName(def.Destination).notFound()
+		return v.exchangeName(def.Destination).NotFound()
 	case !def.ToExchange && !hasQueue:
-		return v.queueName(def.Destination).notFound()
+		return v.queueName(def.Destination).NotFound()
 	}
 	def.Arguments = def.Arguments.Sorted()
 	t.bindings = append(t.bindings, def)

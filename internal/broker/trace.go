@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 // traceExchange is the firehose: while a vhost is traced, it gets a copy of every publish and delivery.
@@ -14,22 +14,22 @@ const traceExchange = "amq.rabbitmq.trace"
 // trace is such a copy. It waits in a Worker until no lock is held.
 type trace struct {
 	vhost   *VHost
-	message store.Message
+	message message.Message
 }
 
-func (s *Session) tracePublish(w *Worker, p *Publishing) {
+func (s *Session) tracePublish(w *Worker, p *message.Publishing) {
 	var names [][]byte
 	for _, q := range w.route.queues {
 		if q.releaseTo == nil {
 			names = append(names, []byte(q.def.Name))
 		}
 	}
-	s.trace(w, "publish."+string(p.Exchange), p, frame.AppendField(nil, "routed_queues", textArray(names)))
+	s.trace(w, "publish."+string(p.Exchange), p, frame.AppendField(nil, "routed_queues", message.TextArray(names)))
 }
 
 func (s *Session) traceDelivery(w *Worker, q *Queue, d *Delivery) {
-	p := Publishing{Message: d.Message}
-	if string(d.Exchange) == traceExchange || p.reopen() != nil {
+	p := message.Publishing{Message: d.Message}
+	if string(d.Exchange) == traceExchange || p.Reopen() != nil {
 		return
 	}
 	var again int32
@@ -39,10 +39,10 @@ func (s *Session) traceDelivery(w *Worker, q *Queue, d *Delivery) {
 	s.trace(w, "deliver."+q.def.Name, &p, frame.AppendField(nil, "redelivered", frame.Int32(again)))
 }
 
-func (s *Session) trace(w *Worker, key string, p *Publishing, headers frame.Table) {
+func (s *Session) trace(w *Worker, key string, p *message.Publishing, headers frame.Table) {
 	c := s.client
-	headers = frame.AppendField(headers, "exchange_name", textValue(p.Exchange))
-	headers = frame.AppendField(headers, "routing_keys", textArray(append([][]byte{p.RoutingKey}, p.moreKeys...)))
+	headers = frame.AppendField(headers, "exchange_name", message.Text(p.Exchange))
+	headers = frame.AppendField(headers, "routing_keys", message.TextArray(append([][]byte{p.RoutingKey}, p.MoreKeys...)))
 	headers = frame.AppendField(headers, "properties", frame.Nested(propertyTable(&p.Decoded)))
 	headers = frame.AppendField(headers, "node", frame.String(c.vhost.broker.opts.NodeName))
 	headers = frame.AppendField(headers, "vhost", frame.String(c.vhost.name))
@@ -50,7 +50,7 @@ func (s *Session) trace(w *Worker, key string, p *Publishing, headers frame.Tabl
 	headers = frame.AppendField(headers, "channel", frame.Int32(int32(s.number)))
 	headers = frame.AppendField(headers, "user", frame.String(c.user))
 	properties := frame.Properties{Present: frame.HasHeaders, Headers: headers}
-	w.traces = append(w.traces, trace{c.vhost, store.Message{
+	w.traces = append(w.traces, trace{c.vhost, message.Message{
 		Exchange: []byte(traceExchange), RoutingKey: bytes.ToValidUTF8([]byte(key[:min(len(key), math.MaxUint8)]), nil),
 		Properties: properties.Append(nil), Body: bytes.Clone(p.Body),
 	}})
@@ -62,20 +62,20 @@ func propertyTable(p *frame.Properties) (table frame.Table) {
 		name  string
 		value frame.Value
 	}{
-		{frame.HasContentType, "content_type", textValue(p.ContentType)},
-		{frame.HasContentEncoding, "content_encoding", textValue(p.ContentEncoding)},
+		{frame.HasContentType, "content_type", message.Text(p.ContentType)},
+		{frame.HasContentEncoding, "content_encoding", message.Text(p.ContentEncoding)},
 		{frame.HasHeaders, "headers", frame.Nested(p.Headers)},
 		{frame.HasDeliveryMode, "delivery_mode", frame.Int32(int32(p.DeliveryMode))},
 		{frame.HasPriority, "priority", frame.Int32(int32(p.Priority))},
-		{frame.HasCorrelationID, "correlation_id", textValue(p.CorrelationID)},
-		{frame.HasReplyTo, "reply_to", textValue(p.ReplyTo)},
-		{frame.HasExpiration, "expiration", textValue(p.Expiration)},
-		{frame.HasMessageID, "message_id", textValue(p.MessageID)},
+		{frame.HasCorrelationID, "correlation_id", message.Text(p.CorrelationID)},
+		{frame.HasReplyTo, "reply_to", message.Text(p.ReplyTo)},
+		{frame.HasExpiration, "expiration", message.Text(p.Expiration)},
+		{frame.HasMessageID, "message_id", message.Text(p.MessageID)},
 		{frame.HasTimestamp, "timestamp", frame.Long(int64(p.Timestamp))},
-		{frame.HasType, "type", textValue(p.Type)},
-		{frame.HasUserID, "user_id", textValue(p.UserID)},
-		{frame.HasAppID, "app_id", textValue(p.AppID)},
-		{frame.HasClusterID, "cluster_id", textValue(p.ClusterID)},
+		{frame.HasType, "type", message.Text(p.Type)},
+		{frame.HasUserID, "user_id", message.Text(p.UserID)},
+		{frame.HasAppID, "app_id", message.Text(p.AppID)},
+		{frame.HasClusterID, "cluster_id", message.Text(p.ClusterID)},
 	} {
 		if p.Present&field.flag != 0 {
 			table = frame.AppendField(table, field.name, field.value)
@@ -89,9 +89,9 @@ func (w *Worker) sendTraces() {
 	sender := w.broker.borrowWorker()
 	defer w.broker.returnWorker(sender)
 	for _, t := range w.traces {
-		p := Publishing{Message: t.message}
+		p := message.Publishing{Message: t.message}
 		sender.route.enter(t.vhost)
-		if x := t.vhost.exchanges[traceExchange]; x != nil && p.reopen() == nil {
+		if x := t.vhost.exchanges[traceExchange]; x != nil && p.Reopen() == nil {
 			sender.route.find(x, &p, sender.now)
 			if len(sender.route.queues) > 0 {
 				sender.stage(&p)

@@ -1,19 +1,24 @@
 package broker
 
+import (
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
+)
+
 // transaction holds a session's work until it commits.
 type transaction struct {
 	// worker stages the publishes, which are routed at once, as in RabbitMQ. It is nil until there is one.
 	worker          *Worker
 	messages, bytes int
 	debts           []debt
-	verdicts        []Verdict
+	verdicts        []Outcome
 }
 
-var errNotTransactional = preconditionf("channel is not transactional")
+var errNotTransactional = amqperr.Preconditionf("channel is not transactional")
 
 // ErrPartialCommit is for a transaction of which a queue refused a message. The other messages are stored.
 // If the queue was full, what the transaction settled has gone back to its queues.
-var ErrPartialCommit = preconditionf("partial tx completion")
+var ErrPartialCommit = amqperr.Preconditionf("partial tx completion")
 
 // BeginTransactions makes every later publish and settlement wait for a commit.
 func (s *Session) BeginTransactions() {
@@ -35,14 +40,14 @@ func (s *Session) EndTransactions() {
 // Transactional reports whether BeginTransactions has been called.
 func (s *Session) Transactional() bool { return s.tx != nil }
 
-func (t *transaction) hold(debts []debt, verdict Verdict) {
+func (t *transaction) hold(debts []debt, verdict Outcome) {
 	t.debts = append(t.debts, debts...)
 	for range debts {
 		t.verdicts = append(t.verdicts, verdict)
 	}
 }
 
-func (s *Session) publishInTransaction(w *Worker, p *Publishing) (routed bool, err error) {
+func (s *Session) publishInTransaction(w *Worker, p *message.Publishing) (routed bool, err error) {
 	t, c := s.tx, s.client
 	if t.worker == nil {
 		t.worker = c.vhost.broker.borrowWorker()
@@ -50,7 +55,7 @@ func (s *Session) publishInTransaction(w *Worker, p *Publishing) (routed bool, e
 	// Unroutable messages count too, since the front end keeps those that it must return.
 	size := len(p.Properties) + len(p.Body) + deliveryOverhead
 	if c.uncommitted.Load()+int64(size) > MaxUncommitted {
-		return false, preconditionf("open transactions hold more than the limit of %d bytes for one connection", MaxUncommitted)
+		return false, amqperr.Preconditionf("open transactions hold more than the limit of %d bytes for one connection", MaxUncommitted)
 	}
 	w.route.leave() // or a waiting writer would come between its read lock and the next
 	defer t.worker.route.leave()

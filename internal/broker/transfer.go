@@ -2,11 +2,12 @@ package broker
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -38,12 +39,12 @@ func (c *Client) Move(queue, target string, which Selection) (Transferred, error
 func (q *Queue) move(target string, which Selection) (Transferred, error) {
 	to := q.vhost.broker.Queue(q.vhost.name, target)
 	if to == nil {
-		return Transferred{}, q.vhost.queueName(target).notFound()
+		return Transferred{}, q.vhost.queueName(target).NotFound()
 	}
 	if to == q.public() {
-		return Transferred{}, preconditionf("cannot move messages from %s to itself", q)
+		return Transferred{}, amqperr.Preconditionf("cannot move messages from %s to itself", q)
 	}
-	return q.transfer(which, func(*Publishing) *Queue { return to })
+	return q.transfer(which, func(*message.Publishing) *Queue { return to })
 }
 
 // Replay is Move, of each dead letter to the queue in which it last died, under the exchange and key
@@ -61,14 +62,9 @@ func (c *Client) Replay(queue string, which Selection) (Transferred, error) {
 }
 
 func (q *Queue) replay(which Selection) (Transferred, error) {
-	return q.transfer(which, func(p *Publishing) *Queue {
-		history, _ := p.Decoded.Headers.Get("x-death")
-		for last := range history.Items() {
-			exchange, keys := deathField(last, "exchange").Data, appendTexts(nil, deathField(last, "routing-keys"))
-			if len(keys) > 0 && len(keys[0]) <= math.MaxUint8 && len(exchange) <= math.MaxUint8 {
-				p.Exchange, p.RoutingKey = exchange, keys[0]
-			}
-			return q.vhost.broker.Queue(q.vhost.name, string(deathField(last, "queue").Data))
+	return q.transfer(which, func(p *message.Publishing) *Queue {
+		if name, died := p.Revive(); died {
+			return q.vhost.broker.Queue(q.vhost.name, name)
 		}
 		return nil
 	})
@@ -85,13 +81,13 @@ type transfer struct {
 	Transferred
 	source   *Queue
 	worker   *Worker
-	targetOf func(*Publishing) *Queue // nil skips the message
+	targetOf func(*message.Publishing) *Queue // nil skips the message
 	round    []index.Item
 	bytes    int
 	err      error
 }
 
-func (q *Queue) transfer(which Selection, targetOf func(*Publishing) *Queue) (Transferred, error) {
+func (q *Queue) transfer(which Selection, targetOf func(*message.Publishing) *Queue) (Transferred, error) {
 	b := q.vhost.broker
 	t := transfer{source: q, worker: b.borrowWorker(), targetOf: targetOf}
 	defer b.returnWorker(t.worker)
@@ -153,7 +149,7 @@ func (t *transfer) flush() {
 	q, w := t.source, t.worker
 	w.now = w.broker.clock.now()
 	if w.broker.interrupted() {
-		t.err = Errorf(frame.ConnectionForced, "the broker is stopping")
+		t.err = amqperr.Errorf(frame.ConnectionForced, "the broker is stopping")
 		return
 	}
 	items, term := t.take()
@@ -234,28 +230,25 @@ func (t *transfer) take() (taken []moving, term uint64) {
 
 // stage returns the queue for which it has staged a copy, or nil.
 func (t *transfer) stage(item *moving, token uint64) *Queue {
-	w, p := t.worker, Publishing{Token: token}
+	w, p := t.worker, message.Publishing{Token: token}
 	if item.until != 0 && item.Returns == 0 { // a delay is the message's own, and a retry its queue's
 		p.Delay = max(item.until-w.now, 0)
 	}
 	if err := w.reader.Read(&t.source.Queue, &item.Item, &p.Message); err != nil {
 		if !store.IsLoss(err) {
-			t.err = storageError(err)
+			t.err = amqperr.Storage(err)
 		}
 		return nil
 	}
-	if p.reopen() != nil {
+	if p.Reopen() != nil {
 		return nil
 	}
 	target := t.targetOf(&p)
 	if target == nil {
 		return nil
 	}
-	if p.Decoded.Present&frame.HasExpiration != 0 {
-		p.ttl, _ = parseExpiration(p.Decoded.Expiration) // it was checked on its way in
-	}
-	// Its next death starts a new history, or the old one could make that look like a cycle, which drops it.
-	p.Hidden = frame.Table(p.Hidden).Without(hiddenDied)
+	_ = p.ReadTTL() // it was checked on its way in
+	p.ForgetDeaths()
 	r := &w.route
 	r.queues, r.delay, r.exchange = append(r.queues[:0], target), 0, nil
 	r.summarize()

@@ -5,10 +5,12 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
-var errFenced = Errorf(frame.PreconditionFailed, "the transaction settles a message that has gone back to its queue, because a node was lost")
+var errFenced = amqperr.Errorf(frame.PreconditionFailed, "the transaction settles a message that has gone back to its queue, because a node was lost")
 
 // unloading is one parcel on its way into the queues that this node serves.
 type unloading struct {
@@ -28,15 +30,15 @@ func (d *downlink) unload(f *fields) {
 	u := unloading{link: d, progress: f.number()}
 	flags, verdicts := f.number(), fields{rest: f.bytes()}
 	w.whole, w.receipt = flags&parcelWhole != 0, Receipt{Refused: w.receipt.Refused[:0]}
-	var p Publishing
+	var p message.Publishing
 	for w.moving = flags&parcelMoving != 0; f.more(); p.Token += uint64(u.offers) {
 		if count := int(f.upTo(uint64(len(f.rest)))); count > 0 {
 			u.aim(f, count)
 		}
 		flags := f.number()
-		p.Delay, p.ttl = int64(f.upTo(maxTTL)), unlimited
+		p.Delay, p.TTL = int64(f.upTo(message.MaxTTL)), unlimited
 		if flags&messageHasTTL != 0 {
-			p.ttl = int64(f.upTo(maxTTL))
+			p.TTL = int64(f.upTo(message.MaxTTL))
 		}
 		if !p.Decode(f.bytes()) || p.Decoded.Decode(p.Properties) != nil || u.offers == 0 {
 			f.fail()
@@ -60,7 +62,7 @@ func (d *downlink) unload(f *fields) {
 		receipt = u.transact(&verdicts)
 	}
 	receipt.Refused = append(u.refused, receipt.Refused...)
-	if receipt.Wait == nil && receipt.Ticket == nil && w.broker.Synced(receipt.At) {
+	if receipt.Wait == nil && receipt.Future == nil && w.broker.Synced(receipt.At) {
 		d.answer(id, receipt)
 		return
 	}
@@ -169,7 +171,7 @@ func (w *Worker) commitCorked() Receipt {
 		r.uncork(term, ticket)
 	}
 	ticket.resolve(nil, nil)
-	receipt.Ticket = ticket
+	receipt.Future = ticket
 	return receipt
 }
 

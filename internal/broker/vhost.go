@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -66,5 +67,5 @@ func (b *Broker) newVHost(name string) *VHost {
 	return v
 }
 
-func (v *VHost) queueName(name string) resource    { return resource{"queue", name, v.name} }
-func (v *VHost) exchangeName(name string) resource { return resource{"exchange", name, v.name} }
+func (v *VHost) queueName(name string) amqperr.Resource    { return amqperr.Queue(v.name, name) }
+func (v *VHost) exchangeName(name string) amqperr.Resource { return amqperr.Exchange(v.name, name) }

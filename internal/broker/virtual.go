@@ -1,48 +1,13 @@
 package broker
 
 import (
-	"strings"
-
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 )
-
-// How JMS destinations are named in the broker. Temporary topics go through amq.direct, where no wildcard can overhear them.
-const (
-	TopicExchange     = "amq.topic"
-	TempTopicExchange = "amq.direct"
-	TempQueuePrefix   = "jms-temp-queue:"
-	TempTopicPrefix   = "jms-temp-topic:"
-	// TopicReplyPrefix starts a reply_to that names a topic.
-	TopicReplyPrefix = "/topic/"
-
-	// virtualTopicArgument, if false, keeps a queue's name from binding it.
-	virtualTopicArgument = "x-virtual-topic"
-)
-
-// TopicBindingKey translates the wildcards of a JMS topic. It fails if a word is "#", which JMS takes literally.
-func TopicBindingKey(topic string) (key string, ok bool) {
-	words := strings.Split(topic, ".")
-	for i, word := range words {
-		switch word {
-		case "#":
-			return "", false
-		case ">":
-			return strings.Join(append(words[:i], "#"), "."), true
-		}
-	}
-	return topic, true
-}
-
-// VirtualTopicOf returns the topic of a queue named Consumer.NAME.VirtualTopic.TOPIC.
-func VirtualTopicOf(queue string) (topic string, ok bool) {
-	rest, ok := strings.CutPrefix(queue, "Consumer.")
-	_, topic, _ = strings.Cut(rest, ".")
-	return topic, ok && strings.HasPrefix(topic, "VirtualTopic.")
-}
 
 func virtualTopicBinding(def catalog.Queue) (binding catalog.Binding, ok bool) {
-	topic, ok := VirtualTopicOf(def.Name)
+	topic, ok := message.VirtualTopicOf(def.Name)
 	if !ok {
 		return binding, false
 	}
@@ -50,8 +15,8 @@ func virtualTopicBinding(def catalog.Queue) (binding catalog.Binding, ok bool) {
 	if wanted, given := argument.Bool(); given && !wanted {
 		return binding, false
 	}
-	key, ok := TopicBindingKey(topic)
-	return catalog.Binding{Source: TopicExchange, Destination: def.Name, Key: key}, ok
+	key, ok := message.TopicBindingKey(topic)
+	return catalog.Binding{Source: message.TopicExchange, Destination: def.Name, Key: key}, ok
 }
 
 // followVirtualTopic needs mu. It binds a queue to the topic in its name, as ActiveMQ does by default.
@@ -74,3 +39,6 @@ func (c *Client) limitVirtualTopic(def catalog.Queue) catalog.Queue {
 	}
 	return def
 }
+
+// virtualTopicArgument, if false, keeps a queue's name from binding it.
+const virtualTopicArgument = "x-virtual-topic"

@@ -5,9 +5,10 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
-func topicLetter(topic string) *Publishing {
+func topicLetter(topic string) *message.Publishing {
 	p := letter(topic)
 	p.Exchange, p.RoutingKey = []byte("amq.topic"), []byte(topic)
 	return p

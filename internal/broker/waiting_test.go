@@ -4,9 +4,10 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
-func scheduled(body string, delay int64) *Publishing {
+func scheduled(body string, delay int64) *message.Publishing {
 	p := letter(body)
 	p.Delay = delay
 	return p
@@ -80,7 +81,7 @@ func TestDeletingAWaitingMessageFreesItsGroup(t *testing.T) {
 
 func TestAMessageDoesNotDuplicateItself(t *testing.T) {
 	r := newRig(t, frame.AppendField(nil, "x-message-deduplication", frame.Bool(true)).With("x-dead-letter-exchange", frame.String("")))
-	keyed := func(body string) *Publishing { return letterFor("q", body, "x-deduplication-header", "k") }
+	keyed := func(body string) *message.Publishing { return letterFor("q", body, "x-deduplication-header", "k") }
 	r.publish(keyed("first"))
 	k := r.consume(Subscription{})
 	k.settle(k.expect("first")[0], Reject)
@@ -88,7 +89,7 @@ func TestAMessageDoesNotDuplicateItself(t *testing.T) {
 
 	k.BeginTransactions()
 	r.must(k.Settle(r.worker, deadLetter.Tag, false, Ack))
-	r.must(r.transact(k.Session, r.worker, keyed("second")).Whole().Apply().Err)
+	r.must(r.transact(k.Session, r.worker, keyed("second")).AllOrNothing().Apply().Err)
 	r.publish(keyed("duplicate"))
 	k.expect("second")
 }

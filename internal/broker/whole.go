@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // ErrCommitRefused is the cause of a whole commit's failure if a queue would not take one of its messages.
@@ -15,21 +16,21 @@ func refusedCommit(refusal Refusal) error {
 	if refusal.queue != nil {
 		why = refusal.queue.String() + " is full, or has been deleted"
 	}
-	return &Error{Code: frame.ResourceError, Text: ErrCommitRefused.Error() + ": " + why, Cause: ErrCommitRefused}
+	return &amqperr.Error{Code: frame.ResourceError, Text: ErrCommitRefused.Error() + ": " + why, Cause: ErrCommitRefused}
 }
 
 // recogniseRefusal gives such an error its cause again, for only its text crosses a link.
 func recogniseRefusal(err error) error {
-	if e, ok := errors.AsType[*Error](err); ok && strings.HasPrefix(e.Text, ErrCommitRefused.Error()) {
+	if e, ok := errors.AsType[*amqperr.Error](err); ok && strings.HasPrefix(e.Text, ErrCommitRefused.Error()) {
 		e.Cause = ErrCommitRefused
 	}
 	return err
 }
 
-// Whole makes a commit take effect altogether or not at all, as JMS and STOMP promise. A queue drops
+// AllOrNothing makes a commit take effect altogether or not at all, as JMS and STOMP promise. A queue drops
 // a duplicate without failing it. If it is refused, the caller must close the sessions whose settlements
 // it has, unless those were made by Acks.
-func (c Commit) Whole() Commit {
+func (c Commit) AllOrNothing() Commit {
 	c.worker.whole = true
 	return c
 }
@@ -46,7 +47,7 @@ func (a *Acks) Add(c Commit, s *Session, tag uint64) error {
 	var ok bool
 	a.debts, ok = s.ledger.take(a.debts, tag, false)
 	if !ok {
-		return preconditionf("unknown delivery tag %d", tag)
+		return amqperr.Preconditionf("unknown delivery tag %d", tag)
 	}
 	a.sessions = append(a.sessions, s)
 	d, w := &a.debts[len(a.debts)-1], c.worker

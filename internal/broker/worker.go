@@ -3,6 +3,8 @@ package broker
 import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/segment"
 )
@@ -88,8 +90,8 @@ type Receipt struct {
 	Err error
 	// Wait, if not nil, blocks until the broker has caught up. The publisher should be held until then.
 	Wait func()
-	// Ticket must be over, too, before any message of the batch is confirmed.
-	Ticket *Ticket
+	// Future must be over, too, before any message of the batch is confirmed.
+	Future *Future
 }
 
 // Refusal names a message by the Token of its Publishing.
@@ -134,7 +136,7 @@ func (w *Worker) MustCommit() bool { return w.orderMatters || w.size() >= 2*full
 func (w *Worker) size() int { return w.batch.Size() + len(w.cargo.buf) }
 
 // stage adds a message to the batch, for the queues that it was just routed to.
-func (w *Worker) stage(p *Publishing) {
+func (w *Worker) stage(p *message.Publishing) {
 	r := &w.route
 	if r.changed {
 		w.retarget()
@@ -142,8 +144,8 @@ func (w *Worker) stage(p *Publishing) {
 	i := int32(len(w.staged))
 	w.staged = append(w.staged, staged{})
 	m := &w.staged[i] // filled in place, for a copy of it would stall on the stores just made
-	m.token, m.ttl, m.delay, m.size, m.key, m.priority = p.Token, p.ttl, r.delay, uint32(len(p.Body)), -1, p.Decoded.Priority
-	durable := r.quorum || r.durable && p.Decoded.DeliveryMode == persistent
+	m.token, m.ttl, m.delay, m.size, m.key, m.priority = p.Token, p.TTL, r.delay, uint32(len(p.Body)), -1, p.Decoded.Priority
+	durable := r.quorum || r.durable && p.Decoded.DeliveryMode == message.Persistent
 	if w.cargo.abroad > 0 {
 		w.cargo.add(i, &p.Message, durable)
 	}
@@ -151,11 +153,11 @@ func (w *Worker) stage(p *Publishing) {
 		m.ref = w.batch.Add(&p.Message, durable, len(r.queues))
 	}
 	m.ranked = p.Decoded.Present&frame.HasPriority != 0
-	if len(p.Decoded.Headers) > len(GroupHeader) || p.Delay != 0 {
+	if len(p.Decoded.Headers) > len(message.GroupHeader) || p.Delay != 0 {
 		w.stageExtras(p, m)
 	}
 	if r.deduplicates {
-		if key, ok := deduplicationKey(p.Decoded.Headers); ok {
+		if key, ok := message.DeduplicationKey(p.Decoded.Headers); ok {
 			m.key, w.keys = int32(len(w.keys)), append(w.keys, key)
 		}
 	}
@@ -163,8 +165,6 @@ func (w *Worker) stage(p *Publishing) {
 		w.targets[t].messages = append(w.targets[t].messages, i)
 	}
 }
-
-const persistent = 2
 
 func (w *Worker) retarget() {
 	w.current, w.route.changed, w.cargo.abroad = w.current[:0], false, 0
@@ -199,10 +199,10 @@ func (w *Worker) Commit() Receipt { return w.commit(false) }
 func (w *Worker) commit(atomic bool) Receipt { return w.commitUnder(nil, atomic) }
 
 // commitUnder takes over one part of a ticket, which may be nil.
-func (w *Worker) commitUnder(ticket *Ticket, atomic bool) Receipt {
+func (w *Worker) commitUnder(ticket *Future, atomic bool) Receipt {
 	w.route.leave()
 	clear(w.receipt.Refused)
-	w.receipt = Receipt{Refused: w.receipt.Refused[:0], Ticket: ticket}
+	w.receipt = Receipt{Refused: w.receipt.Refused[:0], Future: ticket}
 	if active := w.broker.faults.Active(); active != nil {
 		w.suffer(active)
 	}
@@ -239,7 +239,7 @@ func (w *Worker) fail(err error) Receipt {
 
 func (w *Worker) conclude() Receipt {
 	w.settleSightings(w.receipt.Err == nil)
-	w.receipt.Ticket.resolve(nil, nil)
+	w.receipt.Future.resolve(nil, nil)
 	if w.receipt.Err != nil {
 		w.undoSettlements(w.receipt.Err)
 	}
@@ -279,7 +279,7 @@ func (w *Worker) storeHere(atomic bool) {
 		w.stageMarks()
 	}
 	if err := w.batch.Begin(); err != nil {
-		w.receipt.Err = storageError(err)
+		w.receipt.Err = amqperr.Storage(err)
 		return
 	}
 	defer w.endBatch() // also after a panic, or no other batch could ever begin

@@ -6,13 +6,14 @@ import (
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/netio"
 	"github.com/leveretmq/leveret/segment"
 )
 
 // ErrRefused is the outcome of a message that a queue would not take.
-var ErrRefused = broker.Errorf(frame.ResourceError, "a queue refused the message")
+var ErrRefused = amqperr.Errorf(frame.ResourceError, "a queue refused the message")
 
 // Answers sends a connection's answers in the order of their requests, each
 // once the batch that it was added to is durable.
@@ -32,7 +33,7 @@ type Answers[T any] struct {
 type pendingAnswer[T any] struct {
 	answer T
 	at     segment.Position
-	ticket *broker.Ticket
+	ticket *broker.Future
 	err    error
 }
 
@@ -57,11 +58,11 @@ func (a *Answers[T]) Committed(receipt broker.Receipt) {
 		return
 	}
 	for i := range batch {
-		batch[i].at, batch[i].ticket, batch[i].err = receipt.At, receipt.Ticket, receipt.Err
+		batch[i].at, batch[i].ticket, batch[i].err = receipt.At, receipt.Future, receipt.Err
 	}
 	a.refuse(receipt.Refused, a.committed, len(a.pending))
 	a.committed = len(a.pending)
-	receipt.Ticket.After((*syncWaiter[T])(a))
+	receipt.Future.After((*syncWaiter[T])(a))
 	a.flush(nil)
 	if len(a.pending) > 0 && receipt.At != 0 {
 		a.broker.AfterSync(receipt.At, (*syncWaiter[T])(a))
@@ -122,7 +123,7 @@ type syncWaiter[T any] Answers[T]
 
 func (w *syncWaiter[T]) Synced(err error) {
 	if err != nil {
-		var failure error = &broker.Error{Code: frame.InternalError, Text: "storage has failed; see the broker's log", Cause: err}
+		var failure error = &amqperr.Error{Code: frame.InternalError, Text: "storage has failed; see the broker's log", Cause: err}
 		w.failure.Store(&failure)
 	}
 	if w.posted.CompareAndSwap(false, true) {

@@ -98,8 +98,8 @@ func (g *Gate) Await(job, then func()) {
 	})
 }
 
-// Cut closes the socket with no last words. Unlike the other methods, any goroutine may call it.
-func (g *Gate) Cut() { g.net.Loop().Post(netio.TaskFunc(g.net.Abort)) }
+// Abort closes the socket with no last words. Unlike the other methods, any goroutine may call it.
+func (g *Gate) Abort() { g.net.Loop().Post(netio.TaskFunc(g.net.Abort)) }
 
 // Commit ends a worker's batch, and notes for AwaitDisk where it went.
 func (g *Gate) Commit(w *broker.Worker) broker.Receipt {

@@ -99,7 +99,7 @@ func (k *consumer) settle(places []int, m *codec.MessageAck, t *transaction) {
 // divert returns the job that moves a poison message to the dead-letter queue. Its cause stays text.
 func (k *consumer) divert(tag uint64, cause codec.Exception) func() error {
 	text := string(codec.ToUTF8(cause.Class)) + ": " + string(codec.ToUTF8(cause.Message))
-	job, err := k.session.Divert(tag, text[:min(len(text), maxExceptionText)])
+	job, err := k.session.Poison(tag, text[:min(len(text), maxExceptionText)])
 	if err != nil {
 		return func() error { return err }
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
@@ -116,7 +117,7 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 	switch {
 	case err != nil:
 	case c.state == running && h.Type.IsMessage():
-		if c.server.opts.Broker.Alarms.Ringing() && c.block() {
+		if c.server.opts.Broker.Alarms.Active() && c.block() {
 			return false
 		}
 		err = c.receiveMessage(h, fields)
@@ -257,7 +258,7 @@ func (c *connection) Closed(err error) {
 }
 
 // Disconnect implements broker.Link.
-func (c *connection) Disconnect(reason *broker.Error) {
+func (c *connection) Disconnect(reason *amqperr.Error) {
 	c.net.Loop().Post(netio.TaskFunc(func() {
 		if c.state == running {
 			c.sendError(reason)
@@ -266,8 +267,8 @@ func (c *connection) Disconnect(reason *broker.Error) {
 	}))
 }
 
-// Cut implements broker.Cuttable.
-func (c *connection) Cut() { c.gate.Cut() }
+// Abort implements broker.Aborter.
+func (c *connection) Abort() { c.gate.Abort() }
 
 // Traffic implements broker.Link.
 func (c *connection) Traffic() broker.Traffic { return broker.Traffic(c.net.Stats()) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 	"github.com/leveretmq/leveret/internal/selector"
 )
@@ -48,7 +49,7 @@ func (c *connection) addConsumer(h codec.Header, m *codec.ConsumerInfo) error {
 	if err := checkParts(m.Destination); err != nil {
 		return err
 	}
-	filter, err := broker.ParseSelector(string(codec.ToUTF8(m.Selector)))
+	filter, err := message.ParseSelector(string(codec.ToUTF8(m.Selector)))
 	if err != nil {
 		return invalidSelector.errorf("%v", err)
 	}
@@ -165,7 +166,7 @@ func (c *connection) removeConsumer(id objectID, lastDelivered int64) {
 }
 
 // tell gives the broker a verdict on a delivery of the window.
-func (k *consumer) tell(tag uint64, verdict broker.Verdict) {
+func (k *consumer) tell(tag uint64, verdict broker.Outcome) {
 	_ = k.session.Settle(k.conn.loop.worker, tag, false, verdict) // fails only for an unknown tag
 }
 

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
-	"github.com/leveretmq/leveret/internal/store"
 )
 
 // roundTrip returns a function that takes a typical message from its frame to the broker's form, and on to a dispatch.
@@ -75,7 +75,7 @@ func TestStoredEnvelopeStaysReadable(t *testing.T) {
 	for _, kind := range []byte{0x1c, 0x9c} {
 		hidden := frame.AppendField(nil, "jms", frame.Value{Kind: 'x', Data: append([]byte{kind}, fields...)})
 		out := &outbound{maxBody: testMaxBody}
-		own := out.convert(&store.Message{Protocol: 1, Hidden: hidden, Properties: []byte{0, 0}, Body: []byte("hi")}, 0)
+		own := out.convert(&message.Message{Format: 1, Annotations: hidden, Properties: []byte{0, 0}, Body: []byte("hi")}, 0)
 		m := &out.dispatch.Message
 		if !own || out.dispatch.Type != codec.TypeTextMessage || string(m.Content) != "hi" || !m.Sized || string(m.Destination.Name) != "q" ||
 			string(new(idText).text(&m.ID)) != "c:1:2:3" || !m.Persistent || m.Priority != 5 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
 
@@ -78,7 +79,7 @@ func TestPoisonKeepsItsMessage(t *testing.T) {
 	ack.PoisonCause = codec.Exception{Class: []byte("a.Class"), Message: []byte("why")}
 	p.tell(codec.TypeMessageAck, ack)
 
-	reader.consume(queue(broker.DeadLetterQueue), 1)
+	reader.consume(queue(message.DeadLetterQueue), 1)
 	dead := reader.expect("bad")[0]
 	cause, _ := dead.Properties.Get("dlqDeliveryFailureCause")
 	if string(cause.Data) != "a.Class: why" || string(dead.OriginalDestination.Name) != "q" || dead.Expiration != 0 {
@@ -151,7 +152,7 @@ func TestFailedSendFailsItsTransaction(t *testing.T) {
 	s := startSite(t)
 	p := s.connect()
 	p.tell(codec.TypeTransactionInfo, p.step(codec.Begin))
-	for _, name := range []string{"q", broker.TempQueuePrefix + "gone"} {
+	for _, name := range []string{"q", message.TempQueuePrefix + "gone"} {
 		m := p.message(queue(name), "x")
 		m.Transaction = p.step(codec.Begin).Transaction
 		p.tell(codec.TypeBytesMessage, m)

@@ -9,6 +9,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
 
@@ -20,7 +21,7 @@ const (
 	maxParts = 64
 )
 
-var topicExchangeName, tempTopicExchangeName = []byte(broker.TopicExchange), []byte(broker.TempTopicExchange)
+var topicExchangeName, tempTopicExchangeName = []byte(message.TopicExchange), []byte(message.TempTopicExchange)
 
 // address appends a destination's routing key to buf. That of a queue is also its name.
 func address(buf []byte, d codec.Destination) (exchange, key []byte, err error) {
@@ -28,9 +29,9 @@ func address(buf []byte, d codec.Destination) (exchange, key []byte, err error) 
 	case codec.TypeTopic:
 		exchange = topicExchangeName
 	case codec.TypeTempTopic:
-		exchange, buf = tempTopicExchangeName, append(buf, broker.TempTopicPrefix...)
+		exchange, buf = tempTopicExchangeName, append(buf, message.TempTopicPrefix...)
 	case codec.TypeTempQueue:
-		buf = append(buf, broker.TempQueuePrefix...)
+		buf = append(buf, message.TempQueuePrefix...)
 	}
 	key = append(buf, codec.ToUTF8(d.Name)...)
 	if len(key) > maxName || !readable(d) {
@@ -120,7 +121,7 @@ func bindingOf(queue string, topic codec.Destination) (catalog.Binding, error) {
 	if err != nil {
 		return catalog.Binding{}, err
 	}
-	pattern, ok := broker.TopicBindingKey(string(key))
+	pattern, ok := message.TopicBindingKey(string(key))
 	if !ok {
 		return catalog.Binding{}, invalidDestination.errorf("'#' cannot be a part of a topic's name here; the wildcards are '*' and '>'")
 	}
@@ -136,7 +137,7 @@ func (c *connection) ensureQueue(name string) error {
 		return nil
 	}
 	switch {
-	case strings.HasPrefix(name, broker.TempQueuePrefix), strings.HasPrefix(name, "amq."):
+	case strings.HasPrefix(name, message.TempQueuePrefix), strings.HasPrefix(name, "amq."):
 		return invalidDestination.errorf("the temporary queue '%s' does not exist", name)
 	case hasWildcard(name):
 		return invalidDestination.errorf("wildcards in a queue's name, as in '%s', are not supported by this broker", name)
@@ -150,7 +151,7 @@ func (c *connection) ensureQueue(name string) error {
 
 // followVirtualTopic binds a queue to the topic in its name. The broker has done so already, unless the queue's creator had no right to that.
 func (c *connection) followVirtualTopic(queue string) error {
-	topic, ok := broker.VirtualTopicOf(queue)
+	topic, ok := message.VirtualTopicOf(queue)
 	if !ok {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
@@ -52,7 +53,7 @@ func exceptionOf(err error) codec.Exception {
 	kind, text := jmsException, err.Error()
 	if r, ok := errors.AsType[*refusal](err); ok {
 		kind = r.class
-	} else if e, ok := errors.AsType[*broker.Error](err); ok {
+	} else if e, ok := errors.AsType[*amqperr.Error](err); ok {
 		text = e.Text
 		switch e.Code {
 		case frame.AccessRefused, frame.NotAllowed:

@@ -11,14 +11,12 @@ import (
 	"github.com/klauspost/compress/zlib"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
 
 const (
-	// protocolJMS marks a stored message whose hidden table has an envelope.
-	protocolJMS = 1
 	// hiddenEnvelope is the message's type, then the message as OpenWire encodes it, less what the stored one has anyway.
 	hiddenEnvelope = "jms"
 	// verbatim, a bit of that type, says that the body is a text that is the same in both encodings, and so needs no second look on its way out.
@@ -51,7 +49,7 @@ type inbound struct {
 	allowance, converted int
 
 	codec      codec.Codec
-	publishing broker.Publishing
+	publishing message.Publishing
 	envelope   *codec.Message
 	kind       byte // the envelope's first
 	inflater   io.ReadCloser
@@ -67,9 +65,9 @@ type inbound struct {
 
 // convert returns a message without its address. It is valid until the next call, and borrows m's bytes.
 // It makes the envelope of m itself, in which only the destination and the id keep their meaning.
-func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody int) (*broker.Publishing, error) {
+func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody int) (*message.Publishing, error) {
 	p := &in.publishing
-	in.envelope, p.Protocol, p.Delay, p.Decoded = m, protocolJMS, 0, frame.Properties{}
+	in.envelope, p.Format, p.Delay, p.Decoded = m, message.JMS, 0, frame.Properties{}
 	m.Producer.Connection, m.Transaction.Type, m.Advisory.Destination.Type, m.ID.Text = nil, 0, 0, nil
 	if !codec.ValidText(m.Group) || !codec.ValidText(m.CorrelationID) || !codec.ValidText(m.JMSType) {
 		return nil, messageFormat.errorf("a header of the message is not valid text")
@@ -90,7 +88,7 @@ func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody
 	in.wire = in.codec.AppendFields(append(in.wire[:0], in.kind), m)
 	in.hidden = frame.AppendField(in.hidden, hiddenEnvelope, frame.Value{Kind: 'x', Data: in.wire})
 	in.props = p.Decoded.Append(in.props[:0])
-	p.Hidden, p.Properties = in.hidden, in.props
+	p.Annotations, p.Properties = in.hidden, in.props
 	size := len(p.Body) + len(in.wire) + len(in.headers)
 	if size > maxBody+envelopeRoom/2 { // its delivery, which adds to it, must fit the frame that a client accepts
 		return nil, resourceAllocation.errorf("the message's body and properties are over the limit of %d bytes", maxBody+envelopeRoom/2)
@@ -210,7 +208,7 @@ func (in *inbound) setHeaders(m *codec.Message) (err error) {
 				return messageFormat.errorf("%v", err)
 			}
 			continue
-		case "CC", "BCC", broker.GroupHeader, broker.GroupEndHeader:
+		case "CC", "BCC", message.GroupHeader, message.GroupEndHeader:
 			kind = 0
 		}
 		if v.Tag == codec.TagString {
@@ -218,16 +216,16 @@ func (in *inbound) setHeaders(m *codec.Message) (err error) {
 		}
 		if kind == 0 || len(key) > maxName || len(in.headers)+len(key)+len(v.Data) > maxProperties {
 			in.rest = in.rest.With(name, v)
-			in.others = frame.AppendField(in.others, broker.PropertyKey(string(key)), selectable(v))
+			in.others = frame.AppendField(in.others, message.PropertyKey(string(key)), selectable(v))
 		} else {
 			borrowed := unsafe.String(unsafe.SliceData(key), len(key)) // it is only copied, and a conversion would allocate
 			in.headers = frame.AppendField(in.headers, borrowed, frame.Value{Kind: kind, Data: v.Data})
 		}
 	}
 	if len(m.Group) > 0 {
-		in.headers = frame.AppendField(in.headers, broker.GroupHeader, frame.Value{Kind: 'S', Data: codec.ToUTF8(m.Group)})
+		in.headers = frame.AppendField(in.headers, message.GroupHeader, frame.Value{Kind: 'S', Data: codec.ToUTF8(m.Group)})
 		if m.GroupSequence < 0 {
-			in.headers = frame.AppendField(in.headers, broker.GroupEndHeader, frame.Bool(true))
+			in.headers = frame.AppendField(in.headers, message.GroupEndHeader, frame.Bool(true))
 		}
 	}
 	in.envelope.Properties = in.rest
@@ -271,7 +269,7 @@ func (in *inbound) setProperties(now int64) {
 	in.setOrHide("JMSType", frame.HasType, &d.Type, e.JMSType)
 	if e.Timestamp > 0 {
 		d.Present, d.Timestamp = d.Present|frame.HasTimestamp, uint64(e.Timestamp/1000)
-		in.hideLong(broker.HiddenTime, e.Timestamp)
+		in.hideLong(message.AnnotationTime, e.Timestamp)
 	}
 	if e.GroupSequence != 0 {
 		in.hideLong("JMSXGroupSeq", int64(e.GroupSequence))
@@ -280,11 +278,11 @@ func (in *inbound) setProperties(now int64) {
 		e.Expiration = min(e.Expiration, now+maxSpan) + p.Delay
 		in.ttl = strconv.AppendInt(in.ttl[:0], min(max(e.Expiration-now, 0), maxSpan), 10)
 		setText(d, frame.HasExpiration, &d.Expiration, in.ttl)
-		in.hideLong(broker.HiddenExpiration, e.Expiration)
+		in.hideLong(message.AnnotationExpiration, e.Expiration)
 	}
 	in.replyTo = in.replyTo[:0]
 	if e.ReplyTo.Type == codec.TypeTopic {
-		in.replyTo = append(in.replyTo, broker.TopicReplyPrefix...)
+		in.replyTo = append(in.replyTo, message.TopicReplyPrefix...)
 	}
 	if e.ReplyTo.Type != 0 && e.ReplyTo.Type != codec.TypeTempTopic {
 		_, in.replyTo, _ = address(in.replyTo, e.ReplyTo) // one that AMQP cannot express is left out
@@ -296,10 +294,10 @@ func (in *inbound) setProperties(now int64) {
 func (in *inbound) hideForSelectors() {
 	e := in.envelope
 	if len(in.others) > 0 {
-		in.hidden = frame.AppendField(in.hidden, broker.HiddenProperties, frame.Nested(in.others))
+		in.hidden = frame.AppendField(in.hidden, message.AnnotationProperties, frame.Nested(in.others))
 	}
 	if e.OriginalDestination.Type != 0 {
-		in.hideDestination(broker.HiddenDestination, e.OriginalDestination)
+		in.hideDestination(message.AnnotationDestination, e.OriginalDestination)
 	}
 	if e.ReplyTo.Type != 0 && (len(in.replyTo) == 0 || isComposite(e.ReplyTo)) {
 		in.hideDestination("JMSReplyTo", e.ReplyTo)

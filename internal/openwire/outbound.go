@@ -8,9 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
-	"github.com/leveretmq/leveret/internal/store"
 )
 
 const defaultPriority, maxPriority = 4, 9
@@ -27,11 +26,11 @@ type outbound struct {
 
 // convert fills the message of o.dispatch, which borrows the stored one. It reports whether
 // the message has the id that its producer gave it. If not, the caller must give it one.
-func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
+func (o *outbound) convert(stored *message.Message, now int64) (ownID bool) {
 	d, m := &o.decoded, &o.dispatch.Message
 	_ = d.Decode(stored.Properties) // they were checked on their way in
-	envelope, _ := frame.Table(stored.Hidden).Get(hiddenEnvelope)
-	ownID = stored.Protocol == protocolJMS && len(envelope.Data) > 0 && o.codec.Decode(envelope.Data[1:], m) == nil
+	envelope, _ := frame.Table(stored.Annotations).Get(hiddenEnvelope)
+	ownID = stored.Format == message.JMS && len(envelope.Data) > 0 && o.codec.Decode(envelope.Data[1:], m) == nil
 	if ownID {
 		o.dispatch.Type = codec.Type(envelope.Data[0] &^ verbatim)
 		if d.Present&frame.HasExpiration == 0 { // it has been a dead letter
@@ -40,7 +39,7 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 	} else {
 		o.adopt(stored, now)
 	}
-	if string(stored.RoutingKey) == broker.DeadLetterQueue {
+	if string(stored.RoutingKey) == message.DeadLetterQueue {
 		o.nameFailedQueue(stored)
 	}
 	if m.Content != nil {
@@ -49,7 +48,7 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 	o.properties = append(o.properties[:0], m.Properties...)
 	for name, v := range d.Headers.All() {
 		switch string(name) {
-		case broker.GroupHeader, broker.GroupEndHeader:
+		case message.GroupHeader, message.GroupEndHeader:
 		case "x-death", "dlqDeliveryFailureCause": // it may be back in a queue where a client has seen its id, and would take it for a duplicate
 			ownID = false
 			fallthrough
@@ -67,8 +66,8 @@ func (o *outbound) convert(stored *store.Message, now int64) (ownID bool) {
 }
 
 // nameFailedQueue gives a dead letter the queue that the broker has recorded, which its envelope need not have.
-func (o *outbound) nameFailedQueue(stored *store.Message) {
-	recorded, _ := frame.Table(stored.Hidden).Get(broker.HiddenDestination)
+func (o *outbound) nameFailedQueue(stored *message.Message) {
+	recorded, _ := frame.Table(stored.Annotations).Get(message.AnnotationDestination)
 	if name, ok := bytes.CutPrefix(recorded.Data, []byte("queue://")); ok {
 		o.dispatch.Message.OriginalDestination = destinationFor(codec.TypeQueue, name)
 	}
@@ -94,7 +93,7 @@ func (o *outbound) setContent(body []byte, plain bool) {
 }
 
 // adopt makes the JMS headers of a message from another protocol.
-func (o *outbound) adopt(stored *store.Message, now int64) {
+func (o *outbound) adopt(stored *message.Message, now int64) {
 	d, m := &o.decoded, &o.dispatch.Message
 	*m = codec.Message{
 		Persistent: d.DeliveryMode == 2, Priority: defaultPriority, Timestamp: int64(d.Timestamp) * 1000,
@@ -104,7 +103,7 @@ func (o *outbound) adopt(stored *store.Message, now int64) {
 	if isText(d) && utf8.Valid(stored.Body) {
 		o.dispatch.Type = codec.TypeTextMessage
 	}
-	if string(stored.Exchange) == broker.TopicExchange {
+	if string(stored.Exchange) == message.TopicExchange {
 		m.Destination = destinationFor(codec.TypeTopic, stored.RoutingKey)
 	}
 	if d.Present&frame.HasPriority != 0 {
@@ -115,12 +114,12 @@ func (o *outbound) adopt(stored *store.Message, now int64) {
 			m.Expiration = now + ttl
 		}
 	}
-	if topic, ok := bytes.CutPrefix(d.ReplyTo, []byte(broker.TopicReplyPrefix)); ok && len(topic) > 0 {
+	if topic, ok := bytes.CutPrefix(d.ReplyTo, []byte(message.TopicReplyPrefix)); ok && len(topic) > 0 {
 		m.ReplyTo = destinationFor(codec.TypeTopic, topic)
 	} else {
 		m.ReplyTo = destinationFor(codec.TypeQueue, bytes.TrimPrefix(d.ReplyTo, []byte("/queue/")))
 	}
-	group, _ := d.Headers.Get(broker.GroupHeader)
+	group, _ := d.Headers.Get(message.GroupHeader)
 	if n, ok := group.Int(); ok {
 		m.Group = strconv.AppendInt(nil, n, 10)
 	} else if text, _ := group.Text(); len(text) <= math.MaxUint16/3 {
@@ -160,7 +159,7 @@ func primitiveOf(v frame.Value, nested bool) codec.Value {
 		seconds, _ := v.Timestamp()
 		return codec.Long(seconds * 1000)
 	case 'D':
-		return codec.Value{Tag: codec.TagDouble, Data: be.AppendUint64(nil, math.Float64bits(broker.DecimalValue(v)))}
+		return codec.Value{Tag: codec.TagDouble, Data: be.AppendUint64(nil, math.Float64bits(message.DecimalValue(v)))}
 	case 'A':
 		var list []byte
 		for item := range v.Items() {

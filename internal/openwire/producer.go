@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/clock"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
 
@@ -59,7 +60,7 @@ func (c *connection) addProducer(m *codec.ProducerInfo) error {
 	p.ack.Producer = codec.ID{Connection: []byte(c.id), Session: id.session, Value: id.value}
 	if c.faultTolerant {
 		p.mark = fmt.Sprintf("%q %s:%d:%d", c.user, c.id, id.session, id.value)
-		p.stored = c.server.opts.Broker.Marked(p.mark)
+		p.stored = c.server.opts.Broker.LastSequence(p.mark)
 	}
 	c.producers[id] = p
 	return nil
@@ -67,7 +68,7 @@ func (c *connection) addProducer(m *codec.ProducerInfo) error {
 
 func (c *connection) removeProducer(id objectID) {
 	if p := c.producers[id]; p != nil && p.mark != "" {
-		c.server.opts.Broker.Unmark(p.mark)
+		c.server.opts.Broker.ForgetProducer(p.mark)
 	}
 	delete(c.producers, id)
 }
@@ -181,12 +182,12 @@ func (c *connection) publish(s *sender, m *codec.Message, out *sending, commit f
 		}
 	}
 	if routed && out.mark != "" {
-		s.worker.Mark(p, out.mark, m.ID.Sequence)
+		s.worker.NoteSequence(p, out.mark, m.ID.Sequence)
 	}
 	return err
 }
 
-func (c *connection) route(s *sender, p *broker.Publishing, to codec.Destination, out *sending) (routed bool, err error) {
+func (c *connection) route(s *sender, p *message.Publishing, to codec.Destination, out *sending) (routed bool, err error) {
 	p.Exchange, p.RoutingKey, err = s.address.of(to)
 	if err != nil {
 		return false, err

@@ -57,7 +57,7 @@ func (k *consumer) giveUpPull() {
 		return
 	}
 	w := k.conn.loop.worker
-	if starving, wait := k.session.Starving(w, k.source); starving || k.ended {
+	if starving, wait := k.session.Drained(w, k.source); starving || k.ended {
 		k.session.Grant(w, k.source, -k.credit)
 		k.credit = 0
 		k.sendNothing()

@@ -148,7 +148,7 @@ type committing struct {
 
 func (c *connection) commitTransaction(h codec.Header, t *transaction) error {
 	commit, _ := t.session.EndTransaction() // the session is transactional
-	commit = commit.Whole()
+	commit = commit.AllOrNothing()
 	for _, p := range t.promises {
 		if d := p.entry(); d != nil {
 			_ = t.acks.Add(commit, p.consumer.session, d.tag) // fails only for an unknown tag

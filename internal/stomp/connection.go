@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/clock"
 	"github.com/leveretmq/leveret/internal/front"
@@ -107,7 +108,7 @@ func (c *connection) Receive(data []byte) (used, need int) {
 
 // blocks holds a connection that wants to send while an alarm rings, and reports whether the frame must be offered again.
 func (c *connection) blocks(f *Frame) bool {
-	if !c.server.opts.Broker.Alarms.Ringing() || c.state != running || string(f.Command) != "SEND" {
+	if !c.server.opts.Broker.Alarms.Active() || c.state != running || string(f.Command) != "SEND" {
 		return false
 	}
 	c.commit()
@@ -256,15 +257,15 @@ func (c *connection) logEnd(err error) {
 // Shutdown implements netio.Handler.
 func (c *connection) Shutdown() { c.report(errShutdown, nil) }
 
-var errShutdown = problemOf(broker.Errorf(frame.ConnectionForced, "broker forced connection closure with reason 'shutdown'"))
+var errShutdown = problemOf(amqperr.Errorf(frame.ConnectionForced, "broker forced connection closure with reason 'shutdown'"))
 
 // Disconnect implements broker.Link.
-func (c *connection) Disconnect(reason *broker.Error) {
+func (c *connection) Disconnect(reason *amqperr.Error) {
 	c.net.Loop().Post(netio.TaskFunc(func() { c.report(reason, nil) }))
 }
 
-// Cut implements broker.Cuttable.
-func (c *connection) Cut() { c.gate.Cut() }
+// Abort implements broker.Aborter.
+func (c *connection) Abort() { c.gate.Abort() }
 
 // Traffic implements broker.Link.
 func (c *connection) Traffic() broker.Traffic { return broker.Traffic(c.net.Stats()) }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // problem is what an ERROR frame says. As in RabbitMQ, the connection outlives most.
@@ -40,14 +40,14 @@ func problemOf(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	if refusal, ok := errors.AsType[*broker.Error](err); ok {
+	if refusal, ok := errors.AsType[*amqperr.Error](err); ok {
 		return &problem{message: strings.ToLower(refusal.Code.String()), detail: refusal.Error(), fatal: true, cause: refusal.Cause}
 	}
 	return &problem{message: "Processing error", detail: "Processing error", fatal: true, cause: err}
 }
 
 func codeOf(err error) frame.ReplyCode {
-	if refusal, ok := errors.AsType[*broker.Error](err); ok {
+	if refusal, ok := errors.AsType[*amqperr.Error](err); ok {
 		return refusal.Code
 	}
 	return 0

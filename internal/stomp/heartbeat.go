@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // missedBeats is how many intervals of silence end a connection. Timers in browsers run late.
@@ -29,7 +29,7 @@ func (c *connection) Alarm() {
 	}
 	if c.watching && !c.gate.Held() { // while we do not read, the acknowledgements may be waiting for us
 		if timeout := c.session.Overdue(now); timeout > 0 {
-			c.report(broker.Errorf(frame.PreconditionFailed, "delivery acknowledgement timed out. Timeout value used: %d ms", timeout.Milliseconds()), nil)
+			c.report(amqperr.Errorf(frame.PreconditionFailed, "delivery acknowledgement timed out. Timeout value used: %d ms", timeout.Milliseconds()), nil)
 			return
 		}
 		c.watching = c.session.Watching()

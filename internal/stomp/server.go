@@ -18,6 +18,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/netio"
 )
 
@@ -50,7 +51,7 @@ type Server struct {
 type loopState struct {
 	worker     *broker.Worker
 	frame      Frame
-	publishing broker.Publishing
+	publishing message.Publishing
 	delivered  frame.Properties
 	headers    []byte
 	properties []byte

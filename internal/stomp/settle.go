@@ -11,7 +11,7 @@ import (
 type settlement struct {
 	subscription *subscription // nil if it has ended, and then only the one message is settled
 	tag          uint64
-	verdict      broker.Verdict
+	verdict      broker.Outcome
 }
 
 func (c *connection) settle(f *Frame) error {

@@ -8,6 +8,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/selector"
 )
 
@@ -107,7 +108,7 @@ func (s *subscription) read(f *Frame) (request broker.Subscription, prefetch int
 	condition, _ := f.Get("selector")
 	// STOMP's headers are all text, so a selector must be able to compare them with numbers.
 	text := selector.ConvertStrings + strings.TrimPrefix(string(condition), selector.ConvertStrings)
-	request.Selector, err = broker.ParseSelector(text)
+	request.Selector, err = message.ParseSelector(text)
 	if err != nil {
 		return request, 0, invalidHeader("%s\n", err)
 	}

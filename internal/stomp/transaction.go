@@ -118,7 +118,7 @@ func (c *connection) apply(t *transaction, f *Frame) error {
 	receipts := append(t.receipts, receiptOf(f))
 	loneSend := string(f.Command) == "SEND"
 	if !loneSend {
-		commit = commit.Whole() // a refusal ends the connection, which requeues what it had settled
+		commit = commit.AllOrNothing() // a refusal ends the connection, which requeues what it had settled
 	}
 	var outcome broker.Receipt
 	job := func() { outcome = commit.Apply() }

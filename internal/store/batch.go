@@ -2,6 +2,7 @@ package store
 
 import (
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/segment"
 )
 
@@ -33,11 +34,11 @@ func (s *Store) NewBatch() Batch { return Batch{store: s} }
 const routeSpace = segment.HeaderSize + enqueuePrefix + 2*maxEntrySize
 
 // Add copies in a message that may be appended to a number of queues.
-func (b *Batch) Add(m *Message, durable bool, queues int) Ref {
+func (b *Batch) Add(m *message.Message, durable bool, queues int) Ref {
 	durable = durable && b.store.Durable()
 	log := logIndex(durable)
-	offset, payload := b.records[log].Add(kindMessage, m.size())
-	m.encode(payload)
+	offset, payload := b.records[log].Add(kindMessage, m.Size())
+	m.Encode(payload)
 	b.extra[log] += queues * routeSpace
 	return Ref{offset, durable}
 }

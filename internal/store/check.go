@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/segment"
 )
 
@@ -147,7 +148,7 @@ func (c *checker) readMessages(progress func(share float64)) error {
 	for _, q := range queues {
 		var lost []index.Item
 		var failure error
-		var m Message
+		var m message.Message
 		err := q.Index.Each(0, func(item index.Item, _ bool) bool {
 			done++
 			if done%(64<<10) == 0 {

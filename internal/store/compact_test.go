@@ -3,6 +3,7 @@ package store
 import (
 	"testing"
 
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/simdisk"
 )
 
@@ -12,7 +13,7 @@ func TestSparseSegmentsAreNotPackedJustBeforeTheyExpire(t *testing.T) {
 		r := start(t, disk)
 		for n := range 3 * testSegment / r.bodySize {
 			b := r.NewBatch()
-			ref := b.Add(&Message{Body: r.body(n)}, true, 1)
+			ref := b.Add(&message.Message{Body: r.body(n)}, true, 1)
 			must(t, b.Begin())
 			r.orders.Lock()
 			seq := b.Append(r.orders, ref, 0, uint32(r.bodySize), deadline, 0)

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/segment"
 )
@@ -102,7 +103,7 @@ func (r *rig) send(durable bool, numbers []int, queues ...*Queue) error {
 	b := r.NewBatch()
 	var refs []Ref
 	for _, n := range numbers {
-		refs = append(refs, b.Add(&Message{RoutingKey: []byte("key"), Body: r.body(n)}, durable, len(queues)))
+		refs = append(refs, b.Add(&message.Message{RoutingKey: []byte("key"), Body: r.body(n)}, durable, len(queues)))
 	}
 	if err := b.Begin(); err != nil {
 		return err
@@ -147,7 +148,7 @@ func (r *rig) next(q *Queue, reader *Reader) (n int, item index.Item, ok bool, e
 	if outcome == index.Empty {
 		return 0, item, false, nil
 	}
-	var m Message
+	var m message.Message
 	if err := reader.Read(q, &item, &m); IsLoss(err) {
 		return -1, item, true, nil
 	} else if err != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/segment"
 )
 
@@ -28,7 +29,7 @@ func IsLoss(err error) bool {
 }
 
 // Read fills m with a taken message of a queue. It reports damage itself.
-func (r *Reader) Read(q *Queue, item *index.Item, m *Message) error {
+func (r *Reader) Read(q *Queue, item *index.Item, m *message.Message) error {
 	r.last = logIndex(item.Seq.Lane().Durable())
 	at := segment.At(item.Segment, item.Offset)
 	if item.Fresh && m.Decode(r.logs[r.last].Fresh(at, kindMessage)) {
@@ -37,7 +38,7 @@ func (r *Reader) Read(q *Queue, item *index.Item, m *Message) error {
 	return r.readChecked(q, at, m)
 }
 
-func (r *Reader) readChecked(q *Queue, at segment.Position, m *Message) error {
+func (r *Reader) readChecked(q *Queue, at segment.Position, m *message.Message) error {
 	var record segment.Record
 	var err error
 	if at.Offset() == 0 {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/segment"
@@ -19,63 +18,6 @@ const (
 const malformed = "a record has a sound checksum and a malformed payload"
 
 var le = binary.LittleEndian
-
-// Message is a message as it is stored. What a Reader gives is borrowed from it.
-type Message struct {
-	// Protocol says how Properties and Body are encoded. Zero is AMQP 0-9-1.
-	Protocol             uint8
-	Exchange, RoutingKey []byte // each at most 255 bytes
-	Properties, Body     []byte
-	// Hidden is the broker's own, and never reaches a client.
-	Hidden []byte
-}
-
-const messagePrefix = 11
-
-func (m *Message) size() int {
-	return messagePrefix + len(m.Exchange) + len(m.RoutingKey) + len(m.Hidden) + len(m.Properties) + len(m.Body)
-}
-
-func (m *Message) encode(b []byte) {
-	_ = b[messagePrefix-1]
-	b[0], b[1], b[2] = m.Protocol, byte(len(m.Exchange)), byte(len(m.RoutingKey))
-	le.PutUint32(b[3:], uint32(len(m.Hidden)))
-	le.PutUint32(b[7:], uint32(len(m.Properties)))
-	b = b[messagePrefix:]
-	if len(m.Exchange) > 0 {
-		b = b[copy(b, m.Exchange):]
-	}
-	b = b[copy(b, m.RoutingKey):]
-	if len(m.Hidden) > 0 {
-		b = b[copy(b, m.Hidden):]
-	}
-	copy(b[copy(b, m.Properties):], m.Body)
-}
-
-// AppendTo appends the message as it is stored, behind its length.
-func (m *Message) AppendTo(b []byte) []byte {
-	size := m.size()
-	b = slices.Grow(binary.AppendUvarint(b, uint64(size)), size)
-	m.encode(b[len(b) : len(b)+size])
-	return b[:len(b)+size]
-}
-
-// Decode borrows the bytes that AppendTo wrote after the length, and reports whether they are well formed.
-func (m *Message) Decode(b []byte) bool {
-	if len(b) < messagePrefix {
-		return false
-	}
-	key := messagePrefix + int(b[1])
-	hidden := key + int(b[2])
-	properties := hidden + int(le.Uint32(b[3:]))
-	body := properties + int(le.Uint32(b[7:]))
-	if body > len(b) {
-		return false
-	}
-	m.Protocol, m.Exchange, m.RoutingKey = b[0], b[messagePrefix:key:key], b[key:hidden:hidden]
-	m.Hidden, m.Properties, m.Body = b[hidden:properties:properties], b[properties:body:body], b[body:]
-	return true
-}
 
 // An enqueue record is a queue id, a run's first Seq and link, a byte that says
 // which optional columns follow, and the entries.

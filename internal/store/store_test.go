@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/segment"
 )
@@ -40,13 +41,13 @@ func TestReopenKeepsWhatIsDurableAndUnsettled(t *testing.T) {
 func TestEveryFieldOfAMessageComesBack(t *testing.T) {
 	r := startWith(t, Options{Scratch: segment.Dir(t.TempDir())})
 	defer r.stop()
-	want := Message{Protocol: 2, Exchange: []byte("x"), RoutingKey: []byte("rk"), Properties: []byte("ppp"), Body: []byte("body"), Hidden: []byte("hidden")}
+	want := message.Message{Format: 2, Exchange: []byte("x"), RoutingKey: []byte("rk"), Properties: []byte("ppp"), Body: []byte("body"), Annotations: []byte("hidden")}
 	b, reader := r.NewBatch(), r.NewReader()
 	defer reader.Release()
 	ref := b.Add(&want, true, 0)
 	must(t, b.Begin())
 	defer b.Commit()
-	item, got := b.Item(ref), Message{}
+	item, got := b.Item(ref), message.Message{}
 	must(t, reader.Read(r.orders, &item, &got))
 	if !reflect.DeepEqual(got, want) || ref.Durable() || r.Behind() {
 		t.Errorf("got %+v, durable %v", got, ref.Durable())
@@ -153,7 +154,7 @@ func TestMessagesCostNoAllocation(t *testing.T) {
 	defer r.stop()
 	b, reader, q := r.NewBatch(), r.NewReader(), r.orders
 	defer reader.Release()
-	in, out := Message{Body: make([]byte, 64)}, Message{}
+	in, out := message.Message{Body: make([]byte, 64)}, message.Message{}
 	var refs [32]Ref
 	var item index.Item
 	for _, durable := range []bool{false, true} {

@@ -213,7 +213,7 @@ func (r *run) settleSome() {
 	s := r.plain
 	for count := 1 + r.rng.IntN(6); count > 0 && len(s.held) > 0; count-- {
 		i := r.rng.IntN(len(s.held))
-		d, verdict := s.held[i], pick(r.rng, []broker.Verdict{broker.Ack, broker.Ack, broker.Ack, broker.Requeue, broker.Reject})
+		d, verdict := s.held[i], pick(r.rng, []broker.Outcome{broker.Ack, broker.Ack, broker.Ack, broker.Requeue, broker.Reject})
 		s.held = slices.Delete(s.held, i, i+1)
 		r.logf("verdict %d on %d from %s", verdict, d.id, d.queue)
 		must(s.Settle(r.worker, d.tag, false, verdict))

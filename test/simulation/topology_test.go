@@ -10,6 +10,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 const (
@@ -99,8 +100,8 @@ func (m testMessage) key() int { return m.id % 5 }
 
 func (m testMessage) body() []byte { return bytes.Repeat(fmt.Appendf(nil, "%07d;", m.id), 1+m.size/8) }
 
-func (m testMessage) publishing(exchange, key string) *broker.Publishing {
-	p := &broker.Publishing{Decoded: frame.Properties{
+func (m testMessage) publishing(exchange, key string) *message.Publishing {
+	p := &message.Publishing{Decoded: frame.Properties{
 		Present:   frame.HasDeliveryMode | frame.HasPriority | frame.HasMessageID,
 		MessageID: strconv.AppendInt(nil, int64(m.id), 10), Priority: m.priority, DeliveryMode: 1,
 	}}

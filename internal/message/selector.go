@@ -1,68 +1,58 @@
-package broker
+package message
 
 import (
-	"bytes"
-	"crypto/sha256"
 	"encoding/binary"
 	"math"
 	"strings"
-	"time"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/selector"
-	"github.com/leveretmq/leveret/internal/store"
 )
 
-// What a front end may keep in a message's hidden table for selectors. A JMS header may be there under its own name, too.
-const (
-	// HiddenTime is JMSTimestamp, since the timestamp property has only seconds.
-	HiddenTime = "jms-time"
-	// These two are JMS headers that the broker changes for a dead letter.
-	HiddenExpiration  = "JMSExpiration"
-	HiddenDestination = "JMSDestination"
-	// HiddenProperties is a table of the JMS properties that cannot be headers, each under its PropertyKey.
-	HiddenProperties = "jms-properties"
-)
+// UnknownHeaders are those that ActiveMQ's selectors can name, and that no message has here.
+var UnknownHeaders = []string{"JMSXProducerTXID", "JMSActiveMQBrokerInTime", "JMSActiveMQBrokerOutTime", "JMSActiveMQBrokerPath"}
 
-// PropertyKey returns a name that fits in a table.
-func PropertyKey(name string) string {
-	if len(name) <= math.MaxUint8 {
-		return name
-	}
-	digest := sha256.Sum256([]byte(name))
-	return string(digest[:])
+// ParseSelector is selector.Parse, and also refuses a selector that would silently match the wrong messages.
+func ParseSelector(text string) (*selector.Selector, error) {
+	return selector.Parse(text, UnknownHeaders...)
 }
 
-// jmsFields shows a message to selectors as a JMS consumer would see it.
-type jmsFields struct {
-	message    store.Message
+// Fields shows a message to selectors as a JMS consumer would see it.
+type Fields struct {
+	message    Message
 	properties frame.Properties
 
 	queue        string
 	redeliveries uint16
+	now          int64
 }
 
-func (f *jmsFields) show(m *store.Message) {
-	_ = f.properties.Decode(m.Properties) // they were checked on their way in
-	f.message = *m
+// Show borrows a stored message. It takes the time in Unix milliseconds.
+func (f *Fields) Show(m *Message, now int64) {
+	_ = f.properties.Decode(m.View()) // they were checked on their way in
+	f.message, f.now = *m, now
 }
 
-// showPlace adds what only the message's queue knows.
-func (f *jmsFields) showPlace(q *Queue, returns uint16, redelivered bool) {
-	f.queue, f.redeliveries = q.def.Name, returns
+// ShowPublishing is Show for a message that has been decoded.
+func (f *Fields) ShowPublishing(p *Publishing, now int64) {
+	f.message, f.properties, f.now = p.Message, p.Decoded, now
+}
+
+// ShowPlace adds what only the message's queue knows.
+func (f *Fields) ShowPlace(queue string, returns uint16, redelivered bool) {
+	f.queue, f.redeliveries = queue, returns
 	if redelivered {
 		f.redeliveries = max(returns, 1)
 	}
 }
 
-func (f *jmsFields) hidden(name string) (frame.Value, bool) {
-	return frame.Table(f.message.Hidden).Get(name)
-}
+// Group returns that of the message.
+func (f *Fields) Group() Group { return GroupOf(f.properties.Headers) }
 
 // Field implements selector.Fields.
-func (f *jmsFields) Field(name string) selector.Value {
+func (f *Fields) Field(name string) selector.Value {
 	if strings.HasPrefix(name, "JMS") {
-		if v, ok := f.hidden(name); ok {
+		if v, ok := f.message.Annotation(name); ok {
 			return selectorValue(v)
 		}
 		if v, ok := f.standard(name); ok {
@@ -71,7 +61,7 @@ func (f *jmsFields) Field(name string) selector.Value {
 	}
 	v, ok := f.properties.Headers.Get(name)
 	if !ok {
-		if others, some := f.hidden(HiddenProperties); some {
+		if others, some := f.message.Annotation(AnnotationProperties); some {
 			v, _ = frame.Table(others.Data).Get(PropertyKey(name))
 		}
 	}
@@ -80,21 +70,21 @@ func (f *jmsFields) Field(name string) selector.Value {
 
 var persistentText, nonPersistentText = []byte("PERSISTENT"), []byte("NON_PERSISTENT")
 
-func (f *jmsFields) standard(name string) (v selector.Value, present bool) {
+func (f *Fields) standard(name string) (v selector.Value, present bool) {
 	p := &f.properties
 	switch name {
 	case "JMSPriority":
 		if p.Present&frame.HasPriority == 0 {
-			return selector.Int(jmsDefaultPriority), true
+			return selector.Int(DefaultJMSPriority), true
 		}
 		return selector.Int(int64(p.Priority)), true
 	case "JMSDeliveryMode":
-		if p.DeliveryMode == persistent {
+		if p.DeliveryMode == Persistent {
 			return selector.Text(persistentText), true
 		}
 		return selector.Text(nonPersistentText), true
 	case "JMSTimestamp":
-		if exact, ok := f.hidden(HiddenTime); ok {
+		if exact, ok := f.message.Annotation(AnnotationTime); ok {
 			return selectorValue(exact), true
 		}
 		return selector.Int(int64(p.Timestamp) * 1000), true
@@ -134,7 +124,7 @@ func (f *jmsFields) standard(name string) (v selector.Value, present bool) {
 }
 
 // expiration is for a message from another protocol, which gets that time of day only at its delivery.
-func (f *jmsFields) expiration() int64 {
+func (f *Fields) expiration() int64 {
 	if f.properties.Present&frame.HasExpiration == 0 {
 		return 0
 	}
@@ -142,45 +132,7 @@ func (f *jmsFields) expiration() int64 {
 	if ttl == 0 {
 		return 0
 	}
-	return time.Now().UnixMilli() + ttl
-}
-
-// destinationOf writes where a message was sent as ActiveMQ does. It returns nil if that was no JMS destination.
-func destinationOf(m *store.Message) []byte {
-	switch string(m.Exchange) {
-	case "":
-		return queueDestination(m.RoutingKey)
-	case TopicExchange:
-		return append([]byte("topic://"), m.RoutingKey...)
-	case TempTopicExchange:
-		if name, ok := bytes.CutPrefix(m.RoutingKey, []byte(TempTopicPrefix)); ok {
-			return append([]byte("temp-topic://"), name...)
-		}
-	}
-	return nil
-}
-
-func queueDestination(queue []byte) []byte {
-	if name, ok := bytes.CutPrefix(queue, []byte(TempQueuePrefix)); ok {
-		return append([]byte("temp-queue://"), name...)
-	}
-	return append([]byte("queue://"), queue...)
-}
-
-func replyDestination(replyTo []byte) []byte {
-	if topic, ok := bytes.CutPrefix(replyTo, []byte(TopicReplyPrefix)); ok {
-		return append([]byte("topic://"), topic...)
-	}
-	return queueDestination(bytes.TrimPrefix(replyTo, []byte("/queue/")))
-}
-
-// hiddenOfDeadLetter returns the hidden table for a message that is about to get another address, and lose its time to live.
-func hiddenOfDeadLetter(m *store.Message) frame.Table {
-	hidden, text := frame.Table(m.Hidden).Without(HiddenExpiration), destinationOf(m)
-	if _, known := hidden.Get(HiddenDestination); known || text == nil {
-		return hidden
-	}
-	return frame.AppendField(hidden, HiddenDestination, textValue(text))
+	return f.now + ttl
 }
 
 func selectorValue(v frame.Value) selector.Value {
