@@ -40,19 +40,13 @@ func readConfirm(c *raw.Conn) (tag uint64, multiple bool) {
 	return binary.BigEndian.Uint64(args), args[8]&1 != 0
 }
 
-func TestEveryPublishIsConfirmedExactlyOnce(t *testing.T) {
-	t.Parallel()
-	const count = 600
-	ch, c := target.Open(t), raw.Dial(t)
-	transient := target.Name(t)
-	target.Must(t, queueShape{exclusive: true}.declare(ch, transient))
-	routes := []string{ch.Queue(nil), transient, target.Name(t)}
-	c.Call(raw.Method(1, raw.ConfirmSelect, false), 1, raw.ConfirmSelectOk)
+// expectEachAckedOnce reads the acks of the publishes from 1 to count. It fails at a nack, or at any further confirm.
+// It takes a raw connection because amqp091-go sorts confirms by tag, which hides wrong and repeated ones.
+func expectEachAckedOnce(t *testing.T, c *raw.Conn, count uint64) {
+	t.Helper()
 	pending := map[uint64]bool{}
 	for i := range count {
-		mode := raw.Encode(uint16(1<<12), uint8(1+i%2))
-		c.Send(raw.Publish(1, "", routes[i%3], raw.None), raw.Header(1, 0, mode))
-		pending[uint64(i+1)] = true
+		pending[i+1] = true
 	}
 	for len(pending) > 0 {
 		tag, multiple := readConfirm(c)
@@ -68,6 +62,21 @@ func TestEveryPublishIsConfirmedExactlyOnce(t *testing.T) {
 	c.Sync(1)
 }
 
+func TestEveryPublishIsConfirmedExactlyOnce(t *testing.T) {
+	t.Parallel()
+	const count = 600
+	ch, c := target.Open(t), raw.Dial(t)
+	transient := target.Name(t)
+	target.Must(t, queueShape{exclusive: true}.declare(ch, transient))
+	routes := []string{ch.Queue(nil), transient, target.Name(t)}
+	c.Call(raw.Method(1, raw.ConfirmSelect, false), 1, raw.ConfirmSelectOk)
+	for i := range count {
+		mode := raw.Encode(uint16(1<<12), uint8(1+i%2))
+		c.Send(raw.Publish(1, "", routes[i%3], raw.None), raw.Header(1, 0, mode))
+	}
+	expectEachAckedOnce(t, c, count)
+}
+
 func TestConfirmsCountFromTheFirstSelect(t *testing.T) {
 	t.Parallel()
 	queue, c := target.Open(t).Queue(nil), raw.Dial(t)
@@ -81,21 +90,28 @@ func TestConfirmsCountFromTheFirstSelect(t *testing.T) {
 	}
 }
 
+// A message that is deleted with its queue is acked, like one that has no route.
 func TestConfirmsArriveWhileTheQueueIsDeleted(t *testing.T) {
 	t.Parallel()
-	ch, admin := target.Open(t), target.Open(t)
-	queue := ch.Queue(nil)
-	target.Must(t, ch.Confirm(false))
-	const count = 400
-	confirms := ch.NotifyPublish(make(chan amqp.Confirmation, count))
-	for i := range count {
-		target.Must(t, ch.Publish("", queue, false, false, amqp.Publishing{DeliveryMode: amqp.Persistent}))
-		if i == count/2 {
-			_, err := admin.QueueDelete(queue, false, false, true)
-			target.Must(t, err)
+	admin, c := target.Open(t), raw.Dial(t)
+	queue := admin.Queue(nil)
+	c.Call(raw.Method(1, raw.ConfirmSelect, false), 1, raw.ConfirmSelectOk)
+	const burst = 200
+	publishBurst := func() {
+		persistent := raw.Encode(uint16(1<<12), uint8(amqp.Persistent))
+		for range burst {
+			c.Send(raw.Publish(1, "", queue, raw.None), raw.Header(1, 0, persistent))
 		}
 	}
-	target.ReceiveN(t, confirms, count)
+
+	publishBurst()
+	const noWait = true
+	_, err := admin.QueueDelete(queue, false, false, noWait)
+	target.Must(t, err)
+	publishBurst()
+	awaitQueueGone(t, queue)
+	publishBurst()
+	expectEachAckedOnce(t, c, 3*burst)
 }
 
 func TestMandatory(t *testing.T) {
