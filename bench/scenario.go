@@ -84,7 +84,8 @@ func (s *scenario) readLoads(list *yaml.Node, shared *settings) error {
 			if slices.ContainsFunc(s.loads, func(other load.Load) bool { return other.Name == l.Name }) {
 				return at(item, `there is already a load %q: give this one a "name:"`, l.Name)
 			}
-			s.loads, overrides = append(s.loads, l), append(overrides, own)
+			s.loads = append(s.loads, l)
+			overrides = append(overrides, own)
 			if len(s.loads) > maxScenarioLoads {
 				return at(item, "a scenario has at most %d loads", maxScenarioLoads)
 			}
@@ -164,7 +165,9 @@ func (o *settings) set(key string, value *yaml.Node) error {
 		text, want = strconv.FormatBool(on), "true or false"
 	case "int":
 		n, err := strconv.Atoi(strings.ReplaceAll(text, "_", "")) // pflag would read 010 as eight
-		text, valid, want = strconv.Itoa(n), valid && err == nil, "a whole number"
+		text = strconv.Itoa(n)
+		valid = valid && err == nil
+		want = "a whole number"
 	case "duration":
 		want = "a time such as 30s or 500ms"
 	case "stringToString":

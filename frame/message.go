@@ -29,7 +29,8 @@ func NextPublish(buf []byte, channel uint16, frameMax uint32, m *BasicPublish) (
 	m.Exchange, m.RoutingKey = buf[exchangeAt+1:keyAt:keyAt], buf[keyAt+1:bitsAt:bitsAt]
 	m.Mandatory, m.Immediate = buf[bitsAt]&1 != 0, buf[bitsAt]&2 != 0
 
-	used, buf = end, buf[end:]
+	used = end
+	buf = buf[end:]
 	size, end = payloadOf(buf, TypeHeader, channel, frameMax)
 	if size < headerFixedSize+2 {
 		return nil, nil, 0, needed(used, end, len(buf))
@@ -39,7 +40,8 @@ func NextPublish(buf []byte, channel uint16, frameMax uint32, m *BasicPublish) (
 		return nil, nil, 0, 0
 	}
 	properties = buf[prefixSize+headerFixedSize : end-1 : end-1]
-	used, buf = used+end, buf[end:]
+	used += end
+	buf = buf[end:]
 	if bodySize == 0 {
 		return properties, nil, used, 0
 	}
@@ -98,13 +100,15 @@ func (m *BasicDeliver) AppendMessage(dst []byte, channel uint16, properties, bod
 	}
 	b[at] = byte(len(m.RoutingKey))
 	at += 1 + copy(b[at+1:], m.RoutingKey)
-	b[at], b = endMarker, b[at+1:]
+	b[at] = endMarker
+	b = b[at+1:]
 
 	putPrefix(b, TypeHeader, channel, headerSize)
 	binary.BigEndian.PutUint32(b[prefixSize:], classBasic<<16)
 	binary.BigEndian.PutUint64(b[prefixSize+4:], uint64(len(body)))
 	at = prefixSize + headerFixedSize + copy(b[prefixSize+headerFixedSize:], properties)
-	b[at], b = endMarker, b[at+1:]
+	b[at] = endMarker
+	b = b[at+1:]
 	if len(body) == 0 {
 		return dst[:start+size-Overhead]
 	}

@@ -94,7 +94,8 @@ func (t Table) With(name string, v Value) Table {
 		if string(field) != name {
 			out = appendField(out, field, old)
 		} else if !placed {
-			out, placed = appendField(out, name, v), true
+			out = appendField(out, name, v)
+			placed = true
 		}
 	}
 	if !placed {
@@ -123,7 +124,8 @@ func (t Table) Sorted() Table {
 		if n == 0 {
 			break
 		}
-		entries, rest = append(entries, rest[:n]), rest[n:]
+		entries = append(entries, rest[:n])
+		rest = rest[n:]
 	}
 	slices.SortStableFunc(entries, func(a, b Table) int {
 		return bytes.Compare(a[1:1+int(a[0])], b[1:1+int(b[0])])

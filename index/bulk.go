@@ -11,7 +11,8 @@ func (b *bitmap) flip(from, count int) {
 	for count > 0 {
 		n := min(count, 64-from&63)
 		b[from>>6] ^= ^uint64(0) >> (64 - n) << (from & 63)
-		from, count = from+n, count-n
+		from += n
+		count -= n
 	}
 }
 
@@ -46,9 +47,13 @@ func (q *Queue) AppendAll(id Lane, segment, base uint32, places []Place, now int
 		c.live.flip(c.Count, count)
 		c.ready.flip(c.Count, count)
 		c.entries, c.Count, c.appendedBytes = entries, c.Count+count, c.appendedBytes+bytes
-		c.liveCount, c.liveBytes = c.liveCount+count, c.liveBytes+bytes
-		c.readyCount, c.readyBytes = c.readyCount+count, c.readyBytes+bytes
-		ln.next, ln.ready, q.cached = ln.next+Seq(count), ln.ready+count, q.cached+count
+		c.liveCount += count
+		c.liveBytes += bytes
+		c.readyCount += count
+		c.readyBytes += bytes
+		ln.next += Seq(count)
+		ln.ready += count
+		q.cached += count
 		q.live.add(count, bytes)
 		q.ready.add(count, bytes)
 		places = places[count:]
@@ -74,12 +79,19 @@ func (q *Queue) TakeRun(now int64, items []Item, most, budget, overhead int) (_ 
 	for ; count < len(entries) && spent < budget; count++ {
 		items = append(items, Item{})
 		item, entry := &items[len(items)-1], &entries[count]
-		item.Seq, item.Segment, item.Offset, item.Size, item.Fresh = first+Seq(count), segment, entry.Offset, entry.Size, fresh
+		item.Seq = first + Seq(count)
+		item.Segment = segment
+		item.Offset = entry.Offset
+		item.Size = entry.Size
+		item.Fresh = fresh
 		spent += int(entry.Size) + overhead
 	}
 	bytes := int64(spent - count*overhead)
 	c.ready.flip(slot, count)
-	c.readyCount, c.readyBytes, c.touched, ln.ready = c.readyCount-count, c.readyBytes-bytes, true, ln.ready-count
+	c.readyCount -= count
+	c.readyBytes -= bytes
+	c.touched = true
+	ln.ready -= count
 	q.ready.add(-count, -bytes)
 	return items, spent
 }
@@ -97,7 +109,8 @@ func (q *Queue) SettleRun(items []Item) (count int) {
 		bytes += int64(items[count].Size)
 	}
 	c.live.flip(slot, count)
-	c.liveCount, c.liveBytes = c.liveCount-count, c.liveBytes-bytes
+	c.liveCount -= count
+	c.liveBytes -= bytes
 	q.live.add(-count, -bytes)
 	q.settle(c, slot+count, int64(items[count].Size))
 	return count + 1

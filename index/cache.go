@@ -72,7 +72,9 @@ func (q *Queue) peek(c *chunk, spare *[]Entry) ([]Entry, error) {
 func (q *Queue) install(c *chunk, entries []Entry) {
 	q.cached += len(entries) - len(c.entries)
 	q.cold--
-	c.entries, c.base, c.touched = entries, 0, true
+	c.entries = entries
+	c.base = 0
+	c.touched = true
 	var live, ready int64
 	for slot := c.live.next(0); slot < ChunkSize; slot = c.live.next(slot + 1) {
 		live += int64(entries[slot].Size)

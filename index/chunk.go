@@ -133,7 +133,9 @@ func (c *chunk) describe(item *Item, slot int, entry *Entry, suspect Seq, now in
 		returns = c.returns[slot]
 	}
 	item.Seq, item.Segment, item.Offset, item.Size = seq, c.Segment, entry.Offset, entry.Size
-	item.Returns, item.Redelivered, item.Fresh = returns, returns > 0 || seq < suspect, uint64(now-c.born) < freshFor
+	item.Returns = returns
+	item.Redelivered = returns > 0 || seq < suspect
+	item.Fresh = uint64(now-c.born) < freshFor
 }
 
 func (c *chunk) item(slot int, entry *Entry, suspect Seq, now int64) (item Item) {

@@ -128,7 +128,8 @@ func (h *dueHeap) Push(c any) {
 func (h *dueHeap) Pop() any {
 	last := len(*h) - 1
 	c := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
+	(*h)[last] = nil
+	*h = (*h)[:last]
 	c.duePlace, c.nextDue = 0, 0
 	return c
 }

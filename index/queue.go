@@ -121,7 +121,11 @@ func (ln *lane) last() *chunk {
 
 func (q *Queue) newChunk(ln *lane, segment uint32, now int64) *chunk {
 	c := chunks.Get().(*chunk)
-	c.First, c.Segment, c.born, c.afterGap, ln.skipped = ln.next, segment, now, ln.skipped, false
+	c.First = ln.next
+	c.Segment = segment
+	c.born = now
+	c.afterGap = ln.skipped
+	ln.skipped = false
 	if last := ln.last(); last != nil && len(last.entries) == 0 && last.entries != nil {
 		c.entries, last.entries = last.entries, nil // the buffer that Log left to a cold chunk
 	}
@@ -261,7 +265,8 @@ func (q *Queue) settle(c *chunk, slot int, size int64) {
 	_, ln := q.lane(c.First.Lane())
 	i := ln.search(c.First)
 	if i == 0 && len(ln.chunks) > 64 {
-		ln.chunks[0], ln.chunks = nil, ln.chunks[1:]
+		ln.chunks[0] = nil
+		ln.chunks = ln.chunks[1:]
 	} else {
 		ln.chunks = slices.Delete(ln.chunks, i, i+1)
 	}

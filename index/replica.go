@@ -27,7 +27,8 @@ func (q *Queue) Holds(seq Seq) bool {
 // SkipTo makes seq, which must be beyond Next, the next of its lane. An Append must follow.
 func (q *Queue) SkipTo(seq Seq) {
 	_, ln := q.lane(seq.Lane())
-	ln.next, ln.skipped = seq, true
+	ln.next = seq
+	ln.skipped = true
 	if ln.last() != nil {
 		ln.last().closed = true
 	}
@@ -86,9 +87,14 @@ func (q *Queue) TakeAll(taken func(first Seq, count int)) (all Totals) {
 func (q *Queue) Reclaim() {
 	q.ready = Totals{}
 	for ln := range q.lanes {
-		ln.ready, ln.cursor, ln.suspect = 0, 0, ln.next
+		ln.ready = 0
+		ln.cursor = 0
+		ln.suspect = ln.next
 		for _, c := range ln.chunks {
-			c.ready, c.readyCount, c.readyBytes, c.firstReady = c.live, c.liveCount, c.liveBytes, 0
+			c.ready = c.live
+			c.readyCount = c.liveCount
+			c.readyBytes = c.liveBytes
+			c.firstReady = 0
 			q.ready.add(c.liveCount, c.liveBytes)
 			ln.ready += c.liveCount
 			if c.soonest != 0 {

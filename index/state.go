@@ -79,7 +79,8 @@ type numbers struct {
 func (r *numbers) upTo(limit uint64) uint64 {
 	n, size := binary.Uvarint(r.rest)
 	if size <= 0 || n > limit {
-		r.rest, r.failed = nil, true
+		r.rest = nil
+		r.failed = true
 		return 0
 	}
 	r.rest = r.rest[size:]
@@ -146,8 +147,15 @@ func (r *Recovery) chunk(in *numbers, lv *level, ln *lane, next Seq) bool {
 	q := r.Queue
 	ln.next = span.First
 	c := q.newChunk(ln, span.Segment, math.MinInt32)
-	c.Span, c.ready, c.returns, c.soonest, c.logged = span, span.live, returns, soonest, span.Count
-	c.liveCount, c.readyCount, c.liveBytes, c.readyBytes = count, count, bytes, bytes
+	c.Span = span
+	c.ready = span.live
+	c.returns = returns
+	c.soonest = soonest
+	c.logged = span.Count
+	c.liveCount = count
+	c.readyCount = count
+	c.liveBytes = bytes
+	c.readyBytes = bytes
 	q.evict(c)
 	if flags&isMarked != 0 {
 		q.mark(c)
@@ -174,7 +182,8 @@ func (r *Recovery) Appended(run Run, segment, link uint32) (skipped uint64) {
 	if run.First < ln.next || len(run.Entries) == 0 || len(run.Entries) > ChunkSize {
 		return 0
 	}
-	skipped, ln.next = uint64(run.First-ln.next), run.First
+	skipped = uint64(run.First - ln.next)
+	ln.next = run.First
 	c := ln.last()
 	if c == nil || c.Segment != segment || c.Link != run.Link || c.end() != run.First || c.Count+len(run.Entries) > ChunkSize {
 		c = q.newChunk(ln, segment, math.MinInt32)
@@ -186,7 +195,10 @@ func (r *Recovery) Appended(run Run, segment, link uint32) (skipped uint64) {
 	for i := range run.Entries {
 		q.extend(lv, ln, c, &run.Entries[i])
 	}
-	c.Link, c.logged, c.base, c.entries = link, c.Count, c.Count, nil
+	c.Link = link
+	c.logged = c.Count
+	c.base = c.Count
+	c.entries = nil
 	if !cold {
 		q.cold++
 	}

@@ -30,7 +30,10 @@ type Broker struct {
 func Start(t testing.TB) *Broker {
 	t.Helper()
 	settings := config.Default()
-	settings.DataDir, settings.FreePorts, settings.Loops, settings.Faults = t.TempDir(), true, 2, true
+	settings.DataDir = t.TempDir()
+	settings.FreePorts = true
+	settings.Loops = 2
+	settings.Faults = true
 	_ = settings.Cluster.Port.Set("off") // which is a valid value
 	n, err := node.Start(node.Options{
 		Config:  settings,

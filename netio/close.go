@@ -104,7 +104,8 @@ func (c *Conn) checkLinger() {
 }
 
 func (c *Conn) destroy() {
-	c.destroyed, c.feeder = true, nil
+	c.destroyed = true
+	c.feeder = nil
 	c.dropOutput()
 	c.closeDescriptor()
 	for kind := range timerKinds {

@@ -213,10 +213,12 @@ func await[T any](t testing.TB, from <-chan T) T {
 
 func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(time.Millisecond) {
+	deadline := time.Now().Add(patience)
+	for !condition() {
 		if time.Now().After(deadline) {
 			t.Fatalf("timed out waiting until %s", what)
 		}
+		time.Sleep(time.Millisecond)
 	}
 }
 

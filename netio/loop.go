@@ -91,7 +91,8 @@ func startLoop(e *Engine, index int) (*Loop, error) {
 
 func (l *Loop) stop() error {
 	l.mu.Lock()
-	l.stopped, l.mailbox = true, nil
+	l.stopped = true
+	l.mailbox = nil
 	l.mu.Unlock()
 	l.gnetTasks.Add(1)
 	err := l.poller.Stop()
@@ -175,7 +176,8 @@ func (l *Loop) endTurn() {
 			rounds--
 			continue
 		}
-		l.inTurn, l.yielding = false, more
+		l.inTurn = false
+		l.yielding = more
 		l.unlockAndRing(more || !l.postponed.empty())
 		return
 	}

@@ -57,8 +57,10 @@ func TestSlowReaderCostsBoundedMemory(t *testing.T) {
 	stream := noise(16 << 20)
 	rest, held, drains := stream, 0, 0
 	pump := func(p *probe) {
-		for drains++; len(rest) > 0 && !p.Congested(); rest = rest[1024:] {
+		drains++
+		for len(rest) > 0 && !p.Congested() {
 			p.send(rest[:1024])
+			rest = rest[1024:]
 		}
 		size := 0
 		for _, b := range []*buffer{p.out.front, p.out.back} {

@@ -35,7 +35,8 @@ type bufferPool struct {
 }
 
 func (p *bufferPool) init(l *Loop, shared *bytebufferpool.Pool) {
-	p.shared, p.trimmer = shared, stoppedTimer(l, p.trim)
+	p.shared = shared
+	p.trimmer = stoppedTimer(l, p.trim)
 }
 
 func (p *bufferPool) get() *buffer {
@@ -70,7 +71,8 @@ func (p *bufferPool) put(b *buffer) {
 
 func (p *bufferPool) trimLater() {
 	if !p.trimming && p.freeBytes > idleFreeBytes {
-		p.trimming, p.untouched = true, len(p.free)
+		p.trimming = true
+		p.untouched = len(p.free)
 		p.trimmer.Reset(trimInterval)
 	}
 }

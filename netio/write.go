@@ -106,7 +106,9 @@ func (c *Conn) flush() {
 		written = c.write()
 	}
 	c.out.advance(written, &l.outputBuffers, &l.repaid)
-	c.timedAt, c.shareUntil, c.overtime = c.out.pending, 0, false
+	c.timedAt = c.out.pending
+	c.shareUntil = 0
+	c.overtime = false
 	if pending := uint64(c.out.pending); pending != c.sendPending.Load() {
 		c.sendPending.Store(pending)
 	}

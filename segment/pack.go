@@ -78,7 +78,10 @@ func (l *Log) pack(id uint32, p *packer) error {
 	}
 	l.filesMu.Lock()
 	l.releaseView(s.view)
-	s.name, s.size, s.packed, s.view = name, p.written, true, nil
+	s.name = name
+	s.size = p.written
+	s.packed = true
+	s.view = nil
 	s.damaged, s.badHeader, s.evidence = false, false, false
 	l.filesMu.Unlock()
 	if oldName == name {
@@ -106,14 +109,16 @@ type packer struct {
 
 // write puts the copies first, where a file that is cut short still has them.
 func (p *packer) write(f File) error {
-	p.file, p.out = f, fileHeader(packedMagic, 0)
+	p.file = f
+	p.out = fileHeader(packedMagic, 0)
 	if len(p.records.Vital) > 0 {
 		if err := p.addBlocks(kindCopy, p.records.Vital); err != nil {
 			return err
 		}
 		p.out = appendRecord(p.out, p.source.segment.key, uint32(p.size()), kindPad, make([]byte, pageSize))
 	}
-	p.lead, p.kept = p.size(), 0
+	p.lead = p.size()
+	p.kept = 0
 	if err := p.addBlocks(kindBlock, p.records.Keep); err != nil {
 		return err
 	}
@@ -175,7 +180,8 @@ func (p *packer) endBlock(kind Kind) error {
 	hashRecords(b[start:])
 	placeRecords(b[start:], p.source.segment.key, offset)
 	p.kept += int64(len(p.plain))
-	p.out, p.plain = b, p.plain[:0]
+	p.out = b
+	p.plain = p.plain[:0]
 	if p.tooLarge(p.size()) || (kind == kindBlock && p.hopeless()) {
 		return ErrNoGain
 	}
@@ -197,6 +203,7 @@ func (p *packer) hopeless() bool {
 
 func (p *packer) flush() error {
 	_, err := p.file.WriteAt(p.out, p.written)
-	p.written, p.out = p.size(), p.out[:0]
+	p.written = p.size()
+	p.out = p.out[:0]
 	return err
 }

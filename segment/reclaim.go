@@ -137,7 +137,8 @@ func (l *Log) DropFree() (dropped bool, err error) {
 func (l *Log) destroy(s *segmentFile) error {
 	var err error
 	if s.view != nil {
-		err, s.view = s.view.unmap(), nil
+		err = s.view.unmap()
+		s.view = nil
 	}
 	if removed := l.opts.Dir.Remove(s.name); !errors.Is(removed, fs.ErrNotExist) {
 		err = errors.Join(err, removed)

@@ -92,7 +92,8 @@ func (r *replay) segment(s *segmentFile, start Position) error {
 	if err := reader.enter(s.id); err != nil {
 		return err
 	}
-	r.end, r.wantNext = start, false
+	r.end = start
+	r.wantNext = false
 	if s.finished() {
 		r.synced = max(r.synced, At(s.id, math.MaxUint32))
 	}

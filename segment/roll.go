@@ -60,7 +60,9 @@ func (l *Log) roll(size int, urgent bool) error {
 	next.active = true
 	l.files[next.id] = next.segmentFile
 	l.filesMu.Unlock()
-	l.active, l.end, l.spareAsked = next, fileHeaderSize, false
+	l.active = next
+	l.end = fileHeaderSize
+	l.spareAsked = false
 	if last != nil && l.opts.Scratch {
 		l.retire(last)
 	}
@@ -138,7 +140,8 @@ func (l *Log) newSegment(size int) (*writable, error) {
 	if old := l.takeFree(s.size); old != nil {
 		s.name, s.view = old.name, old.view
 		if l.opts.Scratch && s.view != nil && !s.view.writable { // Trim unmapped it, and a reader mapped it again
-			_, s.view = s.view.unmap(), nil
+			_ = s.view.unmap()
+			s.view = nil
 		}
 		w.file = nopFile
 		if !l.opts.Scratch || s.view == nil {
@@ -231,7 +234,8 @@ func (l *Log) seal(s *segmentFile, offset uint32, synced Position) error {
 		err = f.Sync() // before the file shrinks: see finished
 	}
 	if end := int64(offset) + sealSize; err == nil && !s.damaged {
-		s.size, err = end, f.Truncate(end)
+		s.size = end
+		err = f.Truncate(end)
 	}
 	s.readable.Store(uint32(s.size))
 	return errors.Join(err, f.Close())

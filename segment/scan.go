@@ -67,7 +67,8 @@ func scanPacked(id uint32, p *packedView, from, to uint32, visit func(Record) bo
 		}
 		for i, offset := range b.offsets {
 			if more && offset >= next && offset < to {
-				more, next = visit(b.record(id, i)), offset+1
+				more = visit(b.record(id, i))
+				next = offset + 1
 			}
 		}
 		return true

@@ -55,7 +55,8 @@ func indexBlocks(file []byte, key uint64) *packedView {
 		kind, payload, ok := soundRecord(file, key, offset)
 		if !ok {
 			next := max(nextRecord(file, key, offset+1), offset)
-			p.gaps, p.lastGap = append(p.gaps, [2]int{offset, next}), cmp.Or(p.lastGap, offset)
+			p.gaps = append(p.gaps, [2]int{offset, next})
+			p.lastGap = cmp.Or(p.lastGap, offset)
 			offset = next
 			if next >= len(file) {
 				return p
@@ -73,7 +74,8 @@ func indexBlocks(file []byte, key uint64) *packedView {
 				p.copies = append(p.copies, ref)
 			}
 		}
-		offset, p.lastGap = offset+HeaderSize+len(payload), 0
+		offset = offset + HeaderSize + len(payload)
+		p.lastGap = 0
 	}
 }
 
@@ -93,7 +95,8 @@ func (r *Reader) unpack(at Position) (Record, error) {
 		if ref := searchBlocks(p.blocks, offset); ref != nil && offset < ref.first {
 			gap = ref.gapBefore
 		} else if ref != nil {
-			gap, r.block = ref.at, r.log.blocks.get(p, ref)
+			gap = ref.at
+			r.block = r.log.blocks.get(p, ref)
 		}
 		if r.block == nil && gap == 0 {
 			return Record{}, ErrDropped
@@ -165,7 +168,8 @@ func (b *block) index(offset uint32) bool {
 		}
 		b.offsets = append(b.offsets, offset)
 		b.places = append(b.places, blockPlace{uint32(at), uint32(at + int(length)), kind})
-		at, offset = at+int(length), offset+HeaderSize+uint32(length)
+		at += int(length)
+		offset = offset + HeaderSize + uint32(length)
 	}
 	return len(b.offsets) > 0
 }

@@ -113,7 +113,8 @@ func (a *Actor) Pull(ctx context.Context, vhost, queue, uri string, origin bridg
 	} else if from.Host == "" {
 		return result, Invalidf("uri must name the host of another broker")
 	}
-	origin.Address, origin.AutoDelete = from, origin.AutoDelete || q.Info().AutoDelete
+	origin.Address = from
+	origin.AutoDelete = origin.AutoDelete || q.Info().AutoDelete
 	result = a.service.bridges.Pull(ctx, origin, vhost, queue, report)
 	return result, a.audit(nil, "pulled messages", "vhost", vhost, "queue", queue, "from", from.String(), "messages", result.Moved)
 }

@@ -34,7 +34,9 @@ func (a *Actor) ExportDefinitions(vhost string) (*Definitions, error) {
 		def, _ := a.broker.Catalog().VHost(vhost)
 		d.Format, d.OriginalVHost = "single_virtual_host", vhost
 		d.Explanation = fmt.Sprintf("Definitions of virtual host '%s'", vhost)
-		d.Metadata, d.Description, d.Limits = new(metadataOf(a.broker, def)), &def.Description, a.limitsOf(vhost)
+		d.Metadata = new(metadataOf(a.broker, def))
+		d.Description = &def.Description
+		d.Limits = a.limitsOf(vhost)
 		label = func(string) string { return "" }
 	}
 	d.addTopology(a.broker, vhost, label)

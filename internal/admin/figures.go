@@ -117,7 +117,8 @@ func unpack(packed string) (f Figures) {
 	rest := []byte(packed)
 	for i := 0; len(rest) > 0; i++ {
 		value, n := binary.Varint(rest)
-		f[i], rest = value, rest[n:]
+		f[i] = value
+		rest = rest[n:]
 	}
 	return f
 }

@@ -83,7 +83,8 @@ func (s *sampler) run() {
 	s.mu.Unlock()
 	timer := time.NewTimer(busyTick)
 	defer timer.Stop()
-	for pause := busyTick; ; timer.Reset(pause) {
+	pause := busyTick
+	for {
 		select {
 		case <-s.quit:
 			return
@@ -99,6 +100,7 @@ func (s *sampler) run() {
 			}
 			s.mu.Unlock()
 		}
+		timer.Reset(pause)
 	}
 }
 
@@ -114,7 +116,8 @@ func (s *sampler) refresh() bool {
 	f.setResources(&status)
 	if s.whole == nil {
 		s.whole = newSeries(now, string(f.pack(nil)))
-		s.whole.long, s.busy = true, true
+		s.whole.long = true
+		s.busy = true
 	} else {
 		before := unpack(s.whole.last().packed)
 		s.busy = !slices.Equal(before[:RecvBytes], f[:RecvBytes])

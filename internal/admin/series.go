@@ -73,7 +73,8 @@ func (s *series) thin(now int64) {
 			kept = append(kept, next)
 		}
 	}
-	s.samples, s.thinned = kept, now
+	s.samples = kept
+	s.thinned = now
 }
 
 // valueAt returns the figures at a time that is not before the first sample.

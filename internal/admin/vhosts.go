@@ -64,7 +64,8 @@ func (a *Actor) PutVHost(name string, settings VHostSettings, when Condition) (c
 	}
 	err = a.broker.Amend(func() ([]catalog.Definition, error) {
 		vhost, exists := a.broker.Catalog().VHost(name)
-		vhost.Name, created = name, !exists
+		vhost.Name = name
+		created = !exists
 		defs := []catalog.Definition{settings.applyTo(vhost)}
 		if created && !a.operator {
 			defs = append(defs, fullPermission(name, a.user.Name))

@@ -37,7 +37,8 @@ func addColumn(columns []column, path string) []column {
 	i := slices.IndexFunc(columns, func(c column) bool { return c.name == name })
 	whole := i >= 0 && columns[i].below == nil
 	if i < 0 {
-		i, columns = len(columns), append(columns, column{name: name})
+		i = len(columns)
+		columns = append(columns, column{name: name})
 	}
 	if whole || !nested {
 		columns[i].below = nil

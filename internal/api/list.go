@@ -178,7 +178,8 @@ func (v view[T]) sortKeys(items []T, field string) []sortKey {
 			keys[i] = sortKey{number: float64(count(&items[i])), index: i}
 			continue
 		}
-		e.buf, e.leaf = append(e.buf[:0], '{'), 0
+		e.buf = append(e.buf[:0], '{')
+		e.leaf = 0
 		v.write(e, &items[i])
 		keys[i] = sortKey{number: math.Inf(-1), index: i}
 		if e.leaf == 0 {

@@ -68,8 +68,11 @@ func (s *scrape) takeQueues(queues []*broker.Queue, self uint32) {
 		if q.Node != self {
 			continue
 		}
-		t.Queues, t.Ready, t.Unacked = t.Queues+1, t.Ready+q.Ready, t.Unacked+q.Unacked
-		t.ReadyBytes, t.UnackedBytes = t.ReadyBytes+q.ReadyBytes, t.UnackedBytes+q.UnackedBytes
+		t.Queues++
+		t.Ready += q.Ready
+		t.Unacked += q.Unacked
+		t.ReadyBytes += q.ReadyBytes
+		t.UnackedBytes += q.UnackedBytes
 		if s.perObject {
 			s.queues = append(s.queues, queue)
 		}
@@ -106,7 +109,8 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 func (s *scrape) emit(name, help string, value float64, labels ...string) {
 	var names, values []string
 	for pair := range slices.Chunk(labels, 2) {
-		names, values = append(names, pair[0]), append(values, strings.ToValidUTF8(pair[1], "\uFFFD"))
+		names = append(names, pair[0])
+		values = append(values, strings.ToValidUTF8(pair[1], "\uFFFD"))
 	}
 	if s.descs[name] == nil {
 		s.descs[name] = prometheus.NewDesc("rabbitmq_"+name, help, names, nil)

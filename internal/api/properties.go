@@ -72,10 +72,12 @@ func (b *propertiesBody) properties() (p frame.Properties, err error) {
 		if len(*short.given) > math.MaxUint8 {
 			return p, admin.Invalidf("the property %s is longer than 255 bytes", short.name)
 		}
-		*short.value, p.Present = []byte(*short.given), p.Present|short.flag
+		*short.value = []byte(*short.given)
+		p.Present |= short.flag
 	}
 	if b.Headers != nil {
-		p.Headers, p.Present = frame.Table(*b.Headers), p.Present|frame.HasHeaders
+		p.Headers = frame.Table(*b.Headers)
+		p.Present |= frame.HasHeaders
 	}
 	number := func(name string, given *admin.Number, flag frame.PropertyFlags, most admin.Number) uint64 {
 		if given == nil {

@@ -39,7 +39,8 @@ type intake struct {
 }
 
 func (in *intake) start(ctx context.Context, source end) error {
-	in.end, in.prefetch = source, cmp.Or(in.prefetch, mostPrefetch)
+	in.end = source
+	in.prefetch = cmp.Or(in.prefetch, mostPrefetch)
 	if left := in.remaining.Load(); left > 0 {
 		in.prefetch = min(in.prefetch, left)
 	}
@@ -49,7 +50,9 @@ func (in *intake) start(ctx context.Context, source end) error {
 // subscribe starts a consumer that lasts as long as the relay.
 func (in *intake) subscribe(ctx context.Context, consume frame.BasicConsume) error {
 	consume.ConsumerTag = cmp.Or(consume.ConsumerTag, "leveret-link")
-	in.consume, in.wanted, in.consuming = consume, true, true
+	in.consume = consume
+	in.wanted = true
+	in.consuming = true
 	in.expect(wakeTime)
 	return in.blame(in.Call(ctx, consume))
 }

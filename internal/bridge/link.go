@@ -58,7 +58,9 @@ type link struct {
 func newLink(m *Manager, j job) *link {
 	s := j.describe()
 	l := &link{manager: m, job: j, key: s.key(), done: make(chan struct{}), changed: make(chan struct{}, 1), status: s}
-	l.status.ID, l.status.State, l.status.Since = l.key.id(), Starting, time.Now()
+	l.status.ID = l.key.id()
+	l.status.State = Starting
+	l.status.Since = time.Now()
 	l.progress.remaining.Store(s.Remaining)
 	l.progress.reconnect = make(chan struct{}, 1)
 	l.log = m.opts.Logger.With("vhost", s.VHost, string(s.Kind), s.Name)
@@ -139,7 +141,11 @@ func (l *link) connected(source, target string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := &l.status
-	s.State, s.Error, s.Since, s.Source.URI, s.Target.URI = Running, "", time.Now(), source, target
+	s.State = Running
+	s.Error = ""
+	s.Since = time.Now()
+	s.Source.URI = source
+	s.Target.URI = target
 	l.log.Info("a link is running", "source", source, "target", target)
 }
 

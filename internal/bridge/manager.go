@@ -179,7 +179,8 @@ func (m *Manager) launch(j job) {
 	}
 	l := newLink(m, j)
 	ctx, cancel := context.WithCancel(m.ctx)
-	l.cancel, m.links[l.key] = cancel, l
+	l.cancel = cancel
+	m.links[l.key] = l
 	predecessor := m.leaving[l.key]
 	m.running.Go(func() {
 		if predecessor != nil {

@@ -167,7 +167,8 @@ func (o *outlet) send() error {
 			}
 			break
 		}
-		o.waiting[0], o.waiting = nil, o.waiting[1:]
+		o.waiting[0] = nil
+		o.waiting = o.waiting[1:]
 		if !wanted {
 			o.settle(p, false)
 			continue
@@ -199,13 +200,15 @@ func (o *outlet) hear() {
 		}
 		clear(answered)
 		for len(o.flights) > 0 && o.flights[0] == nil {
-			o.flights, o.answers = o.flights[1:], o.answers+1
+			o.flights = o.flights[1:]
+			o.answers++
 		}
 	}
 	if len(o.nacked) > 0 && len(o.flights) == 0 {
 		o.putBack(o.nacked)
 		o.backOff(o.nacked[0], errNacked, o.toExchange)
-		o.nacked, o.singly = nil, singlyAfterNack
+		o.nacked = nil
+		o.singly = singlyAfterNack
 	}
 }
 
@@ -237,7 +240,8 @@ func (o *outlet) answer(p *parcel, taken bool) {
 		o.nacked = append(o.nacked, p)
 		return
 	}
-	o.singly, o.strict = max(o.singly-1, 0), false
+	o.singly = max(o.singly-1, 0)
+	o.strict = false
 	o.retryPause, o.reopenPause, o.fullSince = 0, 0, time.Time{}
 	if p.refused {
 		o.refused--
@@ -287,7 +291,11 @@ func (o *outlet) hangUp() (refused bool, err error) {
 	why := o.Err()
 	unanswered := slices.DeleteFunc(o.flights, func(p *parcel) bool { return p == nil })
 	o.putBack(o.nacked)
-	o.Conn, o.flights, o.nacked, o.answers, o.flying = nil, nil, nil, 0, 0
+	o.Conn = nil
+	o.flights = nil
+	o.nacked = nil
+	o.answers = 0
+	o.flying = 0
 	switch {
 	case o.eager:
 		for _, p := range unanswered {
@@ -322,7 +330,8 @@ func refusesMessage(err error) bool {
 }
 
 func (o *outlet) setAside(p *parcel) {
-	o.aside, o.reopenPause = append(o.aside, p), 0
+	o.aside = append(o.aside, p)
+	o.reopenPause = 0
 	if len(o.aside) > mostAside {
 		o.strict = true
 		o.recallAside()
@@ -334,7 +343,8 @@ func (o *outlet) setAside(p *parcel) {
 
 func (o *outlet) recallAside() {
 	o.putBack(o.aside)
-	o.aside, o.recall = nil, nil
+	o.aside = nil
+	o.recall = nil
 }
 
 func always(*client.Message) bool { return true }

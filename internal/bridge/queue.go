@@ -58,7 +58,9 @@ func (q queueLink) attempt(ctx context.Context, l *link) error {
 			Queue: q.remoteName(), ConsumerTag: cmp.Or(q.upstream.ConsumerTag, "federation-link"), NoWait: true,
 			Arguments: frame.AppendField(nil, "x-priority", frame.Long(-1)),
 		}
-		r.out.mandatory, r.out.rewrite, r.steer = always, q.rewriter(source.address.String()), q.steerer(b, &r.in)
+		r.out.mandatory = always
+		r.out.rewrite = q.rewriter(source.address.String())
+		r.steer = q.steerer(b, &r.in)
 		r.up()
 		return r.run(ctx)
 	})

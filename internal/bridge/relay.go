@@ -208,7 +208,9 @@ func (r *relay) await(ctx context.Context, timer <-chan time.Time) error {
 
 func (r *relay) stop(why error) {
 	if r.stopping == nil {
-		r.stopping, r.deadline, r.in.wanted = why, time.After(drainTimeout), false
+		r.stopping = why
+		r.deadline = time.After(drainTimeout)
+		r.in.wanted = false
 	}
 }
 
@@ -217,7 +219,9 @@ func (r *relay) take(batch []client.Message) {
 		p := &parcel{Message: m}
 		r.in.window = append(r.in.window, p)
 		if r.progress.repeats.has(&p.Message) {
-			p.settled, p.Properties, p.Body = true, nil, nil
+			p.settled = true
+			p.Properties = nil
+			p.Body = nil
 			continue
 		}
 		r.overflowed = r.overflowed || r.fits != nil && !r.fits(&p.Message)
@@ -271,7 +275,8 @@ func (r *relay) retryTarget(err error, refused bool) error {
 
 func (r *relay) reconnectTarget() {
 	r.out.recallAside()
-	r.out.resume, r.out.reopenPause = nil, 0
+	r.out.resume = nil
+	r.out.reopenPause = 0
 	if r.out.Conn != nil {
 		_, _ = r.out.hangUp() // the reason is this call
 		r.out.reopen()
@@ -284,7 +289,8 @@ func (r *relay) regainTarget(o opening) error {
 		return r.retryTarget(o.err, false)
 	}
 	news := r.out.failure != nil || o.address.String() != r.out.address.String()
-	r.out.end, r.out.failure = o.end, nil
+	r.out.end = o.end
+	r.out.failure = nil
 	if news && r.up != nil && r.lost == nil {
 		r.up()
 	}

@@ -39,7 +39,8 @@ func (r *repeats) has(m *client.Message) bool {
 func digest(m *client.Message) (sum [sha256.Size]byte) {
 	plain := *m
 	edit(&plain, func(p *frame.Properties) bool {
-		p.Present, p.Headers = p.Present|frame.HasHeaders, p.Headers.Without(deliveryCountHeader)
+		p.Present |= frame.HasHeaders
+		p.Headers = p.Headers.Without(deliveryCountHeader)
 		return true
 	})
 	hash := sha256.New()

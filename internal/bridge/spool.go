@@ -108,7 +108,9 @@ func (s *spool) load(p *parcel) error {
 	if err != nil {
 		return fmt.Errorf("cannot read a held message back from disk: %w", err)
 	}
-	p.spooled, p.Properties, p.Body = nil, bytes.Clone(data[at.start:at.body]), bytes.Clone(data[at.body:at.end])
+	p.spooled = nil
+	p.Properties = bytes.Clone(data[at.start:at.body])
+	p.Body = bytes.Clone(data[at.body:at.end])
 	s.resident += p.size()
 	at.file.messages--
 	if at.file.messages == 0 {

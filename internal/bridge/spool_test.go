@@ -19,9 +19,11 @@ func numbered(i int) *parcel {
 
 // fill keeps messages for as long as there is room, up to a count.
 func fill(s *spool, held []*parcel, count int) []*parcel {
-	for s.measure(); s.hasRoom() && len(held) < count; s.measure() {
+	s.measure()
+	for s.hasRoom() && len(held) < count {
 		held = append(held, numbered(len(held)))
 		s.keep(held[len(held)-1])
+		s.measure()
 	}
 	return held
 }

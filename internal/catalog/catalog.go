@@ -101,7 +101,8 @@ func (c *Catalog) load() error {
 	if boot >= maxBoot {
 		return fmt.Errorf("no queue ids are left after %d starts", boot)
 	}
-	c.state, c.boot = best.replay(), boot+1
+	c.state = best.replay()
+	c.boot = boot + 1
 	c.store.generation, c.store.boot = generation, c.boot
 	c.store.removeStaged()
 	if found.inStep() {

@@ -109,7 +109,8 @@ func salvage(found survey, rebuilt *store) (payloads [][]byte, lost []string) {
 			older = append(older, r.payload)
 		} else {
 			loseUpTo(at.offset)
-			payloads, end = append(payloads, r.payload), max(end, at.offset+r.size())
+			payloads = append(payloads, r.payload)
+			end = max(end, at.offset+r.size())
 		}
 	}
 	var synced int64

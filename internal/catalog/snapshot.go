@@ -63,7 +63,8 @@ func (c *Catalog) scan() (payloads [][]byte) {
 			payload = Command{opPut, address{in, key}, value}.appendTo(payload)
 			if len(payload) >= snapshotRecordSize {
 				c.mu.RUnlock()
-				payloads, payload = append(payloads, slices.Clone(payload)), payload[:0]
+				payloads = append(payloads, slices.Clone(payload))
+				payload = payload[:0]
 				c.mu.RLock()
 			}
 		}

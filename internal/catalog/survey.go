@@ -71,7 +71,8 @@ func readCopy(dir segment.FS, name string) (*fileCopy, error) {
 	if c.damage != nil {
 		return c, nil
 	}
-	for c.end = headerSize; ; {
+	c.end = headerSize
+	for {
 		r, ok := recordAt(data, c.end)
 		if !ok || r.generation != c.generation {
 			break

@@ -49,7 +49,8 @@ func Verify(definitions, messages segment.FS, progress store.Progress) (r Report
 	r.Queues = len(queues)
 	r.Report, err = store.Check(messages, queues, progress)
 	if err == nil && !r.Unread && c.Fresh() && r.Segments > 0 {
-		r.Unread, r.Definitions = true, append(r.Definitions, broker.ErrCatalogLost)
+		r.Unread = true
+		r.Definitions = append(r.Definitions, broker.ErrCatalogLost)
 	}
 	return r, err
 }
@@ -73,7 +74,8 @@ func Repair(definitions, messages segment.FS, progress store.Progress) (r Report
 		return r, err
 	}
 	queues := queueNames(c)
-	r.Queues, r.Unread = len(queues), false
+	r.Queues = len(queues)
+	r.Unread = false
 	r.Report, err = store.Repair(messages, queues, share(progress, 1))
 	return r, err
 }

@@ -110,7 +110,8 @@ func setLoopbackUser(l *loader, s setting) error { return setMember(&l.LoopbackU
 // setDefaultUserTag keeps only the tags that are named, as RabbitMQ does: the user must not stay an administrator unasked.
 func setDefaultUserTag(l *loader, s setting) error {
 	if !l.tagsNamed {
-		l.Seed.Tags, l.tagsNamed = nil, true
+		l.Seed.Tags = nil
+		l.tagsNamed = true
 	}
 	return setMember(&l.Seed.Tags, s)
 }
@@ -129,7 +130,8 @@ func setDefinitions(l *loader, s setting) error {
 	if l.definitionsKey != "" && l.definitionsKey != s.key && l.Definitions != s.value {
 		return errors.New(l.definitionsKey + " names other definitions: put the files in one directory, and name that")
 	}
-	l.Definitions, l.definitionsKey = s.value, s.key
+	l.Definitions = s.value
+	l.definitionsKey = s.key
 	return nil
 }
 

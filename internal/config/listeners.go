@@ -111,7 +111,8 @@ func (l *Listener) put(label string, at address) {
 	if l.addresses == nil {
 		l.addresses = map[string]address{}
 	}
-	l.off, l.addresses[label] = false, at
+	l.off = false
+	l.addresses[label] = at
 }
 
 // String returns what Set was given.
@@ -144,7 +145,8 @@ func (c *Config) listenerOf(key string) *Listener {
 	words := strings.Split(strings.Replace(key, "listeners.", "", 1), ".")
 	prefix := ""
 	if !strings.HasPrefix(key, "listeners.") {
-		prefix, words = words[0]+".", words[1:]
+		prefix = words[0] + "."
+		words = words[1:]
 	}
 	all := Endpoints()
 	return c.Listeners[all[slices.IndexFunc(all, func(e Endpoint) bool { return e.Protocol.Keys == prefix && e.TLS == (words[0] == "ssl") })].Name]

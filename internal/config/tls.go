@@ -200,7 +200,9 @@ type clientAuthFlag struct{ tls *TLS }
 
 func (f *clientAuthFlag) Set(word string) error {
 	demand, err := choose(word, map[string]int{"none": 0, "optional": 1, "required": 2})
-	f.tls.VerifyPeer, f.tls.PeerOptional, f.tls.peerDemanded = demand > 0, demand == 1, false
+	f.tls.VerifyPeer = demand > 0
+	f.tls.PeerOptional = demand == 1
+	f.tls.peerDemanded = false
 	return err
 }
 

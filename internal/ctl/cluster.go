@@ -143,7 +143,8 @@ func printClusterStatus(c *call) error {
 	var listenerLines, versionLines []string
 	for _, m := range all.Members {
 		if s := m.Status; s.Node != "" {
-			alarms, listeners[m.Name] = append(alarms, s.Alarms...), s.Listeners
+			alarms = append(alarms, s.Alarms...)
+			listeners[m.Name] = s.Listeners
 			versions[m.Name] = object{"rabbitmq_name": s.ProductName, "rabbitmq_version": s.RabbitMQVersion}
 			versionLines = append(versionLines, sprintf("%s: %s %s, as RabbitMQ %s", m.Name, s.ProductName, s.ProductVersion, s.RabbitMQVersion))
 			listenerLines = append(listenerLines, cells(s.Listeners, func(l control.Listener) string { return "Node: " + m.Name + ", interface: " + placeListener(l) })...)

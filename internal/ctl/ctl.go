@@ -92,7 +92,8 @@ func (c *call) parse(args []string) error {
 	}
 	words := flags.Args()
 	if len(words) > 0 && words[0] == "help" {
-		words, c.help = words[1:], true
+		words = words[1:]
+		c.help = true
 	}
 	if c.showVersion {
 		words = []string{"version"}
@@ -117,7 +118,8 @@ func (c *call) parse(args []string) error {
 		c.printVerbHelp(found)
 		return nil
 	}
-	c.verb, c.args = found, words[1:]
+	c.verb = found
+	c.args = words[1:]
 	return errors.Join(c.checkFlags(), c.checkArgs())
 }
 

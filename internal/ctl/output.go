@@ -150,7 +150,8 @@ func (c *call) printTable(cols []column, rows []object) {
 	}
 	separator, escape := "\t", plain
 	if c.formatter == formatCSV {
-		separator, escape = ",", func(cell string) string { return `"` + strings.ReplaceAll(cell, `"`, `""`) + `"` }
+		separator = ","
+		escape = func(cell string) string { return `"` + strings.ReplaceAll(cell, `"`, `""`) + `"` }
 	}
 	for _, line := range lines {
 		c.println(strings.Join(cells(line, escape), separator))

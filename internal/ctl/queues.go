@@ -88,7 +88,8 @@ func browseQueue(c *call) error {
 		if err != nil {
 			return c.ifNoQueue(err)
 		}
-		rows, after = append(rows, page.Items...), page.Next
+		rows = append(rows, page.Items...)
+		after = page.Next
 		if after == "" {
 			break
 		}

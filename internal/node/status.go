@@ -31,7 +31,8 @@ func (n *Node) status() control.Status {
 	for _, l := range n.openListeners() {
 		described := control.Listener{Node: name, Port: l.addr.Port, Protocol: l.Name, Interface: l.addr.IP.String(), Purpose: l.Protocol.Title}
 		if l.TLS {
-			described.Purpose, described.Expires = described.Purpose+" over TLS", l.certificate.expires().Unix()
+			described.Purpose = described.Purpose + " over TLS"
+			described.Expires = l.certificate.expires().Unix()
 		}
 		s.Listeners = append(s.Listeners, described)
 	}
@@ -53,7 +54,9 @@ func (n *Node) status() control.Status {
 			}
 		}
 		totals := n.broker.Totals("")
-		s.Totals.VHosts, s.Totals.Connections, s.Totals.Queues = len(catalog.All[catalog.VHost](n.broker.Catalog())), totals.Connections, totals.Queues
+		s.Totals.VHosts = len(catalog.All[catalog.VHost](n.broker.Catalog()))
+		s.Totals.Connections = totals.Connections
+		s.Totals.Queues = totals.Queues
 		return nil
 	})
 	return s

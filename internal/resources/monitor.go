@@ -88,7 +88,8 @@ func (m *Monitor) SetDiskLimit(limit Limit) { m.set(&m.opts.DiskFree, limit) }
 func (m *Monitor) set(field *Limit, limit Limit) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	*field, m.figures.MemoryTotal = limit, totalMemory()
+	*field = limit
+	m.figures.MemoryTotal = totalMemory()
 	m.look()
 	select {
 	case m.changed <- struct{}{}:
@@ -155,7 +156,9 @@ func (m *Monitor) look() {
 
 	var disk unix.Statfs_t
 	if err := unix.Statfs(m.opts.Dir, &disk); err == nil {
-		f.DiskFree, m.diskError, m.diskSeen = freeBytes(&disk), "", true
+		f.DiskFree = freeBytes(&disk)
+		m.diskError = ""
+		m.diskSeen = true
 	} else if m.diskError != err.Error() {
 		m.diskError = err.Error()
 		m.opts.Logger.Warn("cannot tell how much disk is free", "dir", m.opts.Dir, "error", err)

@@ -57,10 +57,12 @@ func start(t *testing.T, opts Options) (*Monitor, func(want ...string)) {
 	t.Cleanup(m.Stop)
 	return m, func(want ...string) {
 		t.Helper()
-		for deadline := time.Now().Add(time.Minute); !slices.Equal(alarms.Raised(), want); time.Sleep(5 * time.Millisecond) {
+		deadline := time.Now().Add(time.Minute)
+		for !slices.Equal(alarms.Raised(), want) {
 			if time.Now().After(deadline) {
 				t.Fatalf("alarms are %v, want %v", alarms.Raised(), want)
 			}
+			time.Sleep(5 * time.Millisecond)
 		}
 	}
 }

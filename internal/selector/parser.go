@@ -111,12 +111,14 @@ func (p *parser) predicate() typed {
 	negated := p.accept("NOT") != ""
 	switch {
 	case !negated && p.accept("IS") != "":
-		negated, e = p.accept("NOT") != "", nullTest{left.expression}
+		negated = p.accept("NOT") != ""
+		e = nullTest{left.expression}
 		p.expect("NULL")
 	case p.accept("BETWEEN") != "":
 		low := p.sum()
 		p.expect("AND")
-		negated, e = false, &between{p.comparer, left.expression, low.expression, p.sum().expression, negated}
+		e = &between{p.comparer, left.expression, low.expression, p.sum().expression, negated}
+		negated = false
 	case p.accept("IN") != "":
 		e = &membership{p.require(kindText, left), p.members()}
 	case p.accept("LIKE") != "":

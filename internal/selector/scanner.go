@@ -46,7 +46,8 @@ func (s *scanner) fail(offset int, format string, args ...any) {
 	if s.err == nil {
 		s.err = &Error{offset, fmt.Sprintf(format, args...)}
 	}
-	s.next, s.token = len(s.text), token{offset: len(s.text)}
+	s.next = len(s.text)
+	s.token = token{offset: len(s.text)}
 }
 
 func (s *scanner) advance() {

@@ -153,7 +153,8 @@ func parseCheckpoint(file []byte) (checkpoint, error) {
 		if width <= 0 || size > uint64(len(b)-8-width) {
 			return damaged("a queue's state is cut short")
 		}
-		c.states[le.Uint64(b)], b = b[8+width:][:size], b[8+width+int(size):]
+		c.states[le.Uint64(b)] = b[8+width:][:size]
+		b = b[8+width+int(size):]
 	}
 	return c, nil
 }

@@ -88,7 +88,8 @@ func (s *Store) compact(now int64) {
 	}
 	if len(sparse) == 0 {
 		if quiet { // and likely to stay so, until a segment comes or goes
-			c.quietUntil, c.segments = now+quietFactor*c.interval(), s.segmentCount()
+			c.quietUntil = now + quietFactor*c.interval()
+			c.segments = s.segmentCount()
 		}
 		return
 	}
@@ -122,8 +123,11 @@ func (s *Store) survey(now int64) []*watch {
 			}
 			key := segmentKey{i, info.ID}
 			w := cmp.Or(c.watches[key], &watch{key: key, busyAt: now})
-			w.info, w.liveBefore, w.live = info, w.live, 0
-			watches[key], list = w, append(list, w)
+			w.info = info
+			w.liveBefore = w.live
+			w.live = 0
+			watches[key] = w
+			list = append(list, w)
 		}
 	}
 	c.watches = watches
@@ -186,7 +190,8 @@ func (s *Store) pack(watches []*watch) error {
 	var keys []segmentKey
 	durable := false
 	for _, w := range watches {
-		keys, durable = append(keys, w.key), durable || w.key.log == durableLog
+		keys = append(keys, w.key)
+		durable = durable || w.key.log == durableLog
 	}
 	spans := s.spansIn(keys)
 	// Packing leaves out settled messages and all settle records, so no recovery may need either.

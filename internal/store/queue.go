@@ -39,7 +39,10 @@ type Mender interface {
 
 // Add registers an empty queue. Only a durable one is recovered, and its id must never be used again.
 func (s *Store) Add(q *Queue, id uint64, durable bool, owner Owner) {
-	q.store, q.owner, q.id, q.durable = s, owner, id, durable && s.Durable()
+	q.store = s
+	q.owner = owner
+	q.id = id
+	q.durable = durable && s.Durable()
 	q.Index.Storage = storage{q}
 	s.queuesMu.Lock()
 	defer s.queuesMu.Unlock()

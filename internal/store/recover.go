@@ -51,7 +51,8 @@ func (s *Store) startRecovery() *recovery {
 			q.Index.Purge(func(index.Seq, int) {})
 			q.Index = index.Queue{Storage: q.Index.Storage}
 		}
-		r.unusable, saved = err, checkpoint{}
+		r.unusable = err
+		saved = checkpoint{}
 		_ = r.restore(nil) // only a state can fail
 	}
 	if errors.Is(r.unusable, segment.ErrDamaged) {
@@ -174,7 +175,9 @@ func (r *recovery) dropMissing(q *Queue, queue *index.Recovery) {
 	files := map[uint32]bool{}
 	for u := range q.Index.Usages {
 		if _, exists := r.packed[u.Segment]; !exists {
-			lost, count, files[u.Segment] = append(lost, *u.Span), count+uint64(u.Totals.Count), true
+			lost = append(lost, *u.Span)
+			count += uint64(u.Totals.Count)
+			files[u.Segment] = true
 		}
 	}
 	if len(lost) == 0 {

@@ -39,8 +39,10 @@ func (r *reserve) spend(size int64, write func() error) error {
 	}
 	r.addSpender(1)
 	defer r.addSpender(-1)
-	for size = max(size, 4096); segment.IsFull(err) && r.give(size); size *= 2 {
+	size = max(size, 4096)
+	for segment.IsFull(err) && r.give(size) {
 		err = write()
+		size *= 2
 	}
 	return err
 }
@@ -79,7 +81,8 @@ func (r *reserve) take() error {
 	}
 	if err == nil {
 		var have int64
-		for have, err = f.Size(); err == nil && have < r.size; {
+		have, err = f.Size()
+		for err == nil && have < r.size {
 			have = min(have+r.size/reserveSteps+1, r.size)
 			err = f.Allocate(have)
 		}

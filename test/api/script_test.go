@@ -82,7 +82,8 @@ func attempt(c client, request, body, want string) (answer, bool) {
 	if wantBody != "" {
 		target.Must(c.t, json.Unmarshal([]byte(wantBody), &pattern))
 	}
-	for deadline := time.Now().Add(target.Patience); ; time.Sleep(20 * time.Millisecond) {
+	deadline := time.Now().Add(target.Patience)
+	for {
 		got := c.call(request, body)
 		var value any
 		wellFormed := got.body == "" || json.Unmarshal([]byte(got.body), &value) == nil
@@ -90,6 +91,7 @@ func attempt(c client, request, body, want string) (answer, bool) {
 		if ok || !strings.HasPrefix(request, "GET ") || time.Now().After(deadline) {
 			return got, ok
 		}
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 

@@ -160,7 +160,8 @@ func (s *site) list(path string) (rows []object) {
 // await waits for a list to have so many rows with a value in a field, and returns them.
 func (s *site) await(count int, path, field string, value any) (rows []object) {
 	s.t.Helper()
-	for deadline := time.Now().Add(target.Patience); ; time.Sleep(5 * time.Millisecond) {
+	deadline := time.Now().Add(target.Patience)
+	for {
 		all := s.list(path)
 		rows = slices.DeleteFunc(slices.Clone(all), func(row object) bool { return row[field] != value })
 		if len(rows) == count {
@@ -168,6 +169,7 @@ func (s *site) await(count int, path, field string, value any) (rows []object) {
 		} else if time.Now().After(deadline) {
 			s.t.Fatalf("waiting for %d of %s with %s %v, got %v", count, path, field, value, all)
 		}
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 

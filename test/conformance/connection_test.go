@@ -17,10 +17,12 @@ func dialWithHeartbeat(t *testing.T, seconds uint16) *raw.Conn {
 func TestHeartbeatsKeepAnIdleConnectionOpen(t *testing.T) {
 	t.Parallel()
 	c := dialWithHeartbeat(t, 2)
-	for began := time.Now(); time.Since(began) < 7*time.Second; c.Send(raw.Heartbeat()) {
+	began := time.Now()
+	for time.Since(began) < 7*time.Second {
 		if frame, ok := c.Next(); !ok || frame.Type != raw.TypeHeartbeat || frame.Channel != 0 {
 			t.Fatalf("got %v (connected: %v), want a heartbeat", frame, ok)
 		}
+		c.Send(raw.Heartbeat())
 	}
 	c.Sync(1)
 }

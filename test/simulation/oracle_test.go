@@ -116,7 +116,7 @@ func (r *run) audit(disk *simdisk.Disk, now int64) findings {
 			continue
 		}
 		for _, queue := range f.queues() {
-			for more := true; more; m.quiesce() {
+			for more := true; more; {
 				more = false
 				wait, err := session.Get(m.worker, queue, false, func(d *broker.Delivery, _ int) {
 					found.copies[r.inspect(queue, d, m.now, order)]++
@@ -124,6 +124,7 @@ func (r *run) audit(disk *simdisk.Disk, now int64) findings {
 				})
 				must(err)
 				more = more || wait != nil
+				m.quiesce()
 			}
 		}
 	}

@@ -68,7 +68,8 @@ func TestSetAgreesWithMap(t *testing.T) {
 			} else if err := set.Add(n); (err != nil) != model[n] {
 				t.Fatalf("seed %d: Add(%d) = %v, but present is %v", seed, n, err, model[n])
 			}
-			for model[n] = true; model[floor]; {
+			model[n] = true
+			for model[floor] {
 				floor++
 			}
 			if set.Floor() != floor || set.Len() != uint64(len(model)) {

@@ -137,7 +137,9 @@ func (r *receiver) header(payload []byte) error {
 	if r.KeepProperties {
 		r.Message.Properties = append(r.Message.Properties[:0], properties...)
 	}
-	r.Message.Size, r.bodyRead, r.content = size, 0, frame.TypeBody
+	r.Message.Size = size
+	r.bodyRead = 0
+	r.content = frame.TypeBody
 	return err
 }
 

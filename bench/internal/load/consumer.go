@@ -121,7 +121,8 @@ func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, 
 			if latency < -earlyTolerance {
 				return n, event, fmt.Errorf("a message came %v before it was due", -latency)
 			}
-			c.skip, c.latencies = f.stride-1, append(c.latencies, latency)
+			c.skip = f.stride - 1
+			c.latencies = append(c.latencies, latency)
 		}
 		if f.spec.AckEvery > 0 {
 			c.unacked++
@@ -134,7 +135,8 @@ func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, 
 
 func (c *consumer) ack() {
 	ack := frame.BasicAck{DeliveryTag: c.conn.Message.Tag, Multiple: c.unacked > 1}
-	c.acks, c.unacked = ack.Append(c.acks, client.Channel), 0
+	c.acks = ack.Append(c.acks, client.Channel)
+	c.unacked = 0
 }
 
 // flush sends the acks together or, when unbatched, in a write each.

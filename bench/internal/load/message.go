@@ -106,13 +106,16 @@ func properties(s Spec, to route) []byte {
 		p.Present |= frame.HasHeaders
 	}
 	if s.Persistent {
-		p.Present, p.DeliveryMode = p.Present|frame.HasDeliveryMode, 2
+		p.Present |= frame.HasDeliveryMode
+		p.DeliveryMode = 2
 	}
 	if s.Priorities > 0 {
-		p.Present, p.Priority = p.Present|frame.HasPriority, to.priority
+		p.Present |= frame.HasPriority
+		p.Priority = to.priority
 	}
 	if to.ttl > 0 {
-		p.Present, p.Expiration = p.Present|frame.HasExpiration, strconv.AppendInt(nil, to.ttl.Milliseconds(), 10)
+		p.Present |= frame.HasExpiration
+		p.Expiration = strconv.AppendInt(nil, to.ttl.Milliseconds(), 10)
 	}
 	return p.Append(nil)
 }

@@ -29,7 +29,8 @@ func (r *round) record(m *meter) (stop func()) {
 			ticks = append(ticks, report.Tick{Length: now - since, Count: count - before, Slowest: m.takeSlowest()})
 			since, before = now, count
 			if len(ticks) == maxTicks {
-				ticks, interval = halve(ticks), 2*interval
+				ticks = halve(ticks)
+				interval = 2 * interval
 			}
 		}
 	})

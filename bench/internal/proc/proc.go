@@ -25,7 +25,8 @@ func Read(pids ...int) (sum Usage, err error) {
 		if err != nil {
 			return Usage{}, err
 		}
-		sum.CPU, sum.Memory = sum.CPU+one.CPU, sum.Memory+one.Memory
+		sum.CPU += one.CPU
+		sum.Memory += one.Memory
 	}
 	return sum, nil
 }

@@ -76,7 +76,8 @@ func percent(v float64) string   { return strconv.FormatFloat(100*v, 'f', 1, 64)
 
 func scaled(v, step float64, units ...string) string {
 	for len(units) > 1 && math.Abs(v) >= step-0.5 {
-		v, units = v/step, units[1:]
+		v /= step
+		units = units[1:]
 	}
 	return threeFigures(v) + units[0]
 }

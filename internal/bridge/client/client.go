@@ -134,7 +134,8 @@ func (c *Conn) Publish(m *Message, mandatory bool) {
 	c.output = (&frame.BasicPublish{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Mandatory: mandatory}).Append(c.output, channel)
 	c.output = frame.AppendHeader(c.output, channel, uint64(len(m.Body)), m.Properties)
 	if len(m.Body) > keptBuffer {
-		c.earlier, c.output = append(c.earlier, part{c.output, m.Body}), nil
+		c.earlier = append(c.earlier, part{c.output, m.Body})
+		c.output = nil
 	} else {
 		c.output = frame.AppendBody(c.output, channel, m.Body, c.frameMax)
 	}
@@ -246,7 +247,8 @@ func (c *Conn) write() error {
 			spare = frame.AppendHeartbeat(spare)
 		case <-c.writable:
 			c.mu.Lock()
-			spare, c.output, earlier, c.earlier = c.output, spare, c.earlier, nil
+			spare, c.output = c.output, spare
+			earlier, c.earlier = c.earlier, nil
 			c.mu.Unlock()
 		}
 		if err := c.writeParts(append(earlier, part{frames: spare})); err != nil {

@@ -131,7 +131,8 @@ func (r *reader) content(f frame.Frame) error {
 		} else if size > maxBody {
 			return fmt.Errorf("a message of %d bytes is over the limit of %d", size, maxBody)
 		}
-		m.Properties, r.size = bytes.Clone(properties), int(size)
+		m.Properties = bytes.Clone(properties)
+		r.size = int(size)
 	case m != nil && m.Properties != nil && f.Type == frame.TypeBody && len(f.Payload) <= r.size-len(m.Body):
 		m.Body = append(slices.Grow(m.Body, r.size-len(m.Body)), f.Payload...)
 	default:

@@ -138,7 +138,8 @@ func (s *Shovel) readProperties(outer *fields, key string) {
 	f, p := newFields(key, raw), &s.Properties
 	for _, property := range textProperties(p) {
 		if text := f.optionalText(property.name); text != nil {
-			p.Present, *property.value = p.Present|property.flag, []byte(*text)
+			p.Present |= property.flag
+			*property.value = []byte(*text)
 		}
 	}
 	number := func(name string, flag frame.PropertyFlags, most int64) (n int64) {
