@@ -45,7 +45,7 @@ var login = append([]byte(frame.ProtocolHeader), on(0,
 	frame.ConnectionStartOk{Mechanism: "PLAIN", Response: "\x00guest\x00guest"}, frame.ConnectionTuneOk{}, frame.ConnectionOpen{VirtualHost: "/"})...)
 
 func conversations() [][]byte {
-	mortal := frame.Table{}.With("x-dead-letter-exchange", frame.String("amq.fanout")).With("x-max-length", frame.Long(2)).
+	deadLettering := frame.Table{}.With("x-dead-letter-exchange", frame.String("amq.fanout")).With("x-max-length", frame.Long(2)).
 		With("x-message-ttl", frame.Long(5)).With("x-max-priority", frame.Long(3))
 	retrying := frame.Table{}.With("x-queue-type", frame.String("quorum")).With("x-retry-delay", frame.Long(1))
 	delayed := frame.Table{}.With("x-delayed-type", frame.String("topic"))
@@ -56,7 +56,7 @@ func conversations() [][]byte {
 			frame.BasicGet{Queue: "q"}, frame.BasicAck{DeliveryTag: 1}, frame.QueuePurge{}, frame.QueueDelete{}, frame.ChannelClose{}),
 		on(1, open, frame.QueueDeclare{Queue: "q", Durable: true, Arguments: retrying}, frame.TxSelect{}, small, small, frame.TxCommit{},
 			frame.BasicGet{Queue: "q"}, frame.BasicNack{DeliveryTag: 1, Requeue: true}, frame.TxCommit{}, small, frame.TxRollback{}),
-		slices.Concat(on(1, open, frame.QueueDeclare{Queue: "q", Arguments: mortal}, frame.QueueBind{Queue: "q", Exchange: "amq.fanout"}),
+		slices.Concat(on(1, open, frame.QueueDeclare{Queue: "q", Arguments: deadLettering}, frame.QueueBind{Queue: "q", Exchange: "amq.fanout"}),
 			on(2, open, frame.BasicQos{PrefetchCount: 1, Global: true}, frame.BasicConsume{Queue: "q", ConsumerTag: "c"}),
 			on(1, small, small, small, small), on(2, frame.BasicRecover{Requeue: true}, frame.BasicCancel{ConsumerTag: "c"}, frame.BasicReject{DeliveryTag: 2})),
 		on(1, open, declare, frame.ExchangeDeclare{Exchange: "x", Type: "x-delayed-message", Durable: true, Arguments: delayed},

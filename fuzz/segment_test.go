@@ -174,7 +174,7 @@ func FuzzPackedSegment(f *testing.F) {
 			records.Vital = append(records.Vital, r.At.Offset())
 		}
 	}, func(d *segment.Damage) { f.Fatal(d) }))
-	storeMust(f, errors.Join(log.Mend(1, records), log.Close()))
+	storeMust(f, errors.Join(log.Repair(1, records), log.Close()))
 	for name, content := range disk.Files("") {
 		if strings.HasSuffix(name, ".pack") {
 			seed[name] = withoutPad(content)

@@ -68,13 +68,13 @@ func (q *Queue) TakeRun(now int64, items []Item, most, budget, overhead int) (_ 
 		return items, 0
 	}
 	ln, c, slot := q.head()
-	if lv := q.levels[q.heap[0]]; !c.resident() || c.soonest != 0 || c.returns != nil || c.First < ln.suspect ||
+	if lv := q.levels[q.heap[0]]; !c.resident() || c.soonest != 0 || c.returns != nil || c.First < ln.redeliveredBelow ||
 		ln.ready != lv.lanes[0].ready+lv.lanes[1].ready {
 		return items, 0
 	}
 	// The chunk's last ready message is left to Take too, which squares its byte count.
 	entries := c.entries[slot : slot+min(most, c.ready.runFrom(slot), c.readyCount-1)]
-	first, segment, fresh := c.First+Seq(slot), c.Segment, uint64(now-c.born) < freshFor
+	first, segment, fresh := c.First+Seq(slot), c.Segment, uint64(now-c.createdAt) < freshFor
 	count := 0
 	for ; count < len(entries) && spent < budget; count++ {
 		items = append(items, Item{})

@@ -116,7 +116,7 @@ type chunk struct {
 	returns []uint16
 	waiting *bitmap // nil until a message has had to wait
 
-	born             int64
+	createdAt        int64
 	soonest, nextDue int64 // of all its deadlines, and of those that may still be ready
 	duePlace         int   // one more than its place in the deadline heap
 
@@ -135,7 +135,7 @@ func (c *chunk) describe(item *Item, slot int, entry *Entry, suspect Seq, now in
 	item.Seq, item.Segment, item.Offset, item.Size = seq, c.Segment, entry.Offset, entry.Size
 	item.Returns = returns
 	item.Redelivered = returns > 0 || seq < suspect
-	item.Fresh = uint64(now-c.born) < freshFor
+	item.Fresh = uint64(now-c.createdAt) < freshFor
 }
 
 func (c *chunk) item(slot int, entry *Entry, suspect Seq, now int64) (item Item) {

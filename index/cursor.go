@@ -118,7 +118,7 @@ func (q *Queue) Peek(k *Cursor, now int64, item *Item) Outcome {
 			return Cold
 		}
 		entry := &c.entries[slot]
-		c.describe(item, slot, entry, ln.suspect, now)
+		c.describe(item, slot, entry, ln.redeliveredBelow, now)
 		c.touched = true
 		if entry.Deadline != 0 && entry.Deadline < now {
 			return Expired

@@ -67,7 +67,7 @@ func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
 			if entry := &entries[slot]; entry.Deadline > now {
 				next = min(next, entry.Deadline)
 			} else if entry.Deadline != 0 {
-				found = append(found, expired{entry.Deadline, positionOf(c.First+Seq(slot), entry).Arrival, c.item(slot, entry, ln.suspect, now)})
+				found = append(found, expired{entry.Deadline, positionOf(c.First+Seq(slot), entry).Arrival, c.item(slot, entry, ln.redeliveredBelow, now)})
 				q.makeTaken(ln, c, slot, int64(entry.Size))
 			}
 		}

@@ -55,12 +55,12 @@ type level struct {
 }
 
 type lane struct {
-	chunks  []*chunk
-	cursor  int // no chunk before it has a ready message
-	next    Seq
-	ready   int
-	suspect Seq  // messages below it may have been delivered before a crash
-	skipped bool // SkipTo has moved next since the last chunk began
+	chunks           []*chunk
+	cursor           int // no chunk before it has a ready message
+	next             Seq
+	ready            int
+	redeliveredBelow Seq  // messages below it may have been delivered before a crash
+	skipped          bool // SkipTo has moved next since the last chunk began
 }
 
 // Ready counts the messages that wait for a consumer, or for their retry time.
@@ -123,7 +123,7 @@ func (q *Queue) newChunk(ln *lane, segment uint32, now int64) *chunk {
 	c := chunks.Get().(*chunk)
 	c.First = ln.next
 	c.Segment = segment
-	c.born = now
+	c.createdAt = now
 	c.afterGap = ln.skipped
 	ln.skipped = false
 	if last := ln.last(); last != nil && len(last.entries) == 0 && last.entries != nil {

@@ -89,7 +89,7 @@ func (q *Queue) Reclaim() {
 	for ln := range q.lanes {
 		ln.ready = 0
 		ln.cursor = 0
-		ln.suspect = ln.next
+		ln.redeliveredBelow = ln.next
 		for _, c := range ln.chunks {
 			c.ready = c.live
 			c.readyCount = c.liveCount

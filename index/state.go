@@ -25,7 +25,7 @@ func (q *Queue) AppendState(b []byte) []byte {
 		if !ln.next.Lane().Durable() {
 			continue
 		}
-		b = appendNumbers(b, uint64(ln.next), uint64(ln.suspect), uint64(len(ln.chunks)))
+		b = appendNumbers(b, uint64(ln.next), uint64(ln.redeliveredBelow), uint64(len(ln.chunks)))
 		for _, c := range ln.chunks {
 			b = c.appendState(b, ln.next)
 		}
@@ -104,7 +104,7 @@ func (r *Recovery) State(state []byte) error {
 		if !next.Lane().Durable() || next < ln.next || len(ln.chunks) > 0 {
 			return errBadState
 		}
-		ln.suspect = Seq(in.upTo(uint64(next)))
+		ln.redeliveredBelow = Seq(in.upTo(uint64(next)))
 		for range in.upTo(uint64(len(in.rest))) {
 			if !r.chunk(&in, lv, ln, next) {
 				return errBadState
@@ -244,7 +244,7 @@ func (r *Recovery) Finish(crashed bool) error {
 	q := r.Queue
 	for ln := range q.lanes {
 		if crashed && ln.next.Lane().Durable() {
-			ln.suspect = ln.next
+			ln.redeliveredBelow = ln.next
 		}
 	}
 	for _, first := range r.unsized {

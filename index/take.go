@@ -24,7 +24,7 @@ func (q *Queue) Take(now int64, item *Item) Outcome {
 		return Cold
 	}
 	entry := &c.entries[slot]
-	c.describe(item, slot, entry, ln.suspect, now)
+	c.describe(item, slot, entry, ln.redeliveredBelow, now)
 	q.makeTaken(ln, c, slot, int64(entry.Size))
 	c.touched = true
 	if entry.Deadline != 0 && entry.Deadline < now {
@@ -95,7 +95,7 @@ func (q *Queue) Lookup(seq Seq) (item Item, ok bool, err error) {
 		return item, false, err
 	}
 	_, ln := q.lane(seq.Lane())
-	return c.item(slot, &c.entries[slot], ln.suspect, c.born+freshFor), true, nil
+	return c.item(slot, &c.entries[slot], ln.redeliveredBelow, c.createdAt+freshFor), true, nil
 }
 
 // Oldest returns the first unsettled message of a lane or, if it has none, Next.
@@ -118,7 +118,7 @@ func (q *Queue) Each(from Seq, visit func(item Item, ready bool) bool) error {
 			return err
 		}
 		for slot := c.live.next(c.slotFrom(from)); slot < ChunkSize; slot = c.live.next(slot + 1) {
-			if !visit(c.item(slot, &entries[slot], ln.suspect, c.born+freshFor), c.ready.has(slot)) {
+			if !visit(c.item(slot, &entries[slot], ln.redeliveredBelow, c.createdAt+freshFor), c.ready.has(slot)) {
 				return nil
 			}
 		}

@@ -8,10 +8,10 @@ import (
 
 // View is a copy of one chunk, which can be read while its queue goes on. It keeps its segment until Close.
 type View struct {
-	queue   *Queue
-	chunk   chunk
-	from    int // the first slot to show
-	suspect Seq
+	queue            *Queue
+	chunk            chunk
+	from             int // the first slot to show
+	redeliveredBelow Seq
 }
 
 // View copies the first chunk of from's lane that has an unsettled message from
@@ -22,7 +22,7 @@ func (q *Queue) View(from Seq) *View {
 			break
 		}
 		if slot := c.slotFrom(from); c.live.next(slot) < ChunkSize {
-			v := &View{queue: q, chunk: *c, from: slot, suspect: ln.suspect}
+			v := &View{queue: q, chunk: *c, from: slot, redeliveredBelow: ln.redeliveredBelow}
 			v.chunk.entries, v.chunk.returns = slices.Clone(c.entries), slices.Clone(c.returns)
 			if c.waiting != nil {
 				v.chunk.waiting = new(*c.waiting)
@@ -72,7 +72,7 @@ func (v *View) List() ([]Listed, error) {
 	listed := make([]Listed, 0, c.liveCount)
 	for slot := c.live.next(v.from); slot < ChunkSize; slot = c.live.next(slot + 1) {
 		entry := &entries[slot]
-		item := c.item(slot, entry, v.suspect, c.born+freshFor)
+		item := c.item(slot, entry, v.redeliveredBelow, c.createdAt+freshFor)
 		listed = append(listed, Listed{item, positionOf(item.Seq, entry), entry.Deadline, c.ready.has(slot), c.waits(slot)})
 	}
 	return listed, nil

@@ -18,7 +18,7 @@ func (c *Conn) Abort() { c.abort(nil) }
 func (c *Conn) close(err error) {
 	if !c.closed {
 		c.closed, c.closeErr = true, err
-		c.loop.timers.cancel(c, alarmTimer)
+		c.loop.timers.cancel(c, handlerTimer)
 		c.settleLater()
 	}
 }

@@ -140,15 +140,15 @@ func (c *Conn) LastWrite() time.Time { return c.lastWrite }
 // more than an alarm does, so round alarms that need no precision to whole seconds.
 func (c *Conn) SetAlarm(at time.Time) {
 	if c.closed || at.IsZero() {
-		c.loop.timers.cancel(c, alarmTimer)
+		c.loop.timers.cancel(c, handlerTimer)
 		return
 	}
-	c.loop.timers.setAfter(c, alarmTimer, at.Sub(c.loop.now))
+	c.loop.timers.setAfter(c, handlerTimer, at.Sub(c.loop.now))
 }
 
 func (c *Conn) timerExpired(kind timerKind) {
 	switch {
-	case kind == alarmTimer:
+	case kind == handlerTimer:
 		c.call(Handler.Alarm)
 	case kind == retryTimer:
 		c.guardRest()

@@ -2,7 +2,7 @@
 // and back-pressure, and knows no protocol.
 //
 // A loop works in turns. A turn reads the clock once, handles one read or one
-// ring of the doorbell, runs the mailbox, and then writes once to each connection
+// wake-up, runs the mailbox, and then writes once to each connection
 // that has new output.
 //
 // Invariants:

@@ -52,7 +52,7 @@ type Engine struct {
 
 	connections atomic.Int64
 	admitting   sync.WaitGroup // connections that have not reached a loop yet
-	living      sync.WaitGroup // connections that hold descriptors
+	openConns   sync.WaitGroup // connections that hold descriptors
 	helpers     sync.WaitGroup // goroutines started by loops
 
 	refusals, handshakeFailures throttledLog
@@ -106,7 +106,7 @@ func (e *Engine) stop(ctx context.Context) error {
 
 	gone := make(chan struct{})
 	go func() {
-		e.living.Wait()
+		e.openConns.Wait()
 		close(gone)
 	}()
 	select {
@@ -152,13 +152,13 @@ func (e *Engine) reserve() error {
 	}
 	e.connections.Add(1)
 	e.admitting.Add(1)
-	e.living.Add(1)
+	e.openConns.Add(1)
 	return nil
 }
 
 func (e *Engine) release() {
 	e.connections.Add(-1)
-	e.living.Done()
+	e.openConns.Done()
 }
 
 // admit puts socket on the loop with the fewest connections, as c, and returns

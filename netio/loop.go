@@ -29,15 +29,15 @@ type Loop struct {
 	// gnetTasks counts what gnet has been asked to run between polls, and has not.
 	gnetTasks atomic.Int32
 
-	// bell is a socket whose other end the loop polls. gnet's Execute would
+	// wakeSocket wakes the loop, which polls its other end. gnet's Execute would
 	// allocate, and runs ahead of I/O for as long as it is called again.
-	bell *os.File
+	wakeSocket *os.File
 
-	mu      sync.Mutex
-	mailbox []Task
-	inTurn  bool // the mailbox will be looked at before the loop sleeps
-	rung    bool // a byte is on its way through the bell
-	stopped bool
+	mu          sync.Mutex
+	mailbox     []Task
+	inTurn      bool // the mailbox will be looked at before the loop sleeps
+	wakePending bool // a byte is on its way through wakeSocket
+	stopped     bool
 
 	// The rest belongs to the loop's goroutine.
 	now           time.Time
@@ -45,10 +45,10 @@ type Loop struct {
 	reader        *Conn // whose input this turn is handling, if any
 	conns         map[*Conn]struct{}
 	spareMailbox  []Task
-	yielding      bool             // the mailbox has had its rounds, and waits for the bell
+	yielding      bool             // the mailbox has had its rounds, and waits for a wake-up
 	unsettled     worklist[*Conn]  // to settle at the end of this turn
-	postponed     worklist[*Conn]  // to continue when the bell is answered
-	repaid        worklist[func()] // done functions of loans that have ended
+	postponed     worklist[*Conn]  // to continue at the next wake-up
+	endedLoans    worklist[func()] // done functions of loans that have ended
 	rests         rests
 	timers        timers
 	inputBuffers  bufferPool
@@ -58,7 +58,7 @@ type Loop struct {
 	stopping      bool
 }
 
-var bellByte = []byte{0}
+var wakeByte = []byte{0}
 
 func startLoop(e *Engine, index int) (*Loop, error) {
 	l := &Loop{engine: e, index: index, conns: map[*Conn]struct{}{}}
@@ -66,16 +66,16 @@ func startLoop(e *Engine, index int) (*Loop, error) {
 	l.inputBuffers.init(l, &sharedInputBuffers)
 	l.outputBuffers.init(l, &sharedOutputBuffers)
 
-	bell, ear, err := socketPair()
+	writeEnd, readEnd, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
-	l.bell = bell
+	l.wakeSocket = writeEnd
 	l.poller, err = startPoller(l)
 	if err != nil {
-		return nil, errors.Join(err, bell.Close(), ear.Close())
+		return nil, errors.Join(err, writeEnd.Close(), readEnd.Close())
 	}
-	socket, err := fileConn(ear)
+	socket, err := fileConn(readEnd)
 	if err == nil {
 		err = l.enroll(socket, func(s polledSocket) {
 			s.SetContext(l)
@@ -99,7 +99,7 @@ func (l *Loop) stop() error {
 	l.timers.clock.Stop()
 	l.inputBuffers.trimmer.Stop()
 	l.outputBuffers.trimmer.Stop()
-	return errors.Join(err, l.bell.Close())
+	return errors.Join(err, l.wakeSocket.Close())
 }
 
 // Index returns the loop's number, from 0 to Engine.Loops()-1.
@@ -117,16 +117,16 @@ func (l *Loop) Post(t Task) {
 		return
 	}
 	l.mailbox = append(l.mailbox, t)
-	l.unlockAndRing(!l.inTurn)
+	l.unlockAndWake(!l.inTurn)
 }
 
-// unlockAndRing releases mu and, if wanted, makes sure that a turn will follow.
-func (l *Loop) unlockAndRing(wanted bool) {
-	ring := wanted && !l.rung
-	l.rung = l.rung || wanted
+// unlockAndWake releases mu and, if wanted, makes sure that a turn will follow.
+func (l *Loop) unlockAndWake(wanted bool) {
+	wake := wanted && !l.wakePending
+	l.wakePending = l.wakePending || wanted
 	l.mu.Unlock()
-	if ring {
-		_, _ = l.bell.Write(bellByte) // fails only once the loop has stopped
+	if wake {
+		_, _ = l.wakeSocket.Write(wakeByte) // fails only once the loop has stopped
 	}
 }
 
@@ -146,16 +146,16 @@ func (l *Loop) readTurn(c *Conn, data []byte) {
 	l.reader = nil
 }
 
-// answerBell takes up the work that stood back for I/O to be polled.
-func (l *Loop) answerBell() {
+// onWake resumes the work that was postponed so that the loop could poll for I/O.
+func (l *Loop) onWake() {
 	l.mu.Lock()
-	l.rung = false
+	l.wakePending = false
 	l.mu.Unlock()
 	l.yielding = false
 	l.postponed.drain((*Conn).continueOutput)
 }
 
-// endTurn runs the mailbox and then writes. What it leaves undone, it rings for.
+// endTurn runs the mailbox and then writes. If work is left over, it wakes the loop for another turn.
 func (l *Loop) endTurn() {
 	rounds := mailboxRounds
 	if l.yielding {
@@ -166,10 +166,10 @@ func (l *Loop) endTurn() {
 			rounds--
 		}
 		l.unsettled.drain((*Conn).settle)
-		l.repaid.drain(func(done func()) { l.run(TaskFunc(done)) })
+		l.endedLoans.drain(func(done func()) { l.run(TaskFunc(done)) })
 
 		l.mu.Lock()
-		more := len(l.mailbox) > 0 || !l.unsettled.empty() || !l.repaid.empty()
+		more := len(l.mailbox) > 0 || !l.unsettled.empty() || !l.endedLoans.empty()
 		if more && rounds > 0 {
 			l.mu.Unlock()
 			l.runMailbox()
@@ -178,7 +178,7 @@ func (l *Loop) endTurn() {
 		}
 		l.inTurn = false
 		l.yielding = more
-		l.unlockAndRing(more || !l.postponed.empty())
+		l.unlockAndWake(more || !l.postponed.empty())
 		return
 	}
 }
@@ -230,7 +230,7 @@ func (l *Loop) shutdownAll() {
 
 func (l *Loop) abortAll() {
 	for c := range l.conns {
-		c.settle() // a goodbye gets its one write, however short the wait was
+		c.settle() // a close frame gets one attempt to be written, however short the wait was
 		c.Abort()
 	}
 }

@@ -37,9 +37,9 @@ func (c *Conn) park() bool {
 	return true
 }
 
-// outliveDescriptor runs as gnet is about to close a descriptor whose input has
+// keepDuplicate runs as gnet is about to close a descriptor whose input has
 // ended. A connection with input to deliver or output to drain keeps a duplicate.
-func (c *Conn) outliveDescriptor() {
+func (c *Conn) keepDuplicate() {
 	if c.destroyed || c.park() {
 		return
 	}

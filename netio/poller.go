@@ -87,7 +87,7 @@ func (e *events) OnTraffic(s gnet.Conn) gnet.Action {
 		e.loop.readTurn(owner, data)
 	case *Loop:
 		owner.beginTurn()
-		owner.answerBell()
+		owner.onWake()
 		owner.endTurn()
 	}
 	e.loop.superviseRests()
@@ -103,7 +103,7 @@ func (e *events) OnClose(s gnet.Conn, err error) gnet.Action {
 	c.polled = nil // the descriptor stays valid until we return
 	c.inputEnded(err)
 	e.loop.endTurn()
-	c.outliveDescriptor()
+	c.keepDuplicate()
 	e.loop.returnToRests()
 	return gnet.None
 }

@@ -15,7 +15,7 @@ var epoch = time.Now()
 type timerKind int
 
 const (
-	alarmTimer    timerKind = iota // the handler's
+	handlerTimer  timerKind = iota // the handler's
 	deadlineTimer                  // the end of a grace, or a look at a closing connection
 	retryTimer                     // something failed for lack of descriptors, or a rest may be overdue
 	timerKinds

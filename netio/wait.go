@@ -30,6 +30,6 @@ func (l *Loop) superviseRests() {
 func (l *Loop) returnToRests() {
 	if l.rests.any() {
 		l.mu.Lock()
-		l.unlockAndRing(true)
+		l.unlockAndWake(true)
 	}
 }

@@ -49,7 +49,7 @@ func (c *Conn) Lend(b []byte, done func()) {
 		c.out.lend(b, done)
 		c.queued()
 	} else if done != nil {
-		c.loop.repaid.add(done)
+		c.loop.endedLoans.add(done)
 	}
 }
 
@@ -105,7 +105,7 @@ func (c *Conn) flush() {
 	if c.waiter == nil && c.out.pending > 0 && c.fd >= 0 {
 		written = c.write()
 	}
-	c.out.advance(written, &l.outputBuffers, &l.repaid)
+	c.out.advance(written, &l.outputBuffers, &l.endedLoans)
 	c.timedAt = c.out.pending
 	c.shareUntil = 0
 	c.overtime = false
@@ -204,7 +204,7 @@ func (c *Conn) failOutput(err error) {
 }
 
 func (c *Conn) dropOutput() {
-	c.out.advance(c.out.pending, &c.loop.outputBuffers, &c.loop.repaid)
+	c.out.advance(c.out.pending, &c.loop.outputBuffers, &c.loop.endedLoans)
 	c.sendPending.Store(0)
 	if c.waiter != nil {
 		_ = c.waiter.Close()

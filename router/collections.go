@@ -9,14 +9,14 @@ import (
 // rebuilt, which keeps the cost of a removal constant when amortised.
 const shrinkFactor = 4
 
-// A dict is a map that gives memory back as it empties, which Go's does not.
+// A shrinkingMap is a map that gives memory back as it empties, which Go's does not.
 // Read m directly. The zero value is empty.
-type dict[K comparable, V any] struct {
+type shrinkingMap[K comparable, V any] struct {
 	m    map[K]V
 	peak int
 }
 
-func (d *dict[K, V]) put(key K, value V) {
+func (d *shrinkingMap[K, V]) put(key K, value V) {
 	if d.m == nil {
 		d.m = make(map[K]V)
 	}
@@ -24,17 +24,17 @@ func (d *dict[K, V]) put(key K, value V) {
 	d.peak = max(d.peak, len(d.m))
 }
 
-func (d *dict[K, V]) remove(key K) {
+func (d *shrinkingMap[K, V]) remove(key K) {
 	delete(d.m, key)
 	if len(d.m) == 0 {
-		*d = dict[K, V]{}
+		*d = shrinkingMap[K, V]{}
 	} else if len(d.m)*shrinkFactor < d.peak {
-		*d = dict[K, V]{m: maps.Collect(maps.All(d.m)), peak: len(d.m)}
+		*d = shrinkingMap[K, V]{m: maps.Collect(maps.All(d.m)), peak: len(d.m)}
 	}
 }
 
 // obtain returns the value for key, adding a zero one if there is none.
-func obtain[K comparable, V any](d *dict[K, *V], key K) *V {
+func obtain[K comparable, V any](d *shrinkingMap[K, *V], key K) *V {
 	value := d.m[key]
 	if value == nil {
 		value = new(V)
@@ -57,18 +57,18 @@ func removeAt[T any](s []T, i int) []T {
 // scanLimit is the size up to which a bag finds items without a map.
 const scanLimit = 8
 
-// A bag counts how often each item was added, and keeps the distinct items in
+// A multiset counts how often each item was added, and keeps the distinct items in
 // one slice for Route to copy. The zero value is empty.
-type bag[T comparable] struct {
+type multiset[T comparable] struct {
 	items  []T
 	counts []int
-	places dict[T, int] // each item's index, while there are more than scanLimit
+	places shrinkingMap[T, int] // each item's index, while there are more than scanLimit
 }
 
-func (b *bag[T]) empty() bool { return len(b.items) == 0 }
+func (b *multiset[T]) empty() bool { return len(b.items) == 0 }
 
 // appendTo appends the distinct items to dst.
-func (b *bag[T]) appendTo(dst []T) []T {
+func (b *multiset[T]) appendTo(dst []T) []T {
 	if len(b.items) == 1 { // the usual case, and much cheaper than a bulk copy
 		return append(dst, b.items[0])
 	}
@@ -76,7 +76,7 @@ func (b *bag[T]) appendTo(dst []T) []T {
 }
 
 // find returns the index of item, or -1.
-func (b *bag[T]) find(item T) int {
+func (b *multiset[T]) find(item T) int {
 	if len(b.items) <= scanLimit {
 		return slices.Index(b.items, item)
 	}
@@ -86,7 +86,7 @@ func (b *bag[T]) find(item T) int {
 	return -1
 }
 
-func (b *bag[T]) add(item T) {
+func (b *multiset[T]) add(item T) {
 	if i := b.find(item); i >= 0 {
 		b.counts[i]++
 		return
@@ -100,7 +100,7 @@ func (b *bag[T]) add(item T) {
 }
 
 // remove undoes one add.
-func (b *bag[T]) remove(item T) {
+func (b *multiset[T]) remove(item T) {
 	i := b.find(item)
 	b.counts[i]--
 	if b.counts[i] > 0 {
@@ -109,18 +109,18 @@ func (b *bag[T]) remove(item T) {
 	moved := b.items[len(b.items)-1]
 	b.items, b.counts = removeAt(b.items, i), removeAt(b.counts, i)
 	if len(b.items) <= scanLimit {
-		b.places = dict[T, int]{}
+		b.places = shrinkingMap[T, int]{}
 		return
 	}
 	b.places.put(moved, i)
 	b.places.remove(item)
 }
 
-// A roster is a dict whose values also lie in one slice, for Route to scan.
+// An indexedMap is a shrinkingMap whose values also lie in one slice, for Route to scan.
 // The zero value is empty.
-type roster[K comparable, V any] struct {
+type indexedMap[K comparable, V any] struct {
 	entries []*entry[K, V]
-	byKey   dict[K, *entry[K, V]]
+	byKey   shrinkingMap[K, *entry[K, V]]
 }
 
 type entry[K comparable, V any] struct {
@@ -130,7 +130,7 @@ type entry[K comparable, V any] struct {
 }
 
 // obtain returns the entry for key, adding a zero one if there is none.
-func (r *roster[K, V]) obtain(key K) *entry[K, V] {
+func (r *indexedMap[K, V]) obtain(key K) *entry[K, V] {
 	e := r.byKey.m[key]
 	if e == nil {
 		e = &entry[K, V]{key: key, index: len(r.entries)}
@@ -140,7 +140,7 @@ func (r *roster[K, V]) obtain(key K) *entry[K, V] {
 	return e
 }
 
-func (r *roster[K, V]) remove(e *entry[K, V]) {
+func (r *indexedMap[K, V]) remove(e *entry[K, V]) {
 	r.entries[len(r.entries)-1].index = e.index
 	r.entries = removeAt(r.entries, e.index)
 	r.byKey.remove(e.key)

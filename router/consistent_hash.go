@@ -23,7 +23,7 @@ const maxWeight = 1_000_000
 // A destination bound with several weights draws the same number for each, so
 // only its greatest weight can win.
 type consistentHash[D comparable] struct {
-	byWeight roster[int, bag[candidate[D]]]
+	byWeight indexedMap[int, multiset[candidate[D]]]
 }
 
 type candidate[D comparable] struct {

@@ -2,7 +2,9 @@ package router
 
 import "github.com/leveretmq/leveret/frame"
 
-type direct[D comparable] struct{ byKey dict[string, *bag[D]] }
+type direct[D comparable] struct {
+	byKey shrinkingMap[string, *multiset[D]]
+}
 
 func (t *direct[D]) Bind(dest D, key string, _ frame.Table) {
 	obtain(&t.byKey, key).add(dest)

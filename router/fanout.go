@@ -2,7 +2,7 @@ package router
 
 import "github.com/leveretmq/leveret/frame"
 
-type fanout[D comparable] struct{ dests bag[D] }
+type fanout[D comparable] struct{ dests multiset[D] }
 
 func (t *fanout[D]) Bind(dest D, _ string, _ frame.Table) { t.dests.add(dest) }
 

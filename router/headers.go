@@ -15,14 +15,14 @@ const modeArgument = "x-match"
 // message's headers once, into a slot for each name that some rule tests, so
 // many headers and many rules add to its cost and do not multiply it.
 type headers[D comparable] struct {
-	rules roster[string, rule[D]]
-	names roster[string, int] // how many conditions test each; the index is the slot
+	rules indexedMap[string, rule[D]]
+	names indexedMap[string, int] // how many conditions test each; the index is the slot
 }
 
 type rule[D comparable] struct {
 	matchAny   bool
 	conditions []condition
-	dests      bag[D]
+	dests      multiset[D]
 }
 
 type condition struct {

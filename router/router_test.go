@@ -99,7 +99,7 @@ func TestRouteAllocatesNothingAndRunsConcurrently(t *testing.T) {
 
 func TestCollectionsShrink(t *testing.T) {
 	const peak, left = 10_000, 20
-	var b bag[string]
+	var b multiset[string]
 	for i := range peak {
 		b.add(strconv.Itoa(i))
 	}

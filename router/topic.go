@@ -20,8 +20,8 @@ type topic[D comparable] struct{ root node[D] }
 
 type node[D comparable] struct {
 	star, hash *node[D]
-	literals   dict[string, *node[D]]
-	dests      bag[D] // of the patterns that end here
+	literals   shrinkingMap[string, *node[D]]
+	dests      multiset[D] // of the patterns that end here
 
 	// Most nodes have one literal edge. Repeating it here spares Route the map.
 	sole     *node[D]

@@ -51,7 +51,7 @@ func writeMapped(f File, data []byte, offset int) error {
 		piece := buf[:min(len(buf), len(data)-offset)]
 		for done := 0; done < len(piece); {
 			page := piece[done:min(len(piece), done+pageSize-(offset+done)%pageSize)]
-			if guard(func() { copy(page, data[offset+done:]) }) != nil {
+			if catchFault(func() { copy(page, data[offset+done:]) }) != nil {
 				clear(page)
 			}
 			done += len(page)

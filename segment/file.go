@@ -47,7 +47,7 @@ type segmentFile struct {
 	packed   bool
 	used     bool // it was read since the last Trim
 	damaged  bool
-	evidence bool // a copy of the damaged file has been kept
+	copyKept bool // a copy of the damaged file has been kept
 }
 
 // view is a mapping. It is unmapped when its segment and every reader have let go.
@@ -94,7 +94,7 @@ func (s *segmentFile) inspect(dir FS) error {
 		return err
 	}
 	var header [fileHeaderSize]byte
-	_ = guard(func() { copy(header[:], data) }) // a fault leaves a header that is wrong
+	_ = catchFault(func() { copy(header[:], data) }) // a fault leaves a header that is wrong
 	s.size = int64(len(data))
 	s.readable.Store(uint32(len(data)))
 	magic, version, capacity := plainMagic, le.Uint32(header[8:]), le.Uint32(header[versionedSize:])

@@ -44,7 +44,7 @@ type Options struct {
 type Log struct {
 	opts       Options
 	work       sync.WaitGroup
-	endStandby func()
+	stopWorker func()
 
 	mu     sync.Mutex // orders appends
 	active *writable
@@ -86,7 +86,7 @@ func Open(opts Options) (*Log, error) {
 	if opts.Go == nil && opts.Scratch {
 		opts.Go = func(work func()) { go work() }
 	} else if opts.Go == nil {
-		opts.Go = (&standby{work: make(chan func()), stopped: open.Done()}).Go
+		opts.Go = (&backgroundWorker{work: make(chan func()), stopped: open.Done()}).Go
 	}
 	if opts.Salt == nil {
 		opts.Salt = rand.Uint64
@@ -94,7 +94,7 @@ func Open(opts Options) (*Log, error) {
 	if opts.Spend == nil {
 		opts.Spend = func(_ int64, write func() error) error { return write() }
 	}
-	l := &Log{opts: opts, endStandby: closed, files: map[uint32]*segmentFile{}, nextID: 1}
+	l := &Log{opts: opts, stopWorker: closed, files: map[uint32]*segmentFile{}, nextID: 1}
 	names, err := opts.Dir.List()
 	if err != nil {
 		return nil, err
@@ -148,7 +148,7 @@ func (l *Log) Close() error {
 	}
 	_ = l.fail(ErrClosed)
 	l.work.Wait()
-	l.endStandby()
+	l.stopWorker()
 	if durable && err == nil {
 		err = l.sealLast()
 	}

@@ -44,10 +44,10 @@ func (l *Log) Pack(id uint32, records Selection, pause func() error) error {
 	return l.pack(id, &packer{records: records, pause: pause})
 }
 
-// Mend is Pack for a damaged segment, whatever that saves. It first keeps a
+// Repair is Pack for a damaged segment, whatever that saves. It first keeps a
 // copy of the file. The records must be sound.
-func (l *Log) Mend(id uint32, records Selection) error {
-	return l.pack(id, &packer{records: records, pause: func() error { return nil }, mending: true})
+func (l *Log) Repair(id uint32, records Selection) error {
+	return l.pack(id, &packer{records: records, pause: func() error { return nil }, repairing: true})
 }
 
 func (l *Log) pack(id uint32, p *packer) error {
@@ -58,14 +58,14 @@ func (l *Log) pack(id uint32, p *packer) error {
 	}
 	s := r.segment
 	l.filesMu.Lock()
-	oldName, unfit := s.name, s.active || s.writers > 0 || (s.damaged && !p.mending)
+	oldName, unfit := s.name, s.active || s.writers > 0 || (s.damaged && !p.repairing)
 	p.source, p.oldSize = &r, s.size
 	l.filesMu.Unlock()
 	if unfit {
 		return fmt.Errorf("%s is active or damaged: %w", oldName, ErrNoGain)
 	}
-	if p.mending {
-		if err := l.keepEvidence(s); err != nil {
+	if p.repairing {
+		if err := l.keepDamagedCopy(s); err != nil {
 			return err
 		}
 	}
@@ -82,7 +82,7 @@ func (l *Log) pack(id uint32, p *packer) error {
 	s.size = p.written
 	s.packed = true
 	s.view = nil
-	s.damaged, s.badHeader, s.evidence = false, false, false
+	s.damaged, s.badHeader, s.copyKept = false, false, false
 	l.filesMu.Unlock()
 	if oldName == name {
 		return nil
@@ -91,11 +91,11 @@ func (l *Log) pack(id uint32, p *packer) error {
 }
 
 type packer struct {
-	records Selection
-	pause   func() error
-	mending bool
-	source  *Reader
-	oldSize int64
+	records   Selection
+	pause     func() error
+	repairing bool
+	source    *Reader
+	oldSize   int64
 
 	file    File
 	written int64
@@ -128,7 +128,7 @@ func (p *packer) write(f File) error {
 
 func (p *packer) size() int64 { return p.written + int64(len(p.out)) }
 
-func (p *packer) tooLarge(size int64) bool { return !p.mending && size > p.oldSize*7/8 }
+func (p *packer) tooLarge(size int64) bool { return !p.repairing && size > p.oldSize*7/8 }
 
 func (p *packer) addBlocks(kind Kind, offsets []uint32) error {
 	for _, offset := range offsets {
@@ -182,7 +182,7 @@ func (p *packer) endBlock(kind Kind) error {
 	p.kept += int64(len(p.plain))
 	p.out = b
 	p.plain = p.plain[:0]
-	if p.tooLarge(p.size()) || (kind == kindBlock && p.hopeless()) {
+	if p.tooLarge(p.size()) || (kind == kindBlock && p.cannotShrink()) {
 		return ErrNoGain
 	}
 	if len(p.out) >= copyBuffer {
@@ -193,11 +193,11 @@ func (p *packer) endBlock(kind Kind) error {
 	return p.pause()
 }
 
-// hopeless reports whether a segment has so far proved dense and incompressible,
+// cannotShrink reports whether a segment has so far proved dense and incompressible,
 // and its last record to keep lies near its end.
-func (p *packer) hopeless() bool {
+func (p *packer) cannotShrink() bool {
 	keep := p.records.Keep
-	return !p.mending && p.source.view.packed == nil && p.kept > p.oldSize/8 && p.size()-p.lead > int64(p.last)*7/8 &&
+	return !p.repairing && p.source.view.packed == nil && p.kept > p.oldSize/8 && p.size()-p.lead > int64(p.last)*7/8 &&
 		p.tooLarge(int64(keep[len(keep)-1]))
 }
 

@@ -95,7 +95,7 @@ func (l *Log) recycle(s *segmentFile) bool {
 func (l *Log) Reclaim(id uint32) error {
 	l.filesMu.Lock()
 	s := l.files[id]
-	keep := s == nil || s.active || s.holders > 0 || (s.damaged && !s.evidence) || l.recycle(s)
+	keep := s == nil || s.active || s.holders > 0 || (s.damaged && !s.copyKept) || l.recycle(s)
 	l.filesMu.Unlock()
 	if keep {
 		return nil
@@ -157,7 +157,7 @@ func (l *Log) Trim() error {
 			s.view = nil
 		}
 		s.used = false
-		if s.damaged && !s.evidence && !l.opts.Scratch {
+		if s.damaged && !s.copyKept && !l.opts.Scratch {
 			s.holders++
 			damaged = append(damaged, s)
 		}
@@ -176,20 +176,20 @@ func (l *Log) Trim() error {
 		err = errors.Join(err, l.destroy(s))
 	}
 	for _, s := range damaged {
-		err = errors.Join(err, l.keepEvidence(s))
+		err = errors.Join(err, l.keepDamagedCopy(s))
 		l.Release(s.id)
 	}
 	return err
 }
 
-// keepEvidence copies a damaged file, which the caller holds, to a name that the log never deletes.
-func (l *Log) keepEvidence(s *segmentFile) error {
+// keepDamagedCopy copies a damaged file, which the caller holds, to a name that the log never deletes.
+func (l *Log) keepDamagedCopy(s *segmentFile) error {
 	err := l.copyFile(s, l.opts.Dir, damagedSuffix, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	l.filesMu.Lock()
 	defer l.filesMu.Unlock()
-	s.evidence = err == nil
+	s.copyKept = err == nil
 	return err
 }

@@ -117,9 +117,9 @@ func parseRecord(data []byte, key uint64, offset uint32, verify bool) (kind Kind
 	return kind, payload, !verify || uint32(checks>>32) == uint32(xxhash.Sum64(payload))
 }
 
-// soundRecord is parseRecord for an offset of a mapped file, whose pages may be unreadable.
-func soundRecord(file []byte, key uint64, offset int) (kind Kind, payload []byte, ok bool) {
-	_ = guard(func() { // a fault leaves ok false
+// parseMappedRecord is parseRecord for an offset of a mapped file, whose pages may be unreadable.
+func parseMappedRecord(file []byte, key uint64, offset int) (kind Kind, payload []byte, ok bool) {
+	_ = catchFault(func() { // a fault leaves ok false
 		kind, payload, ok = parseRecord(file[min(offset, len(file)):], key, uint32(offset), true)
 	})
 	return kind, payload, ok
@@ -137,7 +137,7 @@ func nextRecord(file []byte, key uint64, offset int) int {
 		}
 		offset = len(file)
 	}
-	for guard(search) != nil {
+	for catchFault(search) != nil {
 		offset += pageSize - offset%pageSize
 	}
 	return offset

@@ -89,12 +89,12 @@ func (l *Log) prepareSpare() {
 	l.spareLate.Store(false)
 }
 
-// Cramped reports whether Append may soon have to wait for the disk to make the next segment.
-func (l *Log) Cramped() bool { return l.nearlyFull.Load() && l.spareLate.Load() }
+// AlmostFull reports whether Append may soon have to wait for the disk to make the next segment.
+func (l *Log) AlmostFull() bool { return l.nearlyFull.Load() && l.spareLate.Load() }
 
-// AwaitRoom blocks while the log is Cramped.
+// AwaitRoom blocks while the log is AlmostFull.
 func (l *Log) AwaitRoom() {
-	if l.Cramped() {
+	if l.AlmostFull() {
 		l.prepareSpare()
 	}
 }

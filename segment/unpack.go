@@ -52,7 +52,7 @@ var decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 func indexBlocks(file []byte, key uint64) *packedView {
 	p := &packedView{file: file, key: key}
 	for offset := fileHeaderSize; ; {
-		kind, payload, ok := soundRecord(file, key, offset)
+		kind, payload, ok := parseMappedRecord(file, key, offset)
 		if !ok {
 			next := max(nextRecord(file, key, offset+1), offset)
 			p.gaps = append(p.gaps, [2]int{offset, next})
@@ -125,7 +125,7 @@ func (r *Reader) unpackCopy(at Position, damage error) (Record, error) {
 
 // decode checks a block again, since its pages may have come from the disk again. It returns nil for damage.
 func (p *packedView) decode(ref *blockRef) *block {
-	_, payload, ok := soundRecord(p.file, p.key, ref.at)
+	_, payload, ok := parseMappedRecord(p.file, p.key, ref.at)
 	if !ok || len(payload) < blockPrefix {
 		return nil
 	}
@@ -148,7 +148,7 @@ func (p *packedView) decode(ref *blockRef) *block {
 }
 
 // index finds the records of plain, the first of which belongs at offset. What is
-// skipped counts modulo 2^32, so that Mend can keep even records that overlap.
+// skipped counts modulo 2^32, so that Repair can keep even records that overlap.
 func (b *block) index(offset uint32) bool {
 	for at := 0; at < len(b.plain); {
 		kind := Kind(b.plain[at])

@@ -16,7 +16,7 @@ func ReadFile(dir FS, name string) (content []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = guard(func() { content = bytes.Clone(data) })
+	err = catchFault(func() { content = bytes.Clone(data) })
 	return content, errors.Join(err, unmap())
 }
 
@@ -64,8 +64,8 @@ func mapFile(dir FS, name string) (data []byte, unmap func() error, err error) {
 	return f.Map(int(size), false)
 }
 
-// guard runs a read of mapped bytes, and turns the fault of an unreadable page into an error.
-func guard(read func()) (err error) {
+// catchFault runs a read of mapped bytes, and turns the fault of an unreadable page into an error.
+func catchFault(read func()) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch cause := recover().(type) {

@@ -68,7 +68,7 @@ func (a *Actor) Ask(node uint32, request *http.Request) (*http.Response, error) 
 
 // Share is one node's part of a Summary, in a form that can be sent. It leaves out what every node knows of the whole.
 type Share struct {
-	Now                              Figures
+	Now                              Stats
 	Connections, Channels, Consumers int
 	Trends                           []sharedTrend
 }
@@ -80,11 +80,11 @@ type sharedTrend struct {
 
 type sharedSample struct {
 	Since, At int64
-	Figures   Figures
+	Figures   Stats
 }
 
 // shareable drops queues' lengths, which are the cluster's, and resources, which do not add up.
-func shareable(f Figures) Figures {
+func shareable(f Stats) Stats {
 	f.setLengths(0, 0)
 	f.setResources(&NodeStatus{})
 	return f

@@ -1,10 +1,10 @@
 package admin
 
 // meters follows all the things of one kind, by sweeps that visit each. A thing that
-// has never changed costs nothing, and one that has come to rest only its last figures.
+// has never changed costs nothing, and one that has gone idle costs only its last stats.
 type meters[K comparable] struct {
-	moving  map[K]*series
-	resting map[K]string
+	active map[K]*series
+	idle   map[K]string
 	// swept is when the last sweep was, or zero if there has been none to compare with.
 	swept int64
 	// long counts the series that keep history, of which there may be maxLong.
@@ -13,40 +13,40 @@ type meters[K comparable] struct {
 }
 
 // sweep looks at everything that visit yields, and forgets the rest.
-func (m *meters[K]) sweep(now int64, visit func(yield func(K, *Figures))) {
-	if m.moving == nil {
-		m.moving, m.resting = map[K]*series{}, map[K]string{}
+func (m *meters[K]) sweep(now int64, visit func(yield func(K, *Stats))) {
+	if m.active == nil {
+		m.active, m.idle = map[K]*series{}, map[K]string{}
 	}
-	rested := 0
-	visit(func(key K, f *Figures) {
+	stillIdle := 0
+	visit(func(key K, f *Stats) {
 		m.scratch = f.pack(m.scratch[:0])
-		if s := m.moving[key]; s != nil {
+		if s := m.active[key]; s != nil {
 			s.observe(now, m.scratch)
 			return
 		}
-		before, known := m.resting[key]
+		before, known := m.idle[key]
 		switch {
 		case before == string(m.scratch):
 			if known {
-				rested++
+				stillIdle++
 			}
 		case m.swept == 0:
-			m.resting[key] = string(m.scratch)
-			rested++
+			m.idle[key] = string(m.scratch)
+			stillIdle++
 		default:
 			m.start(key, m.swept, before).observe(now, m.scratch)
 		}
 	})
-	if rested < len(m.resting) { // some are gone, and only another visit can tell which
-		kept := make(map[K]string, rested)
-		visit(func(key K, _ *Figures) {
-			if packed, ok := m.resting[key]; ok {
+	if stillIdle < len(m.idle) { // some are gone, and only another visit can tell which
+		kept := make(map[K]string, stillIdle)
+		visit(func(key K, _ *Stats) {
+			if packed, ok := m.idle[key]; ok {
 				kept[key] = packed
 			}
 		})
-		m.resting = kept
+		m.idle = kept
 	}
-	for key, s := range m.moving {
+	for key, s := range m.active {
 		if s.observed < now {
 			m.drop(key)
 		}
@@ -54,17 +54,17 @@ func (m *meters[K]) sweep(now int64, visit func(yield func(K, *Figures))) {
 	m.hold(now)
 }
 
-// hold stands for a sweep in which nothing has changed.
+// hold takes the place of a sweep in which nothing has changed.
 func (m *meters[K]) hold(now int64) {
 	m.swept = now
-	for key, s := range m.moving {
+	for key, s := range m.active {
 		s.observed = max(s.observed, now)
 		if still := now - max(s.last().at, s.watched); still > historySpan || !s.long && still > rateWindow {
-			m.rest(key)
+			m.markIdle(key)
 		}
 	}
-	if len(m.moving) == 0 {
-		m.moving = map[K]*series{} // a map keeps the room of its busiest time
+	if len(m.active) == 0 {
+		m.active = map[K]*series{} // a map keeps the room of its busiest time
 	}
 }
 
@@ -74,34 +74,34 @@ func (m *meters[K]) start(key K, at int64, packed string) *series {
 	if s.long {
 		m.long++
 	}
-	delete(m.resting, key)
-	m.moving[key] = s
+	delete(m.idle, key)
+	m.active[key] = s
 	return s
 }
 
 func (m *meters[K]) drop(key K) {
-	if m.moving[key].long {
+	if m.active[key].long {
 		m.long--
 	}
-	delete(m.moving, key)
+	delete(m.active, key)
 }
 
-func (m *meters[K]) rest(key K) {
-	if packed := m.moving[key].last().packed; packed != "" {
-		m.resting[key] = packed
+func (m *meters[K]) markIdle(key K) {
+	if packed := m.active[key].last().packed; packed != "" {
+		m.idle[key] = packed
 	}
 	m.drop(key)
 }
 
 // watch makes a thing keep history, if need be in place of the one that was watched longest ago or never.
-func (m *meters[K]) watch(key K, now int64, f *Figures) {
-	s := m.moving[key]
+func (m *meters[K]) watch(key K, now int64, f *Stats) {
+	s := m.active[key]
 	if s == nil {
-		s = m.start(key, m.swept, m.resting[key])
+		s = m.start(key, m.swept, m.idle[key])
 	}
 	if !s.long && m.long == m.maxLong {
 		var stalest *series
-		for _, other := range m.moving {
+		for _, other := range m.active {
 			if other.long && (stalest == nil || other.watched < stalest.watched) {
 				stalest = other
 			}
@@ -120,7 +120,7 @@ func (m *meters[K]) watch(key K, now int64, f *Figures) {
 }
 
 func (m *meters[K]) read(key K, into *Reading) {
-	if s := m.moving[key]; s != nil {
+	if s := m.active[key]; s != nil {
 		into.follow(*s)
 	}
 }

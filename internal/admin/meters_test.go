@@ -7,9 +7,9 @@ import (
 
 // sweepOf makes a sweep of things that have published so many messages.
 func sweepOf(m *meters[string], now int64, published map[string]int64) {
-	m.sweep(now, func(yield func(string, *Figures)) {
+	m.sweep(now, func(yield func(string, *Stats)) {
 		for key, count := range published {
-			yield(key, &Figures{Publish: count})
+			yield(key, &Stats{Publish: count})
 		}
 	})
 }
@@ -46,8 +46,8 @@ func TestIdleAndDeletedThingsAreLetGo(t *testing.T) {
 	m := &meters[string]{}
 	expect := func(moving, resting int) {
 		t.Helper()
-		if len(m.moving) != moving || len(m.resting) != resting {
-			t.Errorf("%d moving and %d resting, want %d and %d", len(m.moving), len(m.resting), moving, resting)
+		if len(m.active) != moving || len(m.idle) != resting {
+			t.Errorf("%d moving and %d resting, want %d and %d", len(m.active), len(m.idle), moving, resting)
 		}
 	}
 	sweepOf(m, 1000, map[string]int64{"unused": 0, "a": 0, "b": 0})
@@ -66,12 +66,12 @@ func TestHistoryIsBoundedAndGoesToTheWatched(t *testing.T) {
 	m := &meters[string]{maxLong: 1}
 	sweepOf(m, 1000, map[string]int64{"busy": 0, "watched": 0})
 	sweepOf(m, 2000, map[string]int64{"busy": 1, "watched": 0})
-	m.watch("watched", 2000, &Figures{})
+	m.watch("watched", 2000, &Stats{})
 	const end = 2 * 3600
 	for second := int64(3); second <= end; second++ {
 		sweepOf(m, second*1000, map[string]int64{"busy": second, "watched": 10 * second})
 	}
-	if busy, watched := len(m.moving["busy"].samples), len(m.moving["watched"].samples); busy > 7 || watched > 750 {
+	if busy, watched := len(m.active["busy"].samples), len(m.active["watched"].samples); busy > 7 || watched > 750 {
 		t.Errorf("%d and %d samples", busy, watched)
 	}
 	points := readingOf(m, "watched").History(24*time.Hour, 7*time.Second)
@@ -79,8 +79,8 @@ func TestHistoryIsBoundedAndGoesToTheWatched(t *testing.T) {
 		t.Errorf("the points span %d ms", span)
 	}
 	for _, p := range points {
-		if p.Figures[Publish] != p.At/100 {
-			t.Fatalf("%d at %d ms", p.Figures[Publish], p.At)
+		if p.Stats[Publish] != p.At/100 {
+			t.Fatalf("%d at %d ms", p.Stats[Publish], p.At)
 		}
 	}
 }

@@ -7,10 +7,10 @@ import (
 
 // The Read methods take what another operation has returned, so the actor is known to see it.
 
-// ReadQueue returns a queue's figures. It leaves them in r, since a list may have a great many.
+// ReadQueue returns a queue's stats. It leaves them in r, since a list may have a great many.
 func (a *Actor) ReadQueue(q *broker.QueueInfo, r *Reading) {
-	r.Now, r.trends = queueFigures(q), r.trends[:0]
-	if r.Now == (Figures{}) {
+	r.Now, r.trends = queueStats(q), r.trends[:0]
+	if r.Now == (Stats{}) {
 		return
 	}
 	s := a.service.sampler
@@ -21,7 +21,7 @@ func (a *Actor) ReadQueue(q *broker.QueueInfo, r *Reading) {
 
 // WatchQueue is ReadQueue, and has the queue keep history from now on.
 func (a *Actor) WatchQueue(q *broker.QueueInfo, r *Reading) {
-	r.Now, r.trends = queueFigures(q), r.trends[:0]
+	r.Now, r.trends = queueStats(q), r.trends[:0]
 	s := a.service.sampler
 	s.lock()
 	defer s.mu.Unlock()
@@ -29,23 +29,23 @@ func (a *Actor) WatchQueue(q *broker.QueueInfo, r *Reading) {
 	s.queues.read(q.ID, r)
 }
 
-// ReadExchange returns an exchange's figures.
+// ReadExchange returns an exchange's stats.
 func (a *Actor) ReadExchange(x *broker.ExchangeInfo) *Reading {
-	s, r := a.service.sampler, &Reading{Now: exchangeFigures(x)}
+	s, r := a.service.sampler, &Reading{Now: exchangeStats(x)}
 	s.exchanges.read(s, exchangeKey{x.VHost, x.Name}, r)
 	return r
 }
 
-// ReadConnection returns a connection's figures.
+// ReadConnection returns a connection's stats.
 func (a *Actor) ReadConnection(c *broker.ConnectionInfo) *Reading {
-	s, r := a.service.sampler, &Reading{Now: connectionFigures(c)}
+	s, r := a.service.sampler, &Reading{Now: connectionStats(c)}
 	s.connections.read(s, c.ID, r)
 	return r
 }
 
-// ReadChannel returns a channel's figures.
+// ReadChannel returns a channel's stats.
 func (a *Actor) ReadChannel(ch *broker.ChannelInfo) *Reading {
-	s, r := a.service.sampler, &Reading{Now: channelFigures(ch)}
+	s, r := a.service.sampler, &Reading{Now: channelStats(ch)}
 	s.channels.read(s, ch.ID, r)
 	return r
 }
@@ -65,7 +65,7 @@ func (sum *Summary) add(t broker.Totals) {
 	sum.Queues += t.Queues
 }
 
-// ReadVHosts returns the sum of some vhosts' figures.
+// ReadVHosts returns the sum of some vhosts' stats.
 func (a *Actor) ReadVHosts(vhosts ...catalog.VHost) *Summary {
 	a.broker.RefreshStats()
 	s, sum := a.service.sampler, &Summary{}
@@ -76,7 +76,7 @@ func (a *Actor) ReadVHosts(vhosts ...catalog.VHost) *Summary {
 	return sum
 }
 
-// Overview returns the figures of the node to a monitor, and to others those of their vhosts.
+// Overview returns the stats of the node to a monitor, and to others those of their vhosts.
 func (a *Actor) Overview() *Summary {
 	if !a.Has(Monitoring) {
 		return a.ReadVHosts(a.VHosts()...)

@@ -30,7 +30,7 @@ const (
 type onDemand[K comparable] struct {
 	meters[K]
 	wantedUntil int64
-	visit       func(yield func(K, *Figures))
+	visit       func(yield func(K, *Stats))
 }
 
 func (d *onDemand[K]) tick(now int64) {
@@ -111,7 +111,7 @@ func (s *sampler) refresh() bool {
 		return false
 	}
 	totals, status := s.broker.Totals(""), s.node.Status()
-	var f Figures
+	var f Stats
 	f.addTotals(totals)
 	f.setResources(&status)
 	if s.whole == nil {
@@ -149,44 +149,44 @@ func (s *sampler) lock() {
 	}
 }
 
-func (s *sampler) visitQueues(yield func(uint64, *Figures)) {
-	var f Figures
+func (s *sampler) visitQueues(yield func(uint64, *Stats)) {
+	var f Stats
 	for _, q := range s.broker.Queues("") {
 		info := q.Info()
-		f = queueFigures(&info)
+		f = queueStats(&info)
 		yield(info.ID, &f)
 	}
 }
 
-func (s *sampler) visitVHosts(yield func(string, *Figures)) {
+func (s *sampler) visitVHosts(yield func(string, *Stats)) {
 	for _, v := range catalog.All[catalog.VHost](s.broker.Catalog()) {
-		var f Figures
+		var f Stats
 		f.addTotals(s.broker.Totals(v.Name))
 		yield(v.Name, &f)
 	}
 }
 
-func (s *sampler) visitExchanges(yield func(exchangeKey, *Figures)) {
-	var f Figures
+func (s *sampler) visitExchanges(yield func(exchangeKey, *Stats)) {
+	var f Stats
 	for _, x := range s.broker.Exchanges("") {
-		f = exchangeFigures(&x)
+		f = exchangeStats(&x)
 		yield(exchangeKey{x.VHost, x.Name}, &f)
 	}
 }
 
-func (s *sampler) visitConnections(yield func(uint64, *Figures)) {
-	var f Figures
+func (s *sampler) visitConnections(yield func(uint64, *Stats)) {
+	var f Stats
 	for _, c := range s.broker.Connections("") {
 		info := c.Info()
-		f = connectionFigures(&info)
+		f = connectionStats(&info)
 		yield(info.ID, &f)
 	}
 }
 
-func (s *sampler) visitChannels(yield func(uint64, *Figures)) {
-	var f Figures
+func (s *sampler) visitChannels(yield func(uint64, *Stats)) {
+	var f Stats
 	for _, ch := range s.broker.Channels("") {
-		f = channelFigures(&ch)
+		f = channelStats(&ch)
 		yield(ch.ID, &f)
 	}
 }

@@ -20,13 +20,13 @@ const (
 // HistorySpan is how far back history goes.
 const HistorySpan = historySpan * time.Millisecond
 
-// sample says that the figures changed, at an even pace, between two looks at them.
+// sample says that the stats changed, at an even pace, between two looks at them.
 type sample struct {
 	since, at int64
 	packed    string
 }
 
-// series is one thing's figures over time. Only a change takes a sample, and a
+// series is one thing's stats over time. Only a change takes a sample, and a
 // sample never changes once it is there, so a copy of a series stays good without a lock.
 type series struct {
 	samples  []sample // oldest first, and never none
@@ -77,8 +77,8 @@ func (s *series) thin(now int64) {
 	s.thinned = now
 }
 
-// valueAt returns the figures at a time that is not before the first sample.
-func (s *series) valueAt(t int64) Figures {
+// valueAt returns the stats at a time that is not before the first sample.
+func (s *series) valueAt(t int64) Stats {
 	i := sort.Search(len(s.samples), func(i int) bool { return s.samples[i].at > t })
 	f := unpack(s.samples[i-1].packed)
 	if i == len(s.samples) || t <= s.samples[i].since {
@@ -86,22 +86,22 @@ func (s *series) valueAt(t int64) Figures {
 	}
 	next := s.samples[i]
 	part := float64(t-next.since) / float64(next.at-next.since)
-	for figure, end := range unpack(next.packed) {
-		f[figure] += int64(math.Round(part * float64(end-f[figure])))
+	for stat, end := range unpack(next.packed) {
+		f[stat] += int64(math.Round(part * float64(end-f[stat])))
 	}
 	return f
 }
 
-// Reading is one thing's figures now, with their rates and what history there is.
+// Reading is one thing's stats now, with their rates and what history there is.
 type Reading struct {
-	Now Figures
+	Now Stats
 	// trends are summed. There are several where a user sees only some vhosts, and none for a thing at rest.
 	trends []trend
 }
 
 type trend struct {
 	series
-	rates [figureCount]float64
+	rates [statCount]float64
 }
 
 func (r *Reading) follow(s series) {
@@ -109,14 +109,14 @@ func (r *Reading) follow(s series) {
 	t := &r.trends[len(r.trends)-1]
 	if from := max(s.observed-rateWindow, s.samples[0].at); from < s.last().at {
 		before, seconds := s.valueAt(from), float64(s.observed-from)/1000
-		for figure, now := range unpack(s.last().packed) {
-			t.rates[figure] = float64(now-before[figure]) / seconds
+		for stat, now := range unpack(s.last().packed) {
+			t.rates[stat] = float64(now-before[stat]) / seconds
 		}
 	}
 }
 
-// Rate returns a figure's change in each second, over the last five, to one decimal.
-func (r *Reading) Rate(f Figure) (rate float64) {
+// Rate returns a stat's change in each second, over the last five, to one decimal.
+func (r *Reading) Rate(f Stat) (rate float64) {
 	for i := range r.trends {
 		rate += r.trends[i].rates[f]
 	}
@@ -126,13 +126,13 @@ func (r *Reading) Rate(f Figure) (rate float64) {
 	return math.Round(rate*10) / 10
 }
 
-// Point is a thing's figures at a time in Unix milliseconds.
+// Point is a thing's stats at a time in Unix milliseconds.
 type Point struct {
-	At      int64
-	Figures Figures
+	At    int64
+	Stats Stats
 }
 
-// History returns the figures at each multiple of step within age, newest first.
+// History returns the stats at each multiple of step within age, newest first.
 // It leaves out the times before the first sample, and always has one point.
 func (r *Reading) History(age, step time.Duration) []Point {
 	var points []Point
@@ -146,8 +146,8 @@ func (r *Reading) History(age, step time.Duration) []Point {
 		for at := last; at >= max(first, last-min(age, HistorySpan).Milliseconds()); at -= stride {
 			point := Point{At: at + stepped}
 			for i := range r.trends {
-				for figure, value := range r.trends[i].valueAt(at) {
-					point.Figures[figure] += value
+				for stat, value := range r.trends[i].valueAt(at) {
+					point.Stats[stat] += value
 				}
 			}
 			points = append(points, point)

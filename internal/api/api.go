@@ -71,7 +71,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if public := h.opts.Public[r.URL.Path]; public != nil {
 		public.ServeHTTP(w, r)
 	} else if first != "api" && first != "metrics" && h.opts.Console != nil {
-		h.opts.Console.ServeHTTP(impatientWriter{w}, r)
+		h.opts.Console.ServeHTTP(deadlineWriter{w}, r)
 	} else {
 		h.serve(w, r, nil)
 	}
@@ -99,7 +99,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, actor *admin.Act
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
-	c := &call{handler: h, w: impatientWriter{w}, r: r, actor: actor}
+	c := &call{handler: h, w: deadlineWriter{w}, r: r, actor: actor}
 	if err := c.run(); err != nil {
 		c.fail(err)
 	}

@@ -3,7 +3,6 @@ package api
 import (
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/admin"
@@ -25,11 +24,6 @@ func (f *failure) write(w http.ResponseWriter) {
 		e.text("reason", f.reason)
 	})
 	e.finish()
-}
-
-// WriteError answers in the form of the API's errors.
-func WriteError(w http.ResponseWriter, status int, reason string) {
-	(&failure{status, strings.ToLower(strings.ReplaceAll(http.StatusText(status), " ", "_")), reason}).write(w)
 }
 
 // classify gives an error RabbitMQ's status code, which for a missing right is 401 and not 403.

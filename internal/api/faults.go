@@ -55,7 +55,7 @@ func getFault(c *call) error {
 	return admin.ErrNotFound
 }
 
-// strictSpec refuses unknown fields, because a misspelt scope or share would harm everything.
+// strictSpec refuses unknown fields, because a misspelt scope or share would make the fault hit everything.
 type strictSpec struct{ faults.Spec }
 
 func (s *strictSpec) UnmarshalJSON(data []byte) error {

@@ -11,8 +11,8 @@ import (
 	"github.com/leveretmq/leveret/internal/admin"
 )
 
-// verdict answers a health check, which has failed if there is a problem.
-func (c *call) verdict(problem string, more func(*encoder)) error {
+// replyHealth answers a health check, which has failed if there is a problem.
+func (c *call) replyHealth(problem string, more func(*encoder)) error {
 	code, status := http.StatusOK, "ok"
 	if problem != "" {
 		code, status = http.StatusServiceUnavailable, "failed"
@@ -27,15 +27,15 @@ func (c *call) verdict(problem string, more func(*encoder)) error {
 }
 
 // checkRunning passes by answering: the API is served only while the catalog and every vhost are open.
-func checkRunning(c *call) error { return c.verdict("", nil) }
+func checkRunning(c *call) error { return c.replyHealth("", nil) }
 
 func checkAliveness(c *call) error {
 	err := c.actor.CheckAliveness(c.vhost())
 	if err == nil {
-		return c.verdict("", nil)
+		return c.replyHealth("", nil)
 	}
 	if f := classify(err); f.status != http.StatusNotFound && f.status != http.StatusUnauthorized {
-		return c.verdict(f.reason, nil)
+		return c.replyHealth(f.reason, nil)
 	}
 	return err
 }
@@ -60,9 +60,9 @@ func checkAlarms(onlyLocal bool) func(*call) error {
 	return func(c *call) error {
 		alarms := c.alarms(onlyLocal)
 		if len(alarms) == 0 {
-			return c.verdict("", nil)
+			return c.replyHealth("", nil)
 		}
-		return c.verdict("There are alarms in effect in the cluster", func(e *encoder) {
+		return c.replyHealth("There are alarms in effect in the cluster", func(e *encoder) {
 			e.objects("alarms", len(alarms), func(i int) {
 				e.text("node", alarms[i].node)
 				e.text("resource", alarms[i].resource)
@@ -87,9 +87,9 @@ func checkCertificates(c *call) error {
 		return l.CertificateExpires.IsZero() || l.CertificateExpires.After(horizon)
 	})
 	if len(expiring) == 0 {
-		return c.verdict("", nil)
+		return c.replyHealth("", nil)
 	}
-	return c.verdict("Certificates expiring", func(e *encoder) {
+	return c.replyHealth("Certificates expiring", func(e *encoder) {
 		e.objects("expired", len(expiring), func(i int) {
 			e.text("node", c.node())
 			e.text("protocol", expiring[i].Protocol)
@@ -110,9 +110,9 @@ func checkPort(c *call) error {
 		ports = append(ports, l.Port)
 	}
 	if slices.Contains(ports, int(port)) {
-		return c.verdict("", func(e *encoder) { e.int("port", int(port)) })
+		return c.replyHealth("", func(e *encoder) { e.int("port", int(port)) })
 	}
-	return c.verdict("No active listener", func(e *encoder) {
+	return c.replyHealth("No active listener", func(e *encoder) {
 		e.int("missing", int(port))
 		e.marshal("ports", ports)
 	})
@@ -139,9 +139,9 @@ func checkProtocols(c *call) error {
 		}
 	}
 	if missing == nil {
-		return c.verdict("", func(e *encoder) { e.texts("protocols", served) })
+		return c.replyHealth("", func(e *encoder) { e.texts("protocols", served) })
 	}
-	return c.verdict("No active listener", func(e *encoder) {
+	return c.replyHealth("No active listener", func(e *encoder) {
 		e.texts("protocols", served)
 		e.texts("missing", missing)
 	})

@@ -13,7 +13,7 @@ import (
 // span is the history that a request asks for. An age of zero is none.
 type span struct{ age, step time.Duration }
 
-// history holds a span for each family of figures.
+// history holds a span for each family of stats.
 type history struct{ lengths, messages, data, node span }
 
 func (h *history) parse(c *call) error {
@@ -30,16 +30,16 @@ func (s *span) parse(c *call, family string) error {
 	return cmp.Or(badAge, badStep)
 }
 
-// measure is a figure under RabbitMQ's name for it.
+// measure is a stat under RabbitMQ's name for it.
 type measure struct {
-	figure        admin.Figure
+	stat          admin.Stat
 	name, details string
-	// key and rateKey are the JSON before the figure, and between it and its rate.
+	// key and rateKey are the JSON before the stat, and between it and its rate.
 	key, rateKey string
 }
 
-func named(figure admin.Figure, name string) measure {
-	return measure{figure, name, name + "_details", `"` + name + `":`, `,"` + name + `_details":{"rate":`}
+func named(stat admin.Stat, name string) measure {
+	return measure{stat, name, name + "_details", `"` + name + `":`, `,"` + name + `_details":{"rate":`}
 }
 
 var (
@@ -62,42 +62,42 @@ var (
 	}
 )
 
-// measures writes each figure, and beside it its rate and any samples.
+// measures writes each stat, and beside it its rate and any samples.
 func (e *encoder) measures(r *admin.Reading, which []measure, s span) {
 	var points []admin.Point
 	for i := range which {
 		m := &which[i]
 		if e.only == nil && s.age == 0 { // most of the bytes of a long list come this way
 			e.comma()
-			e.buf = strconv.AppendInt(append(e.buf, m.key...), r.Now[m.figure], 10)
-			e.buf = append(tablejson.AppendFloat(append(e.buf, m.rateKey...), r.Rate(m.figure)), '}')
+			e.buf = strconv.AppendInt(append(e.buf, m.key...), r.Now[m.stat], 10)
+			e.buf = append(tablejson.AppendFloat(append(e.buf, m.rateKey...), r.Rate(m.stat)), '}')
 			continue
 		}
-		e.int64(m.name, r.Now[m.figure])
+		e.int64(m.name, r.Now[m.stat])
 		e.nested(m.details, func() {
-			e.float("rate", r.Rate(m.figure))
+			e.float("rate", r.Rate(m.stat))
 			if s.age > 0 {
 				if points == nil {
 					points = r.History(s.age, s.step)
 				}
-				e.samples(points, m.figure)
+				e.samples(points, m.stat)
 			}
 		})
 	}
 }
 
-func (e *encoder) samples(points []admin.Point, figure admin.Figure) {
+func (e *encoder) samples(points []admin.Point, stat admin.Stat) {
 	e.objects("samples", len(points), func(i int) {
-		e.int64("sample", points[i].Figures[figure])
+		e.int64("sample", points[i].Stats[stat])
 		e.int64("timestamp", points[i].At)
 	})
 	sum := 0.0
 	for i := range points {
-		sum += float64(points[i].Figures[figure])
+		sum += float64(points[i].Stats[stat])
 	}
 	e.float("avg", sum/float64(len(points)))
 	newest, oldest := &points[0], &points[len(points)-1]
-	e.float("avg_rate", float64(newest.Figures[figure]-oldest.Figures[figure])*1000/float64(max(newest.At-oldest.At, 1)))
+	e.float("avg_rate", float64(newest.Stats[stat]-oldest.Stats[stat])*1000/float64(max(newest.At-oldest.At, 1)))
 }
 
 // messageStats is left out, as in RabbitMQ, until there has been a message, unless history is asked for.
@@ -106,7 +106,7 @@ func (e *encoder) messageStats(r *admin.Reading, which []measure, s span) {
 		return
 	}
 	for i := range which {
-		if r.Now[which[i].figure] != 0 || s.age > 0 {
+		if r.Now[which[i].stat] != 0 || s.age > 0 {
 			e.nested("message_stats", func() { e.measures(r, which, s) })
 			return
 		}

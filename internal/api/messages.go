@@ -94,7 +94,7 @@ func testRoute(c *call) error {
 // maxGetCount is far more than anybody reads this way.
 const maxGetCount = 1_000_000
 
-var verdicts = map[string]broker.Outcome{
+var ackModes = map[string]broker.Outcome{
 	"ack_requeue_true": broker.Requeue, "reject_requeue_true": broker.Requeue,
 	"ack_requeue_false": broker.Ack, "reject_requeue_false": broker.Reject,
 }
@@ -118,7 +118,7 @@ func (b *getBody) check() error {
 	if err := cmp.Or(present("count", b.Count), present("ackmode", b.AckMode), present("encoding", b.Encoding)); err != nil {
 		return err
 	}
-	switch _, known := verdicts[*b.AckMode]; {
+	switch _, known := ackModes[*b.AckMode]; {
 	case !known:
 		return admin.Invalidf("ackmode must be ack_requeue_true, ack_requeue_false, reject_requeue_true or reject_requeue_false")
 	case *b.Count < 0 || *b.Count > maxGetCount:
@@ -141,7 +141,7 @@ func getMessages(c *call) error {
 	if err := body.check(); err != nil {
 		return err
 	}
-	messages, err := c.actor.Get(c.vhost(), c.queue(), int(*body.Count), verdicts[*body.AckMode], int(*body.Truncate))
+	messages, err := c.actor.Get(c.vhost(), c.queue(), int(*body.Count), ackModes[*body.AckMode], int(*body.Truncate))
 	if err != nil {
 		return err
 	}

@@ -123,13 +123,13 @@ func (c *call) resized(results []admin.Resized, err error) error {
 
 func checkQuorumCritical(c *call) error {
 	if len(c.actor.Members()) == 1 {
-		return c.verdict("", func(e *encoder) { e.text("reason", "single node cluster") })
+		return c.replyHealth("", func(e *encoder) { e.text("reason", "single node cluster") })
 	}
 	queues, some := c.actor.CriticalQueues()
 	if !some {
-		return c.verdict("", nil)
+		return c.replyHealth("", nil)
 	}
-	return c.verdict("There are queues that would lose their majority if this node stopped", func(e *encoder) {
+	return c.replyHealth("There are queues that would lose their majority if this node stopped", func(e *encoder) {
 		e.objects("queues", len(queues), func(i int) {
 			e.text("name", queues[i].Name)
 			e.text("virtual_host", queues[i].VHost)

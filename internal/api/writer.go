@@ -12,25 +12,25 @@ const (
 	writeSlice   = 64 << 10
 )
 
-// impatientWriter gives up on a caller who has stopped reading, whose request would
+// deadlineWriter gives up on a caller who has stopped reading, whose request would
 // otherwise keep its answer in memory, and the broker from stopping, for ever.
-type impatientWriter struct{ http.ResponseWriter }
+type deadlineWriter struct{ http.ResponseWriter }
 
 // Unwrap lets an http.ResponseController flush.
-func (w impatientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w deadlineWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func (w impatientWriter) allowTime() {
+func (w deadlineWriter) extendDeadline() {
 	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(stallTimeout)) // a writer with no deadlines has no peer to wait for
 }
 
-func (w impatientWriter) WriteHeader(status int) {
-	w.allowTime()
+func (w deadlineWriter) WriteHeader(status int) {
+	w.extendDeadline()
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w impatientWriter) Write(data []byte) (written int, err error) {
+func (w deadlineWriter) Write(data []byte) (written int, err error) {
 	for part := range slices.Chunk(data, writeSlice) {
-		w.allowTime()
+		w.extendDeadline()
 		n, err := w.ResponseWriter.Write(part)
 		written += n
 		if err != nil {

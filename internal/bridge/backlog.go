@@ -11,11 +11,11 @@ import (
 	"github.com/leveretmq/leveret/internal/bridge/spec"
 )
 
-// standIn names the queue that gathers messages while the backlog is replaced.
-func (m *mirror) standIn() string { return m.backlog + " +" }
+// interimQueue names the queue that gathers messages while the backlog is replaced.
+func (m *mirror) interimQueue() string { return m.backlog + " +" }
 
-// declareBacklog replaces a backlog that has other arguments, which a queue cannot change. No message is lost or passed by that.
-// The stand-in is bound first, and the old backlog is emptied before it is deleted. retireStandIn does the rest.
+// declareBacklog replaces a backlog that has other arguments, which a queue cannot change. No message is lost or reordered by that.
+// The interim queue is bound first, and the old backlog is emptied before it is deleted. retireInterimQueue does the rest.
 func (m *mirror) declareBacklog(ctx context.Context) error {
 	settings := m.upstream.Backlog
 	arguments := texts(purpose, "x-queue-type", settings.Type)
@@ -29,10 +29,10 @@ func (m *mirror) declareBacklog(ctx context.Context) error {
 	if _, err := m.at.Try(ctx, declare); !client.Refused(err, frame.PreconditionFailed) {
 		return err
 	}
-	if err := m.at.ensureQueue(ctx, frame.QueueDeclare{Queue: m.standIn(), Durable: true, Arguments: arguments}); err != nil {
+	if err := m.at.ensureQueue(ctx, frame.QueueDeclare{Queue: m.interimQueue(), Durable: true, Arguments: arguments}); err != nil {
 		return err
 	}
-	err := m.eachGate(ctx, m.at, func(gate string) client.Method { return frame.QueueBind{Queue: m.standIn(), Exchange: gate} })
+	err := m.eachGate(ctx, m.at, func(gate string) client.Method { return frame.QueueBind{Queue: m.interimQueue(), Exchange: gate} })
 	if err != nil {
 		return err
 	}
@@ -42,8 +42,10 @@ func (m *mirror) declareBacklog(ctx context.Context) error {
 	return m.at.Call(ctx, declare)
 }
 
-// retireStandIn must come after the backlog is bound, and before it is consumed.
-func (m *mirror) retireStandIn(ctx context.Context) error { return m.retire(ctx, m.at, m.standIn()) }
+// retireInterimQueue must come after the backlog is bound, and before it is consumed.
+func (m *mirror) retireInterimQueue(ctx context.Context) error {
+	return m.retire(ctx, m.at, m.interimQueue())
+}
 
 func (m *mirror) eachGate(ctx context.Context, at end, method func(gate string) client.Method) error {
 	for _, gate := range []string{m.gate("A"), m.gate("B")} {
@@ -78,7 +80,7 @@ func (m *mirror) retire(ctx context.Context, at end, queue string) error {
 		default:
 			return at.Call(ctx, frame.QueueDelete{Queue: queue})
 		}
-		if err != nil && !errors.Is(err, errDry) {
+		if err != nil && !errors.Is(err, errIdle) {
 			return err
 		}
 	}
@@ -91,58 +93,58 @@ func (m *mirror) forward(ctx context.Context, from spec.Address, queue string, c
 		if err := m.consume(ctx, r, source, queue); err != nil {
 			return err
 		}
-		dry := r.watchForDry()
-		r.steer = func() (time.Duration, error) {
+		idle := r.watchForIdle()
+		r.control = func() (time.Duration, error) {
 			if len(r.out.aside) > 0 { // ending would hand those back
 				return time.Second, nil
 			}
-			return time.Second, dry()
+			return time.Second, idle()
 		}
 		return r.run(ctx)
 	})
 }
 
-// leave sees to the backlog of a link that has been removed or replaced. heirs are the links that its exchange has now.
+// leave deletes or drains the backlog of a link that has been removed or replaced. successors are the links that its exchange has now.
 // With none, the exchange is no longer federated, and the messages are deleted. Otherwise they are still wanted.
-func (m *mirror) leave(ctx context.Context, heirs []job) error {
-	if len(heirs) == 0 {
-		ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
+func (m *mirror) leave(ctx context.Context, successors []job) error {
+	if len(successors) == 0 {
+		ctx, cancel := context.WithTimeout(ctx, cleanUpTimeout)
 		defer cancel()
-		return m.aside(ctx, m.upstream.Addresses, func(e end) error {
-			return e.Call(ctx, frame.QueueDelete{Queue: m.backlog}, frame.QueueDelete{Queue: m.standIn()}) // and with them the gate
+		return m.withConnection(ctx, m.upstream.Addresses, func(e end) error {
+			return e.Call(ctx, frame.QueueDelete{Queue: m.backlog}, frame.QueueDelete{Queue: m.interimQueue()}) // and with them the gate
 		})
 	}
 	// These give their backlog the same name.
-	var namesakes []exchangeLink
-	for _, heir := range heirs {
-		x := heir.(exchangeLink)
+	var sameName []exchangeLink
+	for _, successor := range successors {
+		x := successor.(exchangeLink)
 		if x.remoteName() == m.remoteName() && x.cluster == m.cluster {
-			namesakes = append(namesakes, x)
+			sameName = append(sameName, x)
 		}
 	}
-	if slices.ContainsFunc(namesakes, m.sharesAddress) {
+	if slices.ContainsFunc(sameName, m.sharesAddress) {
 		return nil
 	}
-	return m.aside(ctx, m.upstream.Addresses, func(e end) error {
-		for _, heir := range namesakes {
-			if same, err := m.sharesBroker(ctx, e, heir); same || err != nil {
+	return m.withConnection(ctx, m.upstream.Addresses, func(e end) error {
+		for _, successor := range sameName {
+			if same, err := m.sharesBroker(ctx, e, successor); same || err != nil {
 				return err
 			}
 		}
-		m.link.manager.awaitStart(ctx, heirs) // so that no message falls between the old bindings and the new
-		return errors.Join(m.retire(ctx, e, m.backlog), m.retire(ctx, e, m.standIn()))
+		m.link.manager.awaitStart(ctx, successors) // so that no message falls between the old bindings and the new
+		return errors.Join(m.retire(ctx, e, m.backlog), m.retire(ctx, e, m.interimQueue()))
 	})
 }
 
 // sharesBroker reports whether another link leads to the same vhost of the same broker. One broker has many addresses,
-// and two may have one name, so the test is whether the heir runs into an exclusive queue that was declared here.
-func (m *mirror) sharesBroker(ctx context.Context, at end, heir exchangeLink) (same bool, err error) {
+// and two may have one name, so the test is whether the successor runs into an exclusive queue that was declared here.
+func (m *mirror) sharesBroker(ctx context.Context, at end, successor exchangeLink) (same bool, err error) {
 	marker := m.backlog + " ?"
 	if err := at.Call(ctx, frame.QueueDeclare{Queue: marker, Exclusive: true, Arguments: purpose}); err != nil {
 		return false, err
 	}
-	// An heir that cannot connect will declare the backlog again if it ever can, so its failure counts as no.
-	_ = m.aside(ctx, heir.upstream.Addresses, func(e end) error {
+	// A successor that cannot connect will declare the backlog again if it ever can, so its failure counts as no.
+	_ = m.withConnection(ctx, successor.upstream.Addresses, func(e end) error {
 		_, err := e.depth(ctx, marker)
 		same = err == nil || client.Refused(err, frame.ResourceLocked)
 		return nil

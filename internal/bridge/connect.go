@@ -20,8 +20,8 @@ type end struct {
 	address spec.Address
 }
 
-// blame says at which end something failed.
-func (e end) blame(err error) error {
+// wrapError says at which end something failed.
+func (e end) wrapError(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -41,8 +41,8 @@ func (m *Manager) connect(ctx context.Context, addresses []spec.Address, name st
 	return end{}, errors.Join(failures...)
 }
 
-// inside connects to a vhost of this broker, with every right. If funnel names a queue, all messages go there.
-func (m *Manager) inside(ctx context.Context, vhost, name, funnel string) (end, error) {
+// connectLocal connects to a vhost of this broker, with every right. If funnel names a queue, all messages go there.
+func (m *Manager) connectLocal(ctx context.Context, vhost, name, funnel string) (end, error) {
 	a, _ := spec.ParseAddress("amqp://", vhost) // that is a URI
 	return m.open(ctx, a, name, funnel)
 }
@@ -60,7 +60,7 @@ func (m *Manager) open(ctx context.Context, a spec.Address, name, funnel string)
 	if err == nil {
 		e.Conn, err = client.Open(ctx, socket, a, name)
 	}
-	return e, e.blame(err)
+	return e, e.wrapError(err)
 }
 
 // admit gives a URI with no host the rights of its user or, if it names none, all. As in RabbitMQ, the password may be left out.

@@ -54,13 +54,13 @@ func (x exchangeLink) attempt(ctx context.Context, l *link) error {
 		here := broker.Downstream{Cluster: x.cluster, VHost: x.vhost, MaxHops: x.upstream.MaxHops}
 		mirror := &mirror{exchangeLink: x, link: l, at: source, here: here, backlog: x.backlogName(here.Cluster, source.address.VHost)}
 		if !x.upstream.KeepBacklog {
-			l.tidy = mirror.leave
+			l.cleanUp = mirror.leave
 		}
 		if err := mirror.build(ctx); err != nil {
-			return source.blame(err)
+			return source.wrapError(err)
 		}
-		if err := mirror.retireStandIn(ctx); err != nil {
-			return source.blame(err)
+		if err := mirror.retireInterimQueue(ctx); err != nil {
+			return source.wrapError(err)
 		}
 		if err := mirror.consume(ctx, r, source, mirror.backlog); err != nil {
 			return err
@@ -106,7 +106,7 @@ func (x exchangeLink) rewriter(source end, here broker.Downstream) func(*client.
 			if m.Redelivered {
 				entry = entries[1]
 			}
-			x.distrust(p)
+			x.stripUserID(p)
 			p.Headers = prepend(p.Headers, broker.ReceivedFromHeader, entry)
 			return accepted
 		})

@@ -38,7 +38,7 @@ func (f federation) between(ctx context.Context, l *link, upstream []spec.Addres
 	}
 	defer source.Close()
 	r, err := l.newRelay(ctx, f.upstream.Pace, func(ctx context.Context) (end, error) {
-		return l.manager.inside(ctx, f.vhost, f.connectionName(), "")
+		return l.manager.connectLocal(ctx, f.vhost, f.connectionName(), "")
 	})
 	if err != nil {
 		return err
@@ -47,7 +47,7 @@ func (f federation) between(ctx context.Context, l *link, upstream []spec.Addres
 	return use(r, source)
 }
 
-func (f federation) distrust(p *frame.Properties) {
+func (f federation) stripUserID(p *frame.Properties) {
 	if !f.upstream.TrustUserID {
 		p.Present &^= frame.HasUserID
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/leveretmq/leveret/internal/bridge/client"
 )
 
-// edit lets change alter a message's properties, and returns its verdict. Properties that do not decode are left for the target to refuse.
+// edit lets change alter a message's properties, and returns its answer. Properties that do not decode are left for the target to refuse.
 func edit(m *client.Message, change func(*frame.Properties) bool) bool {
 	var p frame.Properties
 	if p.Decode(m.Properties) != nil {
@@ -35,8 +35,8 @@ func noteRoute(m *client.Message, headers frame.Table) frame.Table {
 	return headers.With("x-original-exchange", frame.String(string(m.Exchange))).With("x-original-routing-key", frame.String(string(m.RoutingKey)))
 }
 
-// disarmCopies renames the CC header, which would route a message again.
-func disarmCopies(headers frame.Table) frame.Table {
+// renameCC renames the CC header, which would route a message again.
+func renameCC(headers frame.Table) frame.Table {
 	if copies, ok := headers.Get("CC"); ok {
 		return headers.Without("CC").With("x-original-cc", copies)
 	}

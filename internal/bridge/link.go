@@ -24,13 +24,13 @@ type job interface {
 	longestPause() time.Duration
 }
 
-// hopeless marks a failure that another attempt cannot mend.
-type hopeless struct{ error }
+// permanentError marks a failure that another attempt cannot fix.
+type permanentError struct{ error }
 
 const (
 	firstPause = 100 * time.Millisecond
-	// tidyTimeout bounds the removal of what an abandoned link has on its upstream.
-	tidyTimeout = 10 * time.Second
+	// cleanUpTimeout bounds the removal of what an abandoned link has on its upstream.
+	cleanUpTimeout = 10 * time.Second
 )
 
 // link runs a job, again and again.
@@ -41,15 +41,15 @@ type link struct {
 	log     *slog.Logger
 	cancel  context.CancelFunc
 	done    chan struct{}
-	// changed is signalled when the topology may have.
+	// changed is signalled when the topology may have changed.
 	changed chan struct{}
-	// tidy, if an attempt has set it, runs when the link has been removed or replaced.
-	tidy func(ctx context.Context, heirs []job) error
-	// heirs is nil until then. It lists the jobs that the same exchange has now.
-	heirs atomic.Pointer[[]job]
-	// finished says that a shovel has moved its last message, and spent that it has deleted itself too.
-	finished, spent atomic.Bool
-	progress        progress
+	// cleanUp, if an attempt has set it, runs when the link has been removed or replaced.
+	cleanUp func(ctx context.Context, successors []job) error
+	// successors is nil until then. It lists the jobs that the same exchange has now.
+	successors atomic.Pointer[[]job]
+	// finished says that a shovel has moved its last message, and deleted that it has deleted itself too.
+	finished, deleted atomic.Bool
+	progress          progress
 
 	mu     sync.Mutex
 	status Status
@@ -72,22 +72,22 @@ func newLink(m *Manager, j job) *link {
 
 // run closes done when a successor may start.
 func (l *link) run(ctx context.Context) {
-	l.persist(ctx)
-	heirs := l.heirs.Load()
-	if heirs != nil && len(*heirs) > 0 { // they must not miss messages while the old backlog is emptied
+	l.retryLoop(ctx)
+	successors := l.successors.Load()
+	if successors != nil && len(*successors) > 0 { // they must not miss messages while the old backlog is emptied
 		close(l.done)
 	} else {
 		defer close(l.done)
 	}
-	if l.tidy == nil || heirs == nil {
+	if l.cleanUp == nil || successors == nil {
 		return
 	}
-	if err := l.tidy(l.manager.ctx, *heirs); err != nil {
+	if err := l.cleanUp(l.manager.ctx, *successors); err != nil {
 		l.log.Warn("a removed link's queue stays on its upstream", "error", err)
 	}
 }
 
-func (l *link) persist(ctx context.Context) {
+func (l *link) retryLoop(ctx context.Context) {
 	for pause := firstPause; ctx.Err() == nil; pause *= 2 {
 		began := time.Now()
 		err := l.job.attempt(ctx, l)
@@ -96,7 +96,7 @@ func (l *link) persist(ctx context.Context) {
 		}
 		l.failed(err)
 		longest := l.job.longestPause()
-		if _, final := errors.AsType[hopeless](err); final || longest == 0 {
+		if _, final := errors.AsType[permanentError](err); final || longest == 0 {
 			return
 		}
 		if time.Since(began) > longest {
@@ -110,7 +110,7 @@ func (l *link) persist(ctx context.Context) {
 // jitter shortens a pause by chance, so that links that failed together do not return together.
 func jitter(pause time.Duration) time.Duration { return pause - rand.N(pause/4+1) }
 
-// newRelay returns a relay whose troubles show in the link's status.
+// newRelay returns a relay whose failures show in the link's status.
 func (l *link) newRelay(ctx context.Context, pace spec.Pace, open func(context.Context) (end, error)) (*relay, error) {
 	r, err := l.manager.newRelay(ctx, pace, l.job.longestPause(), &l.progress, l.log, open)
 	r.down = l.failed
@@ -119,8 +119,8 @@ func (l *link) newRelay(ctx context.Context, pace spec.Pace, open func(context.C
 		if !l.progress.wasFull || r.out.address.Host != "" {
 			return true
 		}
-		// Asking, in place of offering, spares the message's other queues a copy of each offer.
-		count, bytes := r.out.behindFlights(m)
+		// Ask for room first, because each refused publish would put another copy in the message's other queues.
+		count, bytes := r.out.roomNeeded(m)
 		var p message.Publishing
 		p.Exchange, p.RoutingKey, p.Properties = m.Exchange, m.RoutingKey, m.Properties
 		return !l.manager.opts.Broker.WouldRefuse(r.out.address.VHost, &p, count, bytes)

@@ -99,7 +99,7 @@ func signal(c chan struct{}) {
 func (m *Manager) follow() {
 	for began := time.Now(); ; began = time.Now() {
 		m.reconcile()
-		if !rest(m.ctx, time.Since(began)) {
+		if !throttle(m.ctx, time.Since(began)) {
 			return
 		}
 		select {
@@ -111,8 +111,8 @@ func (m *Manager) follow() {
 	}
 }
 
-// rest follows a survey, so that however fast the topology changes, surveys take a small share of a core.
-func rest(ctx context.Context, took time.Duration) bool {
+// throttle sleeps after a scan of the definitions, so that however fast the topology changes, scans take a small share of a core.
+func throttle(ctx context.Context, took time.Duration) bool {
 	return sleep(ctx, min(max(20*took, time.Millisecond), time.Second))
 }
 
@@ -127,9 +127,9 @@ func sleep(ctx context.Context, d time.Duration) bool {
 }
 
 func (m *Manager) reconcile() {
-	// A shovel that has deleted itself goes before the plan is read. After, a plan that still had it would run it twice.
+	// A shovel that has deleted itself is forgotten before the plan is read. Otherwise a plan that still had it would run it twice.
 	m.mu.Lock()
-	maps.DeleteFunc(m.links, func(_ key, l *link) bool { return l.spent.Load() })
+	maps.DeleteFunc(m.links, func(_ key, l *link) bool { return l.deleted.Load() })
 	m.mu.Unlock()
 
 	plan := m.plan()
@@ -140,7 +140,7 @@ func (m *Manager) reconcile() {
 		next := plan[k]
 		unchanged := reflect.DeepEqual(next.job, l.job)
 		if !unchanged && k.kind == Exchange {
-			l.heirs.Store(new(heirsOf(k, plan)))
+			l.successors.Store(new(successorsOf(k, plan)))
 		}
 		if !unchanged || !next.here {
 			m.retire(l)
@@ -155,14 +155,14 @@ func (m *Manager) reconcile() {
 	}
 }
 
-// heirsOf returns the jobs of the exchange that a key names.
-func heirsOf(old key, plan map[key]task) (heirs []job) {
+// successorsOf returns the jobs of the exchange that a key names.
+func successorsOf(old key, plan map[key]task) (successors []job) {
 	for k, task := range plan {
 		if k.kind == old.kind && k.vhost == old.vhost && k.name == old.name {
-			heirs = append(heirs, task.job)
+			successors = append(successors, task.job)
 		}
 	}
-	return heirs
+	return successors
 }
 
 // retire needs mu.
@@ -218,7 +218,7 @@ func (m *Manager) Statuses() []Status {
 }
 
 // Restart has the link of an id connect afresh, and reports whether this node has one.
-// One that waits for its target does so only there. Otherwise a script that restarts ailing links would use up its messages' deliveries.
+// One that waits for its target does so only there. Otherwise a script that restarts failing links would use up its messages' deliveries.
 func (m *Manager) Restart(id string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -22,6 +22,7 @@ const (
 
 // mirror keeps copies of an exchange's bindings on its upstream.
 //
+// The copies are bound to an exchange of the link's own, its gate, which feeds the backlog.
 // AMQP cannot list bindings, so each connection binds a new gate, and only then deletes the old
 // one with whatever is stale on it. The two take turns as A and B, and no message falls between.
 type mirror struct {
@@ -33,8 +34,8 @@ type mirror struct {
 
 	side   string
 	copies map[binding]struct{}
-	// surveyed is how long the last reading of the bindings took.
-	surveyed time.Duration
+	// scanTime is how long the last reading of the bindings took.
+	scanTime time.Duration
 }
 
 type binding struct{ key, arguments string }
@@ -93,8 +94,8 @@ func (m *mirror) switchTo(ctx context.Context, side, old string, declare bool) e
 	return m.at.Call(ctx, frame.ExchangeDelete{Exchange: m.gate(old)})
 }
 
-// aside runs use on a connection of its own.
-func (m *mirror) aside(ctx context.Context, addresses []spec.Address, use func(end) error) error {
+// withConnection runs use on a connection of its own.
+func (m *mirror) withConnection(ctx context.Context, addresses []spec.Address, use func(end) error) error {
 	e, err := m.link.manager.connect(ctx, addresses, m.connectionName())
 	if err != nil {
 		return err
@@ -108,7 +109,7 @@ func (m *mirror) declareGate(ctx context.Context) error {
 	declare := frame.ExchangeDeclare{
 		Exchange: m.gate(m.side), Type: broker.UpstreamType, Durable: true, AutoDelete: true, Internal: true, Arguments: append(m.here.Arguments(), purpose...),
 	}
-	err := m.aside(ctx, []spec.Address{m.at.address}, func(e end) error {
+	err := m.withConnection(ctx, []spec.Address{m.at.address}, func(e end) error {
 		_, err := e.Try(ctx, declare)
 		return err
 	})
@@ -127,7 +128,7 @@ func (m *mirror) follow(ctx context.Context, changed <-chan struct{}) {
 		select {
 		case <-changed:
 			err = m.update(ctx)
-			rest(ctx, m.surveyed)
+			throttle(ctx, m.scanTime)
 		case <-check.C:
 			if m.link.manager.opts.ClusterName() != m.cluster { // nothing tells of that either
 				m.link.manager.Refresh()
@@ -147,7 +148,7 @@ func (m *mirror) update(ctx context.Context) error {
 			wanted[binding{b.Key, string(arguments)}] = struct{}{}
 		}
 	}
-	m.surveyed = time.Since(began)
+	m.scanTime = time.Since(began)
 	var changes []client.Method
 	gate, noWait := m.gate(m.side), m.upstream.BindNoWait
 	for b := range wanted {

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// pullPatience is how long a pull offers a message that the queue here refuses.
-	pullPatience = 5 * time.Second
-	reportEvery  = 500 * time.Millisecond
+	// pullRetryTimeout is how long a pull offers a message that the queue here refuses.
+	pullRetryTimeout = 5 * time.Second
+	reportEvery      = 500 * time.Millisecond
 )
 
 var (
@@ -75,7 +75,7 @@ func (m *Manager) Pull(ctx context.Context, from Origin, vhost, queue string, re
 	if err == nil && p.Left > 0 {
 		err = p.move(ctx, source)
 		source.Close()
-		if err == nil || errors.Is(err, errDry) {
+		if err == nil || errors.Is(err, errIdle) {
 			source, err = p.count(ctx)
 		}
 	}
@@ -133,11 +133,11 @@ func (p *pull) count(ctx context.Context) (end, error) {
 		return source, err
 	}
 	if p.loopsBack(source) {
-		return source, source.blame(errItself)
+		return source, source.wrapError(errItself)
 	}
 	found, err := source.depth(ctx, p.queue)
 	p.Left, p.Consumers = int64(found.MessageCount), int64(found.ConsumerCount)
-	return source, source.blame(err)
+	return source, source.wrapError(err)
 }
 
 // loopsBack reports whether the source is the target, whose empty queue would pass for one that has been moved.
@@ -168,7 +168,7 @@ func (p *pull) move(ctx context.Context, source end) error {
 	progress.remaining.Store(wanted)
 	log := p.manager.opts.Logger.With("vhost", p.vhost, "queue", p.queue)
 	r, err := p.manager.newRelay(ctx, pace, time.Second, progress, log, func(ctx context.Context) (end, error) {
-		return p.manager.inside(ctx, p.vhost, pullName, p.queue)
+		return p.manager.connectLocal(ctx, p.vhost, pullName, p.queue)
 	})
 	if err != nil {
 		return err
@@ -187,7 +187,7 @@ func (p *pull) move(ctx context.Context, source end) error {
 		room.Bytes -= int64(len(m.Body))
 		return room.Bytes >= 0
 	}
-	r.steer = p.steerer(r, counted)
+	r.control = p.controller(r, counted)
 	err = r.run(ctx)
 	p.note(r, counted)
 	if err == nil && wanted < counted {
@@ -201,13 +201,13 @@ func (p *pull) note(r *relay, counted int64) {
 	p.Left = counted - p.Moved
 }
 
-// steerer reports progress, fetches from an auto-delete queue, and ends a pull that cannot go on.
-func (p *pull) steerer(r *relay, counted int64) func() (time.Duration, error) {
+// controller reports progress, fetches from an auto-delete queue, and ends a pull that cannot go on.
+func (p *pull) controller(r *relay, counted int64) func() (time.Duration, error) {
 	var unasked int64
 	if p.from.AutoDelete {
 		unasked = r.progress.remaining.Load()
 	}
-	dry, reported, moving := r.watchForDry(), time.Now(), time.Now()
+	idle, reported, moving := r.watchForIdle(), time.Now(), time.Now()
 	return func() (time.Duration, error) {
 		remaining := r.progress.remaining.Load()
 		for ; unasked > 0 && remaining-unasked < r.in.prefetch; unasked-- {
@@ -225,10 +225,10 @@ func (p *pull) steerer(r *relay, counted int64) func() (time.Duration, error) {
 		switch {
 		case r.overflowed && r.out.drained():
 			return 0, errFull
-		case onlyAsideIsLeft || time.Since(moving) > pullPatience:
+		case onlyAsideIsLeft || time.Since(moving) > pullRetryTimeout:
 			return 0, r.out.trouble()
 		}
-		return reportEvery, dry()
+		return reportEvery, idle()
 	}
 }
 
@@ -239,7 +239,7 @@ func (p *pull) giveBack(r *relay) error {
 	if p.Returned == 0 || p.from.DeliveryLimit < 0 || r.lost != nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), tidyTimeout) // the pull may have been interrupted
+	ctx, cancel := context.WithTimeout(context.Background(), cleanUpTimeout) // the pull may have been interrupted
 	defer cancel()
 	back, err := p.manager.open(ctx, p.from.Address, pullName, "")
 	if err == nil {
@@ -275,7 +275,7 @@ func (p *pull) renew(m *client.Message) bool {
 	due := edit(m, func(properties *frame.Properties) bool {
 		header, _ := properties.Headers.Get(deliveryCountHeader)
 		returns, _ := header.Int()
-		properties.Headers = disarmCopies(properties.Headers.Without(deliveryCountHeader))
+		properties.Headers = renameCC(properties.Headers.Without(deliveryCountHeader))
 		if len(m.Exchange) > 0 {
 			properties.Headers = noteRoute(m, properties.Headers)
 		}

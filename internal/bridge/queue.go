@@ -12,11 +12,11 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
-// A link looks at its queue's consumers between these times apart: often while messages move, and ever less while none do.
-// Looking keeps federation off the path of every delivery.
+// A link polls its queue's consumers at an interval between these: short while messages move, and growing while none do.
+// Polling keeps federation off the path of every delivery.
 const (
-	soonestLook = 2 * time.Millisecond
-	latestLook  = 250 * time.Millisecond
+	minPollInterval = 2 * time.Millisecond
+	maxPollInterval = 250 * time.Millisecond
 )
 
 var errGone = errors.New("it has been deleted")
@@ -42,13 +42,13 @@ func (q queueLink) attempt(ctx context.Context, l *link) error {
 	return q.between(ctx, l, q.upstream.Addresses, func(r *relay, source end) error {
 		err := source.ensureQueue(ctx, frame.QueueDeclare{Queue: q.remoteName(), Durable: def.Durable, AutoDelete: def.AutoDelete, Arguments: def.Arguments})
 		if err != nil {
-			return source.blame(err)
+			return source.wrapError(err)
 		}
 		// What does not fit here is better left to the upstream's consumers.
-		r.in.prefetch = min(cmp.Or(r.in.prefetch, mostPrefetch), max(local.MaxLength(), 1))
+		r.in.prefetch = min(cmp.Or(r.in.prefetch, maxPrefetch), max(local.MaxLength(), 1))
 		r.out.hasRoom = func(m *client.Message) bool {
-			straightToAConsumer := len(r.out.flights) == 0 && local.Starved()
-			return straightToAConsumer || local.HasRoom(r.out.behindFlights(m))
+			straightToAConsumer := len(r.out.unconfirmed) == 0 && local.Starved()
+			return straightToAConsumer || local.HasRoom(r.out.roomNeeded(m))
 		}
 		if err := r.from(ctx, source); err != nil {
 			return err
@@ -60,22 +60,22 @@ func (q queueLink) attempt(ctx context.Context, l *link) error {
 		}
 		r.out.mandatory = always
 		r.out.rewrite = q.rewriter(source.address.String())
-		r.steer = q.steerer(b, &r.in)
+		r.control = q.controller(b, &r.in)
 		r.up()
 		return r.run(ctx)
 	})
 }
 
-// steerer tells the intake whether messages are wanted.
-func (q queueLink) steerer(b *broker.Broker, in *intake) func() (time.Duration, error) {
-	wait := soonestLook
+// controller tells the receiver whether messages are wanted.
+func (q queueLink) controller(b *broker.Broker, in *receiver) func() (time.Duration, error) {
+	wait := minPollInterval
 	return func() (time.Duration, error) {
 		local := b.Queue(q.vhost, q.name)
 		starved := local != nil && local.Starved()
 		if starved != in.wanted {
-			wait = soonestLook
+			wait = minPollInterval
 		} else {
-			wait = min(wait+wait/4, latestLook)
+			wait = min(wait+wait/4, maxPollInterval)
 		}
 		in.wanted = starved
 		return wait - time.Duration(time.Now().UnixNano())%wait, nil // so that idle links wake together
@@ -86,12 +86,12 @@ func (q queueLink) rewriter(uri string) func(*client.Message) bool {
 	here, key := texts(nil, "uri", uri, "queue", q.remoteName()), []byte(q.name)
 	return func(m *client.Message) bool {
 		edit(m, func(p *frame.Properties) bool {
-			q.distrust(p)
+			q.stripUserID(p)
 			trail, _ := p.Headers.Get(broker.ReceivedFromHeader)
 			if trail.Kind != 'A' {
 				p.Headers = noteRoute(m, p.Headers)
 			}
-			p.Headers = disarmCopies(p.Headers)
+			p.Headers = renameCC(p.Headers)
 			// A message may pass to and fro without end, so each upstream has one entry, with a count.
 			var visits int64
 			others := slices.DeleteFunc(slices.Collect(trail.Items()), func(hop frame.Value) bool {

@@ -45,17 +45,17 @@ func (p *progress) alarmed() bool {
 	return target != nil && target.Blocked()
 }
 
-// parcel is a message that a relay has taken, as the source delivered it.
-type parcel struct {
+// heldMessage is a message that a relay has taken, as the source delivered it.
+type heldMessage struct {
 	client.Message
 	// spooled, if not nil, is where its properties and body are.
 	spooled *extent
 	settled bool
-	// suspect says that the target hung up while it was on its way, and refused that the status names it.
+	// suspect says that the target closed the channel while it was unconfirmed. refused says that the link's status names it.
 	suspect, refused bool
 }
 
-func (p *parcel) size() int { return len(p.Properties) + len(p.Body) }
+func (p *heldMessage) size() int { return len(p.Properties) + len(p.Body) }
 
 // relay moves what one connection consumes to another.
 //
@@ -64,17 +64,17 @@ func (p *parcel) size() int { return len(p.Properties) + len(p.Body) }
 // If the source takes its messages back, as at its consumer timeout, the relay still delivers its copies
 // before it ends. Its successor therefore takes nothing that the target is not ready for.
 type relay struct {
-	in       intake
-	out      outlet
+	in       receiver
+	out      sender
 	spool    spool
 	progress *progress
 	log      *slog.Logger
 
 	// fits, if set, may turn a delivery down. That one and all later ones are then kept, and not sent.
 	fits func(*client.Message) bool
-	// steer, if set, is called after each event, and again after the time that it returns. An error stops the relay.
-	steer func() (time.Duration, error)
-	// down and up, if set, hear that an end has gone while the relay goes on, and that the target is back.
+	// control, if set, is called after each event, and again after the time that it returns. An error stops the relay.
+	control func() (time.Duration, error)
+	// down and up, if set, are called when an end is lost while the relay goes on, and when the target is back.
 	down func(error)
 	up   func()
 
@@ -92,14 +92,14 @@ func (m *Manager) newRelay(ctx context.Context, pace spec.Pace, longestPause tim
 ) (*relay, error) {
 	r := &relay{progress: p, log: log, spool: spool{create: m.opts.Broker.TemporaryFile, diskLow: m.opts.Broker.DiskLow}}
 	eager := pace.AckMode != spec.OnConfirm
-	r.in = intake{prefetch: pace.Prefetch, remaining: &p.remaining}
-	r.out = outlet{open: open, longestPause: longestPause, eager: eager, spool: &r.spool, settle: r.settle}
+	r.in = receiver{prefetch: pace.Prefetch, remaining: &p.remaining}
+	r.out = sender{open: open, longestPause: longestPause, eager: eager, spool: &r.spool, settle: r.settle}
 	return r, r.out.start(ctx)
 }
 
 // from must come after the last Try on the source, and before the consumer.
 func (r *relay) from(ctx context.Context, source end) error {
-	return source.blame(r.in.start(ctx, source))
+	return source.wrapError(r.in.start(ctx, source))
 }
 
 func (r *relay) close() {
@@ -109,7 +109,7 @@ func (r *relay) close() {
 
 // run returns nil when no messages remain.
 func (r *relay) run(ctx context.Context) error {
-	defer r.wind()
+	defer r.finish()
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for {
@@ -131,15 +131,15 @@ func (r *relay) act() (wait time.Duration) {
 	if err := r.out.send(); err != nil {
 		r.stop(err)
 	}
-	if r.steer != nil && r.stopping == nil {
+	if r.control != nil && r.stopping == nil {
 		var err error
-		wait, err = r.steer()
+		wait, err = r.control()
 		if err != nil {
 			r.stop(err)
 		}
 	}
 	if r.lost == nil {
-		wait = sooner(wait, r.in.tend(r.out.troubled()))
+		wait = sooner(wait, r.in.update(r.out.troubled()))
 	}
 	r.report()
 	return sooner(wait, r.spool.measure())
@@ -184,7 +184,7 @@ func (r *relay) await(ctx context.Context, timer <-chan time.Time) error {
 	case batch := <-deliveries:
 		r.take(batch)
 	case <-confirmed:
-		r.out.hear()
+		r.out.handleConfirms()
 	case <-r.out.resume:
 		r.out.resume = nil
 	case <-r.out.recall:
@@ -216,7 +216,7 @@ func (r *relay) stop(why error) {
 
 func (r *relay) take(batch []client.Message) {
 	for _, m := range r.in.limit(batch) {
-		p := &parcel{Message: m}
+		p := &heldMessage{Message: m}
 		r.in.window = append(r.in.window, p)
 		if r.progress.repeats.has(&p.Message) {
 			p.settled = true
@@ -232,8 +232,8 @@ func (r *relay) take(batch []client.Message) {
 	}
 }
 
-// settle is the outlet's call for a message that needs nothing more.
-func (r *relay) settle(p *parcel, taken bool) {
+// settle is the sender's call for a message that needs nothing more.
+func (r *relay) settle(p *heldMessage, taken bool) {
 	if taken {
 		r.progress.forwarded.Add(1)
 	}
@@ -245,7 +245,7 @@ func (r *relay) settle(p *parcel, taken bool) {
 }
 
 func (r *relay) loseSource() {
-	r.lost = r.in.blame(r.in.Err())
+	r.lost = r.in.wrapError(r.in.Err())
 	if errors.Is(r.lost, client.ErrCancelled) { // the queue has gone, and nobody wants what the target refuses of it
 		r.stop(r.lost)
 	} else if r.down != nil && !r.out.empty() {
@@ -254,7 +254,7 @@ func (r *relay) loseSource() {
 }
 
 func (r *relay) loseTarget() error {
-	refused, err := r.out.hangUp()
+	refused, err := r.out.disconnect()
 	return r.retryTarget(err, refused)
 }
 
@@ -278,12 +278,12 @@ func (r *relay) reconnectTarget() {
 	r.out.resume = nil
 	r.out.reopenPause = 0
 	if r.out.Conn != nil {
-		_, _ = r.out.hangUp() // the reason is this call
+		_, _ = r.out.disconnect() // the reason is this call
 		r.out.reopen()
 	}
 }
 
-func (r *relay) regainTarget(o opening) error {
+func (r *relay) regainTarget(o dialResult) error {
 	r.out.opened = nil
 	if o.err != nil {
 		return r.retryTarget(o.err, false)
@@ -310,8 +310,8 @@ func (r *relay) report() {
 	}
 }
 
-// wind acknowledges all that it safely can, since the rest will be sent twice.
-func (r *relay) wind() {
+// finish acknowledges all that it safely can, since the rest will be sent twice.
+func (r *relay) finish() {
 	if r.lost == nil {
 		r.in.cancel()
 		r.in.acknowledge(len(r.in.window), true)
@@ -322,20 +322,20 @@ func (r *relay) wind() {
 	r.progress.target.Store(nil)
 }
 
-// dryAfter is how long a relay waits for messages that were counted and have not come: they have expired, or another consumer has them.
-const dryAfter = 5 * time.Second
+// idleTimeout is how long a relay waits for messages that were counted and have not come: they have expired, or another consumer has them.
+const idleTimeout = 5 * time.Second
 
-var errDry = errors.New("no more messages come")
+var errIdle = errors.New("no more messages come")
 
-// watchForDry returns a function for steer, which fails with errDry.
-func (r *relay) watchForDry() func() error {
+// watchForIdle returns a function for control, which fails with errIdle.
+func (r *relay) watchForIdle() func() error {
 	active, received := time.Now(), r.in.Received()
 	return func() error {
 		if !r.out.drained() || r.in.Received() != received {
 			active, received = time.Now(), r.in.Received()
 		}
-		if time.Since(active) > dryAfter {
-			return errDry
+		if time.Since(active) > idleTimeout {
+			return errIdle
 		}
 		return nil
 	}

@@ -18,8 +18,8 @@ import (
 type shovel struct {
 	spec.Shovel
 	parameter catalog.Parameter
-	// flaw says why it cannot run.
-	flaw error
+	// invalid says why it cannot run.
+	invalid error
 }
 
 func newShovel(p catalog.Parameter) shovel {
@@ -49,8 +49,8 @@ func (s shovel) describe() Status {
 func (s shovel) longestPause() time.Duration { return s.ReconnectDelay }
 
 func (s shovel) attempt(ctx context.Context, l *link) error {
-	if s.flaw != nil {
-		return hopeless{s.flaw}
+	if s.invalid != nil {
+		return permanentError{s.invalid}
 	}
 	if !l.finished.Load() {
 		if err := s.move(ctx, l); err != nil {
@@ -65,7 +65,7 @@ func (s shovel) attempt(ctx context.Context, l *link) error {
 		}
 	}
 	l.log.Info("a shovel has finished and deleted itself", "forwarded", l.progress.forwarded.Load())
-	l.spent.Store(true)
+	l.deleted.Store(true)
 	l.manager.Refresh()
 	return nil
 }
@@ -84,7 +84,7 @@ func (s shovel) move(ctx context.Context, l *link) error {
 	defer source.Close()
 	queue, err := s.readySource(ctx, source, &l.progress)
 	if err != nil || l.progress.remaining.Load() == 0 {
-		return source.blame(err)
+		return source.wrapError(err)
 	}
 	if err := r.from(ctx, source); err != nil {
 		return err
@@ -111,7 +111,7 @@ func (s shovel) openTarget(ctx context.Context, m *Manager) (end, error) {
 	}
 	if err := s.readyTarget(ctx, target); err != nil {
 		target.Close()
-		return end{}, target.blame(err)
+		return end{}, target.wrapError(err)
 	}
 	return target, nil
 }

@@ -65,14 +65,14 @@ func (s *spool) measure() (wait time.Duration) {
 func (s *spool) hasRoom() bool { return s.fullSince.IsZero() || s.overdue && !s.failed && !s.diskLow() }
 
 // keep takes charge of a new message, until release.
-func (s *spool) keep(p *parcel) {
+func (s *spool) keep(p *heldMessage) {
 	if s.overdue && !s.failed {
 		s.failed = s.write(p) != nil // the message then stays in memory, and the source waits
 	}
 	s.resident += p.size()
 }
 
-func (s *spool) write(p *parcel) error {
+func (s *spool) write(p *heldMessage) error {
 	if s.last == nil || s.last.size >= spoolFileSize {
 		file, err := s.create()
 		if err != nil {
@@ -99,7 +99,7 @@ func (s *spool) write(p *parcel) error {
 }
 
 // load brings a message into memory, if it is not there.
-func (s *spool) load(p *parcel) error {
+func (s *spool) load(p *heldMessage) error {
 	at := p.spooled
 	if at == nil {
 		return nil
@@ -120,7 +120,7 @@ func (s *spool) load(p *parcel) error {
 }
 
 // release forgets the contents of a message that is in memory.
-func (s *spool) release(p *parcel) {
+func (s *spool) release(p *heldMessage) {
 	s.resident -= p.size()
 	p.Properties, p.Body = nil, nil
 }

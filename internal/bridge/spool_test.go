@@ -13,12 +13,12 @@ import (
 
 const megabyte = 1 << 20
 
-func numbered(i int) *parcel {
-	return &parcel{Message: client.Message{Properties: []byte{0, byte(i)}, Body: bytes.Repeat([]byte{byte(i)}, megabyte)}}
+func numbered(i int) *heldMessage {
+	return &heldMessage{Message: client.Message{Properties: []byte{0, byte(i)}, Body: bytes.Repeat([]byte{byte(i)}, megabyte)}}
 }
 
 // fill keeps messages for as long as there is room, up to a count.
-func fill(s *spool, held []*parcel, count int) []*parcel {
+func fill(s *spool, held []*heldMessage, count int) []*heldMessage {
 	s.measure()
 	for s.hasRoom() && len(held) < count {
 		held = append(held, numbered(len(held)))

@@ -66,7 +66,7 @@ type Catalog struct {
 	closed   bool
 }
 
-// Open loads the catalog in a directory, or starts one. It mends a damaged or
+// Open loads the catalog in a directory, or starts one. It repairs a damaged or
 // missing copy from the other. If both are damaged, or either is of a newer
 // format, it changes nothing and fails with segment.ErrDamaged or segment.ErrNewerFormat.
 func Open(options Options) (*Catalog, error) {
@@ -89,7 +89,7 @@ func Open(options Options) (*Catalog, error) {
 }
 
 func (c *Catalog) load() error {
-	found, err := takeSurvey(c.store.dir)
+	found, err := readDirState(c.store.dir)
 	if err != nil {
 		return err
 	}
@@ -190,7 +190,7 @@ func (c *Catalog) flushPending() error {
 	defer c.mu.Unlock()
 	if err != nil {
 		err = fmt.Errorf("flush catalog: %w", err)
-		if !isHarmless(err) {
+		if !isRecoverable(err) {
 			c.failure = err
 		}
 		return err

@@ -40,25 +40,25 @@ func newStored(t *testing.T) stored {
 	return s
 }
 
-type harm struct {
+type corruption struct {
 	name string
 	do   func(disk *simdisk.Disk, file string) error
 }
 
-// harms covers the header and the last record's head byte by byte, and samples the rest.
-func (s stored) harms() (all []harm) {
+// corruptions covers the header and the last record's head byte by byte, and samples the rest.
+func (s stored) corruptions() (all []corruption) {
 	last, end := s.offsets[29], s.offsets[30]
 	for at := range end {
 		if at < headerSize || at >= last && at < last+recordHeadSize || at%499 == 0 || at == end-1 {
 			all = append(all,
-				harm{fmt.Sprint("flip at ", at), func(d *simdisk.Disk, f string) error { return d.FlipBit(home, f, at, int(at%7)) }},
-				harm{fmt.Sprint("cut at ", at), func(d *simdisk.Disk, f string) error { return d.Truncate(home, f, at) }})
+				corruption{fmt.Sprint("flip at ", at), func(d *simdisk.Disk, f string) error { return d.FlipBit(home, f, at, int(at%7)) }},
+				corruption{fmt.Sprint("cut at ", at), func(d *simdisk.Disk, f string) error { return d.Truncate(home, f, at) }})
 		}
 		if at%simdisk.PageSize == 0 {
-			all = append(all, harm{fmt.Sprint("zeros at ", at), func(d *simdisk.Disk, f string) error { return d.ZeroPage(home, f, at) }})
+			all = append(all, corruption{fmt.Sprint("zeros at ", at), func(d *simdisk.Disk, f string) error { return d.ZeroPage(home, f, at) }})
 		}
 	}
-	return append(all, harm{"records swapped", func(d *simdisk.Disk, f string) error {
+	return append(all, corruption{"records swapped", func(d *simdisk.Disk, f string) error {
 		data, o := d.Files(home)[f], s.offsets
 		return segment.WriteFile(d.Dir(home), f, slices.Concat(data[:o[3]], data[o[4]:o[5]], data[o[3]:o[4]], data[o[5]:]))
 	}})
@@ -83,9 +83,9 @@ func wantProblems(t *testing.T, disk *simdisk.Disk, files ...string) {
 
 func TestOneDamagedCopyLosesNothing(t *testing.T) {
 	s := newStored(t)
-	removal := harm{"removed", func(d *simdisk.Disk, f string) error { return d.Remove(home, f) }}
+	removal := corruption{"removed", func(d *simdisk.Disk, f string) error { return d.Remove(home, f) }}
 	for _, file := range copyNames {
-		for _, h := range append(s.harms(), removal) {
+		for _, h := range append(s.corruptions(), removal) {
 			t.Run(file+"/"+h.name, func(t *testing.T) {
 				disk := s.disk.Kill()
 				must(t, h.do(disk, file))
@@ -105,7 +105,7 @@ func TestOneDamagedCopyLosesNothing(t *testing.T) {
 
 func TestTwoDamagedCopiesAreRefused(t *testing.T) {
 	s := newStored(t)
-	for _, h := range s.harms() {
+	for _, h := range s.corruptions() {
 		t.Run(h.name, func(t *testing.T) {
 			disk := s.disk.Kill()
 			must(t, errors.Join(h.do(disk, copyNames[0]), h.do(disk, copyNames[1])))

@@ -10,7 +10,7 @@ import (
 
 // Inspect is Open that changes nothing: the result is in memory only.
 func Inspect(dir segment.FS) (*Catalog, error) {
-	found, err := takeSurvey(dir)
+	found, err := readDirState(dir)
 	if err == nil && found.best() == nil {
 		err = errors.Join(found.problems()...)
 	}

@@ -9,9 +9,9 @@ import (
 
 // A proposal is commands that one node has worked out from its own copy of the
 // definitions, with guards: what it saw of all that they touch or depend on.
-// Every node decides it at the same place in one log, so all come to the same verdict.
+// Every node decides it at the same place in one log, so all come to the same outcome.
 
-// ErrConflict is the verdict on a proposal that another change has overtaken. It had no effect.
+// ErrConflict is the outcome of a proposal that another change has overtaken. It had no effect.
 var ErrConflict = errors.New("the definitions changed meanwhile")
 
 var errMalformed = errors.New("malformed definitions from another node")
@@ -81,7 +81,7 @@ func (c *Catalog) Propose(cmds ...Command) []byte {
 }
 
 // Decide returns what to Apply for the proposal at an index of the cluster's log: nothing
-// if that has been done already. An error is the verdict of every node. It changes nothing.
+// if that has been done already. An error is the outcome on every node. It changes nothing.
 func (c *Catalog) Decide(index uint64, proposal []byte) ([]Command, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

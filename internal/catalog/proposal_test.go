@@ -40,7 +40,7 @@ func TestOfTwoRivalProposalsTheSecondFailsOnlyIfTheyClash(t *testing.T) {
 			first, second := c.Propose(tc.first), c.Propose(tc.second)
 			must(t, decide(t, c, 1, first))
 			if err := decide(t, c, 2, second); !errors.Is(err, tc.want) {
-				t.Errorf("the second verdict is %v, want %v", err, tc.want)
+				t.Errorf("the second outcome is %v, want %v", err, tc.want)
 			}
 		})
 	}

@@ -18,7 +18,7 @@ const unknownBoots = 1 << 16
 // problem, matching segment.ErrDamaged, for each damaged or missing copy. What a
 // crash leaves behind is no problem. err means that it could not check.
 func Check(dir segment.FS) (problems []error, err error) {
-	found, err := takeSurvey(dir)
+	found, err := readDirState(dir)
 	if err != nil {
 		return nil, fmt.Errorf("check catalog: %w", err)
 	}
@@ -36,7 +36,7 @@ func Repair(dir segment.FS) (lost []string, err error) {
 }
 
 func repair(dir segment.FS) (lost []string, err error) {
-	found, err := takeSurvey(dir)
+	found, err := readDirState(dir)
 	if err != nil || len(found.problems()) == 0 {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ type place struct {
 }
 
 // findRecords searches both files for valid records.
-func findRecords(found survey) map[place]record {
+func findRecords(found dirState) map[place]record {
 	records := map[place]record{}
 	for _, c := range found.copies {
 		for offset := int64(headerSize); offset < int64(len(c.data)); {
@@ -87,7 +87,7 @@ func findRecords(found survey) map[place]record {
 
 // salvage returns the surviving payloads in order, and gives rebuilt a
 // generation and a boot number no lower than any that it saw.
-func salvage(found survey, rebuilt *store) (payloads [][]byte, lost []string) {
+func salvage(found dirState, rebuilt *store) (payloads [][]byte, lost []string) {
 	records := findRecords(found)
 	rebuilt.generation, rebuilt.boot = found.latest()
 	headerless := rebuilt.generation == 0

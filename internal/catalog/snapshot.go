@@ -24,7 +24,7 @@ func (c *Catalog) persist(batch [][]byte, stateSize int64) (written int, err err
 	if size > max(2*stateSize+c.slack, c.snapshotAfter) {
 		payloads, covered := c.snapshot()
 		err = c.store.replace(payloads)
-		if !isHarmless(err) {
+		if !isRecoverable(err) {
 			c.snapshotAfter = 0
 			return covered, err
 		}

@@ -11,18 +11,18 @@ import (
 // growthStep lets most appends leave the file's size alone, which makes their sync cheaper.
 const growthStep = 4096
 
-// harmless marks a failure after which the files can still be written.
-type harmless struct{ error }
+// recoverable marks a failure after which the files can still be written.
+type recoverable struct{ error }
 
-func (h harmless) Unwrap() error { return h.error }
+func (h recoverable) Unwrap() error { return h.error }
 
-func isHarmless(err error) bool { return errors.As(err, new(harmless)) }
+func isRecoverable(err error) bool { return errors.As(err, new(recoverable)) }
 
 // writeFailure describes a failed write, which can be tried again only if it lacked space.
 func writeFailure(name string, err error) error {
 	err = fmt.Errorf("write %s: %w", name, err)
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return harmless{err}
+		return recoverable{err}
 	}
 	return err
 }
@@ -40,7 +40,7 @@ type store struct {
 
 // resume takes over two copies that are in step. It needs no free space, so a
 // broker can start on a full disk.
-func (s *store) resume(found survey) (err error) {
+func (s *store) resume(found dirState) (err error) {
 	best := found.best()
 	for i, name := range copyNames {
 		s.files[i], err = s.dir.Open(name)
@@ -161,7 +161,7 @@ func (s *store) replace(payloads [][]byte) error {
 		return err
 	}
 	err := s.markSynced(s.end)
-	if isHarmless(err) {
+	if isRecoverable(err) {
 		return errors.Unwrap(err) // the old generation is gone, so the caller cannot go on with it
 	}
 	return err
@@ -175,7 +175,7 @@ func (s *store) stage(image []byte) (err error) {
 			_, err = s.files[i].WriteAt(image, 0)
 		}
 		if err != nil {
-			return harmless{fmt.Errorf("write %s: %w", name, err)}
+			return recoverable{fmt.Errorf("write %s: %w", name, err)}
 		}
 		if err = s.files[i].Sync(); err != nil {
 			return fmt.Errorf("sync %s: %w", name, err)

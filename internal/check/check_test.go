@@ -82,8 +82,8 @@ func files(t *testing.T, dir string) map[string]string {
 	return contents
 }
 
-// spoil flips a bit of a text in the files that match a pattern.
-func spoil(t *testing.T, dir, pattern, text string) {
+// corrupt flips a bit of a text in the files that match a pattern.
+func corrupt(t *testing.T, dir, pattern, text string) {
 	for path, content := range files(t, dir) {
 		if chosen, _ := filepath.Match(pattern, filepath.Base(path)); chosen && strings.Contains(content, text) {
 			data := []byte(content)
@@ -127,7 +127,7 @@ func TestSoundDirectory(t *testing.T) {
 
 func TestDamagedMessageIsNamedAndRepaired(t *testing.T) {
 	dir := written(t)
-	spoil(t, dir, "*.seg", "second")
+	corrupt(t, dir, "*.seg", "second")
 	lost := []string{`queue "orders" in vhost "/": 1 lost: `, ".seg is damaged at offset ", "2 messages sound, 1 lost"}
 	expect(t, dir, false, check.ErrDamaged, lost...)
 	expect(t, dir, true, nil, append(lost, "Repaired.")...)
@@ -140,7 +140,7 @@ func TestDamagedMessageIsNamedAndRepaired(t *testing.T) {
 
 func TestOneDamagedCatalogLosesNothing(t *testing.T) {
 	dir := written(t)
-	spoil(t, dir, "catalog.a", "orders")
+	corrupt(t, dir, "catalog.a", "orders")
 	expect(t, dir, false, check.ErrDamaged, "definitions: catalog.a is damaged", "3 messages sound")
 	expect(t, dir, true, nil, "Repaired.")
 	expect(t, dir, false, nil)
@@ -149,7 +149,7 @@ func TestOneDamagedCatalogLosesNothing(t *testing.T) {
 
 func TestLostDefinitionsCostNoMessages(t *testing.T) {
 	dir := written(t)
-	spoil(t, dir, "catalog.?", "orders")
+	corrupt(t, dir, "catalog.?", "orders")
 	expect(t, dir, false, check.ErrDamaged, "catalog.b is damaged", "the messages were not read")
 	expect(t, dir, true, nil, "definitions: lost the changes", "copy the directory first")
 	if !strings.Contains(fmt.Sprint(files(t, dir)), "second") {

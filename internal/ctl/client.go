@@ -186,13 +186,13 @@ func (c *call) runningStatus() (control.Status, error) {
 	return status, err
 }
 
-// order has the node do something to itself, and returns its status afterwards.
-func (c *call) order(route string, arguments control.Request) (status control.Status, err error) {
-	err = c.orderInto(&status, route, arguments)
+// control has the node do something to itself, and returns its status afterwards.
+func (c *call) control(route string, arguments control.Request) (status control.Status, err error) {
+	err = c.controlInto(&status, route, arguments)
 	return status, err
 }
 
-func (c *call) orderInto(answer any, route string, arguments control.Request) error {
+func (c *call) controlInto(answer any, route string, arguments control.Request) error {
 	if !c.node.local {
 		return fail(exitUsage, "%s works only on the node's own machine: name the node with -n, not by URL", c.verb.name)
 	}
@@ -200,6 +200,6 @@ func (c *call) orderInto(answer any, route string, arguments control.Request) er
 }
 
 func (c *call) tell(route string, arguments control.Request) error {
-	_, err := c.order(route, arguments)
+	_, err := c.control(route, arguments)
 	return err
 }

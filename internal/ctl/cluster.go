@@ -25,7 +25,7 @@ var clusterVerbs = []verb{
 }
 
 func (c *call) changeCluster(route string, arguments control.Request) (outcome control.Outcome, err error) {
-	err = c.orderInto(&outcome, route, arguments)
+	err = c.controlInto(&outcome, route, arguments)
 	return outcome, err
 }
 

@@ -76,7 +76,7 @@ func Run(program string, args []string, terminal Terminal) int {
 	if err = errors.Join(err, c.writeErr); err == nil {
 		return 0
 	}
-	return c.complain(err)
+	return c.printError(err)
 }
 
 func (c *call) parse(args []string) error {
@@ -201,7 +201,7 @@ func (c *call) printHelp() {
 		c.println("")
 		c.printf("%s:", group.title)
 		for _, v := range group.verbs {
-			c.printf("  %-30s %s", c.spell(v), v.summary)
+			c.printf("  %-30s %s", c.commandLine(v), v.summary)
 		}
 	}
 	c.println("")
@@ -212,7 +212,7 @@ func (c *call) printVerbHelp(v verb) {
 	c.println("Usage: " + c.synopsis(v) + "\n\n" + v.summary + "\n\nOptions:\n" + c.flagHelp(v.flags+" "+globalFlags))
 }
 
-func (c *call) spell(v verb) string {
+func (c *call) commandLine(v verb) string {
 	if c.program == "rabbitmq-plugins" {
 		return strings.TrimPrefix(v.name, "plugins ")
 	}
@@ -220,7 +220,7 @@ func (c *call) spell(v verb) string {
 }
 
 func (c *call) synopsis(v verb) string {
-	text := c.program + " " + c.spell(v)
+	text := c.program + " " + c.commandLine(v)
 	for _, name := range strings.Fields(v.flags) {
 		text += fmt.Sprintf(" [--%s]", name)
 	}

@@ -64,8 +64,8 @@ func ifMissing(err, replacement error) error {
 	return err
 }
 
-// complain prints an error and returns its exit status.
-func (c *call) complain(err error) int {
+// printError prints an error and returns its exit status.
+func (c *call) printError(err error) int {
 	f := c.explain(err)
 	if f.showUsage && c.verb.name != "" {
 		f.text += "\n\nUsage\n\n" + c.synopsis(c.verb)

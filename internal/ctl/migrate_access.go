@@ -14,8 +14,8 @@ type defaults struct {
 	Permissions   []grant
 }
 
-// removeDefaults shuts the doors that a new node has and the old broker had shut. before lists the permissions here
-// before the import, which gives its user some in each new vhost.
+// removeDefaults removes a new node's default user, vhost and permissions if the old broker lacks them.
+// before lists the permissions as they were before the import, because the import gives its user some in each new vhost.
 func (m *migration) removeDefaults(theirs definitionSet, before []grant) error {
 	var ours defaults
 	if err := m.get(&ours, "defaults"); err != nil {

@@ -52,8 +52,8 @@ func (q sourceQueue) deliveryLimit() int64 {
 	return limit
 }
 
-// obstacle says why a queue's messages cannot move, and what to do.
-func (m *migration) obstacle(q sourceQueue) string {
+// whyUnmovable says why a queue's messages cannot move, and what to do.
+func (m *migration) whyUnmovable(q sourceQueue) string {
 	arguments, _ := q.Arguments.(object)
 	switch {
 	case q.Type == "stream":
@@ -83,7 +83,7 @@ func (m *migration) previewMessages() error {
 		return err
 	}
 	for _, q := range queues {
-		if why := m.obstacle(q); why != "" {
+		if why := m.whyUnmovable(q); why != "" {
 			m.announce("Would leave %v, with about %d messages: %s", q, q.Messages, why)
 		} else if q.Messages > 0 {
 			m.moved += q.Messages
@@ -127,7 +127,7 @@ type pulled struct {
 
 // moveQueue returns an error only if the other queues would fail too.
 func (m *migration) moveQueue(q sourceQueue) error {
-	if m.obstacle(q) != "" {
+	if m.whyUnmovable(q) != "" {
 		return nil
 	}
 	last, err := m.pull(q)
@@ -213,7 +213,7 @@ func (m *migration) reportLeft() (left int64, err error) {
 	}
 	for _, q := range queues {
 		left += q.Messages
-		m.warn("%d messages are left in %v: %s.", q.Messages, q, cmp.Or(m.obstacle(q), "a consumer holds them, or they have just come"))
+		m.warn("%d messages are left in %v: %s.", q.Messages, q, cmp.Or(m.whyUnmovable(q), "a consumer holds them, or they have just come"))
 	}
 	var exchanges []struct {
 		VHost, Name string
@@ -235,7 +235,7 @@ func (m *migration) conclude(atRest bool) error {
 	left, err := m.reportLeft()
 	switch {
 	case len(m.failed) > 0:
-		return fail(exitUnavailable, "Moved %d messages, and failed on %d queues, which keep the rest. Run this again when that is mended.", m.moved, len(m.failed))
+		return fail(exitUnavailable, "Moved %d messages, and failed on %d queues, which keep the rest. Run this again when that is fixed.", m.moved, len(m.failed))
 	case err != nil:
 		return err
 	case left > 0:

@@ -25,7 +25,7 @@ var nodeVerbs = []verb{
 	{name: "wait", args: "[<pidfile>]", summary: "Wait until the broker of a process is running", flags: "pid", anyState: true, run: waitForProcess},
 	{name: "stop", args: "[<pidfile>]", summary: "End the process", flags: "idempotent", anyState: true, run: func(c *call) error {
 		c.announce("Stopping and halting node %s ...", c.node.name)
-		status, err := c.order(control.RouteStop, control.Request{})
+		status, err := c.control(control.RouteStop, control.Request{})
 		if err == nil {
 			return c.awaitEnd(status.PID)
 		}
@@ -130,7 +130,7 @@ func (c *call) awaitEnd(pid int) error {
 }
 
 func shutDown(c *call) error {
-	status, err := c.order(control.RouteStop, control.Request{})
+	status, err := c.control(control.RouteStop, control.Request{})
 	if err != nil {
 		return err
 	}

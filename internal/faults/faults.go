@@ -1,5 +1,5 @@
-// Package faults keeps the faults that an administrator has ordered, and decides
-// whom they hit. It knows nothing of messages: the broker does the harm.
+// Package faults keeps the faults that an administrator has set, and decides
+// when they fire. It knows nothing of messages: the broker injects the faults.
 //
 // Invariants:
 //   - Whether a fault's nth chance is a hit depends only on its share and seed.
@@ -29,11 +29,11 @@ type Fault struct {
 	expiry *time.Timer
 
 	mu            sync.Mutex
-	dice          *rand.Rand
+	rng           *rand.Rand
 	chances, hits int64
 }
 
-// Strikes takes one chance.
+// Strikes draws one chance, and reports whether the fault fires.
 func (f *Fault) Strikes() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -41,7 +41,7 @@ func (f *Fault) Strikes() bool {
 		return false
 	}
 	f.chances++
-	hit := f.dice.Float64() < f.Share
+	hit := f.rng.Float64() < f.Share
 	if hit {
 		f.hits++
 	}
@@ -83,7 +83,7 @@ func (b *Board) Set(name string, spec Spec, begin func(*Fault) (undo func())) (c
 	if len(b.Active()) == maxFaults {
 		return false, fmt.Errorf("a node has at most %d faults", maxFaults)
 	}
-	f := &Fault{Name: name, Spec: spec, dice: rand.New(rand.NewPCG(uint64(spec.Seed), 0))}
+	f := &Fault{Name: name, Spec: spec, rng: rand.New(rand.NewPCG(uint64(spec.Seed), 0))}
 	f.undo = begin(f)
 	if spec.Duration > 0 {
 		f.expiry = time.AfterFunc(spec.Duration.Duration(), func() { b.Clear(func(other *Fault) bool { return other == f }) })

@@ -155,8 +155,8 @@ func (n *Node) setLimits(request control.Request) error {
 
 func (n *Node) setLogLevel(word string) error {
 	level, err := config.ParseLevel(word)
-	if err == nil && n.config.journal != nil {
-		n.config.journal.level.Set(level)
+	if err == nil && n.config.logOutput != nil {
+		n.config.logOutput.level.Set(level)
 	}
 	return err
 }

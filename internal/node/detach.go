@@ -16,8 +16,8 @@ import (
 	"github.com/leveretmq/leveret/internal/control"
 )
 
-// detachPatience is how long Detach watches for a failed start. A long recovery goes on without it.
-const detachPatience = 10 * time.Second
+// detachTimeout is how long Detach watches for a failed start. A long recovery goes on without it.
+const detachTimeout = 10 * time.Second
 
 // Detach runs this program with args in a session of its own, with all its output in the log file.
 // Settings are what the new process will load.
@@ -49,7 +49,7 @@ func Detach(settings *config.Config, args []string) error {
 		_ = child.Wait() // the outcome is in ProcessState
 		close(exited)
 	}()
-	for deadline := time.Now().Add(detachPatience); time.Now().Before(deadline) && !isRunning(settings.Name(), child.Process.Pid); {
+	for deadline := time.Now().Add(detachTimeout); time.Now().Before(deadline) && !isRunning(settings.Name(), child.Process.Pid); {
 		select {
 		case <-exited:
 			text, _ := os.ReadFile(path) // without it the error still names the file

@@ -39,8 +39,8 @@ type Options struct {
 	// OnPanic, if set, hears of a panic that has ended a connection.
 	OnPanic func(any)
 
-	// journal is what Logger writes to, if the node is a process's own.
-	journal *journal
+	// logOutput is what Logger writes to, if the node is a process's own.
+	logOutput *logOutput
 	// interrupt, if set, ends the node's waits for others.
 	interrupt context.Context
 }

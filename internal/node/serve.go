@@ -26,11 +26,11 @@ func Serve(settings *config.Config) error {
 	if os.Getenv(detachedVariable) != "" {
 		settings.Log.Console = false
 	}
-	journal, err := openJournal(settings.Log)
+	journal, err := openLogOutput(settings.Log)
 	if err != nil {
 		return err
 	}
-	n, err := Start(Options{Config: settings, Logger: journal.logger(), SocketDir: control.Dir(), journal: journal, interrupt: interrupt})
+	n, err := Start(Options{Config: settings, Logger: journal.logger(), SocketDir: control.Dir(), logOutput: journal, interrupt: interrupt})
 	if err != nil {
 		if settings.Log.File != "" {
 			journal.logger().Error("cannot start", "error", err)
@@ -53,8 +53,8 @@ func Serve(settings *config.Config) error {
 
 // reload reopens the log file and rereads the certificates.
 func (n *Node) reload() (err error) {
-	if n.config.journal != nil {
-		err = n.config.journal.reopen()
+	if n.config.logOutput != nil {
+		err = n.config.logOutput.reopen()
 	}
 	for _, l := range n.openListeners() {
 		if l.certificate != nil {

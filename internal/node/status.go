@@ -39,10 +39,10 @@ func (n *Node) status() control.Status {
 	if at := n.clusterPort.Load(); at != nil {
 		s.Listeners = append(s.Listeners, control.Listener{Node: name, Port: at.Port, Protocol: control.Clustering, Interface: at.IP.String(), Purpose: "other nodes of a cluster"})
 	}
-	_ = n.enter(func() error { // a stopped app has no figures
-		figures := n.resources.Figures()
-		s.Memory.Total.Allocated, s.MemoryLimit = figures.MemoryUsed, figures.MemoryLimit
-		s.DiskFree, s.DiskFreeLimit = figures.DiskFree, figures.DiskLimit
+	_ = n.enter(func() error { // a stopped app measures nothing
+		usage := n.resources.Usage()
+		s.Memory.Total.Allocated, s.MemoryLimit = usage.MemoryUsed, usage.MemoryLimit
+		s.DiskFree, s.DiskFreeLimit = usage.DiskFree, usage.DiskLimit
 		for _, resource := range cluster.OwnAlarms(n.broker.Alarms.Raised()) {
 			s.Alarms = append(s.Alarms, control.Alarm{Node: name, Type: "resource_limit", Resource: resource})
 		}
@@ -79,7 +79,7 @@ func absolute(path string) string {
 	return path
 }
 
-// openFiles gives zero for a figure that the system will not tell.
+// openFiles gives zero for a number that the system does not report.
 func openFiles() (used, limit int64) {
 	var limits syscall.Rlimit
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limits)

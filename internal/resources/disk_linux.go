@@ -8,5 +8,5 @@ import (
 
 // freeBytes counts in fragments, as df does. The block size is only the best size of a write, and on virtiofs it is 256 times as large.
 func freeBytes(disk *unix.Statfs_t) int64 {
-	return product(disk.Bavail, uint64(cmp.Or(disk.Frsize, disk.Bsize)))
+	return saturatingProduct(disk.Bavail, uint64(cmp.Or(disk.Frsize, disk.Bsize)))
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// fastest is the most bytes a second at which we expect memory or disk to fill.
-	fastest = 2 << 30
+	// maxFillRate is the most bytes a second at which we expect memory or disk to fill.
+	maxFillRate = 2 << 30
 
 	shortestPause = 50 * time.Millisecond
 	alarmedPause  = 200 * time.Millisecond
@@ -39,13 +39,13 @@ type Options struct {
 	Alarms           Alarms
 	// Full, if set, raises the disk alarm whatever is free, as under a quota.
 	Full func() bool
-	// Busy has a value when the broker has had work. Without any, the Monitor looks only rarely.
+	// Busy has a value when the broker has had work. Without any, the Monitor measures only rarely.
 	Busy   <-chan struct{}
 	Logger *slog.Logger
 }
 
-// Figures are what a Monitor has seen, in bytes.
-type Figures struct {
+// Usage is what a Monitor has measured, in bytes.
+type Usage struct {
 	MemoryUsed, MemoryLimit, MemoryTotal int64
 	DiskFree, DiskLimit                  int64
 	MemoryAlarm, DiskAlarm               bool
@@ -58,18 +58,18 @@ type Monitor struct {
 
 	mu        sync.Mutex
 	opts      Options
-	figures   Figures
+	usage     Usage
 	collectAt time.Time
 	diskError string
-	diskSeen  bool // figures.DiskFree has been read, if not lately
+	diskSeen  bool // usage.DiskFree has been read, if not lately
 }
 
-// Start takes a first look before it returns.
+// Start measures once before it returns.
 func Start(opts Options) *Monitor {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	m := &Monitor{opts: opts, changed: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
-	m.figures.MemoryTotal = totalMemory()
-	go m.watch(m.Figures())
+	m.usage.MemoryTotal = totalMemory()
+	go m.watch(m.Usage())
 	return m
 }
 
@@ -89,31 +89,31 @@ func (m *Monitor) set(field *Limit, limit Limit) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	*field = limit
-	m.figures.MemoryTotal = totalMemory()
-	m.look()
+	m.usage.MemoryTotal = totalMemory()
+	m.measure()
 	select {
 	case m.changed <- struct{}{}:
 	default:
 	}
 }
 
-// Figures takes a fresh look.
-func (m *Monitor) Figures() Figures {
+// Usage measures afresh.
+func (m *Monitor) Usage() Usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.look()
-	return m.figures
+	m.measure()
+	return m.usage
 }
 
-func (m *Monitor) watch(seen Figures) {
+func (m *Monitor) watch(seen Usage) {
 	defer close(m.stopped)
 	for m.wait(seen) {
-		seen = m.Figures()
+		seen = m.Usage()
 	}
 }
 
 // wait reports false after Stop.
-func (m *Monitor) wait(seen Figures) bool {
+func (m *Monitor) wait(seen Usage) bool {
 	start := time.Now()
 	timer := time.NewTimer(seen.pause(false))
 	defer timer.Stop()
@@ -131,8 +131,8 @@ func (m *Monitor) wait(seen Figures) bool {
 	}
 }
 
-// pause returns how long the next look can wait.
-func (f Figures) pause(busy bool) time.Duration {
+// pause returns how long the next measurement can wait.
+func (f Usage) pause(busy bool) time.Duration {
 	if f.MemoryAlarm || f.DiskAlarm {
 		return alarmedPause
 	}
@@ -140,19 +140,19 @@ func (f Figures) pause(busy bool) time.Duration {
 		return idlePause
 	}
 	headroom := min(f.MemoryLimit-f.MemoryUsed, f.DiskFree-f.DiskLimit, 1<<40)
-	return min(max(time.Duration(headroom*1000/fastest)*time.Millisecond, shortestPause), idlePause)
+	return min(max(time.Duration(headroom*1000/maxFillRate)*time.Millisecond, shortestPause), idlePause)
 }
 
-// look needs mu.
-func (m *Monitor) look() {
-	f := &m.figures
+// measure updates the usage, and raises or clears the alarms. It needs mu.
+func (m *Monitor) measure() {
+	f := &m.usage
 	f.MemoryLimit, f.DiskLimit = m.opts.Memory.of(f.MemoryTotal), m.opts.DiskFree.of(f.MemoryTotal)
 	f.MemoryUsed = usedMemory()
 	if f.MemoryUsed >= f.MemoryLimit && f.MemoryLimit > 0 && m.collect() {
 		f.MemoryUsed = usedMemory()
 	}
 	f.MemoryAlarm = f.MemoryUsed >= f.MemoryLimit
-	m.ring("memory", f.MemoryAlarm, "used", f.MemoryUsed, f.MemoryLimit)
+	m.setAlarm("memory", f.MemoryAlarm, "used", f.MemoryUsed, f.MemoryLimit)
 
 	var disk unix.Statfs_t
 	if err := unix.Statfs(m.opts.Dir, &disk); err == nil {
@@ -164,11 +164,11 @@ func (m *Monitor) look() {
 		m.opts.Logger.Warn("cannot tell how much disk is free", "dir", m.opts.Dir, "error", err)
 	}
 	f.DiskAlarm = m.diskSeen && f.DiskFree < f.DiskLimit || m.opts.Full != nil && m.opts.Full()
-	m.ring("disk", f.DiskAlarm, "free", f.DiskFree, f.DiskLimit)
+	m.setAlarm("disk", f.DiskAlarm, "free", f.DiskFree, f.DiskLimit)
 }
 
-// product does not overflow, which would make a disk with no real limit look full.
-func product(count, size uint64) int64 {
+// saturatingProduct stops at the largest int64. An overflow would make a disk with no real limit look full.
+func saturatingProduct(count, size uint64) int64 {
 	if size != 0 && count > math.MaxInt64/size {
 		return math.MaxInt64
 	}
@@ -187,7 +187,7 @@ func (m *Monitor) collect() (done bool) {
 	return true
 }
 
-func (m *Monitor) ring(resource string, low bool, measure string, value, limit int64) {
+func (m *Monitor) setAlarm(resource string, low bool, measure string, value, limit int64) {
 	switch {
 	case !m.opts.Alarms.Set(resource, low):
 	case low:

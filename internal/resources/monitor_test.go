@@ -31,21 +31,21 @@ func TestParseLimit(t *testing.T) {
 }
 
 func TestLooksComeSoonerNearALimit(t *testing.T) {
-	roomy := Figures{MemoryLimit: 100 << 30, DiskFree: 1 << 62}
+	roomy := Usage{MemoryLimit: 100 << 30, DiskFree: 1 << 62}
 	for _, tc := range []struct {
-		figures Figures
-		busy    bool
-		want    time.Duration
+		usage Usage
+		busy  bool
+		want  time.Duration
 	}{
 		{roomy, true, idlePause},
-		{Figures{MemoryLimit: 2 << 30, DiskFree: 100 << 30}, true, time.Second},
-		{Figures{MemoryLimit: 100 << 30, DiskFree: 3 << 30, DiskLimit: 2 << 30}, true, time.Second / 2},
-		{Figures{MemoryLimit: 1, DiskFree: 1}, true, shortestPause},
-		{Figures{MemoryLimit: 1, DiskFree: 1}, false, idlePause},
-		{Figures{DiskAlarm: true}, false, alarmedPause},
+		{Usage{MemoryLimit: 2 << 30, DiskFree: 100 << 30}, true, time.Second},
+		{Usage{MemoryLimit: 100 << 30, DiskFree: 3 << 30, DiskLimit: 2 << 30}, true, time.Second / 2},
+		{Usage{MemoryLimit: 1, DiskFree: 1}, true, shortestPause},
+		{Usage{MemoryLimit: 1, DiskFree: 1}, false, idlePause},
+		{Usage{DiskAlarm: true}, false, alarmedPause},
 	} {
-		if got := tc.figures.pause(tc.busy); got != tc.want {
-			t.Errorf("%+v, busy %v: got %v, want %v", tc.figures, tc.busy, got, tc.want)
+		if got := tc.usage.pause(tc.busy); got != tc.want {
+			t.Errorf("%+v, busy %v: got %v, want %v", tc.usage, tc.busy, got, tc.want)
 		}
 	}
 }
@@ -77,8 +77,8 @@ func TestMemoryAlarmFollowsLiveMemory(t *testing.T) {
 	await("memory")
 	runtime.KeepAlive(held)
 	await() // nothing allocates, so only the monitor can have collected
-	if f := m.Figures(); f.MemoryUsed <= 0 || f.MemoryUsed >= f.MemoryLimit || f.MemoryTotal < f.MemoryUsed {
-		t.Errorf("figures are %+v", f)
+	if f := m.Usage(); f.MemoryUsed <= 0 || f.MemoryUsed >= f.MemoryLimit || f.MemoryTotal < f.MemoryUsed {
+		t.Errorf("the usage is %+v", f)
 	}
 }
 
@@ -95,8 +95,8 @@ func TestLimitsChangeWhileRunning(t *testing.T) {
 	m.SetMemoryLimit(Limit{Share: 0.5})
 	m.SetDiskLimit(Limit{Bytes: 1})
 	await()
-	if f := m.Figures(); f.MemoryLimit != f.MemoryTotal/2 || f.DiskLimit != 1 || f.DiskFree <= 0 {
-		t.Errorf("figures are %+v", f)
+	if f := m.Usage(); f.MemoryLimit != f.MemoryTotal/2 || f.DiskLimit != 1 || f.DiskFree <= 0 {
+		t.Errorf("the usage is %+v", f)
 	}
 }
 
@@ -105,7 +105,7 @@ func TestAFullDiskRingsEvenIfItCannotBeMeasured(t *testing.T) {
 	m, _ := start(t, Options{Dir: t.TempDir() + "/missing", Memory: DefaultMemory, DiskFree: DefaultDiskFree, Full: full.Load})
 	for _, want := range []bool{false, true, false} {
 		full.Store(want)
-		if got := m.Figures().DiskAlarm; got != want {
+		if got := m.Usage().DiskAlarm; got != want {
 			t.Errorf("the alarm is %v, want %v", got, want)
 		}
 	}

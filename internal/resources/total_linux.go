@@ -22,7 +22,7 @@ func totalMemory() int64 {
 
 // listedMemory returns MemTotal. In an LXC container that is the container's share, while sysinfo tells of the host.
 func listedMemory(root fs.FS) int64 {
-	text, _ := fs.ReadFile(root, "proc/meminfo") // without it the other figures hold
+	text, _ := fs.ReadFile(root, "proc/meminfo") // without it the other sources still count
 	var kibibytes int64
 	if _, err := fmt.Sscanf(string(text), "MemTotal: %d kB", &kibibytes); err != nil {
 		return math.MaxInt64

@@ -111,13 +111,13 @@ func (e *membership) evaluate(m Fields) Value {
 	return Bool(v.passes(func(text []byte) bool { return e.members[string(text)] }))
 }
 
-// likeness relies on Go's regular expressions, which never backtrack without bound.
-type likeness struct {
+// likeTest relies on Go's regular expressions, which never backtrack without bound.
+type likeTest struct {
 	operand expression
 	pattern *regexp.Regexp
 }
 
-func (e *likeness) evaluate(m Fields) Value {
+func (e *likeTest) evaluate(m Fields) Value {
 	v := e.operand.evaluate(m)
 	if v.kind == kindNull {
 		return v

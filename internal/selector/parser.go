@@ -122,7 +122,7 @@ func (p *parser) predicate() typed {
 	case p.accept("IN") != "":
 		e = &membership{p.require(kindText, left), p.members()}
 	case p.accept("LIKE") != "":
-		e = &likeness{p.require(kindText, left), p.pattern()}
+		e = &likeTest{p.require(kindText, left), p.pattern()}
 	default:
 		if negated {
 			p.expected("BETWEEN, IN or LIKE")

@@ -186,7 +186,7 @@ func (c *checker) repair() error {
 	if err := r.save(); err != nil {
 		return err
 	}
-	if err := s.checkpoint(false); err != nil { // save forgives a full disk, and Mend cannot
+	if err := s.checkpoint(false); err != nil { // save tolerates a full disk, but the log's Repair needs this checkpoint
 		return err
 	}
 	named := map[string]bool{} // a malformed record is damage that the log does not know of
@@ -203,7 +203,7 @@ func (c *checker) repair() error {
 	for _, key := range keys {
 		records, err := selectRecords(spans[key])
 		if err == nil {
-			err = log.Mend(key.id, records)
+			err = log.Repair(key.id, records)
 		}
 		if err != nil {
 			return err

@@ -49,7 +49,7 @@ func (s *Store) checkpoint(clean bool) error {
 	if err != nil {
 		return err
 	}
-	err = s.reserve.spend(int64(len(snap.file)), func() error { return segment.WriteFile(s.opts.Dir, checkpointName, snap.file) })
+	err = s.reserve.retryWrite(int64(len(snap.file)), func() error { return segment.WriteFile(s.opts.Dir, checkpointName, snap.file) })
 	if err != nil {
 		return err
 	}

@@ -18,42 +18,42 @@ const (
 	dueMargin = 60_000
 	// retryAfter is the wait after a round that failed.
 	retryAfter = 10_000
-	// quietFactor spaces out surveys while nothing changes.
+	// quietFactor spaces out scans while nothing changes.
 	quietFactor = 8
 	// recordOverhead guesses what a message takes beyond its body.
 	recordOverhead = 64
-	// blocksPerRest and rest hold compaction to about a quarter of a core.
-	blocksPerRest = 4
+	// blocksPerPause and throttle hold compaction to about a quarter of a core.
+	blocksPerPause = 4
 )
 
-func rest() { time.Sleep(time.Millisecond) }
+func throttle() { time.Sleep(time.Millisecond) }
 
 type segmentKey struct {
 	log int
 	id  uint32
 }
 
-// watch is what the compactor knows of one sealed segment.
-type watch struct {
+// segmentUsage is what the compactor knows of one sealed segment.
+type segmentUsage struct {
 	key              segmentKey
 	info             segment.Info
-	live, liveBefore int64 // estimated bytes, in this survey and the one before
+	live, liveBefore int64 // estimated bytes, in this scan and the one before
 	busyAt, dueAt    int64 // when it was last found in use, and with a deadline near
-	triedAt          int64 // live when it was last packed, or found not worth packing
+	triedAt          int64 // its live bytes when it was last packed, or found not worth packing
 }
 
 // compactor packs segments that are sparse or cold.
 type compactor struct {
-	mu         sync.Mutex // held during a round or a backup, and guards all but surveys
+	mu         sync.Mutex // held during a round or a backup, and guards all but scanSize
 	quietUntil int64
 	segments   int // when the quiet began
 	retryAt    int64
-	watches    map[segmentKey]*watch
-	surveys    atomic.Int64 // queues and chunks in the last survey
+	usages     map[segmentKey]*segmentUsage
+	scanSize   atomic.Int64 // queues and chunks in the last scan
 }
 
-// interval keeps surveys a small share of a core however many queues there are.
-func (c *compactor) interval() int64 { return 100 + c.surveys.Load()/100 }
+// interval keeps scans a small share of a core however many queues there are.
+func (c *compactor) interval() int64 { return 100 + c.scanSize.Load()/100 }
 
 func (s *Store) compact(now int64) {
 	c := &s.compactor
@@ -64,13 +64,13 @@ func (s *Store) compact(now int64) {
 	if now < c.retryAt {
 		return
 	}
-	var sparse []*watch
-	var cold *watch
+	var sparse []*segmentUsage
+	var cold *segmentUsage
 	if now < c.quietUntil && c.segments == s.segmentCount() {
 		return
 	}
 	quiet := true
-	for _, w := range s.survey(now) {
+	for _, w := range s.findCandidates(now) {
 		quiet = quiet && w.live == w.liveBefore
 		// A segment that is emptying by itself is left to do so.
 		steady := w.live > 0 && w.live*10 >= w.liveBefore*9 && w.liveBefore > 0
@@ -108,11 +108,11 @@ func (s *Store) segmentCount() (count int) {
 	return count
 }
 
-// survey returns the segments that could be packed, newest first, for those will be read last.
-func (s *Store) survey(now int64) []*watch {
+// findCandidates returns the segments that could be packed, newest first, for those will be read last.
+func (s *Store) findCandidates(now int64) []*segmentUsage {
 	c := &s.compactor
-	watches := make(map[segmentKey]*watch, len(c.watches))
-	var list []*watch
+	usages := make(map[segmentKey]*segmentUsage, len(c.usages))
+	var list []*segmentUsage
 	for i, log := range s.logs {
 		if log == nil || log.Err() != nil {
 			continue
@@ -122,20 +122,20 @@ func (s *Store) survey(now int64) []*watch {
 				continue
 			}
 			key := segmentKey{i, info.ID}
-			w := cmp.Or(c.watches[key], &watch{key: key, busyAt: now})
+			w := cmp.Or(c.usages[key], &segmentUsage{key: key, busyAt: now})
 			w.info = info
 			w.liveBefore = w.live
 			w.live = 0
-			watches[key] = w
+			usages[key] = w
 			list = append(list, w)
 		}
 	}
-	c.watches = watches
+	c.usages = usages
 	if len(list) == 0 {
 		return nil
 	}
-	c.surveys.Store(s.eachChunk(func(_ *Queue, key segmentKey, u index.Usage) {
-		if w := watches[key]; w != nil {
+	c.scanSize.Store(s.eachChunk(func(_ *Queue, key segmentKey, u index.Usage) {
+		if w := usages[key]; w != nil {
 			w.live += u.Bytes + int64(u.Totals.Count)*recordOverhead
 			if u.Due != 0 && u.Due < now+dueMargin {
 				w.busyAt, w.dueAt = now, now
@@ -186,10 +186,10 @@ func (s *Store) spansIn(keys []segmentKey) map[segmentKey][]queueSpan {
 	return spans
 }
 
-func (s *Store) pack(watches []*watch) error {
+func (s *Store) pack(usages []*segmentUsage) error {
 	var keys []segmentKey
 	durable := false
-	for _, w := range watches {
+	for _, w := range usages {
 		keys = append(keys, w.key)
 		durable = durable || w.key.log == durableLog
 	}
@@ -201,7 +201,7 @@ func (s *Store) pack(watches []*watch) error {
 		}
 	}
 	var failure error
-	for _, w := range watches {
+	for _, w := range usages {
 		if err := s.packSegment(w, spans[w.key]); err == nil || errors.Is(err, segment.ErrNoGain) {
 			w.triedAt = w.live
 		} else {
@@ -211,7 +211,7 @@ func (s *Store) pack(watches []*watch) error {
 	return failure
 }
 
-func (s *Store) packSegment(w *watch, spans []queueSpan) error {
+func (s *Store) packSegment(w *segmentUsage, spans []queueSpan) error {
 	log := s.logs[w.key.log]
 	if len(spans) == 0 || !log.Retain(w.key.id) {
 		return nil
@@ -228,14 +228,14 @@ func (s *Store) packSegment(w *watch, spans []queueSpan) error {
 				return segment.ErrClosed
 			}
 			blocks++
-			if blocks%blocksPerRest == 0 {
+			if blocks%blocksPerPause == 0 {
 				s.opts.Rest()
 			}
 			return nil
 		})
 	}
 	if w.key.log == durableLog && w.live*2 < s.opts.Reserve { // the rest stays for settlements
-		return s.reserve.spend(w.live, write)
+		return s.reserve.retryWrite(w.live, write)
 	}
 	return write()
 }

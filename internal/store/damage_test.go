@@ -35,7 +35,7 @@ func stored(t *testing.T, packed, clean bool) *simdisk.Disk {
 	return disk.Kill()
 }
 
-type harm struct {
+type corruption struct {
 	name string
 	do   func(disk *simdisk.Disk, file string, offset int64) error
 	// The most messages that may be lost in a plain and in a packed file.
@@ -44,7 +44,7 @@ type harm struct {
 
 const perBlock = segment.BlockSize/200 + 1
 
-var harms = []harm{
+var corruptions = []corruption{
 	{"bit flip", func(d *simdisk.Disk, f string, at int64) error { return d.FlipBit(dataDir, f, at, int(at%8)) }, 1, perBlock},
 	// A page can hold both twins of a batch's enqueue record, or touch two blocks.
 	{"zeroed page", func(d *simdisk.Disk, f string, at int64) error { return d.ZeroPage(dataDir, f, at) }, 200 + 20, 2 * perBlock},
@@ -63,7 +63,7 @@ func TestDamageIsReportedAndTheRestServed(t *testing.T) {
 		packed, clean bool
 	}{{"plain", false, true}, {"replayed", false, false}, {"packed", true, true}} {
 		base := stored(t, layout.packed, layout.clean)
-		for _, h := range harms {
+		for _, h := range corruptions {
 			t.Run(layout.name+" "+h.name, func(t *testing.T) {
 				eachSeed(t, 6, func(t *testing.T, rng *rand.Rand) {
 					disk, limit, file := base.Kill(), h.plain, filesEnding(base, ".seg")[0]
@@ -147,7 +147,7 @@ func checkAndRepair(t *testing.T, disk *simdisk.Disk, file string) []int {
 func TestDamagedCheckpointLosesNothing(t *testing.T) {
 	for _, packed := range []bool{false, true} {
 		base := stored(t, packed, true)
-		for _, h := range harms {
+		for _, h := range corruptions {
 			disk := base.Kill()
 			must(t, h.do(disk, checkpointName, 35))
 			if got := checkAndRepair(t, disk.Kill(), checkpointName); len(got) != backlog {
@@ -202,7 +202,7 @@ func TestMissingSegmentIsReportedOnceByQueue(t *testing.T) {
 }
 
 func TestLossOfTheLastSegmentIsNoTornTail(t *testing.T) {
-	for _, h := range harms[2:] {
+	for _, h := range corruptions[2:] {
 		disk := simdisk.New(simdisk.Options{})
 		start(t, disk).stop()
 		r := start(t, disk)

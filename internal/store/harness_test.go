@@ -217,10 +217,10 @@ func without(all, some []int) []int {
 func (r *rig) packAll() error {
 	r.compactor.mu.Lock()
 	defer r.compactor.mu.Unlock()
-	return r.pack(r.survey(0))
+	return r.pack(r.findCandidates(0))
 }
 
-// tick runs one round of upkeep to its end.
+// tick runs one round of maintenance to its end.
 func (r *rig) tick(now int64) {
 	r.Tick(now)
 	r.work.Wait()

@@ -23,7 +23,7 @@ type Queue struct {
 	settled, returned []byte
 }
 
-// Owner hears of a queue's background work. It is called without the queue's lock.
+// Owner is told of a queue's background work. It is called without the queue's lock.
 type Owner interface {
 	// Loaded says that Take may no longer report Cold or, with an error, that the load should be tried again later.
 	Loaded(err error)
@@ -33,7 +33,7 @@ type Owner interface {
 
 // Mender is an Owner that may have a sound copy of its messages elsewhere.
 type Mender interface {
-	// Mend hears of damage, perhaps under the queue's lock. If it returns true, the message does not count as lost.
+	// Mend is called when damage is found, perhaps under the queue's lock. If it returns true, the message does not count as lost.
 	Mend() bool
 }
 

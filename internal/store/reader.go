@@ -20,7 +20,7 @@ func (s *Store) NewReader() Reader {
 	return Reader{logs: [2]segment.Reader{s.logs[0].NewReader(), s.logs[1].NewReader()}}
 }
 
-var errMending = errors.New("this copy of the queue is damaged, and is being replaced")
+var errRepairing = errors.New("this copy of the queue is damaged, and is being replaced")
 
 // IsLoss reports whether an error from a Reader means that the message is gone for good.
 // After any other error it can be tried again.
@@ -56,7 +56,7 @@ func (r *Reader) readChecked(q *Queue, at segment.Position, m *message.Message) 
 	if errors.Is(err, segment.ErrDamaged) {
 		if owner, ok := q.owner.(Mender); ok && owner.Mend() {
 			q.store.report(Damage{Queue: q.owner.String(), Err: err})
-			return errMending
+			return errRepairing
 		}
 		q.store.report(Damage{Queue: q.owner.String(), Messages: 1, Err: err})
 	}

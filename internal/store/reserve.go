@@ -21,42 +21,42 @@ type reserve struct {
 	dir  segment.FS
 	size int64
 
-	mu       sync.Mutex
-	spenders int
-	whole    atomic.Bool
-	short    atomic.Bool // the disk had no room for all of it
+	mu      sync.Mutex
+	writers int
+	whole   atomic.Bool
+	short   atomic.Bool // the disk had no room for all of it
 }
 
-// Full reports whether the disk has run out, so that the store lives on its reserve.
+// Full reports whether the disk has run out, so that the store is using its reserve.
 // Settlements are still stored. It clears by itself.
 func (s *Store) Full() bool { return s.reserve.short.Load() }
 
-// spend runs a write, and again with more of the reserve for as long as the disk is too full for it.
-func (r *reserve) spend(size int64, write func() error) error {
+// retryWrite runs a write, and again with more of the reserve for as long as the disk is too full for it.
+func (r *reserve) retryWrite(size int64, write func() error) error {
 	err := write()
 	if !segment.IsFull(err) {
 		return err
 	}
-	r.addSpender(1)
-	defer r.addSpender(-1)
+	r.addWriter(1)
+	defer r.addWriter(-1)
 	size = max(size, 4096)
-	for segment.IsFull(err) && r.give(size) {
+	for segment.IsFull(err) && r.release(size) {
 		err = write()
 		size *= 2
 	}
 	return err
 }
 
-func (r *reserve) addSpender(n int) {
+func (r *reserve) addWriter(n int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.spenders += n
+	r.writers += n
 	r.whole.Store(false)
 	r.short.Store(true)
 }
 
-// give reports whether it has freed anything.
-func (r *reserve) give(size int64) bool {
+// release shrinks the reserve by up to size bytes, and reports whether that freed anything.
+func (r *reserve) release(size int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f, err := r.dir.Open(reserveName)
@@ -68,11 +68,11 @@ func (r *reserve) give(size int64) bool {
 	return err == nil && have > 0 && f.Truncate(max(have-size, 0)) == nil
 }
 
-// take grows the reserve as far as the disk allows.
-func (r *reserve) take() error {
+// allocate grows the reserve as far as the disk allows.
+func (r *reserve) allocate() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.whole.Load() || r.spenders > 0 {
+	if r.whole.Load() || r.writers > 0 {
 		return nil
 	}
 	f, err := r.dir.Open(reserveName)
@@ -95,15 +95,15 @@ func (r *reserve) take() error {
 
 // refill gives the reserve the first claim on space that has come back.
 func (s *Store) refill() {
-	err := s.reserve.take()
+	err := s.reserve.allocate()
 	if segment.IsFull(err) {
 		var dropped bool
 		dropped, err = s.logs[durableLog].DropFree()
 		if dropped {
-			err = errors.Join(err, s.reserve.take())
+			err = errors.Join(err, s.reserve.allocate())
 		}
 	}
-	if err != nil && !segment.IsFull(err) && !s.upkeep.reserveFailed.Swap(true) {
+	if err != nil && !segment.IsFull(err) && !s.maintenance.reserveFailed.Swap(true) {
 		s.opts.Logger.Warn("cannot hold disk space in reserve", "error", err)
 	}
 }

@@ -71,7 +71,7 @@ type Store struct {
 	checkpoints checkpointer
 	clock       clockKeeper
 	compactor   compactor
-	upkeep      upkeep
+	maintenance maintenance
 	reserve     reserve
 	damageLog   damageLog
 }
@@ -105,7 +105,7 @@ func openDurable(opts Options) (*Store, error) {
 	opts.Reserve = cmp.Or(opts.Reserve, int64(opts.SegmentSize))
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.Rest == nil {
-		opts.Rest = rest
+		opts.Rest = throttle
 	}
 	if opts.SyncDefinitions == nil {
 		opts.SyncDefinitions = func() error { return nil }
@@ -115,11 +115,11 @@ func openDurable(opts Options) (*Store, error) {
 		return s, nil
 	}
 	// Every sync waits for the definitions, so without room for them no space would ever come back.
-	s.opts.SyncDefinitions = func() error { return s.reserve.spend(0, opts.SyncDefinitions) }
+	s.opts.SyncDefinitions = func() error { return s.reserve.retryWrite(0, opts.SyncDefinitions) }
 	var err error
 	s.logs[durableLog], err = segment.Open(segment.Options{
 		Dir: opts.Dir, SegmentSize: opts.SegmentSize, NoSync: opts.NoSync,
-		BeforeSync: s.opts.SyncDefinitions, Spend: s.reserve.spend, Go: opts.Go, Salt: opts.Salt,
+		BeforeSync: s.opts.SyncDefinitions, Spend: s.reserve.retryWrite, Go: opts.Go, Salt: opts.Salt,
 	})
 	if err != nil {
 		return nil, err
@@ -186,7 +186,7 @@ func (s *Store) Appended() segment.Position {
 // Behind reports whether the disk is so far behind that publishers should wait for CatchUp.
 func (s *Store) Behind() bool {
 	log := s.logs[durableLog]
-	return log != nil && (log.Backlog() > 2*int64(s.opts.SegmentSize) || log.Cramped())
+	return log != nil && (log.Backlog() > 2*int64(s.opts.SegmentSize) || log.AlmostFull())
 }
 
 // CatchUp blocks until the store is no longer Behind. It leaves a failure to the next batch.

@@ -10,9 +10,9 @@ const (
 	monitors
 	policymakers
 	administrators
-	// lookers have permissions of any kind in the vhost, or are administrators.
-	lookers
-	lookersAndMonitors
+	// viewers have permissions of any kind in the vhost, or are administrators.
+	viewers
+	viewersAndMonitors
 	// permitted users have the configure, write or read permission that it takes, whatever their role.
 	permitted
 	vhostPolicymakers
@@ -51,7 +51,7 @@ var operations = map[string]operation{
 	"GET /metrics":                         {monitors, "GET /metrics", ""},
 	"GET /metrics/per-object":              {monitors, "GET /metrics/per-object", ""},
 
-	"GET /api/queues/quorum/{vhost}/{queue}/status":             {lookers, "GET queues/quorum/$V/replicated/status", ""},
+	"GET /api/queues/quorum/{vhost}/{queue}/status":             {viewers, "GET queues/quorum/$V/replicated/status", ""},
 	"POST /api/queues/quorum/{vhost}/{queue}/replicas/add":      {administrators, "POST queues/quorum/$V/replicated/replicas/add", `{"node":"$N"}`},
 	"DELETE /api/queues/quorum/{vhost}/{queue}/replicas/delete": {administrators, "DELETE queues/quorum/$V/replicated/replicas/delete", `{"node":"gone@host"}`},
 	"POST /api/queues/quorum/replicas/on/{node}/grow":           {administrators, "POST queues/quorum/replicas/on/$N/grow", `{"strategy":"all"}`},
@@ -72,22 +72,22 @@ var operations = map[string]operation{
 	"GET /api/health/checks/ready-to-serve-clients":                 {anybody, "GET health/checks/ready-to-serve-clients", ""},
 
 	"GET /api/connections":                    {anyRole, "GET connections", ""},
-	"GET /api/vhosts/{vhost}/connections":     {lookers, "GET vhosts/$V/connections", ""},
+	"GET /api/vhosts/{vhost}/connections":     {viewers, "GET vhosts/$V/connections", ""},
 	"GET /api/connections/username/{user}":    {monitors, "GET connections/username/owner", ""},
 	"DELETE /api/connections/username/{user}": {administrators, "DELETE connections/username/owner", ""},
 	"GET /api/connections/{name}":             {monitors, "GET connections/$C", ""},
 	"DELETE /api/connections/{name}":          {administrators, "DELETE connections/$C", ""},
 	"GET /api/connections/{name}/channels":    {monitors, "GET connections/$C/channels", ""},
 	"GET /api/channels":                       {anyRole, "GET channels", ""},
-	"GET /api/vhosts/{vhost}/channels":        {lookers, "GET vhosts/$V/channels", ""},
+	"GET /api/vhosts/{vhost}/channels":        {viewers, "GET vhosts/$V/channels", ""},
 	"GET /api/channels/{name}":                {monitors, "GET channels/$C%20(1)", ""},
 	"GET /api/consumers":                      {anyRole, "GET consumers", ""},
-	"GET /api/consumers/{vhost}":              {lookers, "GET consumers/$V", ""},
+	"GET /api/consumers/{vhost}":              {viewers, "GET consumers/$V", ""},
 
 	"GET /api/queues":                             {anyRole, "GET queues", ""},
 	"GET /api/queues/detailed":                    {anyRole, "GET queues/detailed", ""},
-	"GET /api/queues/{vhost}":                     {lookers, "GET queues/$V", ""},
-	"GET /api/queues/{vhost}/{queue}":             {lookers, "GET queues/$V/q", ""},
+	"GET /api/queues/{vhost}":                     {viewers, "GET queues/$V", ""},
+	"GET /api/queues/{vhost}/{queue}":             {viewers, "GET queues/$V/q", ""},
 	"PUT /api/queues/{vhost}/{queue}":             {permitted, "PUT queues/$V/new-$U", ""},
 	"DELETE /api/queues/{vhost}/{queue}":          {permitted, "DELETE queues/$V/q", ""},
 	"DELETE /api/queues/{vhost}/{queue}/contents": {permitted, "DELETE queues/$V/q/contents", ""},
@@ -95,19 +95,19 @@ var operations = map[string]operation{
 	"PUT /api/queues/{vhost}/{queue}/resume":      {permitted, "PUT queues/$V/idle/resume", ""},
 
 	"GET /api/exchanges":                       {anyRole, "GET exchanges", ""},
-	"GET /api/exchanges/{vhost}":               {lookers, "GET exchanges/$V", ""},
-	"GET /api/exchanges/{vhost}/{exchange}":    {lookers, "GET exchanges/$V/x", ""},
+	"GET /api/exchanges/{vhost}":               {viewers, "GET exchanges/$V", ""},
+	"GET /api/exchanges/{vhost}/{exchange}":    {viewers, "GET exchanges/$V/x", ""},
 	"PUT /api/exchanges/{vhost}/{exchange}":    {permitted, "PUT exchanges/$V/new-$U", ""},
 	"DELETE /api/exchanges/{vhost}/{exchange}": {permitted, "DELETE exchanges/$V/x", ""},
 
 	"GET /api/bindings":                                                           {anyRole, "GET bindings", ""},
-	"GET /api/bindings/{vhost}":                                                   {lookers, "GET bindings/$V", ""},
-	"GET /api/queues/{vhost}/{queue}/bindings":                                    {lookers, "GET queues/$V/q/bindings", ""},
-	"GET /api/exchanges/{vhost}/{exchange}/bindings/source":                       {lookers, "GET exchanges/$V/x/bindings/source", ""},
-	"GET /api/exchanges/{vhost}/{exchange}/bindings/destination":                  {lookers, "GET exchanges/$V/x/bindings/destination", ""},
-	"GET /api/bindings/{vhost}/e/{exchange}/{kind}/{destination}":                 {lookers, "GET bindings/$V/e/x/q/q", ""},
+	"GET /api/bindings/{vhost}":                                                   {viewers, "GET bindings/$V", ""},
+	"GET /api/queues/{vhost}/{queue}/bindings":                                    {viewers, "GET queues/$V/q/bindings", ""},
+	"GET /api/exchanges/{vhost}/{exchange}/bindings/source":                       {viewers, "GET exchanges/$V/x/bindings/source", ""},
+	"GET /api/exchanges/{vhost}/{exchange}/bindings/destination":                  {viewers, "GET exchanges/$V/x/bindings/destination", ""},
+	"GET /api/bindings/{vhost}/e/{exchange}/{kind}/{destination}":                 {viewers, "GET bindings/$V/e/x/q/q", ""},
 	"POST /api/bindings/{vhost}/e/{exchange}/{kind}/{destination}":                {permitted, "POST bindings/$V/e/x/q/q", `{"routing_key":"$U"}`},
-	"GET /api/bindings/{vhost}/e/{exchange}/{kind}/{destination}/{properties}":    {lookers, "GET bindings/$V/e/x/q/q/k", ""},
+	"GET /api/bindings/{vhost}/e/{exchange}/{kind}/{destination}/{properties}":    {viewers, "GET bindings/$V/e/x/q/q/k", ""},
 	"DELETE /api/bindings/{vhost}/e/{exchange}/{kind}/{destination}/{properties}": {permitted, "DELETE bindings/$V/e/x/q/q/k", ""},
 
 	"POST /api/exchanges/{vhost}/{exchange}/publish":   {permitted, "POST exchanges/$V/x/publish", `{"routing_key":"k","payload":"","payload_encoding":"string","properties":{}}`},
@@ -153,12 +153,12 @@ var operations = map[string]operation{
 	"DELETE /api/topic-permissions/{vhost}/{user}/{exchange}": {administrators, "DELETE topic-permissions/$V/subject/x", ""},
 
 	"GET /api/policies":                            {anyRole, "GET policies", ""},
-	"GET /api/policies/{vhost}":                    {lookers, "GET policies/$V", ""},
+	"GET /api/policies/{vhost}":                    {viewers, "GET policies/$V", ""},
 	"GET /api/policies/{vhost}/{name}":             {vhostPolicymakers, "GET policies/$V/p", ""},
 	"PUT /api/policies/{vhost}/{name}":             {vhostPolicymakers, "PUT policies/$V/p", policyBody},
 	"DELETE /api/policies/{vhost}/{name}":          {vhostPolicymakers, "DELETE policies/$V/p", ""},
 	"GET /api/operator-policies":                   {anyRole, "GET operator-policies", ""},
-	"GET /api/operator-policies/{vhost}":           {lookers, "GET operator-policies/$V", ""},
+	"GET /api/operator-policies/{vhost}":           {viewers, "GET operator-policies/$V", ""},
 	"GET /api/operator-policies/{vhost}/{name}":    {administrators, "GET operator-policies/$V/p", ""},
 	"PUT /api/operator-policies/{vhost}/{name}":    {administrators, "PUT operator-policies/$V/p", policyBody},
 	"DELETE /api/operator-policies/{vhost}/{name}": {administrators, "DELETE operator-policies/$V/p", ""},
@@ -177,7 +177,7 @@ var operations = map[string]operation{
 	"DELETE /api/global-parameters/{name}":              {policymakers, "DELETE global-parameters/g", ""},
 
 	"GET /api/vhost-limits":                   {anyRole, "GET vhost-limits", ""},
-	"GET /api/vhost-limits/{vhost}":           {lookersAndMonitors, "GET vhost-limits/$V", ""},
+	"GET /api/vhost-limits/{vhost}":           {viewersAndMonitors, "GET vhost-limits/$V", ""},
 	"PUT /api/vhost-limits/{vhost}/{name}":    {administrators, "PUT vhost-limits/$V/max-queues", `{"value":999}`},
 	"DELETE /api/vhost-limits/{vhost}/{name}": {administrators, "DELETE vhost-limits/$V/max-queues", ""},
 	"GET /api/user-limits":                    {anyRole, "GET user-limits", ""},

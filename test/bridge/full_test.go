@@ -39,7 +39,7 @@ func TestRestartingAShovelThatWaitsHandsNothingBack(t *testing.T) {
 
 func TestRestartForgetsARefusedMessageThatTheSourceHasTakenBack(t *testing.T) {
 	s := alone(t)
-	other, _ := startFussy(t)
+	other, _ := startStrict(t)
 	s.queue("a", object{"x-consumer-timeout": 1})
 	ch := s.open()
 	ch.Send("", "a", tooLarge)

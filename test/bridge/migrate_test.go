@@ -180,7 +180,7 @@ func TestMigratePushesNothingOutOfAQueue(t *testing.T) {
 
 func TestMigrateKeepsARefusedMessageHoweverOftenItRuns(t *testing.T) {
 	from := source(t)
-	to, relax := startFussy(t)
+	to, relax := startStrict(t)
 	to.vhost = from.vhost
 	from.queue("q", object{"x-queue-type": "quorum", "x-delivery-limit": 1})
 	old := from.open()

@@ -29,8 +29,8 @@ func source(t *testing.T) *site {
 	return alone(t)
 }
 
-// startFussy starts a Leveret that refuses messages of over 1000 bytes, until relax restarts it.
-func startFussy(t *testing.T) (s *site, relax func()) {
+// startStrict starts a Leveret that refuses messages of over 1000 bytes, until relax restarts it.
+func startStrict(t *testing.T) (s *site, relax func()) {
 	file := filepath.Join(t.TempDir(), "rabbitmq.conf")
 	target.Must(t, os.WriteFile(file, []byte("max_message_size = 1000\n"), 0o600))
 	s = startLeveret(t, "--config", file)
@@ -96,7 +96,7 @@ func TestARefusedMessageIsHeldAndShown(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			other := source(t)
-			host, _ := startFussy(t)
+			host, _ := startStrict(t)
 			host.topic("q")
 			c.link(host, other)
 			there := other.open()
@@ -116,7 +116,7 @@ func TestARefusedMessageIsHeldAndShown(t *testing.T) {
 
 func TestShovelHoldsWhatItTookWhileItsTargetIsDown(t *testing.T) {
 	host := alone(t)
-	other, relax := startFussy(t)
+	other, relax := startStrict(t)
 	host.queue("a", fragile)
 	host.set("shovel", "s", inner(object{"dest-uri": other.uri(), "reconnect-delay": 0.2}))
 	here := host.open()

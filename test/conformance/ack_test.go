@@ -171,12 +171,12 @@ func TestAckAheadOfACloseCounts(t *testing.T) {
 				c.Expect(1, raw.BasicDeliver)
 				c.ReadContent()
 			}
-			heir := ch.Subscribe(queue, true, nil)
+			successor := ch.Subscribe(queue, true, nil)
 			c.Send(raw.Method(1, raw.BasicAck, uint64(2), true), ending)
 			if ending == nil {
 				c.HangUp()
 			}
-			expectMarked(t, target.ReceiveN(t, heir, 1), "2*")
+			expectMarked(t, target.ReceiveN(t, successor, 1), "2*")
 		})
 	}
 }

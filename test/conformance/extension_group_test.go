@@ -53,18 +53,18 @@ func TestGroupMovesInOrderWhenItsConsumerLeaves(t *testing.T) {
 			target.Must(t, owner.Qos(1, 0, false))
 			sendGrouped(ch, queue, "a1", "a2")
 			held := expectDelivered(t, owner.Subscribe(queue, false, nil), "a1")[0]
-			heir := ch.Subscribe(queue, true, nil)
+			successor := ch.Subscribe(queue, true, nil)
 			if way == "close" {
 				target.Must(t, owner.Close())
-				expectDelivered(t, heir, "a1", "a2")
+				expectDelivered(t, successor, "a1", "a2")
 				return
 			}
 			// A cancelled consumer may still be at work on what it holds.
 			target.Must(t, owner.Cancel(held.ConsumerTag, false))
 			ch.Fill(queue, "plain")
-			expectDelivered(t, heir, "plain")
+			expectDelivered(t, successor, "plain")
 			target.Must(t, held.Ack(false))
-			expectDelivered(t, heir, "a2")
+			expectDelivered(t, successor, "a2")
 		})
 	}
 }

@@ -172,13 +172,13 @@ func TestExclusivityCannotBeRedeclared(t *testing.T) {
 func TestExclusiveQueueGoesWithItsConnection(t *testing.T) {
 	t.Parallel()
 	runParallel(t, "after a close", func(t *testing.T) {
-		owner, heir, queue := target.Open(t), target.Open(t), target.Name(t)
+		owner, successor, queue := target.Open(t), target.Open(t), target.Name(t)
 		target.Must(t, queueShape{exclusive: true, durable: true}.declare(owner, queue))
 		owner.Fill(queue, "dropped")
 		target.Must(t, owner.Conn.Close())
 		awaitQueueGone(t, queue)
-		target.Must(t, queueShape{exclusive: true}.declare(heir, queue))
-		expectReady(t, heir, queue, 0)
+		target.Must(t, queueShape{exclusive: true}.declare(successor, queue))
+		expectReady(t, successor, queue, 0)
 	})
 	runParallel(t, "after a hang-up", func(t *testing.T) {
 		c, queue := raw.Dial(t), target.Name(t)

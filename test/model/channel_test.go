@@ -31,16 +31,16 @@ type routedMessage struct {
 	queues    []*queue
 }
 
-type verdict string
+type outcome string
 
 const (
-	ack     verdict = "ack"
-	requeue verdict = "requeue"
-	discard verdict = "discard"
+	ack     outcome = "ack"
+	requeue outcome = "requeue"
+	discard outcome = "discard"
 )
 
 type settlement struct {
-	how        verdict
+	how        outcome
 	deliveries []delivery
 }
 

@@ -70,7 +70,7 @@ type (
 	}
 	cancel struct{ tag string }
 	settle struct {
-		how      verdict
+		how      outcome
 		tag      uint64
 		multiple bool
 		asReject bool // basic.reject in place of a single basic.nack

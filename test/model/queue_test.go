@@ -141,7 +141,7 @@ func (q *queue) unsubscribe(leaving ...*consumer) {
 }
 
 // settle ends deliveries, which are in tag order.
-func (q *queue) settle(how verdict, deliveries []delivery) {
+func (q *queue) settle(how outcome, deliveries []delivery) {
 	var requeued []entry
 	if q.broker.schedule.likeRabbit() {
 		slices.SortStableFunc(deliveries, func(x, y delivery) int { return cmp.Compare(q.level(y.entry.message), q.level(x.entry.message)) })

@@ -82,7 +82,7 @@ func (r *run) onCall(call simdisk.Call) error {
 		}
 		f.countdown--
 		if f.countdown == -1 {
-			r.strike(call, f.err, current)
+			r.injectFault(call, f.err, current)
 			return f.err
 		}
 	}
@@ -100,7 +100,7 @@ func isDamage(call simdisk.Call, err error) bool {
 	return call.Dir == "catalog" && errors.Is(err, syscall.EIO) && slices.Contains(reads, call.Op)
 }
 
-func (r *run) strike(call simdisk.Call, err error, current uint) {
+func (r *run) injectFault(call simdisk.Call, err error, current uint) {
 	r.logf("%v at %s %s/%s", err, call.Op, call.Dir, call.Name)
 	if !errors.Is(err, simdisk.ErrCrashed) {
 		r.noteFault()

@@ -49,8 +49,8 @@ func (s *scene) queue(name string, args amqp.Table) {
 	s.must(err)
 }
 
-// mortal declares "q", whose dead letters go to "dead".
-func (s *scene) mortal(args amqp.Table) {
+// declareWithDeadLetters declares "q", whose dead letters go to "dead".
+func (s *scene) declareWithDeadLetters(args amqp.Table) {
 	args["x-dead-letter-exchange"], args["x-dead-letter-routing-key"] = "", "dead"
 	s.queue("dead", nil)
 	s.queue("q", args)
@@ -124,7 +124,7 @@ var queueRules = map[string]func(s *scene){
 		s.expect("q", "1", "2", "0", "4", "3")
 	},
 	"expiry": func(s *scene) {
-		s.mortal(amqp.Table{"x-message-ttl": 3 * hour})
+		s.declareWithDeadLetters(amqp.Table{"x-message-ttl": 3 * hour})
 		s.put("by queue")
 		s.Send("", "q", amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte("by message"), Expiration: strconv.Itoa(hour)})
 		s.restart(2 * time.Hour)
@@ -151,7 +151,7 @@ var queueRules = map[string]func(s *scene){
 		s.expectHeader(amqp.Delivery{Headers: deaths[0].(amqp.Table)}, "count", int64(2))
 	},
 	"drop head": func(s *scene) {
-		s.mortal(amqp.Table{"x-max-length": 2})
+		s.declareWithDeadLetters(amqp.Table{"x-max-length": 2})
 		s.put("a", "b")
 		s.restart(0)
 		s.put("c")
@@ -159,7 +159,7 @@ var queueRules = map[string]func(s *scene){
 		s.expect("q", "b", "c")
 	},
 	"reject publish by bytes": func(s *scene) {
-		s.mortal(amqp.Table{"x-max-length-bytes": 5, "x-overflow": "reject-publish-dlx"})
+		s.declareWithDeadLetters(amqp.Table{"x-max-length-bytes": 5, "x-overflow": "reject-publish-dlx"})
 		s.put("abc", "de")
 		s.restart(0)
 		s.expectNack(stored("f", nil))
@@ -168,7 +168,7 @@ var queueRules = map[string]func(s *scene){
 		s.expect("q", "abc", "de")
 	},
 	"delivery count and limit": func(s *scene) {
-		s.mortal(amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1})
+		s.declareWithDeadLetters(amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 1})
 		s.put("a")
 		s.must(s.Take("q", false).Reject(true))
 		s.restart(0)

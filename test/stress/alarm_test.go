@@ -101,7 +101,7 @@ func TestMemoryAlarmClearsWhenMemoryIsGivenBack(t *testing.T) {
 	hoarder.Inspect("q")
 	debug.FreeOSMemory()
 	debug.FreeOSMemory() // what pools held goes at the second collection
-	m.SetMemoryLimit(resources.Limit{Bytes: m.Figures().MemoryUsed - held/2})
+	m.SetMemoryLimit(resources.Limit{Bytes: m.Usage().MemoryUsed - held/2})
 	_, alarms, done := flood(t, r.URL, "q", 1, 256)
 	expectAlarm(t, alarms, amqp.Blocking{Active: true, Reason: "low on memory"})
 	target.Must(t, hoarder.TxCommit())

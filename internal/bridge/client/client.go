@@ -55,7 +55,7 @@ type Message struct {
 	Properties, Body     []byte
 }
 
-// Confirm is the peer's verdict on one publish or, if Multiple, on all up to it.
+// Confirm is the peer's answer to one publish or, if Multiple, on all up to it.
 type Confirm struct {
 	Number          uint64
 	Multiple, Taken bool

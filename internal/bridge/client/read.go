@@ -15,7 +15,7 @@ import (
 
 const (
 	// The input buffer starts small, since most links are idle, and grows while reads fill it.
-	leastRead, mostRead = 4 << 10, 256 << 10
+	minRead, maxRead = 4 << 10, 256 << 10
 	// maxBody is the most that a RabbitMQ or a Leveret can be set to take.
 	maxBody = 512 << 20
 )
@@ -52,8 +52,8 @@ func (r *reader) next() (frame.Frame, error) {
 
 func (r *reader) fill() error {
 	r.handOver()
-	size := max(cap(r.buffer), leastRead, frame.Size(r.unread))
-	if len(r.buffer) == size && size < mostRead {
+	size := max(cap(r.buffer), minRead, frame.Size(r.unread))
+	if len(r.buffer) == size && size < maxRead {
 		size *= 2
 	}
 	if size > cap(r.buffer) {

@@ -16,26 +16,26 @@ const (
 	refillInterval     = 1000
 )
 
-// chore is periodic background work that never overlaps itself.
-type chore struct {
+// periodicTask is background work that never overlaps itself.
+type periodicTask struct {
 	running atomic.Bool
 	due     int64 // only Tick touches it
 }
 
-type upkeep struct {
+type maintenance struct {
 	sync, damage                           int64
-	checkpoint, evict, trim, packs, refill chore
+	checkpoint, evict, trim, packs, refill periodicTask
 	reserveFailed                          atomic.Bool
 	failureLogged                          bool
-	// Only the checkpoint chore touches these.
+	// Only the checkpoint task touches these.
 	lastCheckpoint int64
 	lastFailure    string
 }
 
-// Tick starts, in the background, whatever upkeep is due. Call it from one
+// Tick starts, in the background, whatever maintenance is due. Call it from one
 // goroutine, every 100 ms or more often, with the time in milliseconds.
 func (s *Store) Tick(now int64) {
-	u := &s.upkeep
+	u := &s.maintenance
 	if err := s.Err(); err != nil && !u.failureLogged {
 		u.failureLogged = true
 		s.opts.Logger.Error("storage has failed: every publish is refused until the broker is restarted", "error", err)
@@ -59,7 +59,7 @@ func (s *Store) Tick(now int64) {
 	s.start(&u.packs, now, s.compactor.interval(), func() { s.compact(now) })
 }
 
-func (s *Store) start(c *chore, now, interval int64, work func()) {
+func (s *Store) start(c *periodicTask, now, interval int64, work func()) {
 	if now < c.due || s.closing.Load() || !c.running.CompareAndSwap(false, true) {
 		return
 	}
@@ -73,7 +73,7 @@ func (s *Store) start(c *chore, now, interval int64, work func()) {
 // checkpointIfDue bounds both the replay after a crash and the wait for disk
 // space, while keeping checkpoints a small share of what is written.
 func (s *Store) checkpointIfDue(now int64) {
-	u, log := &s.upkeep, s.logs[durableLog]
+	u, log := &s.maintenance, s.logs[durableLog]
 	if log.Err() != nil {
 		return
 	}

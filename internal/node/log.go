@@ -12,8 +12,8 @@ import (
 	"github.com/leveretmq/leveret/internal/config"
 )
 
-// journal is where a process's log goes: a file, standard error, or both.
-type journal struct {
+// logOutput is where a process's log goes: a file, standard error, or both.
+type logOutput struct {
 	settings config.Log
 	level    slog.LevelVar
 
@@ -21,13 +21,13 @@ type journal struct {
 	file *os.File
 }
 
-func openJournal(settings config.Log) (*journal, error) {
-	j := &journal{settings: settings}
+func openLogOutput(settings config.Log) (*logOutput, error) {
+	j := &logOutput{settings: settings}
 	j.level.Set(settings.Level)
 	return j, j.reopen()
 }
 
-func (j *journal) logger() *slog.Logger {
+func (j *logOutput) logger() *slog.Logger {
 	options := &slog.HandlerOptions{Level: &j.level}
 	if j.settings.JSON {
 		return slog.New(slog.NewJSONHandler(j, options))
@@ -36,7 +36,7 @@ func (j *journal) logger() *slog.Logger {
 }
 
 // reopen lets go of a file that has been rotated. If it fails, the log goes on in the old one.
-func (j *journal) reopen() error {
+func (j *logOutput) reopen() error {
 	if j.settings.File == "" {
 		return nil
 	}
@@ -62,7 +62,7 @@ func openLogFile(path string) (*os.File, error) {
 	return file, nil
 }
 
-func (j *journal) Write(line []byte) (int, error) {
+func (j *logOutput) Write(line []byte) (int, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch {

@@ -6,12 +6,12 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
-// Figure is one thing that is measured over time.
-type Figure uint8
+// Stat is one thing that is measured over time.
+type Stat uint8
 
-// The figures. Those of a queue come first, so that its samples pack short.
+// The stats. Those of a queue come first, so that its samples pack short.
 const (
-	Messages Figure = iota
+	Messages Stat = iota
 	Ready
 	Unacked
 
@@ -38,7 +38,7 @@ const (
 	QueuesCreated
 	QueuesDeleted
 
-	// From here on, figures change even while no client does anything.
+	// From here on, stats change even while no client does anything.
 
 	RecvBytes
 	SendBytes
@@ -46,17 +46,17 @@ const (
 	DiskFree
 	FilesUsed
 
-	figureCount
+	statCount
 )
 
-// Figures are the figures of one thing at one time. Those that do not apply to it are zero.
-type Figures [figureCount]int64
+// Stats holds each Stat of one object at one time. Those that do not apply to it are zero.
+type Stats [statCount]int64
 
-func (f *Figures) setLengths(ready, unacked int) {
+func (f *Stats) setLengths(ready, unacked int) {
 	f[Messages], f[Ready], f[Unacked] = int64(ready+unacked), int64(ready), int64(unacked)
 }
 
-func (f *Figures) setCounters(c *broker.Counters) {
+func (f *Stats) setCounters(c *broker.Counters) {
 	f[Publish], f[Confirm] = int64(c.Publish), int64(c.Confirm)
 	f[ReturnUnroutable], f[DropUnroutable] = int64(c.ReturnUnroutable), int64(c.DropUnroutable)
 	f[Deliver], f[DeliverNoAck], f[DeliverGet] = int64(c.Deliver), int64(c.DeliverNoAck), int64(c.DeliverGet())
@@ -64,8 +64,8 @@ func (f *Figures) setCounters(c *broker.Counters) {
 	f[Redeliver], f[Ack] = int64(c.Redeliver), int64(c.Ack)
 }
 
-func (f *Figures) addTotals(t broker.Totals) {
-	var more Figures
+func (f *Stats) addTotals(t broker.Totals) {
+	var more Stats
 	more.setLengths(t.Ready, t.Unacked)
 	more.setCounters(&t.Counters)
 	more[ConnectionsCreated], more[ConnectionsClosed] = int64(t.Churn.ConnectionsCreated), int64(t.Churn.ConnectionsClosed)
@@ -78,31 +78,31 @@ func (f *Figures) addTotals(t broker.Totals) {
 	}
 }
 
-func (f *Figures) setResources(s *NodeStatus) {
+func (f *Stats) setResources(s *NodeStatus) {
 	f[MemoryUsed], f[DiskFree], f[FilesUsed] = s.MemoryUsed, s.DiskFree, s.FilesUsed
 }
 
-func queueFigures(q *broker.QueueInfo) (f Figures) {
+func queueStats(q *broker.QueueInfo) (f Stats) {
 	f.setLengths(q.Ready, q.Unacked)
 	f.setCounters(&q.Counters)
 	return f
 }
 
-func exchangeFigures(x *broker.ExchangeInfo) Figures {
-	return Figures{PublishIn: int64(x.PublishIn), PublishOut: int64(x.PublishOut)}
+func exchangeStats(x *broker.ExchangeInfo) Stats {
+	return Stats{PublishIn: int64(x.PublishIn), PublishOut: int64(x.PublishOut)}
 }
 
-func connectionFigures(c *broker.ConnectionInfo) Figures {
-	return Figures{RecvBytes: int64(c.RecvBytes), SendBytes: int64(c.SendBytes)}
+func connectionStats(c *broker.ConnectionInfo) Stats {
+	return Stats{RecvBytes: int64(c.RecvBytes), SendBytes: int64(c.SendBytes)}
 }
 
-func channelFigures(ch *broker.ChannelInfo) (f Figures) {
+func channelStats(ch *broker.ChannelInfo) (f Stats) {
 	f.setCounters(&ch.Counters)
 	return f
 }
 
-// pack appends the figures as varints, without the zeros at their end.
-func (f *Figures) pack(dst []byte) []byte {
+// pack appends the stats as varints, without the zeros at their end.
+func (f *Stats) pack(dst []byte) []byte {
 	n := len(f)
 	for n > 0 && f[n-1] == 0 {
 		n--
@@ -113,7 +113,7 @@ func (f *Figures) pack(dst []byte) []byte {
 	return dst
 }
 
-func unpack(packed string) (f Figures) {
+func unpack(packed string) (f Stats) {
 	rest := []byte(packed)
 	for i := 0; len(rest) > 0; i++ {
 		value, n := binary.Varint(rest)

@@ -23,13 +23,13 @@ type fileCopy struct {
 	damage     error
 }
 
-// survey is what a directory holds. Taking one changes nothing.
-type survey struct {
+// dirState is what a directory holds. Reading it changes nothing.
+type dirState struct {
 	names  []string
 	copies [2]*fileCopy
 }
 
-func takeSurvey(dir segment.FS) (s survey, err error) {
+func readDirState(dir segment.FS) (s dirState, err error) {
 	s.names, err = dir.List()
 	if err != nil {
 		return s, err
@@ -47,7 +47,7 @@ func takeSurvey(dir segment.FS) (s survey, err error) {
 	s.copies[0].compareWith(s.copies[1])
 	s.copies[1].compareWith(s.copies[0])
 	for i, c := range s.copies {
-		// A copy's tail passes for torn only while its twin still has those records.
+		// Records that are missing at a copy's end count as a torn tail only if the other copy still has them.
 		if c.damage == nil && s.copies[1-i].damage != nil && c.end < c.twinSynced {
 			c.damage = damageAt(c.name, c.end, fmt.Sprintf("no valid record, though the catalog was synced up to %d", c.twinSynced))
 		}
@@ -115,7 +115,7 @@ func (c *fileCopy) replay() *state {
 	return s
 }
 
-func (s survey) problems() (problems []error) {
+func (s dirState) problems() (problems []error) {
 	for _, c := range s.copies {
 		if c.damage != nil {
 			problems = append(problems, c.damage)
@@ -126,7 +126,7 @@ func (s survey) problems() (problems []error) {
 
 // best returns the undamaged copy that reaches furthest, or nil. In a new
 // directory that is a missing one, with no records.
-func (s survey) best() (best *fileCopy) {
+func (s dirState) best() (best *fileCopy) {
 	for _, c := range s.copies {
 		if c.damage == nil && (best == nil || best.before(c.generation, c.end)) {
 			best = c
@@ -136,7 +136,7 @@ func (s survey) best() (best *fileCopy) {
 }
 
 // inStep reports whether the copies are sound and differ at most in how far they reach.
-func (s survey) inStep() bool {
+func (s dirState) inStep() bool {
 	a, b := s.copies[0], s.copies[1]
 	if a.damage != nil || b.damage != nil || a.missing || a.generation != b.generation {
 		return false
@@ -146,14 +146,14 @@ func (s survey) inStep() bool {
 }
 
 // latest returns the highest generation and boot that either header states.
-func (s survey) latest() (generation uint64, boot uint32) {
+func (s dirState) latest() (generation uint64, boot uint32) {
 	a, b := s.copies[0], s.copies[1]
 	return max(a.generation, b.generation), max(a.boot, b.boot)
 }
 
 // quarantine keeps a damaged file under a new name. Where it can it leaves the
 // original, since a directory with neither file passes for a new one.
-func (s survey) quarantine(dir segment.FS, c *fileCopy) error {
+func (s dirState) quarantine(dir segment.FS, c *fileCopy) error {
 	if c.missing || c.damage == nil {
 		return nil
 	}

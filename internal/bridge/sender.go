@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// An outlet publishes no more while it has this many messages, or memoryLimit bytes, unconfirmed.
-	mostFlights = math.MaxUint16
+	// A sender publishes no more while it has this many messages, or memoryLimit bytes, unconfirmed.
+	maxUnconfirmed = math.MaxUint16
 	// The pause before a nacked message is offered again doubles between these.
 	firstRetry, longestRetry = 5 * time.Millisecond, time.Second
 	// An exchange gives a copy of each offer to those of its queues that have room. So there the pause goes on growing,
@@ -23,8 +23,8 @@ const (
 	exchangeRetryShare, longestExchangeRetry = 10, time.Minute
 	// singlyAfterNack is how many messages go one by one after a nack, so that none overtakes another while the target is nearly full.
 	singlyAfterNack = 100
-	// mostAside bounds the messages that others may pass. Beyond it, the fault is unlikely to be in the messages.
-	mostAside = 16
+	// maxSetAside bounds the messages that others may pass. Beyond it, the fault is unlikely to be in the messages.
+	maxSetAside = 16
 	// The pause before those are offered again doubles between these.
 	firstRecall, longestRecall = time.Second, time.Minute
 )
@@ -34,11 +34,11 @@ var (
 	errNoRoom = errors.New("a queue is at its length limit")
 )
 
-// outlet is a relay's side of its target. It offers each message, in order, until the target confirms it.
+// sender is a relay's side of its target. It offers each message, in order, until the target confirms it.
 //
 // A target that closes the channel does not say at which message, so those that were on their way then go one by one.
 // One that is at fault in itself, as by its size, is set aside, and the others pass it.
-type outlet struct {
+type sender struct {
 	// end has no Conn while the target is away, and failure then says why, unless that was a refusal.
 	end
 	failure      error
@@ -47,7 +47,7 @@ type outlet struct {
 	// eager says that a message is acknowledged as soon as it is sent, and never sent again.
 	eager  bool
 	spool  *spool
-	settle func(p *parcel, taken bool)
+	settle func(p *heldMessage, taken bool)
 	// rewrite, if set, makes a delivery into a publish, and reports whether it is to be sent. It must not write into the slices.
 	rewrite func(*client.Message) bool
 	// mandatory, if set, says whether it is a failure for a publish to have no route.
@@ -55,10 +55,10 @@ type outlet struct {
 	// hasRoom, if set, says whether the target could take a publish behind those that are on their way. If not, it is not offered.
 	hasRoom func(*client.Message) bool
 
-	waiting, nacked, aside []*parcel
-	flights                []*parcel // published; nil once answered
-	answers                uint64    // the number of the publish before flights[0]
-	flying                 int       // the bytes of flights
+	waiting, nacked, aside []*heldMessage
+	unconfirmed            []*heldMessage // published; nil once answered
+	answers                uint64         // the number of the publish before unconfirmed[0]
+	unconfirmedBytes       int            // the size of those messages
 	publish                client.Message
 
 	singly int  // how many more must go one by one
@@ -73,17 +73,17 @@ type outlet struct {
 
 	retryPause, reopenPause, recallPause time.Duration
 	resume, recall                       <-chan time.Time
-	opened                               chan opening
+	opened                               chan dialResult
 	life                                 context.Context
 	endLife                              context.CancelFunc
 }
 
-type opening struct {
+type dialResult struct {
 	end
 	err error
 }
 
-func (o *outlet) start(ctx context.Context) error {
+func (o *sender) start(ctx context.Context) error {
 	first := o.connect(ctx)
 	if first.err == nil {
 		o.end = first.end
@@ -92,33 +92,33 @@ func (o *outlet) start(ctx context.Context) error {
 	return first.err
 }
 
-func (o *outlet) connect(ctx context.Context) opening {
+func (o *sender) connect(ctx context.Context) dialResult {
 	target, err := o.open(ctx)
 	if err != nil {
-		return opening{err: err}
+		return dialResult{err: err}
 	}
 	if err := target.Call(ctx, frame.ConfirmSelect{}); err != nil {
 		target.Close()
-		return opening{err: target.blame(err)}
+		return dialResult{err: target.wrapError(err)}
 	}
-	return opening{end: target}
+	return dialResult{end: target}
 }
 
 // reopen connects in the background, and sends the result to opened.
-func (o *outlet) reopen() {
+func (o *sender) reopen() {
 	o.reopenPause = doubled(o.reopenPause, firstPause, o.longestPause)
-	opened, pause := make(chan opening, 1), o.reopenPause
+	opened, pause := make(chan dialResult, 1), o.reopenPause
 	o.opened = opened
 	go func() {
 		if sleep(o.life, jitter(pause)) {
 			opened <- o.connect(o.life)
 		} else {
-			opened <- opening{err: o.life.Err()}
+			opened <- dialResult{err: o.life.Err()}
 		}
 	}()
 }
 
-func (o *outlet) close() {
+func (o *sender) close() {
 	o.endLife()
 	if o.opened != nil {
 		o.end = (<-o.opened).end
@@ -129,31 +129,31 @@ func (o *outlet) close() {
 }
 
 // drained says that it has nothing to do, but for what is set aside.
-func (o *outlet) drained() bool { return len(o.waiting)+len(o.flights)+len(o.nacked) == 0 }
+func (o *sender) drained() bool { return len(o.waiting)+len(o.unconfirmed)+len(o.nacked) == 0 }
 
-func (o *outlet) empty() bool { return o.drained() && len(o.aside) == 0 }
+func (o *sender) empty() bool { return o.drained() && len(o.aside) == 0 }
 
 // stalled says that it can do nothing for now.
-func (o *outlet) stalled() bool { return o.Conn == nil || o.resume != nil }
+func (o *sender) stalled() bool { return o.Conn == nil || o.resume != nil }
 
-func (o *outlet) troubled() bool { return o.refused > 0 || o.Conn == nil }
+func (o *sender) troubled() bool { return o.refused > 0 || o.Conn == nil }
 
 // trouble says what is wrong, if it is troubled.
-func (o *outlet) trouble() error {
+func (o *sender) trouble() error {
 	if o.refusal != nil {
 		return errors.New(*o.refusal)
 	}
 	return o.failure
 }
 
-func (o *outlet) mayPublish(p *parcel) bool {
+func (o *sender) mayPublish(p *heldMessage) bool {
 	if o.stalled() || len(o.nacked) > 0 {
 		return false
 	}
-	return len(o.flights) == 0 || !o.alone && !p.suspect && o.flying < memoryLimit && len(o.flights) < mostFlights
+	return len(o.unconfirmed) == 0 || !o.alone && !p.suspect && o.unconfirmedBytes < memoryLimit && len(o.unconfirmed) < maxUnconfirmed
 }
 
-func (o *outlet) send() error {
+func (o *sender) send() error {
 	for len(o.waiting) > 0 && o.mayPublish(o.waiting[0]) {
 		p := o.waiting[0]
 		if err := o.spool.load(p); err != nil {
@@ -162,7 +162,7 @@ func (o *outlet) send() error {
 		o.publish = p.Message
 		wanted := o.rewrite == nil || o.rewrite(&o.publish)
 		if wanted && o.hasRoom != nil && !o.hasRoom(&o.publish) {
-			if len(o.flights) == 0 {
+			if len(o.unconfirmed) == 0 {
 				o.backOff(p, errNoRoom, false)
 			}
 			break
@@ -175,8 +175,8 @@ func (o *outlet) send() error {
 		}
 		o.toExchange = len(o.publish.Exchange) > 0
 		o.Publish(&o.publish, o.mandatory != nil && o.mandatory(&o.publish))
-		o.flights = append(o.flights, p)
-		o.flying += p.size()
+		o.unconfirmed = append(o.unconfirmed, p)
+		o.unconfirmedBytes += p.size()
 		o.alone = p.suspect || o.singly > 0
 		p.settled = o.eager
 	}
@@ -184,12 +184,12 @@ func (o *outlet) send() error {
 	return nil
 }
 
-func (o *outlet) hear() {
+func (o *sender) handleConfirms() {
 	for _, c := range o.TakeConfirms() {
-		if c.Number <= o.answers || c.Number-o.answers > uint64(len(o.flights)) {
+		if c.Number <= o.answers || c.Number-o.answers > uint64(len(o.unconfirmed)) {
 			continue
 		}
-		answered := o.flights[:c.Number-o.answers]
+		answered := o.unconfirmed[:c.Number-o.answers]
 		if !c.Multiple {
 			answered = answered[len(answered)-1:]
 		}
@@ -199,12 +199,12 @@ func (o *outlet) hear() {
 			}
 		}
 		clear(answered)
-		for len(o.flights) > 0 && o.flights[0] == nil {
-			o.flights = o.flights[1:]
+		for len(o.unconfirmed) > 0 && o.unconfirmed[0] == nil {
+			o.unconfirmed = o.unconfirmed[1:]
 			o.answers++
 		}
 	}
-	if len(o.nacked) > 0 && len(o.flights) == 0 {
+	if len(o.nacked) > 0 && len(o.unconfirmed) == 0 {
 		o.putBack(o.nacked)
 		o.backOff(o.nacked[0], errNacked, o.toExchange)
 		o.nacked = nil
@@ -213,7 +213,7 @@ func (o *outlet) hear() {
 }
 
 // backOff pauses for a target that is full. copied says that the offer may have reached some of its queues.
-func (o *outlet) backOff(p *parcel, why error, copied bool) {
+func (o *sender) backOff(p *heldMessage, why error, copied bool) {
 	o.noteRefusal(p, why)
 	if o.fullSince.IsZero() {
 		o.fullSince = time.Now()
@@ -234,8 +234,8 @@ func doubled(pause, first, longest time.Duration) time.Duration {
 	return min(max(2*pause, first), longest)
 }
 
-func (o *outlet) answer(p *parcel, taken bool) {
-	o.flying -= p.size()
+func (o *sender) answer(p *heldMessage, taken bool) {
+	o.unconfirmedBytes -= p.size()
 	if !taken && !o.eager {
 		o.nacked = append(o.nacked, p)
 		return
@@ -252,20 +252,20 @@ func (o *outlet) answer(p *parcel, taken bool) {
 	o.settle(p, taken)
 }
 
-// behindFlights returns how many messages and bytes the target must have room for, if it is to take one more.
-func (o *outlet) behindFlights(m *client.Message) (count int, bytes int64) {
-	return len(o.flights) + 1, int64(o.flying + len(m.Body))
+// roomNeeded returns how many messages and bytes the target must have room for, if it is to take one more.
+func (o *sender) roomNeeded(m *client.Message) (count int, bytes int64) {
+	return len(o.unconfirmed) + 1, int64(o.unconfirmedBytes + len(m.Body))
 }
 
-// putBack sorts parcels, and has them wait in their old places.
-func (o *outlet) putBack(parcels []*parcel) {
-	byTag := func(a, b *parcel) int { return cmp.Compare(a.Tag, b.Tag) }
-	slices.SortFunc(parcels, byTag)
-	o.waiting = slices.Concat(parcels, o.waiting)
+// putBack sorts messages, and has them wait in their old places.
+func (o *sender) putBack(messages []*heldMessage) {
+	byTag := func(a, b *heldMessage) int { return cmp.Compare(a.Tag, b.Tag) }
+	slices.SortFunc(messages, byTag)
+	o.waiting = slices.Concat(messages, o.waiting)
 	slices.SortFunc(o.waiting, byTag)
 }
 
-func (o *outlet) noteRefusal(p *parcel, why error) {
+func (o *sender) noteRefusal(p *heldMessage, why error) {
 	if !p.refused {
 		p.refused = true
 		o.refused++
@@ -284,27 +284,27 @@ func describe(m *client.Message) string {
 	return fmt.Sprintf("a message (%d bytes, exchange %q, routing key %q%s)", len(m.Body), m.Exchange, m.RoutingKey, id)
 }
 
-// hangUp follows the end of the connection. It returns the reason, and whether that was one of the messages.
-func (o *outlet) hangUp() (refused bool, err error) {
+// disconnect closes the connection and puts back what was unconfirmed. It returns the reason, and whether that was one of the messages.
+func (o *sender) disconnect() (refused bool, err error) {
 	o.Close()
-	o.hear()
+	o.handleConfirms()
 	why := o.Err()
-	unanswered := slices.DeleteFunc(o.flights, func(p *parcel) bool { return p == nil })
+	unanswered := slices.DeleteFunc(o.unconfirmed, func(p *heldMessage) bool { return p == nil })
 	o.putBack(o.nacked)
 	o.Conn = nil
-	o.flights = nil
+	o.unconfirmed = nil
 	o.nacked = nil
 	o.answers = 0
-	o.flying = 0
+	o.unconfirmedBytes = 0
 	switch {
 	case o.eager:
 		for _, p := range unanswered {
 			o.settle(p, false)
 		}
-		return false, o.blame(why)
+		return false, o.wrapError(why)
 	case len(unanswered) == 0 || !refusesMessage(why):
 		o.putBack(unanswered)
-		return false, o.blame(why)
+		return false, o.wrapError(why)
 	}
 	for _, p := range unanswered {
 		p.suspect = true
@@ -312,27 +312,27 @@ func (o *outlet) hangUp() (refused bool, err error) {
 	if len(unanswered) == 1 {
 		o.noteRefusal(unanswered[0], why)
 	}
-	if len(unanswered) == 1 && faultsMessage(why) && !o.strict {
+	if len(unanswered) == 1 && blamesMessage(why) && !o.strict {
 		o.setAside(unanswered[0])
 	} else {
 		o.putBack(unanswered)
 	}
-	return true, o.blame(why)
+	return true, o.wrapError(why)
 }
 
-// faultsMessage reports whether the target objects to a message itself, and so may well take the next.
-func faultsMessage(err error) bool {
+// blamesMessage reports whether the target objects to a message itself, and so may well take the next.
+func blamesMessage(err error) bool {
 	return client.Refused(err, frame.PreconditionFailed) || client.Refused(err, frame.FrameError)
 }
 
 func refusesMessage(err error) bool {
-	return faultsMessage(err) || client.Refused(err, frame.AccessRefused) || client.Refused(err, frame.NotFound) || errors.Is(err, client.ErrReturned)
+	return blamesMessage(err) || client.Refused(err, frame.AccessRefused) || client.Refused(err, frame.NotFound) || errors.Is(err, client.ErrReturned)
 }
 
-func (o *outlet) setAside(p *parcel) {
+func (o *sender) setAside(p *heldMessage) {
 	o.aside = append(o.aside, p)
 	o.reopenPause = 0
-	if len(o.aside) > mostAside {
+	if len(o.aside) > maxSetAside {
 		o.strict = true
 		o.recallAside()
 	} else if o.recall == nil {
@@ -341,7 +341,7 @@ func (o *outlet) setAside(p *parcel) {
 	}
 }
 
-func (o *outlet) recallAside() {
+func (o *sender) recallAside() {
 	o.putBack(o.aside)
 	o.aside = nil
 	o.recall = nil

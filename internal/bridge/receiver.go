@@ -12,19 +12,19 @@ import (
 )
 
 const (
-	// mostPrefetch stands in for a prefetch of zero, as it does on RabbitMQ's quorum queues. Nothing else bounds what a link holds.
-	mostPrefetch = 2000
+	// maxPrefetch stands in for a prefetch of zero, as it does on RabbitMQ's quorum queues. Nothing else bounds what a link holds.
+	maxPrefetch = 2000
 	// A source that has credit and sends nothing is taken to be empty: after quietTime, or after wakeTime if it had no credit before.
 	quietTime, wakeTime = 50 * time.Millisecond, 250 * time.Millisecond
 	// longestWithholding bounds the wait for that, which a steady trickle of messages would prolong.
 	longestWithholding = time.Second
 )
 
-// intake is a relay's side of its source: the consumer, and the messages that are not yet acknowledged.
+// receiver is a relay's side of its source: the consumer, and the messages that are not yet acknowledged.
 //
-// RabbitMQ's quorum queues count a delivery that crosses a basic.cancel as failed. So an intake that wants no more
+// RabbitMQ's quorum queues count a delivery that crosses a basic.cancel as failed. So a receiver that wants no more
 // first withholds its acknowledgements, which are the source's credit, and cancels once nothing can be on its way.
-type intake struct {
+type receiver struct {
 	end
 	prefetch  int64
 	remaining *atomic.Int64
@@ -33,14 +33,14 @@ type intake struct {
 	consume frame.BasicConsume
 
 	consuming bool
-	window    []*parcel // in the order of delivery
+	window    []*heldMessage // in the order of delivery
 	// quietAt is when the source counts as empty, and withheld since when it has been denied credit.
 	quietAt, withheld time.Time
 }
 
-func (in *intake) start(ctx context.Context, source end) error {
+func (in *receiver) start(ctx context.Context, source end) error {
 	in.end = source
-	in.prefetch = cmp.Or(in.prefetch, mostPrefetch)
+	in.prefetch = cmp.Or(in.prefetch, maxPrefetch)
 	if left := in.remaining.Load(); left > 0 {
 		in.prefetch = min(in.prefetch, left)
 	}
@@ -48,17 +48,17 @@ func (in *intake) start(ctx context.Context, source end) error {
 }
 
 // subscribe starts a consumer that lasts as long as the relay.
-func (in *intake) subscribe(ctx context.Context, consume frame.BasicConsume) error {
+func (in *receiver) subscribe(ctx context.Context, consume frame.BasicConsume) error {
 	consume.ConsumerTag = cmp.Or(consume.ConsumerTag, "leveret-link")
 	in.consume = consume
 	in.wanted = true
 	in.consuming = true
 	in.expect(wakeTime)
-	return in.blame(in.Call(ctx, consume))
+	return in.wrapError(in.Call(ctx, consume))
 }
 
 // limit leaves out deliveries beyond the last that is wanted. They return to their queue when the connection closes.
-func (in *intake) limit(batch []client.Message) []client.Message {
+func (in *receiver) limit(batch []client.Message) []client.Message {
 	in.expect(quietTime)
 	if left := in.remaining.Load(); left >= 0 {
 		return batch[:min(int64(len(batch)), left-int64(len(in.window)))]
@@ -66,9 +66,9 @@ func (in *intake) limit(batch []client.Message) []client.Message {
 	return batch
 }
 
-// tend starts or cancels the consumer, acknowledges, and returns how soon it must be called again. Zero is no limit.
+// update starts or cancels the consumer, acknowledges, and returns how soon it must be called again. Zero is no limit.
 // scattered says that settled messages may long stay behind one that is not.
-func (in *intake) tend(scattered bool) (wait time.Duration) {
+func (in *receiver) update(scattered bool) (wait time.Duration) {
 	left, held := in.remaining.Load(), int64(len(in.window))
 	complete := left >= 0 && held >= left
 	if complete || !in.wanted && held >= in.prefetch {
@@ -95,8 +95,8 @@ func (in *intake) tend(scattered bool) (wait time.Duration) {
 	return 0
 }
 
-// withhold gives up waiting for the source to use its credit, once that seems to be empty.
-func (in *intake) withhold(scattered bool) (wait time.Duration) {
+// withhold keeps back the acknowledgements until the source seems to be empty, and returns how long that may still take.
+func (in *receiver) withhold(scattered bool) (wait time.Duration) {
 	if in.withheld.IsZero() {
 		in.withheld = time.Now()
 	}
@@ -113,13 +113,13 @@ func (in *intake) withhold(scattered bool) (wait time.Duration) {
 }
 
 // expect notes that a delivery may come within some time.
-func (in *intake) expect(within time.Duration) {
+func (in *receiver) expect(within time.Duration) {
 	if at := time.Now().Add(within); at.After(in.quietAt) {
 		in.quietAt = at
 	}
 }
 
-func (in *intake) cancel() {
+func (in *receiver) cancel() {
 	if in.consuming {
 		in.Send(frame.BasicCancel{ConsumerTag: in.consume.ConsumerTag, NoWait: true})
 		in.consuming = false
@@ -127,7 +127,7 @@ func (in *intake) cancel() {
 }
 
 // acknowledge covers the settled messages at the head of the window with one frame and, if scattered, the others with one each.
-func (in *intake) acknowledge(most int, scattered bool) {
+func (in *receiver) acknowledge(most int, scattered bool) {
 	n := 0
 	for n < most && in.window[n].settled {
 		n++
@@ -140,7 +140,7 @@ func (in *intake) acknowledge(most int, scattered bool) {
 	if !scattered {
 		return
 	}
-	in.window = slices.DeleteFunc(in.window, func(p *parcel) bool {
+	in.window = slices.DeleteFunc(in.window, func(p *heldMessage) bool {
 		if !p.settled || n == most {
 			return false
 		}
@@ -150,7 +150,7 @@ func (in *intake) acknowledge(most int, scattered bool) {
 	})
 }
 
-func (in *intake) ack(tag uint64, count int) {
+func (in *receiver) ack(tag uint64, count int) {
 	if left := in.remaining.Load(); left > 0 {
 		in.remaining.Store(left - int64(count))
 	}

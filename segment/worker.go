@@ -2,15 +2,15 @@ package segment
 
 import "sync/atomic"
 
-// standby runs background work on one goroutine that stays, or on a new one while that is busy.
+// backgroundWorker runs work on one long-lived goroutine, or on a new one while that is busy.
 // A new one for each sync would grow its stack each time, which costs as much as the write.
-type standby struct {
+type backgroundWorker struct {
 	work    chan func()
 	stopped <-chan struct{}
 	started atomic.Bool
 }
 
-func (s *standby) Go(work func()) {
+func (s *backgroundWorker) Go(work func()) {
 	if s.started.CompareAndSwap(false, true) {
 		go s.serve(work)
 		return
@@ -22,7 +22,7 @@ func (s *standby) Go(work func()) {
 	}
 }
 
-func (s *standby) serve(work func()) {
+func (s *backgroundWorker) serve(work func()) {
 	for {
 		work()
 		select {
