@@ -36,13 +36,15 @@ var (
 type Options struct {
 	Name string
 	// Dir is the data directory, and Catalog the one in it for definitions. An ephemeral node has no Catalog.
-	Dir     string
+	Dir     DataDir
 	Catalog segment.FS
 	NoSync  bool
+	// LogSegmentSize is the size of the Raft log's files. Zero means the default.
+	LogSegmentSize int
 	// Address is where the others reach this node. It is empty if they cannot.
 	Address string
-	// Source, if set, is the address that connections to the others come from.
-	Source net.IP
+	// Dial connects to the others. The default is TCP, from any local address.
+	Dial   mesh.DialFunc
 	Cookie func() ([]byte, error)
 	// Silence is how long another node may go unheard before it counts as down.
 	Silence time.Duration
@@ -89,9 +91,9 @@ type Cluster struct {
 
 // Open makes the node a member again, if it was one.
 func Open(opts Options) (*Cluster, error) {
-	c := &Cluster{opts: opts, log: opts.Logger, identity: identityFile{dataDir: opts.Dir}}
+	c := &Cluster{opts: opts, log: opts.Logger, identity: identityFile{dir: opts.Dir}}
 	c.port = mesh.NewPort(mesh.PortOptions{
-		Name: opts.Name, Cookie: opts.Cookie, Source: opts.Source, Logger: opts.Logger,
+		Name: opts.Name, Cookie: opts.Cookie, Dial: opts.Dial, Logger: opts.Logger,
 		Guest: func(conn net.Conn) { mesh.ServeHTTP(conn, c.guestRoutes()) },
 	})
 	if err := c.identity.load(); err != nil {

@@ -14,13 +14,6 @@ import (
 	"github.com/leveretmq/leveret/segment"
 )
 
-// What a member has in its data directory.
-const (
-	identityName  = "member"
-	forceBootName = "force-boot"
-	logDirName    = "raft"
-)
-
 const identityFormat = 1
 
 // identity is what a member knows of itself without the definitions. A lone node's is zero.
@@ -49,7 +42,7 @@ type storedIdentity struct {
 
 // identityFile is an identity that changes only durably.
 type identityFile struct {
-	dataDir string
+	dir DataDir
 
 	mu      sync.Mutex
 	current identity
@@ -68,8 +61,8 @@ func (f *identityFile) get() identity {
 }
 
 func (f *identityFile) load() error {
-	path := filepath.Join(f.dataDir, identityName)
-	text, err := os.ReadFile(path)
+	path := filepath.Join(f.dir.String(), identityName)
+	text, err := segment.ReadFile(f.dir, identityName)
 	var stored storedIdentity
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -92,7 +85,7 @@ func (f *identityFile) edit(change func(*identity)) error {
 	change(&next)
 	encoded, _ := json.Marshal(next) // neither type has anything that could fail
 	text, _ := json.Marshal(storedIdentity{identityFormat, encoded, xxhash.Sum64(encoded)})
-	if err := segment.WriteFile(segment.Dir(f.dataDir), identityName, append(text, '\n')); err != nil {
+	if err := segment.WriteFile(f.dir, identityName, append(text, '\n')); err != nil {
 		return fmt.Errorf("cannot record this node's membership: %w", err)
 	}
 	f.current = next
@@ -104,10 +97,10 @@ func (f *identityFile) clear() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, name := range []string{logDirName, forceBootName, identityName} {
-		if err := os.RemoveAll(filepath.Join(f.dataDir, name)); err != nil {
+		if err := f.dir.RemoveAll(name); err != nil {
 			return err
 		}
 	}
 	f.current = identity{}
-	return segment.Dir(f.dataDir).Sync()
+	return f.dir.Sync()
 }

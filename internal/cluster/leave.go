@@ -5,8 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/catalog"
@@ -90,11 +88,11 @@ func MarkForceBoot(dataDir string) (member bool, err error) {
 
 // heedForceBoot acts on MarkForceBoot, given the outcome of looking for a majority.
 func (c *Cluster) heedForceBoot(majority error) error {
-	path := filepath.Join(c.opts.Dir, forceBootName)
-	if _, err := os.Stat(path); err != nil {
+	dir := c.opts.Dir
+	if names, _ := dir.List(); !slices.Contains(names, forceBootName) { // a mark that cannot be seen is not obeyed
 		return nil
 	}
-	unmark := func() error { return errors.Join(os.Remove(path), segment.Dir(c.opts.Dir).Sync()) }
+	unmark := func() error { return errors.Join(dir.Remove(forceBootName), dir.Sync()) }
 	if majority == nil {
 		c.log.Warn("force_boot is not needed, since a majority answers")
 		return unmark()

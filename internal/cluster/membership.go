@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -100,13 +99,7 @@ func (c *Cluster) recoverCatalog() error {
 	if err := c.identity.edit(func(id *identity) { id.Instance, id.Filled, id.Logged = id.Instance+1, false, false }); err != nil || !damaged {
 		return err
 	}
-	names, err := c.opts.Catalog.List()
-	aside := filepath.Join(c.opts.Dir, "catalog-damaged")
-	err = errors.Join(err, os.MkdirAll(aside, 0o700))
-	for _, name := range names {
-		err = errors.Join(err, os.Rename(filepath.Join(c.opts.Dir, "catalog", name), filepath.Join(aside, name)))
-	}
-	if err != nil {
+	if err := c.opts.Dir.MoveFiles(catalogDirName, damagedCatalogDirName); err != nil {
 		return err
 	}
 	return c.openCatalog()
@@ -114,8 +107,8 @@ func (c *Cluster) recoverCatalog() error {
 
 func (m *membership) openLog() error {
 	c := m.cluster
-	path := filepath.Join(c.opts.Dir, logDirName)
-	if err := errors.Join(os.MkdirAll(path, 0o700), segment.Dir(c.opts.Dir).Sync()); err != nil {
+	dir, err := c.opts.Dir.Subdir(logDirName)
+	if err != nil {
 		return err
 	}
 	lost := func(cause error) error {
@@ -125,16 +118,16 @@ func (m *membership) openLog() error {
 			id.Forcing = id.Forcing || len(id.Peers) == 0 // there is nobody to disagree with
 		})
 	}
-	names, err := segment.Dir(path).List()
+	names, err := dir.List()
 	if err == nil && len(names) == 0 && c.identity.get().Logged {
-		err = lost(fmt.Errorf("%s is empty", path))
+		err = lost(fmt.Errorf("%s is empty", filepath.Join(c.opts.Dir.String(), logDirName)))
 	}
 	if err != nil {
 		return err
 	}
 	m.host, err = consensus.Open(consensus.Options{
-		Node: m.self, Dir: segment.Dir(path), NoSync: c.opts.NoSync, Transport: m.links, Logger: c.log, Force: c.identity.get().Forcing,
-		OnDamage: lost,
+		Node: m.self, Dir: dir, SegmentSize: c.opts.LogSegmentSize, NoSync: c.opts.NoSync, Transport: m.links, Logger: c.log,
+		Force: c.identity.get().Forcing, OnDamage: lost,
 		OnFailure: func(err error) {
 			c.log.Error("the Raft log has failed: mend the disk and restart this node", "error", err)
 		},

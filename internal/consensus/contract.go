@@ -95,10 +95,12 @@ type Transport interface {
 type Options struct {
 	Node uint32
 	// Dir is for the log alone.
-	Dir       segment.FS
-	NoSync    bool
-	Transport Transport
-	Logger    *slog.Logger
+	Dir segment.FS
+	// SegmentSize is the size of the log's files. Zero means 32 MiB.
+	SegmentSize int
+	NoSync      bool
+	Transport   Transport
+	Logger      *slog.Logger
 	// Force durably makes this node the only voter of every stored group, and commits all that it has.
 	Force bool
 	// OnDamage, if set, is called before a damaged log is set aside, to record durably that this

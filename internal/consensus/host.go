@@ -84,7 +84,11 @@ type Host struct {
 }
 
 // Open recovers the log.
-func Open(opts Options) (*Host, error) { return open(opts, realWorld(), realSizes) }
+func Open(opts Options) (*Host, error) {
+	s := realSizes
+	s.segment = cmp.Or(opts.SegmentSize, s.segment)
+	return open(opts, realWorld(), s)
+}
 
 func open(opts Options, w world, s sizes) (*Host, error) {
 	h := &Host{

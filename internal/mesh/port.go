@@ -32,11 +32,25 @@ type PortOptions struct {
 	Name string
 	// Cookie is asked at each handshake, so that a replaced one needs no restart.
 	Cookie func() ([]byte, error)
-	// Source, if set, is the address that outgoing connections come from.
-	Source net.IP
+	// Dial connects to another node's port. The default is DialFrom(nil).
+	Dial DialFunc
 	// Guest takes over a connection from a node that knows the cookie and need not be a member.
 	Guest  func(net.Conn)
 	Logger *slog.Logger
+}
+
+// DialFunc connects to a host and port.
+type DialFunc func(ctx context.Context, address string) (net.Conn, error)
+
+// DialFrom dials by TCP from a local address, or from any if that is nil.
+func DialFrom(source net.IP) DialFunc {
+	var dialer net.Dialer
+	if source != nil {
+		dialer.LocalAddr = &net.TCPAddr{IP: source}
+	}
+	return func(ctx context.Context, address string) (net.Conn, error) {
+		return dialer.DialContext(ctx, "tcp", address)
+	}
 }
 
 // Port is a node's end of all cluster connections, whether or not it is a member.
@@ -52,6 +66,9 @@ type Port struct {
 
 // NewPort starts nothing.
 func NewPort(opts PortOptions) *Port {
+	if opts.Dial == nil {
+		opts.Dial = DialFrom(nil)
+	}
 	return &Port{opts: opts, serverTLS: sync.OnceValues(newServerTLS)}
 }
 
@@ -122,11 +139,7 @@ func (p *Port) Visit(ctx context.Context, address string) (net.Conn, error) {
 func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	var dialer net.Dialer
-	if p.opts.Source != nil {
-		dialer.LocalAddr = &net.TCPAddr{IP: p.opts.Source}
-	}
-	raw, err := dialer.DialContext(ctx, "tcp", address)
+	raw, err := p.opts.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ const statusTimeout = 3 * time.Second
 func (n *Node) openCluster() error {
 	c := n.config
 	options := cluster.Options{
-		Name: c.Name(), Dir: n.dir.path, Catalog: n.dir.catalog, NoSync: c.NoSync, Gateway: c.Cluster.NoQueues, Seeds: c.Cluster.Nodes, Silence: c.Cluster.Silence,
+		Name: c.Name(), Dir: cluster.OSDir(n.dir.path), Catalog: n.dir.catalog, NoSync: c.NoSync, Gateway: c.Cluster.NoQueues, Seeds: c.Cluster.Nodes, Silence: c.Cluster.Silence,
 		Handler: n.peerHandler(), Discard: n.dir.empty, Expelled: n.stopIfForgotten, Changed: n.refreshBridges, Logger: n.log,
 	}
 	socket, err := n.listenForNodes()
@@ -31,7 +31,7 @@ func (n *Node) openCluster() error {
 		bound := socket.Addr().(*net.TCPAddr)
 		options.Address = c.ClusterAddress(bound)
 		if !bound.IP.IsUnspecified() {
-			options.Source = bound.IP
+			options.Dial = mesh.DialFrom(bound.IP)
 		}
 		options.Cookie, err = n.cookie()
 	}
