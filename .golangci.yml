@@ -14,6 +14,7 @@ linters:
             - pkg: github.com/leveretmq/leveret/leverettest
             - pkg: github.com/leveretmq/leveret/internal/rig
             - pkg: github.com/leveretmq/leveret/internal/simdisk
+            - pkg: github.com/leveretmq/leveret/internal/simnet
         commands:
           files: ["!$test", "!**/main.go"]
           deny:
@@ -43,11 +44,11 @@ linters:
           deny:
             - pkg: github.com/leveretmq/leveret/internal/bridge
         cluster:
-          files: ["!$test", "!**/{ctl,node,api,admin}/*"]
+          files: ["!$test", "!**/{simcluster,ctl,node,api,admin}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/cluster
         front-ends:
-          files: ["!$test", "!**/{rig,node}/*"]
+          files: ["!$test", "!**/{simcluster,rig,node}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/amqp
             - pkg: github.com/leveretmq/leveret/internal/openwire$
@@ -57,20 +58,20 @@ linters:
           deny:
             - pkg: github.com/leveretmq/leveret/internal/openwire/codec
         network:
-          files: ["!$test", "!**/{rig,node,amqp,openwire,stomp,front}/*"]
+          files: ["!$test", "!**/{simcluster,rig,node,amqp,openwire,stomp,front}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/front
             - pkg: github.com/leveretmq/leveret/netio
         broker:
-          files: ["!$test", "!**/{rig,check,node,api,admin,bridge,cluster,amqp,openwire,stomp,front}/*"]
+          files: ["!$test", "!**/{simcluster,rig,check,node,api,admin,bridge,cluster,amqp,openwire,stomp,front}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/broker
         catalog:
-          files: ["!$test", "!**/{rig,check,ctl,node,api,admin,bridge,cluster,amqp,openwire,stomp,broker}/*"]
+          files: ["!$test", "!**/{simcluster,rig,check,ctl,node,api,admin,bridge,cluster,amqp,openwire,stomp,broker}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/catalog
         store:
-          files: ["!$test", "!**/{rig,check,node,openwire,broker}/*"]
+          files: ["!$test", "!**/{simcluster,rig,check,node,openwire,broker}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/store
         consensus:
