@@ -3,10 +3,11 @@ RACE := $(shell command -v "$$(go env CC)" >/dev/null && [ "$$(go env CGO_ENABLE
 # Debugger tables take compile time, and go test leaves them out of its binaries anyway.
 TESTFLAGS := $(RACE) -gcflags=all=-dwarf=false
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+QUICK_SUITES := ./test/conformance ./test/model ./test/simulation ./test/api ./test/style
 FUZZTIME ?= 1m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist dist-test test lint interop bench fuzz console console-test
+.PHONY: build dist dist-test test test-quick lint interop bench fuzz console console-test
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o leveret .
@@ -25,6 +26,11 @@ test:
 	GOGC=400 go build -buildvcs=false -o /dev/null .
 	GOGC=400 go build -buildvcs=false $(TESTFLAGS) ./...
 	GORACE=atexit_sleep_ms=0 go test $(TESTFLAGS) -vet=off ./...
+
+# Every unit test, and the suites that show the most for their time. The load generator's own runs are left out.
+# Most of these tests wait for timers, so more of them run at once than there are cores.
+test-quick:
+	go test -vet=off -p 4 -parallel 16 $$(go list ./... | grep -v -e /test/ -e '/bench$$') $(QUICK_SUITES)
 
 lint:
 	go run $(LINT) run
