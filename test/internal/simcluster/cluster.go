@@ -55,8 +55,12 @@ var clientAddress = netip.MustParseAddr("10.1.0.1")
 // Run runs a test in virtual time, which begins at midnight UTC on 1 January 2000.
 func Run(t *testing.T, test func(*testing.T)) {
 	t.Helper()
-	target.Must(t, prepareCompression())
-	synctest.Test(t, test)
+	target.Must(t, prepareGlobals())
+	synctest.Test(t, func(t *testing.T) {
+		// Time stops when the test ends, and a goroutine that is then asleep would count as leaked.
+		t.Cleanup(func() { time.Sleep(time.Minute) })
+		test(t)
+	})
 }
 
 // Start returns a running cluster of n nodes, founded by the first.

@@ -3,15 +3,28 @@ package simcluster
 import (
 	"errors"
 	"sync"
+	"time"
+
+	"github.com/dlclark/regexp2"
 
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/segment"
 )
 
-// prepareCompression packs a segment and reads it back. Package segment makes its process-wide
-// compressors at their first use, and they hold channels. If that happened in one test's virtual
-// time, the next test to use them would crash.
-var prepareCompression = sync.OnceValue(func() error {
+// prepareGlobals sets up, outside virtual time, the process-wide state that libraries create at
+// its first use. Otherwise it would belong to the first test that used it, and break the next.
+var prepareGlobals = sync.OnceValue(func() error { return errors.Join(startPatternClock(), makeCompressors()) })
+
+// startPatternClock starts the goroutine by which regexp2 times its matches. It runs until the longest timeout has passed.
+func startPatternClock() error {
+	pattern := regexp2.MustCompile("a", regexp2.None)
+	pattern.MatchTimeout = 365 * 24 * time.Hour
+	_, err := pattern.MatchString("a")
+	return err
+}
+
+// makeCompressors packs a segment and reads it back, because package segment's compressors hold channels.
+func makeCompressors() error {
 	const segmentSize, kind = 64 << 10, segment.FirstKind
 	log, err := segment.Open(segment.Options{Dir: simdisk.New(simdisk.Options{}).Dir(""), SegmentSize: segmentSize})
 	if err != nil {
@@ -40,4 +53,4 @@ var prepareCompression = sync.OnceValue(func() error {
 	defer reader.Release()
 	_, err = reader.Read(first)
 	return err
-})
+}
