@@ -81,9 +81,15 @@ func Launch(t testing.TB, flags ...string) *Broker {
 	return b
 }
 
+// BinaryVariable names the environment variable that has the tests run another binary, such as an earlier release.
+const BinaryVariable = "LEVERET_TEST_BINARY"
+
 // Binary returns the path of the leveret binary, which it builds once.
 func Binary(t testing.TB) string {
 	t.Helper()
+	if path := os.Getenv(BinaryVariable); path != "" {
+		return path
+	}
 	path, err := binary()
 	target.Must(t, err)
 	return path
