@@ -31,7 +31,7 @@ func (b *bitmap) runFrom(from int) int {
 // AppendAll is Append for each of places, whose offsets count from base.
 func (q *Queue) AppendAll(id Lane, segment, base uint32, places []Place, now int64) {
 	for len(places) > 0 {
-		// The first of each chunk goes the long way, which finds or makes the chunk.
+		// The first message of each chunk goes through Append, which finds or makes the chunk.
 		q.Append(id, segment, Entry{Offset: base + places[0].Offset, Size: places[0].Size}, now)
 		_, ln := q.lane(id)
 		c := ln.last()
@@ -62,7 +62,7 @@ func (q *Queue) AppendAll(id Lane, segment, base uint32, places []Place, now int
 
 // TakeRun appends to items what the next calls of Take would give, until it has
 // most of them or their sizes, each plus overhead, reach budget. It may stop
-// sooner, even at none: it leaves to Take whatever needs a second look.
+// sooner, even at none: it leaves the special cases to Take.
 func (q *Queue) TakeRun(now int64, items []Item, most, budget, overhead int) (_ []Item, spent int) {
 	if q.ready.Count == 0 {
 		return items, 0
@@ -72,7 +72,7 @@ func (q *Queue) TakeRun(now int64, items []Item, most, budget, overhead int) (_ 
 		ln.ready != lv.lanes[0].ready+lv.lanes[1].ready {
 		return items, 0
 	}
-	// The chunk's last ready message is left to Take too, which squares its byte count.
+	// The chunk's last ready message is left to Take too, which corrects its byte count.
 	entries := c.entries[slot : slot+min(most, c.ready.runFrom(slot), c.readyCount-1)]
 	first, segment, fresh := c.First+Seq(slot), c.Segment, uint64(now-c.createdAt) < freshFor
 	count := 0

@@ -126,7 +126,7 @@ type chunk struct {
 func (c *chunk) resident() bool { return c.base == 0 }
 func (c *chunk) end() Seq       { return c.First + Seq(c.Count) }
 
-// describe fills item in place, for a copy of it would stall on the stores just made.
+// describe fills item in place, because copying it would stall the CPU on the stores just made.
 func (c *chunk) describe(item *Item, slot int, entry *Entry, suspect Seq, now int64) {
 	seq, returns := c.First+Seq(slot), uint16(0)
 	if c.returns != nil {

@@ -47,7 +47,7 @@ func (q *Queue) Rewind() {
 	}
 }
 
-// Pass hides from a cursor a message that Peek has shown. Only a snapshot needs that to have been its own Peek.
+// Pass hides from a cursor a message that Peek has shown. For a snapshot, it must have been a Peek with the same cursor.
 func (q *Queue) Pass(k *Cursor, seq Seq) {
 	if k.until != nil {
 		k.from[seq.Lane()] = seq + 1

@@ -9,7 +9,7 @@ import (
 
 const never = math.MaxInt64
 
-// One call of Expire does about this much, so that its caller can let others at the queue.
+// One call of Expire does about this much, so that its caller can release the queue between calls.
 const (
 	expireItems = 8 << 10
 	expireLoads = 64
@@ -31,7 +31,7 @@ func (q *Queue) NextDue() int64 {
 }
 
 // Expire takes ready messages whose deadline has come, wherever they stand, and
-// appends them to items by deadline, and then by arrival within a priority. If NextDue has still come,
+// appends them to items by deadline, and then by arrival within a priority. If NextDue is still in the past,
 // there are more.
 func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
 	type expired struct {

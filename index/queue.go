@@ -32,7 +32,7 @@ func (t *Totals) add(count int, bytes int64) { t.Count += count; t.Bytes += byte
 // Queue is the index of one queue. It is not safe for concurrent use.
 type Queue struct {
 	Storage Storage
-	// Woken, if set, hears of each message that has ended its wait. It must not take or settle any.
+	// Woken, if set, is called for each message that has ended its wait. It must not take or settle any.
 	Woken func(Seq)
 
 	levels []*level // by priority

@@ -1,6 +1,6 @@
 package index
 
-// The methods here let one queue follow another, which decides each message's Seq and fate.
+// The methods here let one queue follow another, which decides each message's Seq and when it is settled.
 
 // Next returns the Seq that the next message of a lane will get.
 func (q *Queue) Next(id Lane) Seq {
@@ -83,7 +83,7 @@ func (q *Queue) TakeAll(taken func(first Seq, count int)) (all Totals) {
 	return all
 }
 
-// Reclaim puts back every taken message, for whoever held them has gone. All that are unsettled count as perhaps delivered.
+// Reclaim puts back every taken message, because their consumers have gone. All that are unsettled count as perhaps delivered.
 func (q *Queue) Reclaim() {
 	q.ready = Totals{}
 	for ln := range q.lanes {

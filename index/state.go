@@ -96,7 +96,7 @@ type Recovery struct {
 	waits   map[Seq]int64
 }
 
-// State takes in what AppendState wrote. It must come first.
+// State applies what AppendState wrote. It must come first.
 func (r *Recovery) State(state []byte) error {
 	in := numbers{rest: state}
 	for next := Seq(in.upTo(math.MaxUint64)); next != 0; next = Seq(in.upTo(math.MaxUint64)) {
@@ -174,7 +174,7 @@ func (r *Recovery) chunk(in *numbers, lv *level, ln *lane, next Seq) bool {
 	return true
 }
 
-// Appended takes in a run that the log has in a segment at link. It returns how
+// Appended applies a run that the log has in a segment at link. It returns how
 // many messages of the lane just before the run the log has not shown.
 func (r *Recovery) Appended(run Run, segment, link uint32) (skipped uint64) {
 	q := r.Queue
@@ -205,7 +205,7 @@ func (r *Recovery) Appended(run Run, segment, link uint32) (skipped uint64) {
 	return skipped
 }
 
-// Settled takes in that a run of messages was settled.
+// Settled records that a run of messages was settled.
 func (r *Recovery) Settled(first Seq, count uint64) {
 	_, ln := r.Queue.lane(first.Lane())
 	for _, c := range ln.chunks[ln.search(first):] {
@@ -219,7 +219,7 @@ func (r *Recovery) Settled(first Seq, count uint64) {
 	r.Queue.SettleRange(first, count)
 }
 
-// Returned takes in how often a message has come back, and until when it waits, if it does.
+// Returned records how often a message has come back, and until when it waits, if it does.
 func (r *Recovery) Returned(seq Seq, returns uint16, until int64) {
 	c, slot, ok := r.Queue.find(seq)
 	if !ok {

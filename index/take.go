@@ -33,7 +33,7 @@ func (q *Queue) Take(now int64, item *Item) Outcome {
 	return Taken
 }
 
-// head finds the next message, or the cold chunk that hides which it is. One must be ready.
+// head finds the next message, or the cold chunk that must be loaded to tell which it is. One must be ready.
 func (q *Queue) head() (*lane, *chunk, int) {
 	lv := q.levels[q.heap[0]]
 	for lv.lanes[0].ready+lv.lanes[1].ready == 0 {

@@ -25,7 +25,7 @@ type waits struct {
 	total Totals
 }
 
-// fewWaits are not worth giving back the memory of.
+// fewWaits is a number of waits so small that their memory is not worth freeing.
 const fewWaits = 256
 
 func (ws *waits) add(w wait) {
@@ -44,7 +44,7 @@ func (ws *waits) remove(w wait) {
 	case len(ws.bySeq) == 0 && cap(ws.heap) > fewWaits:
 		*ws = waits{}
 	case len(ws.heap) > fewWaits+2*len(ws.bySeq):
-		ws.heap = slices.SortedFunc(maps.Values(ws.bySeq), wait.compare) // what is sorted is a heap
+		ws.heap = slices.SortedFunc(maps.Values(ws.bySeq), wait.compare) // a sorted slice is a valid heap
 	}
 	for len(ws.heap) > 0 && !ws.has(ws.heap[0]) {
 		heap.Pop(&ws.heap)
@@ -55,7 +55,7 @@ func (ws *waits) has(w wait) bool { return ws.bySeq[w.seq] == w }
 
 func (c *chunk) waits(slot int) bool { return c.waiting != nil && c.waiting.has(slot) }
 
-// beginWait is for a message that is taken.
+// beginWait makes a taken message wait.
 func (q *Queue) beginWait(c *chunk, slot int, size uint32, until int64) {
 	q.forgetWait(c, slot)
 	if c.waiting == nil {

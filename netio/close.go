@@ -9,7 +9,7 @@ import (
 )
 
 // Close stops input and has Closed called at the end of the turn. Output queued so
-// far still reaches the peer, unless it takes none for five seconds.
+// far still reaches the peer, unless the peer reads nothing for five seconds.
 func (c *Conn) Close() { c.close(nil) }
 
 // Abort closes at the end of the turn and drops pending output, even after Close.

@@ -20,7 +20,7 @@ type Handler interface {
 	Drained()
 	// Alarm says that the time given to SetAlarm has come.
 	Alarm()
-	// Shutdown says that the engine is stopping: say goodbye and Close.
+	// Shutdown says that the engine is stopping: send the protocol's close, and call Close.
 	Shutdown()
 	// Closed is the last call. err is nil if we closed the connection, and io.EOF
 	// if the peer closed or reset it.
@@ -61,9 +61,9 @@ type Conn struct {
 	promptAcks bool
 
 	out        output
-	congested  bool     // Drained is owed
+	congested  bool     // Drained has yet to be called
 	shareUntil instant  // when it will have had its share of this turn, or zero
-	overtime   bool     // it has had that
+	overtime   bool     // it has used up that share
 	timedAt    int      // the pending output when the clock was last read
 	waiter     *os.File // set while a goroutine waits for room in the socket
 	outputErr  error    // why no more output can go
@@ -155,7 +155,7 @@ func (c *Conn) timerExpired(kind timerKind) {
 		c.settleLater()
 	case c.lingering:
 		c.checkLinger()
-	case !c.closed: // the grace has run out
+	case !c.closed: // the grace period has run out
 		c.abort(c.peerError())
 	}
 }
@@ -180,7 +180,7 @@ func (c *Conn) settleLater() {
 }
 
 // settle makes the socket agree with what happened during the turn. Conn's
-// methods only record wishes, which is why they never re-enter the handler.
+// methods only record what is to be done, which is why they never re-enter the handler.
 func (c *Conn) settle() {
 	c.unsettled = false
 	if c.destroyed {

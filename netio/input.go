@@ -78,7 +78,7 @@ func (t *resumeTask) Run() {
 	if c.paused() {
 		return
 	}
-	c.loop.timers.cancel(c, deadlineTimer) // a grace bounds one hold, not a run of them
+	c.loop.timers.cancel(c, deadlineTimer) // a grace period bounds one hold, not a series of them
 	c.deliver(nil)
 	c.settleLater()
 }

@@ -96,7 +96,7 @@ func (l *Listener) serve() {
 			_ = socket.Close()
 			continue
 		}
-		// Admission waits for a turn of the loop, which must not pace accepting.
+		// Admission waits for a turn of the loop, and accepting must not wait with it.
 		go l.admit(socket)
 	}
 }

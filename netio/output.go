@@ -72,8 +72,8 @@ func (o *output) gather(slices [][]byte) ([][]byte, int) {
 	return b.slices, b.size
 }
 
-// advance drops the first n bytes, and adds the loans that this ends to repaid.
-func (o *output) advance(n int, pool *bufferPool, repaid *worklist[func()]) {
+// advance drops the first n bytes, and adds the loans that this ends to ended.
+func (o *output) advance(n int, pool *bufferPool, ended *worklist[func()]) {
 	o.pending -= n
 	copied := 0
 	for ; o.firstLoan < len(o.loans); o.firstLoan++ {
@@ -87,7 +87,7 @@ func (o *output) advance(n int, pool *bufferPool, repaid *worklist[func()]) {
 			break
 		}
 		if l.done != nil {
-			repaid.add(l.done)
+			ended.add(l.done)
 		}
 		*l = loan{}
 	}

@@ -16,7 +16,7 @@ type timerKind int
 
 const (
 	handlerTimer  timerKind = iota // the handler's
-	deadlineTimer                  // the end of a grace, or a look at a closing connection
+	deadlineTimer                  // the end of a grace period, or a check of a closing connection
 	retryTimer                     // something failed for lack of descriptors, or a rest may be overdue
 	timerKinds
 )
@@ -83,7 +83,7 @@ func (t *timers) reorder(c *Conn) {
 	}
 }
 
-// arm only ever brings the clock forward: one idle wake-up is cheaper than a Reset for each change.
+// arm only ever makes the clock fire sooner: one idle wake-up is cheaper than a Reset for each change.
 func (t *timers) arm() {
 	if len(t.conns) == 0 {
 		return

@@ -140,7 +140,7 @@ func (c *Conn) write() int {
 		c.sendCount.Add(1)
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
 		n = 0
-	case errors.Is(err, unix.EFAULT): // lent bytes are gone; the peer is well, and would wait for ever
+	case errors.Is(err, unix.EFAULT): // lent bytes are gone; the peer is still there, and would wait for ever
 		c.abort(os.NewSyscallError("write", err))
 		return 0
 	default:

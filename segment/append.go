@@ -21,7 +21,7 @@ type Appender struct {
 
 // Append writes a batch, whose records can be read once it returns, and keeps
 // extra bytes of the same segment for records that depend on where they lie.
-// It spoils the batch's bytes. Unless it fails, the caller must Commit.
+// It overwrites the batch's bytes. Unless it fails, the caller must Commit.
 func (l *Log) Append(b *Batch, extra int) (Appender, error) {
 	records := b.records()
 	size := len(records) + extra

@@ -28,8 +28,8 @@ type Options struct {
 	NoSync bool
 	// BeforeSync, if set, makes durable whatever the log's records depend on.
 	BeforeSync func() error
-	// Spend, if set, runs a write of about size bytes that has to succeed on a full disk too.
-	Spend func(size int64, write func() error) error
+	// WithReserve, if set, runs a write of about size bytes that has to succeed on a full disk too.
+	WithReserve func(size int64, write func() error) error
 	// Go runs work in the background. By default, a log that is not scratch keeps one goroutine for it until Close.
 	Go func(work func())
 	// Salt gives random numbers that clients cannot guess.
@@ -91,8 +91,8 @@ func Open(opts Options) (*Log, error) {
 	if opts.Salt == nil {
 		opts.Salt = rand.Uint64
 	}
-	if opts.Spend == nil {
-		opts.Spend = func(_ int64, write func() error) error { return write() }
+	if opts.WithReserve == nil {
+		opts.WithReserve = func(_ int64, write func() error) error { return write() }
 	}
 	l := &Log{opts: opts, stopWorker: closed, files: map[uint32]*segmentFile{}, nextID: 1}
 	names, err := opts.Dir.List()

@@ -44,8 +44,8 @@ func (l *Log) Pack(id uint32, records Selection, pause func() error) error {
 	return l.pack(id, &packer{records: records, pause: pause})
 }
 
-// Repair is Pack for a damaged segment, whatever that saves. It first keeps a
-// copy of the file. The records must be sound.
+// Repair is Pack for a damaged segment, and runs even if that saves no space. It first keeps a
+// copy of the file. The records must be intact.
 func (l *Log) Repair(id uint32, records Selection) error {
 	return l.pack(id, &packer{records: records, pause: func() error { return nil }, repairing: true})
 }

@@ -15,7 +15,7 @@ type Reader struct {
 func (l *Log) NewReader() Reader { return Reader{log: l} }
 
 // Read returns the record at a position, after checking it. An error that
-// matches neither ErrDamaged nor ErrDropped may pass, as when descriptors run out.
+// matches neither ErrDamaged nor ErrDropped may be temporary, as when descriptors run out.
 func (r *Reader) Read(at Position) (record Record, err error) {
 	if fault := catchFault(func() { record, err = r.read(at) }); fault != nil {
 		return Record{}, r.damage(at, "a page cannot be read")

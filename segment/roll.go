@@ -114,7 +114,7 @@ func (l *Log) takeSpare(size int, urgent bool) (w *writable, err error) {
 	}
 	if urgent && IsFull(err) && l.Err() == nil {
 		size += l.noteReserve() // too small for anything that is not urgent
-		err = l.opts.Spend(int64(size), func() (err error) {
+		err = l.opts.WithReserve(int64(size), func() (err error) {
 			w, err = l.newSegment(size)
 			return err
 		})

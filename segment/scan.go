@@ -54,7 +54,7 @@ func scanPacked(id uint32, p *packedView, from, to uint32, visit func(Record) bo
 	for _, g := range p.gaps {
 		more = more && gap(At(id, uint32(g[0])), g[1]-g[0])
 	}
-	// walk visits a block's records from next on, up to an offset, and reports whether the block is sound.
+	// walk visits a block's records from next on, up to an offset, and reports whether the block is intact.
 	next := from
 	walk := func(ref *blockRef, to uint32) bool {
 		if !more || ref.last < next || ref.first >= to {

@@ -11,13 +11,13 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// packedView lists the sound blocks of a packed file. The blocks say which
+// packedView lists the intact blocks of a packed file. The blocks say which
 // records they hold, so there is no directory whose loss would lose them all.
 type packedView struct {
 	file           []byte
 	key            uint64
 	blocks, copies []blockRef
-	// gaps are the ranges of the file that hold no sound block.
+	// gaps are the ranges of the file that hold no intact block.
 	gaps    [][2]int
 	lastGap int // where damage starts after the last block, or zero
 }

@@ -1,5 +1,5 @@
 // Package admin is the one set of operations by which people run a broker. The
-// HTTP API is a face on it, and the command line and the console use that API.
+// HTTP API is a thin layer over it, and the command line and the console use that API.
 //
 // Invariants:
 //   - Every operation is a method of Actor, and checks the actor's role and vhosts before it looks or acts.

@@ -68,7 +68,7 @@ func (a *Actor) Move(vhost, queue, target string, which broker.Selection) (resul
 	return result, a.audit(err, "moved messages", "vhost", vhost, "queue", queue, "to", target, "messages", result.Moved)
 }
 
-// Replay sends dead letters back to the queues that they died in.
+// Replay sends dead letters back to the queues that dead-lettered them.
 func (a *Actor) Replay(vhost, queue string, which broker.Selection) (result broker.Transferred, err error) {
 	err = a.act(vhost, func(c *broker.Client) error {
 		result, err = c.Replay(queue, which)

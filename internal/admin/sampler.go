@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// The sampler looks every busyTick while clients do anything, and ever more seldom, up to idleTick, while none does.
+	// The sampler runs every busyTick while clients are active. While none is, its interval grows to idleTick.
 	busyTick = time.Second
 	idleTick = 16 * time.Second
 	// minTick is how many milliseconds must pass between two samples, whoever asks for them.
@@ -138,7 +138,7 @@ func (s *sampler) refresh() bool {
 	return true
 }
 
-// lock takes mu for a reader. It brings the samples up to date, and rouses a sampler that has slowed down.
+// lock takes mu for a reader. It brings the samples up to date, and wakes a sampler that has slowed down.
 func (s *sampler) lock() {
 	s.mu.Lock()
 	if s.refresh() && s.busy {

@@ -20,7 +20,7 @@ const (
 // HistorySpan is how far back history goes.
 const HistorySpan = historySpan * time.Millisecond
 
-// sample says that the stats changed, at an even pace, between two looks at them.
+// sample says that the stats changed, at an even pace, between two readings.
 type sample struct {
 	since, at int64
 	packed    string
@@ -95,7 +95,7 @@ func (s *series) valueAt(t int64) Stats {
 // Reading is one thing's stats now, with their rates and what history there is.
 type Reading struct {
 	Now Stats
-	// trends are summed. There are several where a user sees only some vhosts, and none for a thing at rest.
+	// trends are summed. There are several where a user sees only some vhosts, and none for an idle object.
 	trends []trend
 }
 

@@ -134,7 +134,7 @@ func postBinding(c *call) error {
 		return err
 	}
 	c.w.Header().Set("Location", escapeSegment(b.Destination)+"/"+escapeSegment(propertiesKey(&b)))
-	return c.stored(true, nil)
+	return c.replyToPut(true, nil)
 }
 
 // escapeSegment escapes so that both a path's rules and a query's read it back.

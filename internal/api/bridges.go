@@ -44,7 +44,7 @@ func deleteShovel(c *call) error {
 }
 
 func restartLink(shovel bool) func(*call) error {
-	return anywhere(func(c *call) error { return c.done(c.actor.RestartLink(c.vhost(), c.name(), shovel)) })
+	return onAnyNode(func(c *call) error { return c.done(c.actor.RestartLink(c.vhost(), c.name(), shovel)) })
 }
 
 func linkView(c *call, write func(*encoder, *bridge.Status)) view[bridge.Status] {

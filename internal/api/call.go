@@ -84,8 +84,8 @@ func (c *call) node() string {
 
 func (c *call) flag(name string) bool { return c.query.Get(name) == "true" }
 
-// guard reads a flag whose misspelling must not pass for false.
-func (c *call) guard(name string) (bool, error) {
+// strictFlag reads a flag whose misspelling must not pass for false.
+func (c *call) strictFlag(name string) (bool, error) {
 	if text := c.query.Get(name); text != "" && text != "true" && text != "false" {
 		return false, admin.Invalidf("%s must be true or false", name)
 	}
@@ -161,10 +161,10 @@ func (c *call) closeReason() string {
 }
 
 // done answers a change that has nothing to show.
-func (c *call) done(err error) error { return c.stored(false, err) }
+func (c *call) done(err error) error { return c.replyToPut(false, err) }
 
-// stored answers a PUT.
-func (c *call) stored(created bool, err error) error {
+// replyToPut answers a PUT.
+func (c *call) replyToPut(created bool, err error) error {
 	if err == nil && created {
 		c.w.WriteHeader(http.StatusCreated)
 	} else if err == nil {

@@ -47,14 +47,14 @@ func putExchange(c *call) error {
 	if err := c.decode(&body); err != nil {
 		return err
 	}
-	return c.stored(c.actor.DeclareExchange(catalog.Exchange{
+	return c.replyToPut(c.actor.DeclareExchange(catalog.Exchange{
 		VHost: c.vhost(), Name: c.exchange(), Type: cmp.Or(body.Type, "direct"), Durable: bool(body.Durable),
 		AutoDelete: bool(body.AutoDelete), Internal: bool(body.Internal), Arguments: frame.Table(body.Arguments),
 	}))
 }
 
 func deleteExchange(c *call) error {
-	ifUnused, err := c.guard("if-unused")
+	ifUnused, err := c.strictFlag("if-unused")
 	if err != nil {
 		return err
 	}

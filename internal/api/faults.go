@@ -69,7 +69,7 @@ func putFault(c *call) error {
 	if err := c.decode(&body); err != nil {
 		return err
 	}
-	return c.stored(c.actor.SetFault(c.name(), body.Spec))
+	return c.replyToPut(c.actor.SetFault(c.name(), body.Spec))
 }
 
 func clearFaults(c *call) error { return c.done(c.actor.ClearFaults(c.name())) }

@@ -49,7 +49,7 @@ func putParameter(c *call) error {
 	}
 	p := c.parameterKey()
 	p.Value = *body.Value
-	return c.stored(c.actor.PutParameter(p))
+	return c.replyToPut(c.actor.PutParameter(p))
 }
 
 func deleteParameter(c *call) error { return c.done(c.actor.DeleteParameter(c.parameterKey())) }
@@ -90,7 +90,7 @@ func (kind policies) put(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.stored(c.actor.PutParameter(p))
+	return c.replyToPut(c.actor.PutParameter(p))
 }
 
 func (kind policies) delete(c *call) error {

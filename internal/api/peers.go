@@ -117,8 +117,8 @@ func (c *call) relay(peers []cluster.Member) error {
 	return missing
 }
 
-// anywhere is for a route about one thing, which may be on any node.
-func anywhere(handle func(*call) error) func(*call) error {
+// onAnyNode is for a route about one thing, which may be on any node.
+func onAnyNode(handle func(*call) error) func(*call) error {
 	return func(c *call) error {
 		err := handle(c)
 		if errors.Is(err, admin.ErrNotFound) {

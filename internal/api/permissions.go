@@ -53,7 +53,7 @@ func putPermission(c *call) error {
 	if err := cmp.Or(err, present("configure", body.Configure), present("write", body.Write), present("read", body.Read)); err != nil {
 		return err
 	}
-	return c.stored(c.actor.PutPermission(catalog.Permission{VHost: c.vhost(), User: c.user(), Configure: *body.Configure, Write: *body.Write, Read: *body.Read}))
+	return c.replyToPut(c.actor.PutPermission(catalog.Permission{VHost: c.vhost(), User: c.user(), Configure: *body.Configure, Write: *body.Write, Read: *body.Read}))
 }
 
 func deletePermission(c *call) error { return c.done(c.actor.DeletePermission(c.vhost(), c.user())) }
@@ -82,7 +82,7 @@ func putTopicPermission(c *call) error {
 	if err := cmp.Or(err, present("exchange", body.Exchange), present("write", body.Write), present("read", body.Read)); err != nil {
 		return err
 	}
-	return c.stored(c.actor.PutTopicPermission(catalog.TopicPermission{VHost: c.vhost(), User: c.user(), Exchange: *body.Exchange, Write: *body.Write, Read: *body.Read}))
+	return c.replyToPut(c.actor.PutTopicPermission(catalog.TopicPermission{VHost: c.vhost(), User: c.user(), Exchange: *body.Exchange, Write: *body.Write, Read: *body.Read}))
 }
 
 func deleteTopicPermissions(c *call) error {

@@ -170,14 +170,14 @@ func putQueue(c *call) error {
 	if err := c.decode(&body); err != nil {
 		return err
 	}
-	return c.stored(c.actor.DeclareQueue(catalog.Queue{
+	return c.replyToPut(c.actor.DeclareQueue(catalog.Queue{
 		VHost: c.vhost(), Name: c.queue(), Durable: bool(body.Durable), AutoDelete: bool(body.AutoDelete), Arguments: frame.Table(body.Arguments),
 	}))
 }
 
 func deleteQueue(c *call) error {
-	ifUnused, badUnused := c.guard("if-unused")
-	ifEmpty, badEmpty := c.guard("if-empty")
+	ifUnused, badUnused := c.strictFlag("if-unused")
+	ifEmpty, badEmpty := c.strictFlag("if-empty")
 	if err := cmp.Or(badUnused, badEmpty); err != nil {
 		return err
 	}

@@ -48,12 +48,12 @@ func clientRoutes() []route {
 		newRoute("GET /api/vhosts/{vhost}/connections", listConnections),
 		newRoute("GET /api/connections/username/{user}", listUserConnections),
 		newRoute("DELETE /api/connections/username/{user}", closeUserConnections),
-		newRoute("GET /api/connections/{name}", anywhere(getConnection)),
-		newRoute("DELETE /api/connections/{name}", anywhere(closeConnection)),
-		newRoute("GET /api/connections/{name}/channels", anywhere(listConnectionChannels)),
+		newRoute("GET /api/connections/{name}", onAnyNode(getConnection)),
+		newRoute("DELETE /api/connections/{name}", onAnyNode(closeConnection)),
+		newRoute("GET /api/connections/{name}/channels", onAnyNode(listConnectionChannels)),
 		newRoute("GET /api/channels", listChannels),
 		newRoute("GET /api/vhosts/{vhost}/channels", listChannels),
-		newRoute("GET /api/channels/{name}", anywhere(getChannel)),
+		newRoute("GET /api/channels/{name}", onAnyNode(getChannel)),
 		newRoute("GET /api/consumers", listConsumers),
 		newRoute("GET /api/consumers/{vhost}", listConsumers),
 	}
@@ -89,7 +89,7 @@ func topologyRoutes() []route {
 	}
 }
 
-// withinLimits is for an operation on messages. RabbitMQ opens a connection for one, so max-connections of 0 shuts this way in too.
+// withinLimits is for an operation on messages. RabbitMQ opens a connection for one, so max-connections of 0 refuses it too.
 func withinLimits(handle func(*call) error) func(*call) error {
 	return func(c *call) error {
 		if err := c.actor.CheckLimits(c.vhost()); err != nil {

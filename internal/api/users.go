@@ -39,7 +39,7 @@ func putUser(c *call) error {
 	if err := c.decode(&settings); err != nil {
 		return err
 	}
-	return c.stored(c.actor.PutUser(c.user(), settings, c.condition()))
+	return c.replyToPut(c.actor.PutUser(c.user(), settings, c.condition()))
 }
 
 func deleteUser(c *call) error { return c.done(c.actor.DeleteUser(c.user())) }

@@ -58,7 +58,7 @@ func putVHost(c *call) error {
 	if err := c.decode(&settings); err != nil {
 		return err
 	}
-	return c.stored(c.actor.PutVHost(c.vhost(), settings, c.condition()))
+	return c.replyToPut(c.actor.PutVHost(c.vhost(), settings, c.condition()))
 }
 
 func deleteVHost(c *call) error {

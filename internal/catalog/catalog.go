@@ -36,7 +36,7 @@ type Options struct {
 	// NoSync makes Flush write without syncing. Open, Close and snapshots still
 	// sync, so a power loss costs the latest changes and never the catalog.
 	NoSync bool
-	// Logger hears of repairs. Nil discards.
+	// Logger is told of repairs. Nil discards.
 	Logger *slog.Logger
 }
 

@@ -135,7 +135,7 @@ func (s dirState) best() (best *fileCopy) {
 	return best
 }
 
-// inStep reports whether the copies are sound and differ at most in how far they reach.
+// inStep reports whether the copies are intact and differ at most in how far they reach.
 func (s dirState) inStep() bool {
 	a, b := s.copies[0], s.copies[1]
 	if a.damage != nil || b.damage != nil || a.missing || a.generation != b.generation {

@@ -55,7 +55,7 @@ func Verify(definitions, messages segment.FS, progress store.Progress) (r Report
 	return r, err
 }
 
-// Repair is Verify, after which it rebuilds what is damaged from what is sound.
+// Repair is Verify, after which it rebuilds what is damaged from what is intact.
 func Repair(definitions, messages segment.FS, progress store.Progress) (r Report, err error) {
 	// Verifying first refuses a newer format before anything is touched.
 	r, err = Verify(definitions, messages, share(progress, 0))

@@ -27,7 +27,7 @@ func Command() *cobra.Command {
 		RunE:         func(command *cobra.Command, _ []string) error { return run(command, dir, repair) },
 	}
 	command.Flags().StringVar(&dir, "data-dir", "", "the directory to check")
-	command.Flags().BoolVar(&repair, "repair", false, "rebuild damaged files from what is sound, and say what was lost")
+	command.Flags().BoolVar(&repair, "repair", false, "rebuild damaged files from what is intact, and say what was lost")
 	_ = command.MarkFlagRequired("data-dir") // it fails only for an unknown flag
 	return command
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// mostPasses bounds the passes over the queues, which never come to rest while publishers run.
+	// mostPasses bounds the passes over the queues, which never stay empty while publishers run.
 	mostPasses = 8
 	// countsAge is how long RabbitMQ may take to report a quorum queue's true count: two of its five-second ticks.
 	countsAge = 11 * time.Second

@@ -28,8 +28,8 @@ var (
 
 // app is what lives from start_app to stop_app. It is for whoever holds Node.changing or has entered.
 type app struct {
-	// life ends when a stop is asked for, ahead of its turn.
-	life      context.Context
+	// ctx ends as soon as a stop is asked for, even if that stop has to wait for another change.
+	ctx       context.Context
 	broker    *broker.Broker
 	resources *resources.Monitor
 	engine    *netio.Engine
@@ -52,7 +52,7 @@ func (n *Node) startApp() error {
 	}
 	n.mu.Lock()
 	n.state = control.Booting
-	n.life, n.endLife = context.WithCancel(n.ending)
+	n.ctx, n.cancelApp = context.WithCancel(n.ending)
 	n.mu.Unlock()
 	for _, step := range []func() error{n.openBroker, n.watchResources, n.prepareBridges, n.startManagement, n.startEngine, n.syncListeners, n.startBridges} {
 		if err := step(); err != nil {
@@ -80,7 +80,7 @@ func (n *Node) stopApp() error {
 func (n *Node) interruptApp() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.endLife()
+	n.cancelApp()
 }
 
 func (n *Node) stopLocked() error {
@@ -119,7 +119,7 @@ func (n *Node) openBroker() error {
 	if err := store.CheckFormat(n.dir.messages); err != nil {
 		return fmt.Errorf("cannot open the messages in %s: %w", n.dir.path, err)
 	}
-	b, err := n.cluster.OpenBroker(n.life, broker.Options{
+	b, err := n.cluster.OpenBroker(n.ctx, broker.Options{
 		Store: store.Options{Dir: n.dir.messages, Scratch: n.dir.scratch, NoSync: c.NoSync},
 		Seed:  n.seed(), LoopbackUsers: c.LoopbackUsers, ConsumerTimeout: c.ConsumerTimeout, Logger: n.log,
 		AnonymousUser: c.AnonymousUser, AnonymousPassword: c.AnonymousPassword, MaxMessageSize: c.MaxMessageSize,

@@ -43,7 +43,7 @@ func (n *Node) serveControl() error {
 		}
 	}))
 	go func() { _ = s.Serve(socket) }() // it ends only when it is closed
-	// The socket goes last of all, because ctl takes its going for the end of the node.
+	// The socket is closed last of all, because ctl takes that as the end of the node.
 	n.exits = slices.Insert(n.exits, 0, func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
@@ -161,7 +161,7 @@ func (n *Node) setLogLevel(word string) error {
 	return err
 }
 
-// setPlugins records a change only once it has worked, so that a taken port cannot spoil the next start.
+// setPlugins records a change only once it has worked, so that a taken port cannot break the next start.
 func (n *Node) setPlugins(changes map[string]bool, later bool) error {
 	n.changing.Lock()
 	defer n.changing.Unlock()

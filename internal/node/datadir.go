@@ -58,7 +58,7 @@ func syncParent(path string) error {
 	return nil
 }
 
-// empty deletes the messages and then the definitions, each at one stroke, so
+// empty deletes the messages and then the definitions, each atomically, so
 // that a crash part way leaves a directory that opens.
 func (d *dataDir) empty() error {
 	if d.ephemeral {

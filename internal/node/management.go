@@ -35,7 +35,7 @@ func (n *Node) startManagement() error {
 	}
 	var later sync.WaitGroup
 	later.Go(func() {
-		if n.cluster.AwaitMajority(n.life) != nil {
+		if n.cluster.AwaitMajority(n.ctx) != nil {
 			return
 		}
 		if err := n.applySettings(); err != nil {

@@ -1,12 +1,12 @@
 // Package node starts and stops one broker with its listeners. It is the only
 // package that knows all the others.
 //
-// A node has two lives, as RabbitMQ's has. The process holds the lock on the data
+// A node has two life cycles, as RabbitMQ's has. The process holds the lock on the data
 // directory, the control socket and its place in a cluster. The app, which stop_app ends and start_app
 // begins again, is the broker and all that serves it.
 //
 // Invariants:
-//   - One change of life, plugins or limits happens at a time.
+//   - Starts, stops and changes of plugins or limits happen one at a time.
 //   - No request is inside the app when its broker closes.
 //   - A start that fails leaves nothing open.
 package node
@@ -36,7 +36,7 @@ type Options struct {
 	Logger *slog.Logger
 	// SocketDir is where the socket for ctl goes. Without it there is none.
 	SocketDir string
-	// OnPanic, if set, hears of a panic that has ended a connection.
+	// OnPanic, if set, is called for a panic that has ended a connection.
 	OnPanic func(any)
 
 	// logOutput is what Logger writes to, if the node is a process's own.
@@ -68,8 +68,8 @@ type Node struct {
 
 	mu    sync.Mutex
 	state control.State
-	// endLife ends the context of the app that is starting or running.
-	endLife   context.CancelFunc
+	// cancelApp ends the context of the app that is starting or running.
+	cancelApp context.CancelFunc
 	plugins   config.Plugins
 	listeners []*listener
 	requests  sync.WaitGroup // inside the app; added to only while state is Running
@@ -91,7 +91,7 @@ func (u *undoList) run() (err error) {
 func Start(options Options) (*Node, error) {
 	n := &Node{
 		config: options, log: cmp.Or(options.Logger, slog.Default()), started: time.Now(), state: control.Booting,
-		chosenPorts: map[[2]string]string{}, endLife: func() {},
+		chosenPorts: map[[2]string]string{}, cancelApp: func() {},
 	}
 	n.ending, n.end = context.WithCancel(cmp.Or(options.interrupt, context.Background()))
 	for _, warning := range options.Warnings {

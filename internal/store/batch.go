@@ -30,7 +30,7 @@ func (r Ref) Durable() bool { return r.durable }
 // NewBatch returns an empty batch, which can be used again after each Commit or Reset.
 func (s *Store) NewBatch() Batch { return Batch{store: s} }
 
-// routeSpace is the most that one message in one queue adds in enqueue records, twins included.
+// routeSpace is the most that one message in one queue adds in enqueue records, counting the second copy of each.
 const routeSpace = segment.HeaderSize + enqueuePrefix + 2*maxEntrySize
 
 // Add copies in a message that may be appended to a number of queues.
@@ -101,7 +101,7 @@ func (b *Batch) Log(q *Queue) {
 		b.buf = appendEnqueue(b.buf[:0], q.id, run)
 		link := appender.Add(kindEnqueue, b.buf).Offset()
 		if durable && len(run.Entries) > 1 {
-			appender.Add(kindEnqueue, b.buf) // a twin, so that one damaged record cannot lose many messages
+			appender.Add(kindEnqueue, b.buf) // a second copy, so that one damaged record cannot lose many messages
 		}
 		return link
 	})

@@ -12,14 +12,14 @@ import (
 type Report struct {
 	Segments int
 	Bytes    int64
-	Messages uint64 // live and sound
+	Messages uint64 // live and intact
 	Lost     uint64
 	// Damage has an entry for each damaged place, and one for each queue and
 	// file in which that queue met damage, with the first such offset.
 	Damage []Damage
 }
 
-// Progress hears how much of a check is done, in units of its own.
+// Progress is told how much of a check is done, in units of its own.
 type Progress func(done, total int64)
 
 // Check verifies the checkpoint, every record of every segment and every live
@@ -36,7 +36,7 @@ func Check(dir segment.FS, queues map[uint64]string, progress Progress) (Report,
 }
 
 // Repair is Check, after which it forgets the lost messages and rewrites the
-// damaged files from what is sound. The originals stay, with ".damaged" added to
+// damaged files from what is intact. The originals stay, with ".damaged" added to
 // their names. As at a start, the messages of any queue that is not given are dropped.
 func Repair(dir segment.FS, queues map[uint64]string, progress Progress) (Report, error) {
 	c, err := newChecker(dir, queues, progress)

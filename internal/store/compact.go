@@ -46,7 +46,7 @@ type segmentUsage struct {
 type compactor struct {
 	mu         sync.Mutex // held during a round or a backup, and guards all but scanSize
 	quietUntil int64
-	segments   int // when the quiet began
+	segments   int // how many there were when quietUntil was set
 	retryAt    int64
 	usages     map[segmentKey]*segmentUsage
 	scanSize   atomic.Int64 // queues and chunks in the last scan
@@ -194,7 +194,7 @@ func (s *Store) pack(usages []*segmentUsage) error {
 		durable = durable || w.key.log == durableLog
 	}
 	spans := s.spansIn(keys)
-	// Packing leaves out settled messages and all settle records, so no recovery may need either.
+	// Packing leaves out settled messages and all settle records, so a recovery must no longer need either.
 	if durable {
 		if err := s.checkpoint(false); err != nil {
 			return err
@@ -229,7 +229,7 @@ func (s *Store) packSegment(w *segmentUsage, spans []queueSpan) error {
 			}
 			blocks++
 			if blocks%blocksPerPause == 0 {
-				s.opts.Rest()
+				s.opts.Throttle()
 			}
 			return nil
 		})

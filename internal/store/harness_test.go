@@ -53,7 +53,7 @@ func realOptions(t testing.TB) Options {
 
 func tryStart(t testing.TB, opts Options) (*rig, error) {
 	r := &rig{t: t, orders: new(Queue), audit: new(Queue), bodySize: 200}
-	opts.Logger, opts.Rest = slog.New(slog.NewTextHandler(&r.logged, nil)), func() {}
+	opts.Logger, opts.Throttle = slog.New(slog.NewTextHandler(&r.logged, nil)), func() {}
 	opts.Damaged = func(d Damage) {
 		r.mu.Lock()
 		defer r.mu.Unlock()

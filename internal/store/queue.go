@@ -31,7 +31,7 @@ type Owner interface {
 	String() string
 }
 
-// Mender is an Owner that may have a sound copy of its messages elsewhere.
+// Mender is an Owner that may have an intact copy of its messages elsewhere.
 type Mender interface {
 	// Mend is called when damage is found, perhaps under the queue's lock. If it returns true, the message does not count as lost.
 	Mend() bool
@@ -129,7 +129,7 @@ func (q *Queue) Prefetch() {
 
 func (q *Queue) startLoad(span index.Span) {
 	q.loading = true
-	// A purge may release the segment meanwhile, and its absence would then pass for damage.
+	// A purge may release the segment meanwhile, and its absence would then be mistaken for damage.
 	log := q.store.logOf(span.First.Lane())
 	log.Retain(span.Segment)
 	q.store.Go(func() {
@@ -206,7 +206,7 @@ func (q *Queue) salvage(log *segment.Log, span *index.Span, entries []index.Entr
 	return err
 }
 
-// storage is the index's way to the logs.
+// storage gives the index access to the logs.
 type storage struct{ q *Queue }
 
 func (s storage) Retain(lane index.Lane, id uint32)  { s.q.store.logOf(lane).Retain(id) }

@@ -13,7 +13,7 @@ import (
 func (s *Store) HasData() bool { return s.Durable() && len(s.logs[durableLog].Segments()) > 0 }
 
 // Recover rebuilds the queues that have been added, from the checkpoint and the
-// log after it. Without a sound checkpoint it replays the whole log, which may
+// log after it. Without an intact checkpoint it replays the whole log, which may
 // bring back messages that were settled, and loses none.
 func (s *Store) Recover() error {
 	if !s.Durable() {

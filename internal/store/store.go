@@ -4,7 +4,7 @@
 // Invariants:
 //   - The log is the truth. A checkpoint only saves replaying it and remembers what was settled.
 //   - A checkpoint never points past what is synced.
-//   - A record is deleted only once its being unneeded is durable.
+//   - A record is deleted only after whatever made it unneeded is durable.
 //   - A settlement is never durable before a batch that began earlier, so
 //     "store the copy, then settle the original" loses nothing.
 //
@@ -36,14 +36,14 @@ type Options struct {
 	Reserve int64
 	// SyncDefinitions makes the definitions of the queues durable.
 	SyncDefinitions func() error
-	// Damaged, if set, hears of all damage. The log has it too, at a limited rate.
+	// Damaged, if set, is called for all damage. It is logged too, at a limited rate.
 	Damaged func(Damage)
 	Logger  *slog.Logger
 
-	// A simulation replaces these, to have every step in hand.
-	Go   func(work func())
-	Salt func() uint64
-	Rest func() // between the steps of compaction
+	// A simulation replaces these, to control every step.
+	Go       func(work func())
+	Salt     func() uint64
+	Throttle func() // between the steps of compaction
 }
 
 const (
@@ -104,8 +104,8 @@ func openDurable(opts Options) (*Store, error) {
 	opts.ScratchSize = cmp.Or(opts.ScratchSize, 8<<20) // small, so that the few in use stay in the processor's cache
 	opts.Reserve = cmp.Or(opts.Reserve, int64(opts.SegmentSize))
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	if opts.Rest == nil {
-		opts.Rest = throttle
+	if opts.Throttle == nil {
+		opts.Throttle = throttle
 	}
 	if opts.SyncDefinitions == nil {
 		opts.SyncDefinitions = func() error { return nil }
@@ -119,7 +119,7 @@ func openDurable(opts Options) (*Store, error) {
 	var err error
 	s.logs[durableLog], err = segment.Open(segment.Options{
 		Dir: opts.Dir, SegmentSize: opts.SegmentSize, NoSync: opts.NoSync,
-		BeforeSync: s.opts.SyncDefinitions, Spend: s.reserve.retryWrite, Go: opts.Go, Salt: opts.Salt,
+		BeforeSync: s.opts.SyncDefinitions, WithReserve: s.reserve.retryWrite, Go: opts.Go, Salt: opts.Salt,
 	})
 	if err != nil {
 		return nil, err

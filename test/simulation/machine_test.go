@@ -38,7 +38,7 @@ func boot(disk *simdisk.Disk, now int64, salt uint64, noSync bool) (m *machine, 
 		Catalog: m.catalog, Now: func() int64 { return m.now }, Logger: slog.New(slog.DiscardHandler),
 		Store: store.Options{
 			Dir: disk.Dir("messages"), Scratch: disk.Dir("scratch"), SegmentSize: segmentSize, ScratchSize: segmentSize, Reserve: 4 * segmentSize,
-			NoSync: noSync, Go: m.schedule, Salt: rand.New(rand.NewPCG(salt, 0)).Uint64, Rest: func() {},
+			NoSync: noSync, Go: m.schedule, Salt: rand.New(rand.NewPCG(salt, 0)).Uint64, Throttle: func() {},
 			Damaged: func(d store.Damage) {
 				if !noSync {
 					failf("damage was reported: queue %q, %v", d.Queue, d.Err)
