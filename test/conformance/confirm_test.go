@@ -98,7 +98,7 @@ func TestConfirmsArriveWhileTheQueueIsDeleted(t *testing.T) {
 	c.Call(raw.Method(1, raw.ConfirmSelect, false), 1, raw.ConfirmSelectOk)
 	const burst = 200
 	publishBurst := func() {
-		persistent := raw.Encode(uint16(1<<12), uint8(amqp.Persistent))
+		persistent := raw.Encode(uint16(1<<12), amqp.Persistent)
 		for range burst {
 			c.Send(raw.Publish(1, "", queue, raw.None), raw.Header(1, 0, persistent))
 		}
