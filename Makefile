@@ -3,7 +3,7 @@ RACE := $(shell command -v "$$(go env CC)" >/dev/null && [ "$$(go env CGO_ENABLE
 # Debugger tables take compile time, and go test leaves them out of its binaries anyway.
 TESTFLAGS := $(RACE) -gcflags=all=-dwarf=false
 LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-QUICK_SUITES := ./test/conformance ./test/model ./test/simulation ./test/api ./test/style
+QUICK_SUITES := ./test/conformance ./test/model ./test/simulation ./test/simcluster ./test/api ./test/style
 FUZZTIME ?= 1m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
