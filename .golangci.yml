@@ -67,7 +67,7 @@ linters:
           deny:
             - pkg: github.com/leveretmq/leveret/internal/broker
         catalog:
-          files: ["!$test", "!**/{simcluster,rig,check,ctl,node,api,admin,bridge,cluster,amqp,openwire,stomp,broker}/*"]
+          files: ["!$test", "!**/{simcluster,rig,check,ctl,node,api,admin,bridge,cluster,amqp,openwire,stomp,broker,auth}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/catalog
         store:

@@ -1,11 +1,11 @@
 package admin
 
 import (
-	"crypto/subtle"
+	"context"
 	"slices"
 
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/cluster"
 )
 
@@ -30,62 +30,65 @@ var roles = [...]struct {
 	Administrator: {[]string{"administrator"}, "Not administrator user"},
 }
 
-// Actor is somebody who has been let in. It holds the user's tags as they were then, so make one for each request.
+// Actor is somebody who has been let in, for the length of one request.
 type Actor struct {
-	service  *Service
-	broker   *broker.Broker
-	user     catalog.User
-	operator bool
-	members  []cluster.Member // once looked up
+	service   *Service
+	broker    *broker.Broker
+	ctx       context.Context // the request's, which bounds questions to an outside backend
+	principal auth.Principal
+	operator  bool
+	members   []cluster.Member // once looked up
 }
+
+var operatorPrincipal = &auth.Summary{User: "rmq-cli", Roles: []string{"administrator"}}
 
 // Operator returns the owner of the broker's process, who may do anything in any vhost.
 func (s *Service) Operator() *Actor {
-	return &Actor{service: s, broker: s.broker, user: catalog.User{Name: "rmq-cli", Tags: []string{"administrator"}}, operator: true}
+	return &Actor{service: s, broker: s.broker, ctx: context.Background(), principal: operatorPrincipal, operator: true}
 }
 
 // Login admits a user who has the Management role.
-func (s *Service) Login(name, password string, fromLoopback bool) (*Actor, error) {
-	user, err := s.broker.Login(name, password, fromLoopback)
+func (s *Service) Login(ctx context.Context, credentials auth.Credentials) (*Actor, error) {
+	p, err := s.broker.Auth().Login(ctx, credentials)
 	if err != nil {
 		s.log.Warn("HTTP access denied", "reason", err)
 		return nil, ErrLogin
 	}
-	return s.admit(user)
+	return s.admit(ctx, p)
 }
 
-// Ticket stands for a login, until the user is deleted or the password changes.
-type Ticket struct{ user catalog.User }
-
-// Ticket returns what Resume needs.
-func (a *Actor) Ticket() Ticket { return Ticket{a.user} }
-
-// Resume is Login with a ticket in place of the password.
-func (s *Service) Resume(t Ticket, fromLoopback bool) (*Actor, error) {
-	user, err := s.broker.LoginCertified(t.user.Name, fromLoopback)
-	if err != nil || subtle.ConstantTimeCompare(user.PasswordHash, t.user.PasswordHash) != 1 {
+// Resume is Login for the principal of an earlier one, for as long as its credentials hold.
+func (s *Service) Resume(ctx context.Context, earlier auth.Principal, fromLoopback bool) (*Actor, error) {
+	p, err := s.broker.Auth().Resume(ctx, earlier, fromLoopback)
+	if err != nil {
 		return nil, ErrLogin
 	}
-	return s.admit(user)
+	return s.admit(ctx, p)
 }
 
-func (s *Service) admit(user catalog.User) (*Actor, error) {
-	a := &Actor{service: s, broker: s.broker, user: user}
+func (s *Service) admit(ctx context.Context, p auth.Principal) (*Actor, error) {
+	a := &Actor{service: s, broker: s.broker, ctx: ctx, principal: p}
 	if err := a.Require(Management); err != nil {
 		return nil, err
 	}
 	return a, nil
 }
 
+// Principal returns what Resume needs.
+func (a *Actor) Principal() auth.Principal { return a.principal }
+
 // Name returns the user's name.
-func (a *Actor) Name() string { return a.user.Name }
+func (a *Actor) Name() string { return a.principal.Name() }
 
 // Tags returns the user's tags.
-func (a *Actor) Tags() []string { return a.user.Tags }
+func (a *Actor) Tags() []string { return a.principal.Tags() }
+
+// InCatalog reports whether the actor is a user of the catalog, who can be given permissions there.
+func (a *Actor) InCatalog() bool { return auth.InCatalog(a.principal) }
 
 // Has reports whether the actor has a role.
 func (a *Actor) Has(r Role) bool {
-	return slices.ContainsFunc(a.user.Tags, func(tag string) bool { return slices.Contains(roles[r].tags, tag) })
+	return slices.ContainsFunc(a.Tags(), func(tag string) bool { return slices.Contains(roles[r].tags, tag) })
 }
 
 // Require refuses an actor who lacks a role.
@@ -98,12 +101,10 @@ func (a *Actor) Require(r Role) error {
 
 // sees reports whether the actor may look at what is in a vhost.
 func (a *Actor) sees(vhost string) bool {
-	if a.Has(Administrator) {
-		return true
-	}
-	_, ok := a.broker.Catalog().Permission(vhost, a.user.Name)
-	return ok
+	return a.Has(Administrator) || a.mayUse(vhost)
 }
+
+func (a *Actor) mayUse(vhost string) bool { return a.principal.Rights(a.ctx, vhost) != nil }
 
 // look refuses a vhost that is missing or that the actor does not see.
 func (a *Actor) look(vhost string) error {
@@ -149,7 +150,7 @@ func (a *Actor) act(vhost string, do func(*broker.Client) error) (err error) {
 	if a.operator {
 		client, err = a.broker.Operator(vhost)
 	} else {
-		client, err = a.broker.Connect(a.user, vhost)
+		client, err = a.broker.Connect(a.ctx, a.principal, vhost)
 	}
 	if err != nil {
 		return deniedVHost
@@ -163,7 +164,7 @@ func (a *Actor) CheckLimits(vhost string) error {
 	if a.operator {
 		return nil
 	}
-	client, err := a.broker.Connect(a.user, vhost)
+	client, err := a.broker.Connect(a.ctx, a.principal, vhost)
 	if err == nil && client.AtLimit() {
 		return Denied("A limit on the connections or channels of the virtual host or the user is reached")
 	}
@@ -181,7 +182,7 @@ func (a *Actor) change(vhost string, do func(*broker.Client) error) error {
 // audit logs a change that has succeeded, and returns err.
 func (a *Actor) audit(err error, what string, attributes ...any) error {
 	if err == nil {
-		a.service.log.Info(what, append(attributes, "by", a.user.Name)...)
+		a.service.log.Info(what, append(attributes, "by", a.Name())...)
 	}
 	return err
 }

@@ -27,9 +27,8 @@ func (a *Actor) checkBridge(p catalog.Parameter) error {
 		}
 	}
 	for _, address := range addresses {
-		_, permitted := a.broker.Catalog().Permission(address.VHost, a.user.Name)
-		if address.Host == "" && !permitted && !a.operator {
-			return Invalidf("Validation failed\n\nuser %q may not connect to vhost %q\n", a.user.Name, address.VHost)
+		if address.Host == "" && !a.operator && !a.mayUse(address.VHost) {
+			return Invalidf("Validation failed\n\nuser %q may not connect to vhost %q\n", a.Name(), address.VHost)
 		}
 	}
 	return nil

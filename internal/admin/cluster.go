@@ -1,9 +1,12 @@
 package admin
 
 import (
+	"context"
 	"net/http"
 	"slices"
 
+	"github.com/leveretmq/leveret/internal/auth"
+	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/cluster"
 )
 
@@ -14,13 +17,29 @@ type Cluster interface {
 	RoundTrip(node uint32, request *http.Request) (*http.Response, error)
 }
 
-// OnBehalfOf admits a user whom another member of the cluster has let in.
-func (s *Service) OnBehalfOf(name string) (*Actor, error) {
-	user, ok := s.broker.Catalog().User(name)
-	if !ok {
+// OnBehalfOf admits a user of the catalog whom another member of the cluster has let in.
+func (s *Service) OnBehalfOf(ctx context.Context, name string) (*Actor, error) {
+	p := s.broker.Users().Lookup(name)
+	if p == nil {
 		return nil, ErrLogin
 	}
-	return s.admit(user)
+	return s.admit(ctx, p)
+}
+
+// OnBehalfOfOutsider is OnBehalfOf for a user who is not in the catalog, whom this node cannot look up.
+func (s *Service) OnBehalfOfOutsider(ctx context.Context, summary *auth.Summary) (*Actor, error) {
+	return s.admit(ctx, summary)
+}
+
+// Summary returns what OnBehalfOfOutsider needs on another node.
+func (a *Actor) Summary() *auth.Summary {
+	summary := &auth.Summary{User: a.Name(), Roles: a.Tags()}
+	for _, v := range catalog.All[catalog.VHost](a.broker.Catalog()) {
+		if a.mayUse(v.Name) {
+			summary.VHosts = append(summary.VHosts, v.Name)
+		}
+	}
+	return summary
 }
 
 // IsOperator reports whether the actor is the owner of the process, and not a user.

@@ -9,7 +9,7 @@ import (
 
 // ownOr refuses an actor who is not the user and lacks the role.
 func (a *Actor) ownOr(r Role, user string) error {
-	if user != a.user.Name && !a.Has(r) {
+	if user != a.Name() && !a.Has(r) {
 		return deniedObject
 	}
 	return nil

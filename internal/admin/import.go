@@ -55,8 +55,8 @@ func (a *Actor) ImportVHostDefinitions(vhost string, file []byte) error {
 	im := importer{catalog: a.broker.Catalog(), into: vhost}
 	err = a.broker.Amend(func() ([]catalog.Definition, error) {
 		err := im.read(&d)
-		if vhost == "" && !a.operator {
-			im.admitCreator(&d, a.user.Name)
+		if vhost == "" && a.InCatalog() {
+			im.admitCreator(&d, a.Name())
 		}
 		return im.defs, err
 	})

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -151,7 +152,7 @@ func (a *Actor) CheckPassword(name, password string) error {
 	if err := a.Require(Administrator); err != nil {
 		return err
 	}
-	if _, err := a.broker.Login(name, password, true); err != nil {
+	if _, err := a.broker.Auth().Login(a.ctx, auth.Credentials{Name: name, Password: password, Loopback: true}); err != nil {
 		return Invalidf("invalid credentials")
 	}
 	return nil

@@ -67,8 +67,8 @@ func (a *Actor) PutVHost(name string, settings VHostSettings, when Condition) (c
 		vhost.Name = name
 		created = !exists
 		defs := []catalog.Definition{settings.applyTo(vhost)}
-		if created && !a.operator {
-			defs = append(defs, fullPermission(name, a.user.Name))
+		if created && a.InCatalog() {
+			defs = append(defs, fullPermission(name, a.Name()))
 		}
 		return defs, when.check(exists)
 	})

@@ -73,7 +73,10 @@ func (c *connection) startOk(args []byte) error {
 		c.hangUp()
 		return nil
 	}
-	c.user, c.greeting = user.Name, &greeting{user, broker.Peer{Mechanism: m.Mechanism, Properties: slices.Clone(m.ClientProperties)}}
+	if user != nil {
+		c.user = user.Name()
+	}
+	c.greeting = &greeting{user, broker.Peer{Mechanism: m.Mechanism, Properties: slices.Clone(m.ClientProperties)}}
 	o := &c.server.opts
 	c.send(0, frame.ConnectionTune{ChannelMax: o.ChannelMax, FrameMax: o.FrameMax, Heartbeat: uint16(o.Heartbeat / time.Second)})
 	c.state = awaitingTuneOk

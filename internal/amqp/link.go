@@ -5,14 +5,14 @@ import (
 	"log/slog"
 
 	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/netio"
 )
 
 // greeting is what the handshake has learnt, until connection.open hands it to the broker.
 type greeting struct {
-	user catalog.User
+	user auth.Principal
 	peer broker.Peer
 }
 
@@ -22,7 +22,7 @@ func (c *connection) join(vhost string) (err error) {
 	if c.admit != nil {
 		c.client, err = c.admit(vhost)
 	} else {
-		c.client, err = c.server.opts.Broker.Connect(g.user, vhost)
+		c.client, err = c.server.opts.Broker.Connect(context.Background(), g.user, vhost)
 	}
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/message"
@@ -68,7 +69,7 @@ func NewServer(opts Options) *Server {
 	opts.FrameMax = cmp.Or(opts.FrameMax, 128<<10)
 	opts.Heartbeat = min(max(cmp.Or(opts.Heartbeat, time.Minute), 0), math.MaxUint16*time.Second)
 	if opts.Mechanisms == nil {
-		opts.Mechanisms = defaultMechanisms
+		opts.Mechanisms = auth.Mechanisms()
 	}
 	opts.HandshakeTimeout = cmp.Or(opts.HandshakeTimeout, 10*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())

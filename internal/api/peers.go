@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/admin"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/cluster"
 	"github.com/leveretmq/leveret/internal/tablejson"
 )
@@ -25,18 +26,16 @@ const (
 	peerTimeout = 5 * time.Second
 	// userHeader names the caller, query-escaped. Without it the caller is the operator.
 	userHeader = "X-Leveret-User"
-	sharesPath = "/shares"
+	// outsiderHeader has the tags and vhosts, as a query, of a caller who is not in the catalog.
+	outsiderHeader = "X-Leveret-Outsider"
+	sharesPath     = "/shares"
 )
 
 // Peer returns the API for the other members of a cluster, who have logged the caller in. Serve it to nobody else.
 func (h *Handler) Peer() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c := &call{handler: h, w: w, r: r, actor: h.opts.Admin.Operator(), forPeer: true}
-		var err error
-		if named := r.Header.Values(userHeader); named != nil {
-			name, _ := url.QueryUnescape(named[0]) // what does not decode names no user
-			c.actor, err = h.opts.Admin.OnBehalfOf(name)
-		}
+		actor, err := h.peerActor(r)
+		c := &call{handler: h, w: w, r: r, actor: actor, forPeer: true}
 		if err == nil && r.URL.Path == sharesPath {
 			err = serveShares(c)
 		} else if err == nil {
@@ -46,6 +45,35 @@ func (h *Handler) Peer() http.Handler {
 			c.fail(err)
 		}
 	})
+}
+
+// callerHeader tells another node who is asking.
+func (c *call) callerHeader() http.Header {
+	header := http.Header{}
+	if c.actor.IsOperator() {
+		return header
+	}
+	header.Set(userHeader, url.QueryEscape(c.actor.Name()))
+	if !c.actor.InCatalog() {
+		summary := c.actor.Summary()
+		header.Set(outsiderHeader, url.Values{"tag": summary.Roles, "vhost": summary.VHosts}.Encode())
+	}
+	return header
+}
+
+// peerActor reads what callerHeader wrote.
+func (h *Handler) peerActor(r *http.Request) (*admin.Actor, error) {
+	named := r.Header.Values(userHeader)
+	if named == nil {
+		return h.opts.Admin.Operator(), nil
+	}
+	name, _ := url.QueryUnescape(named[0]) // what does not decode names no user
+	outsider := r.Header.Values(outsiderHeader)
+	if outsider == nil {
+		return h.opts.Admin.OnBehalfOf(r.Context(), name)
+	}
+	fields, _ := url.ParseQuery(outsider[0]) // what does not decode grants nothing
+	return h.opts.Admin.OnBehalfOfOutsider(r.Context(), &auth.Summary{User: name, Roles: fields["tag"], VHosts: fields["vhost"]})
 }
 
 // peers returns the other members that have something to add.
@@ -69,15 +97,14 @@ func (c *call) askPeers(peers []cluster.Member, path string, query url.Values) [
 	ctx, cancel := context.WithTimeout(c.r.Context(), peerTimeout)
 	defer cancel()
 	answers := make([]peerAnswer, len(peers))
+	caller := c.callerHeader()
 	var asking sync.WaitGroup
 	for i, peer := range peers {
 		request := &http.Request{Method: c.r.Method, URL: &url.URL{Opaque: path, RawQuery: query.Encode()}, Header: http.Header{"X-Reason": {c.closeReason()}}}
 		if request.Method == http.MethodHead {
 			request.Method = http.MethodGet
 		}
-		if !c.actor.IsOperator() {
-			request.Header.Set(userHeader, url.QueryEscape(c.actor.Name()))
-		}
+		maps.Copy(request.Header, caller)
 		answers[i].node = peer.Name
 		asking.Go(func() {
 			if response, err := c.actor.Ask(peer.ID, request.WithContext(ctx)); err == nil {

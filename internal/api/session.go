@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/admin"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/proxied"
 )
 
@@ -23,9 +24,8 @@ const (
 )
 
 type session struct {
-	user    string
-	ticket  admin.Ticket
-	expires time.Time
+	principal auth.Principal
+	expires   time.Time
 }
 
 // sessions are keyed by the hash of the token, so that the time of a lookup says nothing about one.
@@ -45,7 +45,7 @@ func (s *sessions) start(actor *admin.Actor, now time.Time) (token string) {
 	for key, other := range s.open {
 		if !now.Before(other.expires) {
 			delete(s.open, key)
-		} else if other.user == actor.Name() {
+		} else if other.principal.Name() == actor.Name() {
 			count++
 			if count == 1 || other.expires.Before(s.open[oldest].expires) {
 				oldest = key
@@ -56,15 +56,15 @@ func (s *sessions) start(actor *admin.Actor, now time.Time) (token string) {
 		delete(s.open, oldest)
 	}
 	token = rand.Text()
-	s.open[sha256.Sum256([]byte(token))] = session{actor.Name(), actor.Ticket(), now.Add(sessionLife)}
+	s.open[sha256.Sum256([]byte(token))] = session{actor.Principal(), now.Add(sessionLife)}
 	return token
 }
 
-func (s *sessions) find(token string, now time.Time) (admin.Ticket, bool) {
+func (s *sessions) find(token string, now time.Time) (auth.Principal, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := s.open[sha256.Sum256([]byte(token))]
-	return found.ticket, now.Before(found.expires)
+	return found.principal, now.Before(found.expires)
 }
 
 func (s *sessions) end(token string) {
@@ -115,13 +115,17 @@ func (c *call) setCookie(token string, seconds int) {
 // authenticate ignores Basic credentials from the console: the browser may remember some that outlive a logout.
 func (c *call) authenticate() (*admin.Actor, error) {
 	service := c.handler.opts.Admin
-	if ticket, ok := c.handler.sessions.find(c.token(), time.Now()); ok {
-		return service.Resume(ticket, c.fromLoopback())
+	if principal, ok := c.handler.sessions.find(c.token(), time.Now()); ok {
+		return service.Resume(c.r.Context(), principal, c.fromLoopback())
 	}
 	if name, password, ok := c.r.BasicAuth(); ok && !c.fromConsole() {
-		return service.Login(name, password, c.fromLoopback())
+		return c.login(name, password)
 	}
 	return nil, admin.ErrLogin
+}
+
+func (c *call) login(name, password string) (*admin.Actor, error) {
+	return c.handler.opts.Admin.Login(c.r.Context(), auth.Credentials{Name: name, Password: password, Loopback: c.fromLoopback()})
 }
 
 type credentials struct {
@@ -145,7 +149,7 @@ func login(c *call) error {
 	if err != nil {
 		return err
 	}
-	c.actor, err = c.handler.opts.Admin.Login(name, password, c.fromLoopback())
+	c.actor, err = c.login(name, password)
 	if err != nil {
 		return err
 	}
@@ -164,6 +168,6 @@ func whoami(c *call) error {
 	return c.reply(func(e *encoder) {
 		e.text("name", c.actor.Name())
 		e.texts("tags", c.actor.Tags())
-		e.bool("is_internal_user", true)
+		e.bool("is_internal_user", c.actor.InCatalog() || c.actor.IsOperator())
 	})
 }

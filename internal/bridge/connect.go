@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/bridge/client"
 	"github.com/leveretmq/leveret/internal/bridge/spec"
 	"github.com/leveretmq/leveret/internal/broker"
@@ -55,7 +56,7 @@ func (m *Manager) open(ctx context.Context, a spec.Address, name, funnel string)
 	} else {
 		var served net.Conn
 		socket, served = net.Pipe()
-		err = m.opts.Serve(served, func(vhost string) (*broker.Client, error) { return m.admit(a, vhost, funnel) })
+		err = m.opts.Serve(served, func(vhost string) (*broker.Client, error) { return m.admit(ctx, a, vhost, funnel) })
 	}
 	if err == nil {
 		e.Conn, err = client.Open(ctx, socket, a, name)
@@ -64,7 +65,7 @@ func (m *Manager) open(ctx context.Context, a spec.Address, name, funnel string)
 }
 
 // admit gives a URI with no host the rights of its user or, if it names none, all. As in RabbitMQ, the password may be left out.
-func (m *Manager) admit(a spec.Address, vhost, funnel string) (*broker.Client, error) {
+func (m *Manager) admit(ctx context.Context, a spec.Address, vhost, funnel string) (*broker.Client, error) {
 	b := m.opts.Broker
 	if a.User == "" {
 		c, err := b.Operator(vhost)
@@ -73,14 +74,15 @@ func (m *Manager) admit(a spec.Address, vhost, funnel string) (*broker.Client, e
 		}
 		return c, err
 	}
-	user, err := b.LoginCertified(a.User, true)
+	credentials := auth.Credentials{Proof: auth.Verified, Name: a.User, Loopback: true}
 	if a.HasPassword {
-		user, err = b.Login(a.User, a.Password, true)
+		credentials.Proof, credentials.Password = auth.Password, a.Password
 	}
+	user, err := b.Auth().Login(ctx, credentials)
 	if err != nil {
 		return nil, amqperr.Errorf(frame.AccessRefused, "Login was refused for user '%s'", a.User)
 	}
-	return b.Connect(user, vhost)
+	return b.Connect(ctx, user, vhost)
 }
 
 // depth returns how many messages are ready in a queue, and how many consumers it has.

@@ -3,65 +3,31 @@ package broker
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/message"
-	"github.com/leveretmq/leveret/internal/pcre"
 )
 
 // Access is a kind of use of a queue or an exchange.
-type Access uint8
+type Access = auth.Access
 
-// The kinds of access, as in RabbitMQ.
+// The kinds of access.
 const (
-	Configure Access = iota
-	Write
-	Read
+	Configure = auth.Configure
+	Write     = auth.Write
+	Read      = auth.Read
 )
-
-func (a Access) String() string { return [...]string{"configure", "write", "read"}[a] }
-
-// rights are what a user may do in a vhost, as of one Broker.accessVersion. The zero value allows nothing.
-type rights struct {
-	version      uint64
-	patterns     [3]*pattern
-	impersonator bool
-}
-
-var operatorRights = &rights{patterns: [3]*pattern{anyName, anyName, anyName}, impersonator: true}
-
-func (v *VHost) rightsOf(name string) *rights {
-	b := v.broker
-	r := &rights{version: b.accessVersion.Load()}
-	user, exists := b.catalog.User(name)
-	if p, ok := b.catalog.Permission(v.name, name); ok && exists && !v.deleted.Load() {
-		r.patterns = [3]*pattern{v.grantPattern(name, p.Configure), v.grantPattern(name, p.Write), v.grantPattern(name, p.Read)}
-		r.impersonator = slices.Contains(user.Tags, "impersonator")
-	}
-	return r
-}
-
-func (c *Client) rights() *rights {
-	if c.operator {
-		return operatorRights
-	}
-	r := c.knownRights.Load()
-	if r == nil || r.version != c.vhost.broker.accessVersion.Load() {
-		r = c.vhost.rightsOf(c.user)
-		c.knownRights.Store(r)
-	}
-	return r
-}
 
 // authorize is the one check of every operation under every protocol.
 func (c *Client) authorize(a Access, r amqperr.Resource) error {
 	if r.Kind == "exchange" {
 		r.Name = cmp.Or(r.Name, "amq.default")
 	}
-	if c.rights().patterns[a].matches(r.Name) {
+	// A new vhost of the same name must not revive the rights in a deleted one.
+	if c.operator || !c.vhost.deleted.Load() && c.rights.Allows(a, auth.Kind(r.Kind), r.Name) {
 		return nil
 	}
 	return amqperr.Errorf(frame.AccessRefused, "%s access to %s refused for user '%s'", a, r, c.user)
@@ -118,54 +84,37 @@ func (c *Client) readableQueue(name string) (*Queue, error) {
 	return c.findQueue(name)
 }
 
-// rememberedVerdicts bounds the exchanges that a session, and the keys that a guard, remembers as allowed.
-const rememberedVerdicts = 256
+// mayImpersonate reports whether the client's messages may carry another user's id.
+func (c *Client) mayImpersonate() bool { return c.operator || c.rights.Impersonator() }
+
+// maxPermits bounds the exchanges that a session remembers as allowed.
+const maxPermits = 256
 
 // topicGuard is a user's topic permission on one exchange. The nil guard allows every key.
 type topicGuard struct {
 	client   *Client
 	access   Access
 	exchange *Exchange
-	pattern  *pattern
-	allowed  map[string]struct{}
+	keys     auth.KeyCache
 }
 
 func (c *Client) topicGuard(a Access, x *Exchange) *topicGuard {
 	if c.operator || x.def.Type != "topic" {
 		return nil
 	}
-	v := c.vhost
-	p, ok := catalog.Get(v.broker.catalog, catalog.TopicPermission{VHost: v.name, User: c.user, Exchange: x.def.Name})
-	if !ok {
+	keys := c.rights.Topics(a, x.def.Name)
+	if keys == nil {
 		return nil
 	}
-	text := p.Write
-	if a == Read {
-		text = p.Read
-	}
-	return &topicGuard{client: c, access: a, exchange: x, pattern: v.grantPattern(c.user, expandTopicPattern(text, c.user, v.name))}
-}
-
-func expandTopicPattern(text, user, vhost string) string {
-	return strings.NewReplacer("{username}", pcre.Quote(user), "{vhost}", pcre.Quote(vhost)).Replace(text)
+	return &topicGuard{client: c, access: a, exchange: x, keys: auth.KeyCache{Matcher: keys}}
 }
 
 func (g *topicGuard) check(key []byte) error {
-	if g == nil {
+	if g == nil || g.keys.Allows(key) {
 		return nil
 	}
-	if _, ok := g.allowed[string(key)]; ok {
-		return nil
-	}
-	if !g.pattern.matches(string(key)) {
-		return amqperr.Errorf(frame.AccessRefused, "%s access to topic '%s' in %s refused for user '%s'",
-			g.access, key, g.client.vhost.exchangeName(g.exchange.def.Name), g.client.user)
-	}
-	if g.allowed == nil || len(g.allowed) >= rememberedVerdicts {
-		g.allowed = map[string]struct{}{}
-	}
-	g.allowed[string(key)] = struct{}{}
-	return nil
+	return amqperr.Errorf(frame.AccessRefused, "%s access to topic '%s' in %s refused for user '%s'",
+		g.access, key, g.client.vhost.exchangeName(g.exchange.def.Name), g.client.user)
 }
 
 func (g *topicGuard) checkMessage(p *message.Publishing) error {
@@ -179,10 +128,10 @@ func (g *topicGuard) checkMessage(p *message.Publishing) error {
 // permit needs vhost.mu. It checks that the session may publish to an exchange, and returns the guard of its keys.
 func (s *Session) permit(x *Exchange) (*topicGuard, error) {
 	c := s.client
-	if s.version != c.vhost.version || len(s.permits) >= rememberedVerdicts {
+	if s.version != c.vhost.version || len(s.permits) >= maxPermits {
 		s.permits, s.exchange, s.version = nil, nil, c.vhost.version
 	}
-	if x.def.Type != "topic" && c.rights().patterns[Write] == anyName {
+	if x.def.Type != "topic" && (c.operator || c.rights.AllowsAll(Write)) {
 		return nil, nil
 	}
 	guard, ok := s.permits[x]
@@ -202,8 +151,7 @@ func (s *Session) permit(x *Exchange) (*topicGuard, error) {
 
 // forgetVerdicts follows a change to users or permissions in the catalog. Sessions that publish also need their vhost's version changed.
 func (b *Broker) forgetVerdicts() {
-	b.patterns.Clear()
-	b.accessVersion.Add(1)
+	b.users.Invalidate()
 }
 
 // revoke cancels the consumers whose users may no longer read their queues.

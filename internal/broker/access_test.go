@@ -92,7 +92,7 @@ func TestEachOperationNeedsExactlyItsRights(t *testing.T) {
 	s.define(queue("q"), catalog.Exchange{VHost: "/", Name: "x", Type: "topic", Durable: true}, catalog.Exchange{VHost: "/", Name: "y", Type: "fanout"})
 	s.define(catalog.VHost{Name: "other"})
 	s.grant("other", "ann", ".*", ".*", ".*")
-	s.refused(second(s.Connect(catalog.User{Name: "ann"}, "/")), "530 NOT_ALLOWED - access to vhost '/' refused for user 'ann'")
+	s.refused(second(s.Connect(t.Context(), s.Users().Lookup("ann"), "/")), "530 NOT_ALLOWED - access to vhost '/' refused for user 'ann'")
 	s.grant("/", "ann", "", "", "")
 	checkOperations(t, s.dial("/", "ann"), "/", func(configure, write, read string) { s.grant("/", "ann", configure, write, read) })
 }
@@ -101,7 +101,7 @@ func TestRequestsFromOutsideAConnectionNeedRights(t *testing.T) {
 	s := serve(t)
 	s.define(queue("q"), queue("to"))
 	s.grant("/", "ann", "", "", "")
-	c := sure(s.Connect(catalog.User{Name: "ann"}, "/"))
+	c := sure(s.Connect(t.Context(), s.Users().Lookup("ann"), "/"))
 	const read, write = "read access to queue 'q'", "write access to exchange 'amq.default'"
 	check := func(err error, what string) {
 		t.Helper()
@@ -126,7 +126,7 @@ func TestRequestsFromOutsideAConnectionNeedRights(t *testing.T) {
 func TestPatternsArePerlsAndBounded(t *testing.T) {
 	s := serve(t)
 	s.grant("/", "ann", `^(?!secret\.)`, `^(a+)+$`, "队列")
-	c := sure(s.Connect(catalog.User{Name: "ann"}, "/"))
+	c := sure(s.Connect(t.Context(), s.Users().Lookup("ann"), "/"))
 	for _, tc := range []struct {
 		access broker.Access
 		name   string

@@ -27,6 +27,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/clock"
 	"github.com/leveretmq/leveret/internal/faults"
@@ -51,6 +52,8 @@ type Options struct {
 	Store store.Options
 	// Seed is what a fresh catalog starts with. The default is DefaultSeed.
 	Seed []catalog.Definition
+	// Authenticator, if set, returns the source of users. It is given the catalog's, which are the default.
+	Authenticator func(*auth.Users) auth.Authenticator
 	// LoopbackUsers may log in only from this machine.
 	LoopbackUsers []string
 	// AnonymousUser and AnonymousPassword stand in for a client that gives no
@@ -90,6 +93,8 @@ type Broker struct {
 
 	opts      Options
 	catalog   *catalog.Catalog
+	users     *auth.Users
+	auth      auth.Service
 	store     *store.Store
 	log       *slog.Logger
 	clock     brokerClock
@@ -110,11 +115,8 @@ type Broker struct {
 
 	// defining makes changes to vhosts, users, permissions and parameters take turns.
 	defining sync.Mutex
-	// accessVersion changes after users or permissions may have.
-	accessVersion atomic.Uint64
-	patterns      sync.Map // from a permission's text to its *pattern
-	disabled      sync.Map // of Feature
-	registry      registry
+	disabled sync.Map // of Feature
+	registry registry
 
 	mu     sync.RWMutex
 	vhosts map[string]*VHost
@@ -146,6 +148,13 @@ func Open(opts Options) (*Broker, error) {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	opts.Store.SyncDefinitions, opts.Store.Logger = opts.Catalog.Flush, opts.Logger
 	b := &Broker{opts: opts, catalog: opts.Catalog, log: opts.Logger, done: make(chan struct{}), runID: rand.Uint64(), vhosts: map[string]*VHost{}}
+	b.users = auth.NewUsers(b.catalog, b.log)
+	b.auth = auth.Service{
+		Authenticator: b.users, LoopbackUsers: opts.LoopbackUsers, AnonymousUser: opts.AnonymousUser, AnonymousPassword: opts.AnonymousPassword,
+	}
+	if opts.Authenticator != nil {
+		b.auth.Authenticator = opts.Authenticator(b.users)
+	}
 	if opts.Node != 0 {
 		c := b.newCluster(opts.Node)
 		b.cluster.Store(c)

@@ -1,96 +1,76 @@
 package broker
 
 import (
-	"errors"
-	"fmt"
-	"slices"
+	"context"
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
-	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/auth"
 )
 
-// Login checks a user's password. The error's text is for the log, not for the client.
-func (b *Broker) Login(name, password string, fromLoopback bool) (catalog.User, error) {
-	user, ok := b.catalog.User(name)
-	if !ok || password == "" || !user.CheckPassword(password) {
-		return catalog.User{}, fmt.Errorf("user %q: %w", name, errBadCredentials)
-	}
-	return b.admitFrom(user, fromLoopback)
-}
+// Auth returns what checks logins.
+func (b *Broker) Auth() *auth.Service { return &b.auth }
 
-// AllowsAnonymous reports whether LoginAnonymous can succeed.
-func (b *Broker) AllowsAnonymous() bool { return b.opts.AnonymousUser != "none" }
-
-// LoginAnonymous is Login for a client that gives no credentials.
-func (b *Broker) LoginAnonymous(fromLoopback bool) (catalog.User, error) {
-	if !b.AllowsAnonymous() {
-		return catalog.User{}, errors.New("anonymous login is turned off")
-	}
-	return b.Login(b.opts.AnonymousUser, b.opts.AnonymousPassword, fromLoopback)
-}
-
-// LoginCertified is Login for a name from a certificate that has been verified.
-func (b *Broker) LoginCertified(name string, fromLoopback bool) (catalog.User, error) {
-	user, ok := b.catalog.User(name)
-	if !ok {
-		return catalog.User{}, fmt.Errorf("user %q: %w", name, errBadCredentials)
-	}
-	return b.admitFrom(user, fromLoopback)
-}
-
-func (b *Broker) admitFrom(user catalog.User, fromLoopback bool) (catalog.User, error) {
-	if !fromLoopback && slices.Contains(b.opts.LoopbackUsers, user.Name) {
-		return catalog.User{}, fmt.Errorf("user %q can only connect via localhost", user.Name)
-	}
-	return user, nil
-}
-
-var errBadCredentials = errors.New("invalid credentials")
+// Users returns the users in the catalog, whom Auth need not be limited to.
+func (b *Broker) Users() *auth.Users { return b.users }
 
 // Client is a user's connection to a vhost, over any protocol. One goroutine uses it at a time.
 type Client struct {
 	vhost *VHost
 	user  string
-	// operator passes every check.
-	operator    bool
-	funnel      string
-	blocker     Blocker
-	knownRights atomic.Pointer[rights]
+	// An operator passes every check, and has neither principal nor rights.
+	operator  bool
+	principal auth.Principal
+	rights    auth.Rights
+	funnel    string
+	blocker   Blocker
 	listing
 
 	exclusive   map[*Queue]struct{} // guarded by vhost.mu
 	uncommitted atomic.Int64        // a large message is added off the loop
 }
 
-// Connect admits a user who has logged in to a vhost. A front end then calls Register.
-func (b *Broker) Connect(user catalog.User, vhost string) (*Client, error) {
+// Connect admits a principal to a vhost. It may block, as Principal.Rights does. A front end then calls Register.
+func (b *Broker) Connect(ctx context.Context, p auth.Principal, vhost string) (*Client, error) {
 	v := b.VHost(vhost)
 	if v == nil {
 		return nil, amqperr.Errorf(frame.NotAllowed, "vhost %s not found", vhost)
 	}
-	if err := v.admits(user.Name); err != nil {
+	c := &Client{vhost: v, user: p.Name(), principal: p, rights: p.Rights(ctx, vhost)}
+	if err := c.checkAdmitted(); err != nil {
 		return nil, err
 	}
-	return &Client{vhost: v, user: user.Name}, nil
+	return c, nil
 }
 
-func (v *VHost) admits(user string) error {
-	if _, ok := v.broker.catalog.Permission(v.name, user); !ok || v.deleted.Load() {
-		return amqperr.Errorf(frame.NotAllowed, "access to vhost '%s' refused for user '%s'", v.name, user)
+func (c *Client) checkAdmitted() error {
+	if c.rights == nil || !c.rights.Admitted() || c.vhost.deleted.Load() {
+		return amqperr.Errorf(frame.NotAllowed, "access to vhost '%s' refused for user '%s'", c.vhost.name, c.user)
 	}
 	return nil
+}
+
+func (c *Client) limits() auth.Limits {
+	if c.operator {
+		return auth.NoLimits
+	}
+	return c.principal.Limits()
+}
+
+// isCatalogUser tells the catalog's user of a name from an outside one of the same name.
+func (c *Client) isCatalogUser(name string) bool {
+	return c.user == name && auth.InCatalog(c.principal)
 }
 
 // AtLimit reports whether a limit of the vhost or the user leaves no room for one more connection with one channel.
 func (c *Client) AtLimit() bool {
 	v, b := c.vhost, c.vhost.broker
-	connections, channels := b.userLimit(c.user, limitConnections), b.userLimit(c.user, limitChannels)
+	limits := c.limits()
 	b.registry.mu.Lock()
 	defer b.registry.mu.Unlock()
 	used := b.registry.users[c.user]
-	return int64(v.usage.connections) >= v.settings.Load().maxConnections || int64(used.connections) >= connections || int64(used.channels) >= channels
+	return int64(v.usage.connections) >= v.settings.Load().maxConnections || int64(used.connections) >= limits.Connections || int64(used.channels) >= limits.Channels
 }
 
 // Operator returns a client for whoever runs the broker, who needs no permission and may use exclusive queues.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -49,8 +50,7 @@ func openCostBroker(t testing.TB, messages, scratch segment.FS) *Broker {
 
 func newPipeline(t testing.TB, b *Broker, queue string, deliveryMode uint8) *pipeline {
 	p := &pipeline{t: t, worker: b.NewWorker(), acks: deliveryMode == message.Persistent}
-	user, _ := b.catalog.User("guest")
-	client, err := b.Connect(user, "/")
+	client, err := b.Connect(context.Background(), b.Users().Lookup("guest"), "/")
 	p.must(err)
 	_, err = client.DeclareQueue(catalog.Queue{Name: queue, Durable: true})
 	p.must(err)

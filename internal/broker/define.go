@@ -9,7 +9,9 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/pattern"
 )
 
 // Catalog returns the definitions, for reading only. Changes go through Define and Undefine.
@@ -107,7 +109,7 @@ func (p *plan) add(def catalog.Definition) (err error) {
 	case catalog.Permission:
 		err = p.addGrant(def.VHost, def.User, def.Configure, def.Write, def.Read)
 	case catalog.TopicPermission:
-		err = p.addGrant(def.VHost, def.User, expandTopicPattern(def.Write, def.User, def.VHost), expandTopicPattern(def.Read, def.User, def.VHost))
+		err = p.addGrant(def.VHost, def.User, auth.ExpandTopicPattern(def.Write, def.User, def.VHost), auth.ExpandTopicPattern(def.Read, def.User, def.VHost))
 	case catalog.Parameter:
 		if err = checkParameter(def); err == nil {
 			err = p.setParameter(def)
@@ -174,7 +176,7 @@ func (p *plan) addGrant(vhost, user string, patterns ...string) error {
 		return amqperr.Errorf(frame.NotFound, "user %s not found", user)
 	}
 	for _, text := range patterns {
-		if _, err := compilePattern(text); err != nil {
+		if _, err := pattern.Compile(text); err != nil {
 			return amqperr.Preconditionf("invalid_regexp: %.200q: %s", text, err)
 		}
 	}

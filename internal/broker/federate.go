@@ -7,6 +7,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/pattern"
 )
 
 // The policy keys that federate a queue or an exchange. A policy has at most one.
@@ -55,7 +56,7 @@ func federationKeys(definition map[string]any) int {
 
 func isPattern(value any) bool {
 	text, ok := value.(string)
-	_, err := compilePattern(text)
+	_, err := pattern.Compile(text)
 	return ok && err == nil
 }
 
@@ -112,8 +113,8 @@ func (a *Applied) federation() *Federated {
 	f.Upstream, _ = a.Definition[keyUpstream].(string)
 	f.Set, _ = a.Definition[keyUpstreamSet].(string)
 	if text, ok := a.Definition[keyUpstreamPattern].(string); ok {
-		p, _ := compilePattern(text) // the policy has been checked
-		f.Matches = p.matches
+		p, _ := pattern.Compile(text) // the policy has been checked
+		f.Matches = p.Matches
 	}
 	return f
 }

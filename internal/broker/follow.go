@@ -244,7 +244,7 @@ func (f *following) conclude() {
 
 // expelUser follows a user's deletion.
 func (b *Broker) expelUser(name string) {
-	for _, c := range b.registry.find(func(c *Client) bool { return c.user == name }) {
+	for _, c := range b.registry.find(func(c *Client) bool { return c.isCatalogUser(name) }) {
 		c.Disconnect(fmt.Sprintf("user '%s' is deleted", name))
 	}
 	for _, v := range b.vhostsNamed("") {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -24,8 +25,8 @@ const (
 
 // The names of the limits of vhosts and users. A negative value is no limit.
 const (
-	limitConnections = "max-connections"
-	limitChannels    = "max-channels"
+	limitConnections = auth.LimitConnections
+	limitChannels    = auth.LimitChannels
 	limitQueues      = "max-queues"
 )
 
@@ -102,11 +103,6 @@ func limitOf(limits map[string]int64, key string) int64 {
 		return n
 	}
 	return unlimited
-}
-
-func (b *Broker) userLimit(name, key string) int64 {
-	user, _ := b.catalog.User(name)
-	return limitOf(user.Limits, key)
 }
 
 // erlangTerm writes a JSON value as RabbitMQ's messages show it.

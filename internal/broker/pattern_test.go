@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/internal/store"
@@ -33,9 +34,17 @@ func openStored(t *testing.T, defs ...catalog.Definition) (*Broker, *bytes.Buffe
 	return b, log
 }
 
+func connectAnn(t *testing.T, b *Broker) *Client {
+	c, err := b.Connect(t.Context(), b.Users().Lookup("ann"), "/")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
 func TestPermissionsFollowPCRE(t *testing.T) {
 	b, log := openStored(t, catalog.Permission{VHost: "/", User: "ann", Configure: `^(?!\Qsecret.\E)`, Write: `^.{1,2}$`, Read: `^(?!(a+)+$)`})
-	ann := &Client{vhost: b.VHost("/"), user: "ann"}
+	ann := connectAnn(t, b)
 	for _, tc := range []struct {
 		access Access
 		name   string
@@ -55,7 +64,7 @@ func TestPermissionsFollowPCRE(t *testing.T) {
 }
 
 func TestNamesAreExpandedAsRabbitMQDoes(t *testing.T) {
-	got := expandTopicPattern(`^\Q{username}\E/{vhost}/{client_id}`, "a b#é", "{username}.*")
+	got := auth.ExpandTopicPattern(`^\Q{username}\E/{vhost}/{client_id}`, "a b#é", "{username}.*")
 	if want := `^\Qa b#é\E/\{username\}\.\*/{client_id}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -68,7 +77,7 @@ func TestStoredPatternsThatAreRefusedMatchNothing(t *testing.T) {
 		catalog.TopicPermission{VHost: "/", User: "ann", Exchange: "amq.topic", Write: "^" + balanced},
 		Policy{VHost: "/", Name: "cap", Pattern: balanced, Definition: map[string]any{"max-length": 1}}.Parameter())
 	v := b.VHost("/")
-	ann := &Client{vhost: v, user: "ann"}
+	ann := connectAnn(t, b)
 	if ann.CheckQueueAccess(Configure, "q") == nil || ann.topicGuard(Write, v.exchanges["amq.topic"]).check([]byte("q")) == nil {
 		t.Error("a refused pattern allows something")
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/pattern"
 )
 
 // Policy gives arguments to the queues or exchanges whose names match a pattern. Its JSON is the value of its parameter.
@@ -49,7 +50,7 @@ func (b *Broker) Policies(vhost string, operator bool) (policies []Policy) {
 
 type policy struct {
 	Policy
-	pattern *pattern
+	pattern *pattern.Pattern
 }
 
 // policyKey is a key of a policy's definition.
@@ -160,7 +161,7 @@ func parsePolicy(from catalog.Parameter) (p *policy, problems []string) {
 	} else if !ok {
 		problem("pattern should be a binary but was %s", erlangTerm(fields["pattern"]))
 	} else {
-		p.pattern, err = compilePattern(p.Pattern)
+		p.pattern, err = pattern.Compile(p.Pattern)
 		if err != nil {
 			problem("pattern should be regular expression but is invalid: %s", err)
 		}
@@ -179,7 +180,7 @@ func (b *Broker) loadPolicy(from catalog.Parameter) *policy {
 		b.log.Error("a stored policy applies to nothing until it is replaced", "vhost", p.VHost, "policy", p.Name, "error", problems[0])
 		p.pattern = nil
 	}
-	p.pattern.logTo(b.log)
+	p.pattern.LogTo(b.log)
 	return p
 }
 
@@ -207,9 +208,9 @@ func (p *policy) coversQueue(name string, quorum bool) bool {
 	for key := range p.Definition {
 		types &= policyKeys[key].on
 	}
-	return types&typeBit(quorum) != 0 && p.pattern.matches(name)
+	return types&typeBit(quorum) != 0 && p.pattern.Matches(name)
 }
 
 func (p *policy) coversExchange(name string) bool {
-	return (p.ApplyTo == "all" || p.ApplyTo == "exchanges") && p.pattern.matches(name)
+	return (p.ApplyTo == "all" || p.ApplyTo == "exchanges") && p.pattern.Matches(name)
 }

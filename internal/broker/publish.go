@@ -90,7 +90,7 @@ func (s *Session) interpret(p *message.Publishing) (err error) {
 		}
 	}
 	user := s.client.user
-	if d.Present&frame.HasUserID != 0 && string(d.UserID) != user && !s.client.rights().impersonator {
+	if d.Present&frame.HasUserID != 0 && string(d.UserID) != user && !s.client.mayImpersonate() {
 		return amqperr.Preconditionf("user_id property set to '%s' but authenticated user was '%s'", d.UserID, user)
 	}
 	return nil

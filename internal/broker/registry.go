@@ -85,7 +85,7 @@ func (c *Client) Register(peer Peer, link Link) error {
 	r := &b.registry
 	c.id, c.peer, c.link, c.connectedAt = r.lastID.Add(1), peer, link, b.clock.wall(b.clock.now())
 	c.name = fmt.Sprintf("%v -> %v", peer.Remote, peer.Local)
-	vhostLimit, userLimit := v.settings.Load().maxConnections, b.userLimit(c.user, limitConnections)
+	vhostLimit, userLimit := v.settings.Load().maxConnections, c.limits().Connections
 	r.mu.Lock()
 	var err error
 	switch {
@@ -109,7 +109,7 @@ func (c *Client) Register(peer Peer, link Link) error {
 		return v.checkAlive()
 	}
 	// A deletion of the user or the vhost since Connect has not found the client in the list.
-	return v.admits(c.user)
+	return c.checkAdmitted()
 }
 
 // unlist can be called again.
@@ -150,7 +150,7 @@ func (c *Client) NewSession(waker Waker) *Session {
 
 // OpenChannel starts a session with a number of the client's choice, or with zero the next, if the user's limit has room.
 func (c *Client) OpenChannel(number uint16, waker Waker) (*Session, error) {
-	return c.openSession(number, waker, c.vhost.broker.userLimit(c.user, limitChannels))
+	return c.openSession(number, waker, c.limits().Channels)
 }
 
 func (c *Client) openSession(number uint16, waker Waker, limit int64) (*Session, error) {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/selector"
@@ -56,9 +58,9 @@ func (r *rig) open() {
 		},
 	})
 	r.must(err)
-	user, err := r.broker.Login("guest", "guest", true)
+	user, err := r.broker.Auth().Login(context.Background(), auth.Credentials{Name: "guest", Password: "guest"})
 	r.must(err)
-	r.client, err = r.broker.Connect(user, "/")
+	r.client, err = r.broker.Connect(context.Background(), user, "/")
 	r.must(err)
 	r.worker, r.takers = r.broker.NewWorker(), nil
 	r.worker.SetTime(r.now)

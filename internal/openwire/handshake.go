@@ -1,14 +1,14 @@
 package openwire
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 	"github.com/leveretmq/leveret/netio"
 )
@@ -63,13 +63,13 @@ func (c *connection) login(h codec.Header, m *codec.ConnectionInfo) (used bool) 
 		c.hangUp()
 		return true
 	}
-	client, err := c.server.opts.Broker.Connect(user, c.server.opts.VHost)
+	client, err := c.server.opts.Broker.Connect(context.Background(), user, c.server.opts.VHost)
 	if err != nil {
 		c.reject(h, err)
 		return true
 	}
 	c.identity = identity{
-		id: string(id), clientID: string(codec.ToUTF8(m.ClientID)), user: user.Name, faultTolerant: m.FaultTolerant, reconnected: m.Reconnect,
+		id: string(id), clientID: string(codec.ToUTF8(m.ClientID)), user: user.Name(), faultTolerant: m.FaultTolerant, reconnected: m.Reconnect,
 	}
 	if err := c.server.occupy(c); err != nil {
 		client.Close()
@@ -104,15 +104,14 @@ type noDeliveries struct{}
 
 func (noDeliveries) Wake() {}
 
-func (c *connection) authenticate(m *codec.ConnectionInfo) (user catalog.User, mechanism string, err error) {
-	peer, _ := c.net.RemoteAddr().(*net.TCPAddr)
-	b, local := c.server.opts.Broker, peer != nil && peer.IP.IsLoopback()
+func (c *connection) authenticate(m *codec.ConnectionInfo) (user auth.Principal, mechanism string, err error) {
+	credentials := auth.Credentials{Name: string(codec.ToUTF8(m.User)), Password: string(codec.ToUTF8(m.Password)), Loopback: auth.IsLoopback(c.net.RemoteAddr())}
+	mechanism = auth.MechanismPlain
 	if len(m.User)+len(m.Password) == 0 {
-		user, err = b.LoginAnonymous(local)
-		return user, "ANONYMOUS", err
+		credentials.Proof, mechanism = auth.Anonymous, auth.MechanismAnonymous
 	}
-	user, err = b.Login(string(codec.ToUTF8(m.User)), string(codec.ToUTF8(m.Password)), local)
-	return user, "PLAIN", err
+	user, err = c.server.opts.Broker.Auth().Login(context.Background(), credentials)
+	return user, mechanism, err
 }
 
 func (c *connection) peer(mechanism string) broker.Peer {

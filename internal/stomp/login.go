@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,8 +11,8 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/version"
 )
 
@@ -88,7 +89,7 @@ func (c *connection) negotiateHeartbeat(f *Frame) error {
 	return nil
 }
 
-func (c *connection) authenticate(f *Frame) (user catalog.User, err error) {
+func (c *connection) authenticate(f *Frame) (user auth.Principal, err error) {
 	opts := &c.server.opts
 	defaultUser := cmp.Or(opts.DefaultUser, "guest")
 	name, named := text(f, "login")
@@ -96,15 +97,18 @@ func (c *connection) authenticate(f *Frame) (user catalog.User, err error) {
 	if c.version == V10 {
 		passcode = []byte(strings.TrimLeft(string(passcode), " "))
 	}
+	login := func(name, password string) (auth.Principal, error) {
+		return opts.Broker.Auth().Login(context.Background(), auth.Credentials{Name: name, Password: password, Loopback: c.local})
+	}
 	switch {
 	case named && hasPasscode:
-		user, err = opts.Broker.Login(name, string(passcode), c.local)
-	case opts.DefaultUser == "" && !opts.Broker.AllowsAnonymous(), named && name != defaultUser:
+		user, err = login(name, string(passcode))
+	case opts.DefaultUser == "" && !opts.Broker.Auth().AllowsAnonymous(), named && name != defaultUser:
 		err = errors.New("the login or the passcode is missing")
 	case hasPasscode:
-		user, err = opts.Broker.Login(defaultUser, string(passcode), c.local)
+		user, err = login(defaultUser, string(passcode))
 	default:
-		user, err = opts.Broker.Login(defaultUser, cmp.Or(opts.DefaultPassword, "guest"), c.local)
+		user, err = login(defaultUser, cmp.Or(opts.DefaultPassword, "guest"))
 	}
 	if err == nil {
 		return user, nil
@@ -117,12 +121,12 @@ func (c *connection) authenticate(f *Frame) (user catalog.User, err error) {
 	return user, refusal
 }
 
-func (c *connection) enter(user catalog.User, f *Frame) error {
+func (c *connection) enter(user auth.Principal, f *Frame) error {
 	vhost, ok := text(f, "host")
 	if !ok {
 		vhost = c.server.opts.DefaultVHost
 	}
-	client, err := c.server.opts.Broker.Connect(user, vhost)
+	client, err := c.server.opts.Broker.Connect(context.Background(), user, vhost)
 	if err != nil {
 		refusal := fatalf("Bad CONNECT", "Virtual host '%s' access denied", vhost)
 		refusal.cause = err

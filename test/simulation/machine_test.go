@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"math/rand/v2"
@@ -49,8 +50,7 @@ func boot(disk *simdisk.Disk, now int64, salt uint64, noSync bool) (m *machine, 
 	if err != nil {
 		return nil, err
 	}
-	user, _ := m.catalog.User("guest")
-	m.client, err = m.Connect(user, "/")
+	m.client, err = m.Connect(context.Background(), m.Users().Lookup("guest"), "/")
 	m.worker, m.inline = m.NewWorker(), false
 	m.worker.SetTime(now)
 	return m, err
