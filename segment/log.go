@@ -146,7 +146,9 @@ func (l *Log) Close() error {
 	if durable {
 		err = l.Sync()
 	}
+	l.mu.Lock() // a sync in the background must not be stopped between adding a mark and writing it
 	_ = l.fail(ErrClosed)
+	l.mu.Unlock()
 	l.work.Wait()
 	l.stopWorker()
 	if durable && err == nil {
