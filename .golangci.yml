@@ -79,7 +79,7 @@ linters:
           deny:
             - pkg: github.com/leveretmq/leveret/internal/consensus
         mesh:
-          files: ["!$test", "!**/{node,config,cluster}/*"]
+          files: ["!$test", "!**/{simcluster,node,config,cluster}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/mesh
         resources:

@@ -1,10 +1,10 @@
 package fuzz
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
@@ -20,6 +20,7 @@ import (
 	"github.com/leveretmq/leveret/internal/control"
 	"github.com/leveretmq/leveret/internal/mesh"
 	"github.com/leveretmq/leveret/internal/node"
+	"github.com/leveretmq/leveret/internal/wire"
 )
 
 // The depths at which FuzzClusterPort starts to send its bytes.
@@ -30,24 +31,23 @@ const (
 	atRaftFrame
 	atRaftStream
 	atBrokerFrame
+	atMember
 	depths
 )
 
 // FuzzClusterPort checks that no bytes, from a stranger or from a member, make a node panic or keep a connection that has ended.
 func FuzzClusterPort(f *testing.F) {
 	f.Add(byte(atSocket), []byte("GET / HTTP/1.1\r\n\r\n"))
-	f.Add(byte(atGreeting), append([]byte{0, mesh.Version, 0, 2}, strings.Repeat("p", 32)+"{}"...))
-	f.Add(byte(atGuest), []byte("POST /cluster/card HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{}"))
-	f.Add(byte(atGuest), []byte("POST /cluster/admit HTTP/1.1\r\nHost: a\r\nContent-Length: 14\r\n\r\n{\"Name\":\"c@d\"}"))
+	f.Add(byte(atGreeting), append([]byte{0, mesh.Version, 0, 2}, strings.Repeat("p", 32)+"\x08\x02"...))
+	f.Add(byte(atGuest), []byte("POST /cluster/card HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n"))
+	f.Add(byte(atGuest), []byte("POST /cluster/admit HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\n\x0a\x03c@d"))
+	f.Add(byte(atMember), []byte("POST /cluster/record HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n\x08\x09"))
 	for kind := range byte(24) {
-		raftMessage := []byte{1, kind, 0}
-		for _, number := range []uint64{uint64(consensus.Replica(2, 1)), uint64(consensus.Replica(1, 1)), 1, 1, 1, 1, 0, 0, 0, 0} {
-			raftMessage = binary.AppendUvarint(raftMessage, number)
-		}
-		f.Add(byte(atRaftFrame), raftMessage)
+		fields := numberFields(uint64(kind), 0, uint64(consensus.Replica(2, 1)), uint64(consensus.Replica(1, 1)), 1, 1, 1, 1)
+		f.Add(byte(atRaftFrame), wire.AppendBytes(nil, 1, fields))
 		f.Add(byte(atBrokerFrame), []byte{kind, 1, 1, 1, 0, 0, 0, 0})
 	}
-	f.Add(byte(atRaftStream), []byte{1, 0, 0, 0, 0})
+	f.Add(byte(atRaftStream), raftStream(numberFields(0, uint64(consensus.Replica(1, 1)))))
 
 	address, port, member := startFounder(f)
 	dials := [depths]func() (net.Conn, error){
@@ -57,6 +57,7 @@ func FuzzClusterPort(f *testing.F) {
 		atRaftFrame:   func() (net.Conn, error) { return member.Dial(1, mesh.RaftFrames) },
 		atRaftStream:  func() (net.Conn, error) { return member.Dial(1, mesh.RaftStreams) },
 		atBrokerFrame: func() (net.Conn, error) { return member.Dial(1, mesh.Broker) },
+		atMember:      func() (net.Conn, error) { return member.Dial(1, mesh.HTTP) },
 	}
 	f.Fuzz(func(t *testing.T, depth byte, data []byte) {
 		depth %= depths
@@ -99,12 +100,16 @@ func startFounder(f *testing.F) (address string, port *mesh.Port, member *mesh.M
 	must(err)
 	f.Cleanup(func() { _ = listener.Close() })
 	port = mesh.NewPort(mesh.PortOptions{Name: "fuzzer@here", Cookie: func() ([]byte, error) { return []byte("secret"), nil }, Logger: quiet})
-	response, err := (&http.Client{Transport: port.Transport()}).Post("http://"+address+"/cluster/admit", "", strings.NewReader(`{"Name":"fuzzer@here"}`))
+	response, err := (&http.Client{Transport: port.Transport()}).Post("http://"+address+"/cluster/admit", "", bytes.NewReader(wire.AppendString(nil, 1, "fuzzer@here")))
 	must(err)
-	var admission struct{ Cluster string }
-	must(errors.Join(json.NewDecoder(response.Body).Decode(&admission), response.Body.Close()))
+	body, err := io.ReadAll(response.Body)
+	must(errors.Join(err, response.Body.Close()))
+	admission := wire.NewReader(body)
+	if !admission.Next() || admission.Field() != 1 {
+		f.Fatalf("the admission %q does not begin with the cluster's id", body)
+	}
 	member = port.NewMesh(mesh.Options{
-		Cluster: admission.Cluster, Node: 2, Address: listener.Addr().String(),
+		Cluster: admission.String(), Node: 2, Address: listener.Addr().String(),
 		Name: func(uint32) string { return "" }, Forgotten: func(uint32) bool { return false }, Changed: func(uint32) {}, Expelled: func() {},
 	})
 	member.Start()

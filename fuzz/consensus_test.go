@@ -11,6 +11,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/consensus"
 	"github.com/leveretmq/leveret/internal/simdisk"
+	"github.com/leveretmq/leveret/internal/wire"
 )
 
 // idleReplica is a machine and a network that do nothing.
@@ -26,7 +27,7 @@ func (idleReplica) Sync() error                                         { return
 func (idleReplica) Send(uint32, ...[]byte)                              {}
 
 func (idleReplica) Stream(uint32) (io.ReadWriteCloser, error) {
-	return cannedStream{bytes.NewReader(make([]byte, 4))}, nil // an empty snapshot
+	return cannedStream{bytes.NewReader(raftStream(nil))}, nil // an empty snapshot
 }
 
 type cannedStream struct{ io.Reader }
@@ -47,14 +48,20 @@ func uvarints(numbers ...uint64) (b []byte) {
 	return b
 }
 
-// raftMessage follows docs/raft-log-format.md.
+// raftMessage follows docs/cluster-protocol.md.
 func raftMessage(kind, group, term, logTerm, index, commit uint64, context []byte, entries ...[]byte) []byte {
-	head := uvarints(kind, group, peerReplica, ownReplica, term, logTerm, index, commit, 0, 0, uint64(len(context)))
-	return slices.Concat(head, context, uvarints(uint64(len(entries))), slices.Concat(entries...))
+	fields := wire.AppendBytes(numberFields(kind, group, peerReplica, ownReplica, term, logTerm, index, commit), 11, context)
+	return append(wire.AppendBytes(nil, 1, fields), slices.Concat(entries...)...)
 }
 
 func raftEntry(kind, term uint64, data []byte) []byte {
-	return append(uvarints(kind, term, uint64(len(data))), data...)
+	return wire.AppendBytes(nil, 2, wire.AppendBytes(numberFields(kind, term), 3, data))
+}
+
+// raftStream is one chunk that holds only the header, and then the empty chunk.
+func raftStream(header []byte) []byte {
+	length := func(n int) []byte { return binary.LittleEndian.AppendUint32(nil, uint32(n)) }
+	return slices.Concat(length(4+len(header)), length(len(header)), header, length(0))
 }
 
 // FuzzRaftFrames gives a frame and a snapshot request to a follower, a leader and a joiner. What they store must open again.
@@ -62,8 +69,7 @@ func FuzzRaftFrames(f *testing.F) {
 	ticket := make([]byte, 16)
 	members := uvarints(1, peerReplica, 1, ownReplica, 0, 0, 0)
 	removal := uvarints(2<<3, 1, 3<<3, peerReplica)
-	ask := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64([]byte{25, 0, 0, 0, 1}, ledGroup), ownReplica)
-	ask = append(ask, make([]byte, 8+4)...)
+	ask := raftStream(numberFields(ledGroup, ownReplica))
 	for _, messages := range [][][]byte{
 		{
 			raftMessage(3, followedGroup, 2, 1, 1, 2, nil, raftEntry(0, 2, nil), raftEntry(8, 2, []byte("data")), raftEntry(1, 2, removal)),
@@ -79,7 +85,7 @@ func FuzzRaftFrames(f *testing.F) {
 		},
 		{raftMessage(7, joinedGroup, 2, 2, 9, 0, members), raftMessage(3, joinedGroup, 2, 2, 9, 9, nil)},
 	} {
-		frame := append([]byte{1}, slices.Concat(messages...)...)
+		frame := slices.Concat(messages...)
 		if err := checkRaftFrame(f, frame, ask); err != nil {
 			f.Fatalf("the documented frame %x is refused: %v", frame, err)
 		}

@@ -10,30 +10,12 @@ import (
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
-// card is what a node tells a guest of itself.
-type card struct {
-	Name           string
-	Cluster        string
-	Running, Blank bool
-}
-
-func (c *Cluster) card(context.Context, struct{}) (card, error) {
+func (c *Cluster) card(context.Context, noFields) (card, error) {
 	told := card{Name: c.opts.Name, Running: c.running(), Blank: c.blank.Load()}
 	if c.member.Load() != nil {
 		told.Cluster = c.identity.get().Cluster
 	}
 	return told, nil
-}
-
-type application struct {
-	Name, Address string
-	RAM           bool
-}
-
-type admission struct {
-	Cluster string
-	Node    uint32
-	Peers   map[uint32]string
 }
 
 // admit gives a joiner its id. Until the joiner has recorded that and announced itself, it has no vote and no queues.

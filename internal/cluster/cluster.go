@@ -46,6 +46,8 @@ type Options struct {
 	// Dial connects to the others. The default is TCP, from any local address.
 	Dial   mesh.DialFunc
 	Cookie func() ([]byte, error)
+	// Versions replaces the range of protocol versions that this release speaks, for tests of upgrades.
+	Versions mesh.Versions
 	// Silence is how long another node may go unheard before it counts as down.
 	Silence time.Duration
 	// Gateway keeps queues off this node.
@@ -93,7 +95,7 @@ type Cluster struct {
 func Open(opts Options) (*Cluster, error) {
 	c := &Cluster{opts: opts, log: opts.Logger, identity: identityFile{dir: opts.Dir}}
 	c.port = mesh.NewPort(mesh.PortOptions{
-		Name: opts.Name, Cookie: opts.Cookie, Dial: opts.Dial, Logger: opts.Logger,
+		Name: opts.Name, Cookie: opts.Cookie, Dial: opts.Dial, Versions: opts.Versions, Logger: opts.Logger,
 		Guest: func(conn net.Conn) { mesh.ServeHTTP(conn, c.guestRoutes()) },
 	})
 	if err := c.identity.load(); err != nil {

@@ -61,7 +61,7 @@ func (c *Cluster) visit(ctx context.Context, target string) (address string, oth
 	if err != nil {
 		return "", other, err
 	}
-	if other, err = call[card](ctx, c.port.Transport(), address, routeCard, struct{}{}); err != nil {
+	if other, err = call[card](ctx, c.port.Transport(), address, routeCard, noFields{}); err != nil {
 		if _, unreached := errors.AsType[*net.OpError](err); unreached {
 			err = fmt.Errorf("%w; is it running, with a --bind that this node can reach?", err)
 		}

@@ -55,13 +55,6 @@ func (m *membership) rememberPeers() error {
 	return m.cluster.identity.edit(func(id *identity) { id.Peers = peers })
 }
 
-// description is what a node knows of itself better than the definitions do.
-type description struct {
-	Node, Instance uint32
-	Name, Address  string
-	Gateway        bool
-}
-
 func (m *membership) describe() description {
 	opts := &m.cluster.opts
 	return description{m.self, m.cluster.identity.get().Instance, opts.Name, opts.Address, opts.Gateway}
@@ -73,8 +66,8 @@ func (d description) applyTo(member *catalog.Member) {
 	}
 }
 
-func (m *membership) record(ctx context.Context, d description) (struct{}, error) {
-	return struct{}{}, m.amend(ctx, d.Node, d.applyTo)
+func (m *membership) record(ctx context.Context, d description) (noFields, error) {
+	return noFields{}, m.amend(ctx, d.Node, d.applyTo)
 }
 
 // announce brings this node's entry up to date. It asks the others, because a new instance is not yet in the group.
@@ -94,7 +87,7 @@ func (m *membership) announce() error {
 	err := errNoMajority
 	for _, node := range append(slices.Sorted(maps.Keys(id.Peers)), m.self) {
 		if m.mesh.State(node).Up && (node != m.self || id.Logged) {
-			if _, err = call[struct{}](ctx, m.peers, nodeHost(node), routeRecord, described); err == nil {
+			if _, err = call[noFields](ctx, m.peers, nodeHost(node), routeRecord, described); err == nil {
 				break
 			}
 		}

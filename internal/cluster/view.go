@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/mesh"
 )
 
 // note is what a member tells the others with each pulse. The bits are on the wire.
@@ -142,4 +144,18 @@ func (c *Cluster) NameOf(node uint32) string {
 func (c *Cluster) HasMajority() bool {
 	m := c.member.Load()
 	return m == nil || m.majorityUp()
+}
+
+// ProtocolVersion returns the highest version of the cluster protocol that every member is known
+// to speak. It falls to the lowest that this release speaks while any member is down.
+func (c *Cluster) ProtocolVersion() uint32 {
+	m := c.member.Load()
+	if m == nil {
+		return cmp.Or(c.opts.Versions.Highest, mesh.Version)
+	}
+	var nodes []uint32
+	for _, member := range m.members() {
+		nodes = append(nodes, member.ID)
+	}
+	return m.mesh.CommonVersion(nodes...)
 }

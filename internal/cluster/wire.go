@@ -2,17 +2,19 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/leveretmq/leveret/internal/wire"
 )
 
-// The routes between nodes. Each takes a POST of JSON, and answers with JSON or with an error as text.
+// The routes between nodes. Each takes a POST of a message, and answers with a message or with an error as text.
 const (
 	routeCard   = "/cluster/card"
 	routeAdmit  = "/cluster/admit"
@@ -41,43 +43,51 @@ func (m *membership) memberRoutes() http.Handler {
 	})
 }
 
-func handle[In, Out any](routes *http.ServeMux, route string, serve func(context.Context, In) (Out, error)) {
+func handle[In any, Out encoder, P decoder[In]](routes *http.ServeMux, route string, serve func(context.Context, In) (Out, error)) {
 	routes.HandleFunc("POST "+route, func(w http.ResponseWriter, r *http.Request) {
-		var (
-			in  In
-			out Out
-		)
-		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxMessage)).Decode(&in)
+		var out Out
+		in, err := readMessage[In, P](r.Body)
 		if err == nil {
 			out, err = serve(r.Context(), in)
 		}
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusConflict)
 		} else {
-			_ = json.NewEncoder(w).Encode(out) // fails only if the caller has gone
+			_, _ = w.Write(out.encode()) // fails only if the caller has gone
 		}
 	})
 }
 
-func call[Out any](ctx context.Context, way http.RoundTripper, host, route string, in any) (out Out, err error) {
-	body, _ := json.Marshal(in) // our messages are plain data
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+host+route, bytes.NewReader(body))
+func call[Out any, P decoder[Out]](ctx context.Context, transport http.RoundTripper, host, route string, in encoder) (out Out, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+host+route, bytes.NewReader(in.encode()))
 	if err != nil {
 		return out, err
 	}
-	response, err := way.RoundTrip(request)
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return out, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if body, err = io.ReadAll(io.LimitReader(response.Body, maxMessage)); err != nil {
-		return out, err
-	}
 	if response.StatusCode != http.StatusOK {
-		return out, errors.New(strings.TrimSpace(string(body)))
+		text, err := io.ReadAll(io.LimitReader(response.Body, maxMessage))
+		return out, cmp.Or(err, errors.New(strings.TrimSpace(string(text))))
 	}
-	err = json.Unmarshal(body, &out)
-	return out, err
+	return readMessage[Out, P](response.Body)
+}
+
+func readMessage[M any, P decoder[M]](from io.Reader) (message M, _ error) {
+	body, err := io.ReadAll(io.LimitReader(from, maxMessage+1))
+	if err != nil {
+		return message, err
+	}
+	if len(body) > maxMessage {
+		return message, errors.New("the message is too large")
+	}
+	r := wire.NewReader(body)
+	for r.Next() {
+		P(&message).decodeField(&r)
+	}
+	return message, r.Err()
 }
 
 func nodeHost(node uint32) string { return strconv.FormatUint(uint64(node), 10) }

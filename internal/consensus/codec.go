@@ -5,7 +5,7 @@ import (
 	"errors"
 )
 
-// formatVersion covers the log, frames and streams: see docs/raft-log-format.md.
+// formatVersion is that of the log on disk: see docs/raft-log-format.md.
 const formatVersion = 1
 
 var (

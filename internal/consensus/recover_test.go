@@ -82,9 +82,6 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	if _, err := Open(Options{Node: 1, Dir: r.dir(1)}); !errors.Is(err, segment.ErrNewerFormat) {
 		t.Errorf("Open = %v, want ErrNewerFormat", err)
 	}
-	if _, err := parseFrame(2, 1, []byte{formatVersion + 1}); err == nil || !strings.Contains(err.Error(), "format 2") {
-		t.Errorf("a newer frame gives %v", err)
-	}
 }
 
 func TestStateIsKeptOrForgottenAsAsked(t *testing.T) {

@@ -18,6 +18,8 @@ const ms = time.Millisecond
 
 // sim runs whole hosts on one goroutine, with a clock, network and disks that a seed decides.
 type sim struct {
+	laterNode uint32 // if set, it sends frames as a later version might
+
 	rng    *rand.Rand
 	now    time.Duration
 	events events
@@ -243,6 +245,10 @@ func (l *life) Send(node uint32, parts ...[]byte) {
 	s, from, frame := l.sim, l.node.id, bytes.Join(parts, nil)
 	if s.garble {
 		frame = s.garbled(from, node, frame)
+	}
+	if from == s.laterNode {
+		frame = extended(frame)
+		s.tally["extended"]++
 	}
 	s.frames++
 	s.trace = s.trace*31 + uint64(s.now) + uint64(len(frame))

@@ -14,9 +14,6 @@ const (
 	// offerPause is how long a leader waits for a follower to fetch a snapshot before it offers another.
 	offerPause = 500 * time.Millisecond
 	maxFetches = 8
-	chunkSize  = 64 << 10
-	// askSize is what precedes Have in a stream: version, group, source and index.
-	askSize = 1 + 3*8
 )
 
 // offered takes a leader's offer of a snapshot, and reports whether Raft may see it:
@@ -95,16 +92,16 @@ func (g *Group) restore(source ReplicaID, index uint64) error {
 	err = errStopped
 	g.gate.pass(func() {
 		machine := g.opts.Machine
-		ask := le.AppendUint64(le.AppendUint64(le.AppendUint64([]byte{formatVersion}, g.opts.ID), uint64(source)), index)
-		err = writeChunked(c, func(w io.Writer) error {
-			_, err := w.Write(append(ask, machine.Have()...))
+		request := snapshotRequest{group: g.opts.ID, source: source, index: index}
+		err = writeStream(c, request.encode(), func(w io.Writer) error {
+			_, err := w.Write(machine.Have())
 			return err
 		})
 		if err != nil {
 			return
 		}
 		in := &chunkReader{from: c}
-		if err = in.next(); err != nil { // the source refuses, and the machine need not know
+		if _, err = readStreamHeader(in); err != nil { // the source has refused, and the machine need not know
 			return
 		}
 		if err = machine.Restore(in); err == nil {
@@ -125,17 +122,18 @@ func (h *Host) ServeStream(from uint32, c io.ReadWriteCloser) {
 
 func (h *Host) serve(from uint32, c io.ReadWriteCloser) error {
 	in := &chunkReader{from: c}
-	var ask [askSize]byte
-	if _, err := io.ReadFull(in, ask[:]); err != nil {
+	header, err := readStreamHeader(in)
+	if err != nil {
 		return err
 	}
-	if err := checkVersion(ask[0]); err != nil {
+	request, err := parseSnapshotRequest(header)
+	if err != nil {
 		return err
 	}
 	h.mu.Lock()
-	g := h.groups[le.Uint64(ask[1:])]
+	g := h.groups[request.group]
 	h.mu.Unlock()
-	if g == nil || uint64(g.opts.Self) != le.Uint64(ask[9:]) || !g.hasApplied(le.Uint64(ask[17:])) {
+	if g == nil || g.opts.Self != request.source || !g.hasApplied(request.index) {
 		return errStopped
 	}
 	defer g.gate.watch(c, from)()
@@ -145,12 +143,12 @@ func (h *Host) serve(from uint32, c io.ReadWriteCloser) error {
 	if n, err := have.ReadFrom(io.LimitReader(in, MaxData+1)); err != nil || n > MaxData {
 		return cmp.Or(err, ErrTooLarge)
 	}
-	err := errStopped
+	err = errStopped
 	g.gate.pass(func() {
-		err = writeChunked(c, func(w io.Writer) error { return g.opts.Machine.Snapshot(have.Bytes(), w) })
+		err = writeStream(c, nil, func(w io.Writer) error { return g.opts.Machine.Snapshot(have.Bytes(), w) })
 	})
 	if err == nil {
-		_, _ = c.Read(ask[:1]) // the receiver hangs up once it has synced
+		_, _ = c.Read(make([]byte, 1)) // the receiver hangs up once it has synced
 	}
 	return err
 }
@@ -159,84 +157,4 @@ func (g *Group) hasApplied(index uint64) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.applied >= index
-}
-
-// writeChunked ends what fill writes with an empty chunk, so that a cut cannot pass for the end.
-func writeChunked(to io.Writer, fill func(io.Writer) error) error {
-	w := &chunkWriter{to: to, chunk: make([]byte, 4, 512)}
-	if err := fill(w); err != nil {
-		return err
-	}
-	if len(w.chunk) > 4 {
-		if err := w.flush(); err != nil {
-			return err
-		}
-	}
-	return w.flush()
-}
-
-type chunkWriter struct {
-	to    io.Writer
-	chunk []byte // with room for its length
-}
-
-func (w *chunkWriter) Write(p []byte) (written int, err error) {
-	for written < len(p) && err == nil {
-		n := min(len(p)-written, chunkSize-len(w.chunk))
-		w.chunk = append(w.chunk, p[written:written+n]...)
-		written += n
-		if len(w.chunk) == chunkSize {
-			err = w.flush()
-		}
-	}
-	return written, err
-}
-
-func (w *chunkWriter) flush() error {
-	le.PutUint32(w.chunk, uint32(len(w.chunk)-4))
-	_, err := w.to.Write(w.chunk)
-	w.chunk = w.chunk[:4]
-	return err
-}
-
-type chunkReader struct {
-	from io.Reader
-	left int
-	err  error // io.EOF only after the empty chunk
-}
-
-// next makes sure that a chunk has begun, or that the stream is at its proper end.
-func (r *chunkReader) next() error {
-	if r.left == 0 && r.err == nil {
-		var length [4]byte
-		if _, err := io.ReadFull(r.from, length[:]); err != nil {
-			r.err = cutShort(err)
-		} else {
-			r.left = int(le.Uint32(length[:]))
-			if r.left == 0 {
-				r.err = io.EOF
-			}
-		}
-	}
-	if errors.Is(r.err, io.EOF) {
-		return nil
-	}
-	return r.err
-}
-
-func (r *chunkReader) Read(p []byte) (int, error) {
-	_ = r.next()
-	if r.err != nil {
-		return 0, r.err
-	}
-	n, err := r.from.Read(p[:min(len(p), r.left)])
-	r.left, r.err = r.left-n, cutShort(err)
-	return n, r.err
-}
-
-func cutShort(err error) error {
-	if errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF
-	}
-	return err
 }

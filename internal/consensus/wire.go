@@ -1,9 +1,12 @@
 package consensus
 
 import (
-	"fmt"
+	"encoding/binary"
+	"slices"
 
 	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/leveretmq/leveret/internal/wire"
 )
 
 // Messages of our own travel beside Raft's.
@@ -27,8 +30,39 @@ const (
 const (
 	// frameSize is where a frame is cut, unless one message is larger.
 	frameSize = 1 << 20
+	// smallEntry is the size below which copying data is cheaper than giving it a part of its own.
+	smallEntry = 256
 	// maxCounter keeps terms and indexes far from overflow.
 	maxCounter = 1 << 55
+)
+
+// The fields of a frame. An entry belongs to the message before it. It is not nested there, so
+// that a message's length is known without a pass over its entries.
+const (
+	frameMessage = 1
+	frameEntry   = 2
+)
+
+// The fields of a message.
+const (
+	messageType       = 1
+	messageGroup      = 2
+	messageFrom       = 3
+	messageTo         = 4
+	messageTerm       = 5
+	messageLogTerm    = 6
+	messageIndex      = 7
+	messageCommit     = 8
+	messageReject     = 9
+	messageRejectHint = 10
+	messageContext    = 11
+)
+
+// The fields of an entry. Its index follows from the message's.
+const (
+	entryType = 1
+	entryTerm = 2
+	entryData = 3
 )
 
 type envelope struct {
@@ -46,22 +80,37 @@ type framer struct {
 func (f *framer) len() int { return f.size + len(f.heads) }
 
 func (f *framer) add(group uint64, m *pb.Message) {
-	if f.len() == 0 {
-		f.heads = append(f.heads, formatVersion)
-	}
-	f.heads = appendNumbers(f.heads, uint64(m.GetType()), group, m.GetFrom(), m.GetTo(), m.GetTerm(), m.GetLogTerm(),
-		m.GetIndex(), m.GetCommit(), flag(m.GetReject()), m.GetRejectHint(), uint64(len(m.Context)))
-	f.heads = appendNumbers(append(f.heads, m.Context...), uint64(len(m.Entries)))
+	b, start := wire.Begin(f.heads, frameMessage)
+	b = wire.AppendUint(b, messageType, uint64(m.GetType()))
+	b = wire.AppendUint(b, messageGroup, group)
+	b = wire.AppendUint(b, messageFrom, m.GetFrom())
+	b = wire.AppendUint(b, messageTo, m.GetTo())
+	b = wire.AppendUint(b, messageTerm, m.GetTerm())
+	b = wire.AppendUint(b, messageLogTerm, m.GetLogTerm())
+	b = wire.AppendUint(b, messageIndex, m.GetIndex())
+	b = wire.AppendUint(b, messageCommit, m.GetCommit())
+	b = wire.AppendBool(b, messageReject, m.GetReject())
+	b = wire.AppendUint(b, messageRejectHint, m.GetRejectHint())
+	f.heads = wire.AppendBytes(b, messageContext, m.Context)
+	wire.End(f.heads, start)
 	for _, e := range m.Entries {
-		f.heads = appendNumbers(f.heads, uint64(e.GetType()), e.GetTerm(), uint64(len(e.Data)))
-		if len(e.Data) < 256 {
-			f.heads = append(f.heads, e.Data...)
-			continue
-		}
-		f.parts = append(f.parts, f.heads, e.Data)
-		f.size += len(f.heads) + len(e.Data)
-		f.heads = f.heads[len(f.heads):]
+		f.addEntry(e)
 	}
+}
+
+func (f *framer) addEntry(e *pb.Entry) {
+	var room [3 * (1 + binary.MaxVarintLen64)]byte
+	head := wire.AppendUint(room[:0], entryType, uint64(e.GetType()))
+	head = wire.AppendUint(head, entryTerm, e.GetTerm())
+	head = wire.AppendLength(head, entryData, len(e.Data))
+	f.heads = append(wire.AppendLength(f.heads, frameEntry, len(head)+len(e.Data)), head...)
+	if len(e.Data) < smallEntry {
+		f.heads = append(f.heads, e.Data...)
+		return
+	}
+	f.parts = append(f.parts, f.heads, e.Data)
+	f.size += len(f.heads) + len(e.Data)
+	f.heads = f.heads[len(f.heads):]
 }
 
 // frame returns parts that are valid until reset.
@@ -75,47 +124,119 @@ func (f *framer) reset() {
 	f.parts, f.heads, f.size = f.parts[:0], f.heads[:0], 0
 }
 
-func checkVersion(version byte) error {
-	if version != formatVersion {
-		return fmt.Errorf("the other node replicates in format %d, and this release in format %d", version, formatVersion)
-	}
-	return nil
-}
-
-// parseFrame returns messages that borrow frame.
+// parseFrame returns messages that borrow frame. It drops those that only a later version
+// understands, which Raft takes for loss on the network.
 func parseFrame(from, to uint32, frame []byte) ([]envelope, error) {
 	if len(frame) == 0 || from == to {
 		return nil, errMalformed
 	}
-	if err := checkVersion(frame[0]); err != nil {
-		return nil, err
-	}
 	var messages []envelope
-	for d := (decoder{rest: frame[1:]}); len(d.rest) > 0; {
-		e := d.message()
-		if d.bad || ReplicaID(e.GetFrom()).Node() != from || ReplicaID(e.GetTo()).Node() != to || !wellFormed(e.Message) {
+	r := wire.NewReader(frame)
+	for r.Next() {
+		ok := true
+		switch r.Field() {
+		case frameMessage:
+			var e envelope
+			e, ok = parseMessage(r.Bytes())
+			messages = append(messages, e)
+		case frameEntry:
+			ok = len(messages) > 0 && messages[len(messages)-1].parseEntry(r.Bytes())
+		}
+		if !ok {
 			return nil, errMalformed
 		}
-		messages = append(messages, e)
+	}
+	messages = slices.DeleteFunc(messages, envelope.fromLaterVersion)
+	unsound := func(e envelope) bool { return !e.goes(from, to) || !wellFormed(e.Message) }
+	if r.Err() != nil || slices.ContainsFunc(messages, unsound) {
+		return nil, errMalformed
 	}
 	return messages, nil
 }
 
-func (d *decoder) message() envelope {
-	kind, group := pb.MessageType(d.upTo(255)), d.number()
-	n := &[...]uint64{uint64(d.replica()), uint64(d.replica()), d.upTo(maxCounter), d.upTo(maxCounter), d.upTo(maxCounter), d.upTo(maxCounter), d.upTo(1), d.number()}
-	m := &pb.Message{
-		Type: &kind, From: &n[0], To: &n[1], Term: &n[2], LogTerm: &n[3], Index: &n[4], Commit: &n[5],
-		Reject: new(n[6] == 1), RejectHint: &n[7], Context: d.bytes(),
+func parseMessage(b []byte) (_ envelope, ok bool) {
+	// Raft's fields are pointers. This gives them all one allocation.
+	m := &struct {
+		pb.Message
+		kind                                         pb.MessageType
+		from, to, term, logTerm, index, commit, hint uint64
+		reject                                       bool
+	}{}
+	m.Message = pb.Message{
+		Type: &m.kind, From: &m.from, To: &m.to, Term: &m.term, LogTerm: &m.logTerm, Index: &m.index, Commit: &m.commit,
+		Reject: &m.reject, RejectHint: &m.hint,
 	}
-	for i := range d.upTo(maxEntriesPerMessage) {
-		kind, term, data := pb.EntryType(d.upTo(255)), d.upTo(maxCounter), d.bytes()
-		if d.bad {
-			break
+	var group uint64
+	r := wire.NewReader(b)
+	for r.Next() {
+		switch r.Field() {
+		case messageType:
+			m.kind = pb.MessageType(r.Uint32())
+		case messageGroup:
+			group = r.Uint()
+		case messageFrom:
+			m.from = r.Uint()
+		case messageTo:
+			m.to = r.Uint()
+		case messageTerm:
+			m.term = r.Uint()
+		case messageLogTerm:
+			m.logTerm = r.Uint()
+		case messageIndex:
+			m.index = r.Uint()
+		case messageCommit:
+			m.commit = r.Uint()
+		case messageReject:
+			m.reject = r.Bool()
+		case messageRejectHint:
+			m.hint = r.Uint()
+		case messageContext:
+			m.Context = r.Bytes()
 		}
-		m.Entries = append(m.Entries, newEntry(m.GetIndex()+1+i, term, kind, data))
 	}
-	return envelope{group, m}
+	return envelope{group, &m.Message}, r.Err() == nil && max(m.term, m.logTerm, m.index, m.commit) <= maxCounter
+}
+
+// parseEntry appends an entry to the message.
+func (e envelope) parseEntry(b []byte) (ok bool) {
+	var (
+		kind pb.EntryType
+		term uint64
+		data []byte
+	)
+	r := wire.NewReader(b)
+	for r.Next() {
+		switch r.Field() {
+		case entryType:
+			kind = pb.EntryType(r.Uint32())
+		case entryTerm:
+			term = r.Uint()
+		case entryData:
+			data = r.Bytes()
+		}
+	}
+	if len(data) == 0 {
+		data = nil // an empty slice would keep the whole frame alive
+	}
+	e.Entries = append(e.Entries, newEntry(e.GetIndex()+1+uint64(len(e.Entries)), term, kind, data))
+	return r.Err() == nil && term <= maxCounter && len(e.Entries) <= maxEntriesPerMessage
+}
+
+// goes reports whether the message is from a replica on one node to a replica on another.
+func (e envelope) goes(from, to uint32) bool {
+	sender, receiver := ReplicaID(e.GetFrom()), ReplicaID(e.GetTo())
+	return sender.valid() && receiver.valid() && sender.Node() == from && receiver.Node() == to
+}
+
+// fromLaterVersion reports whether the message, or one of its entries, has a type that this release does not know.
+func (e envelope) fromLaterVersion() bool {
+	kind := e.GetType()
+	known := (pb.MsgHup <= kind && kind <= pb.MsgForgetLeader) || (msgHello <= kind && kind <= msgHandOver)
+	return !known || slices.ContainsFunc(e.Entries, func(entry *pb.Entry) bool { return !knownEntryType(entry.GetType()) })
+}
+
+func knownEntryType(kind pb.EntryType) bool {
+	return (pb.EntryNormal <= kind && kind <= pb.EntryConfChangeV2) || (entryProposed <= kind && kind <= entryForced)
 }
 
 func newEntry(index, term uint64, kind pb.EntryType, data []byte) *pb.Entry {

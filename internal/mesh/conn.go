@@ -15,6 +15,8 @@ const batchSize = 256 << 10
 type conn struct {
 	*tls.Conn
 	socket *socket
+	// version is the protocol version that the greetings agreed on.
+	version uint32
 	// closed, if set, is called at each Close.
 	closed func()
 }

@@ -8,18 +8,15 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 )
-
-// Version is that of the cluster protocol, with all its services. Nodes of different versions refuse each other.
-const Version = 2
 
 // After the TLS handshake each end sends one greeting, the dialler first:
 //
-//	version (2 bytes) | length of the body (2) | proof (32) | body, in JSON
+//	lowest version (2 bytes) | length of the body (2) | proof (32) | body
 //
 // The proof is an HMAC-SHA256, under the cookie, of the sender's role, the session's keying material and the body.
 // To a greeting that it cannot trust, the acceptor replies with no body and a proof of zeros,
@@ -27,7 +24,9 @@ const Version = 2
 const (
 	greetingHead    = 4 + sha256.Size
 	maxGreetingBody = 4 << 10
-	exporterLabel   = "EXPORTER-leveret-cluster"
+	// firstRangeVersion is the first in which a greeting's body has numbered fields and a range of versions.
+	firstRangeVersion = 2
+	exporterLabel     = "EXPORTER-leveret-cluster"
 )
 
 // role keeps a proof from being sent back to its maker.
@@ -38,42 +37,20 @@ const (
 	acceptor role = 'a'
 )
 
-// hello is the body of the dialler's greeting.
-type hello struct {
-	Service Service
-	Name    string
-	// The rest is for members.
-	Cluster  string `json:",omitempty"`
-	From, To uint32 `json:",omitempty"`
-	Address  string `json:",omitempty"`
-}
-
-// answer is the body of the acceptor's.
-type answer struct{ Refusal *Refusal }
-
-// Refusal is why two nodes that can reach each other will not talk.
-type Refusal struct {
-	Text string
-	// Forgotten says that the dialler has been removed from the cluster.
-	Forgotten bool `json:",omitempty"`
-	// Passing says that it will mend by itself.
-	Passing bool `json:",omitempty"`
-}
-
-func (r *Refusal) Error() string { return r.Text }
-
 // ErrWrongCookie means that the other end has not proved this node's cookie, or has not accepted our proof.
 var ErrWrongCookie = &Refusal{Text: "wrong cookie: the nodes of a cluster need the same one, from --cookie-file or RABBITMQ_ERLANG_COOKIE"}
 
 // session is a connection whose greetings are under way.
 type session struct {
 	*conn
+	versions         Versions
 	cookie, material []byte
 }
 
 func (p *Port) secure(raw net.Conn, wrap func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) (s session, err error) {
 	under := &socket{Conn: raw}
 	s.conn = &conn{Conn: wrap(under, config), socket: under}
+	s.versions = p.opts.Versions
 	if err := s.Handshake(); err != nil {
 		return s, fmt.Errorf("the other end is not a Leveret cluster port: %w", err)
 	}
@@ -86,35 +63,49 @@ func (p *Port) secure(raw net.Conn, wrap func(net.Conn, *tls.Config) *tls.Conn, 
 	return s, err
 }
 
-func (p *Port) sayHello(raw net.Conn, h hello) (net.Conn, error) {
-	// The certificate says nothing. Someone in the middle has two sessions, and the proof for one fails in the other.
+// greet is the dialler's half of the handshake.
+func (p *Port) greet(raw net.Conn, hello greeting) (net.Conn, error) {
+	// The certificate is not checked. An attacker in the middle has two sessions, and the proof for one fails in the other.
 	config := &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true, DynamicRecordSizingDisabled: true}
 	s, err := p.secure(raw, tls.Client, config)
-	if err == nil {
-		err = s.send(dialler, h)
+	if err != nil {
+		return nil, err
 	}
-	var got answer
-	if err == nil {
-		err = s.receive(acceptor, &got)
+	if err := s.send(dialler, hello); err != nil {
+		return nil, err
 	}
-	if err == nil && got.Refusal != nil {
-		err = got.Refusal
+	reply, err := s.receive(acceptor)
+	if err != nil {
+		return nil, err
 	}
-	return s.conn, err
+	if refusal := s.agreeOnVersion(reply.versions); refusal != nil {
+		return nil, refusal
+	}
+	if reply.refusal.Text != "" {
+		return nil, &reply.refusal
+	}
+	return s.conn, nil
 }
 
-func (p *Port) awaitHello(raw net.Conn) (s session, h hello, err error) {
+// awaitGreeting is the acceptor's half of the handshake, up to its reply.
+func (p *Port) awaitGreeting(raw net.Conn) (s session, hello greeting, err error) {
 	config, err := p.serverTLS()
 	if err != nil {
-		return s, h, err
+		return s, hello, err
 	}
 	if s, err = p.secure(raw, tls.Server, config); err != nil {
-		return s, h, err
+		return s, hello, err
 	}
-	if err = s.receive(dialler, &h); err != nil {
-		_, _ = s.Write(newGreeting(make([]byte, sha256.Size), nil)) // it tells the dialler our version, or that its cookie is wrong
+	if hello, err = s.receive(dialler); err != nil {
+		// This tells the dialler our version, or that its cookie is wrong.
+		_, _ = s.Write(newGreeting(s.versions.Lowest, make([]byte, sha256.Size), nil))
 	}
-	return s, h, err
+	return s, hello, err
+}
+
+func (s session) agreeOnVersion(other Versions) (refusal *Refusal) {
+	s.version, refusal = s.versions.negotiate(other)
+	return refusal
 }
 
 func (s session) proof(sender role, body []byte) []byte {
@@ -125,39 +116,44 @@ func (s session) proof(sender role, body []byte) []byte {
 	return mac.Sum(nil)
 }
 
-func newGreeting(proof, body []byte) []byte {
-	head := binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, Version), uint16(len(body)))
-	return append(append(head, proof...), body...)
+func newGreeting(lowestVersion uint32, proof, body []byte) []byte {
+	head := binary.BigEndian.AppendUint16(nil, uint16(lowestVersion))
+	head = binary.BigEndian.AppendUint16(head, uint16(len(body)))
+	return slices.Concat(head, proof, body)
 }
 
-func (s session) send(sender role, message any) error {
-	body, err := json.Marshal(message)
-	if err == nil {
-		_, err = s.Write(newGreeting(s.proof(sender, body), body))
-	}
+func (s session) send(sender role, g greeting) error {
+	g.versions = s.versions
+	body := g.encode()
+	_, err := s.Write(newGreeting(s.versions.Lowest, s.proof(sender, body), body))
 	return err
 }
 
-func (s session) receive(sender role, message any) error {
+func (s session) receive(sender role) (greeting, error) {
 	var head [greetingHead]byte
 	if _, err := io.ReadFull(s, head[:]); err != nil {
-		return err
+		return greeting{}, err
 	}
-	version, size := binary.BigEndian.Uint16(head[:]), binary.BigEndian.Uint16(head[2:])
-	if version != Version {
-		return &Refusal{Text: fmt.Sprintf("the other node speaks version %d of the cluster protocol, and this one version %d", version, Version)}
+	lowest := uint32(binary.BigEndian.Uint16(head[:]))
+	size := binary.BigEndian.Uint16(head[2:])
+	if lowest < firstRangeVersion {
+		const advice = "stop all nodes, upgrade them, and start them again"
+		return greeting{}, &Refusal{Text: fmt.Sprintf("the other node speaks version %d of the cluster protocol, and this one %v: %s", lowest, s.versions, advice)}
 	}
 	if size > maxGreetingBody {
-		return &Refusal{Text: fmt.Sprintf("a greeting of %d bytes is over the limit of %d", size, maxGreetingBody)}
+		return greeting{}, &Refusal{Text: fmt.Sprintf("a greeting of %d bytes is over the limit of %d", size, maxGreetingBody)}
 	}
 	body := make([]byte, size)
 	if _, err := io.ReadFull(s, body); err != nil {
-		return err
+		return greeting{}, err
 	}
-	if !hmac.Equal(head[4:], s.proof(sender, body)) {
-		return ErrWrongCookie
+	switch {
+	case hmac.Equal(head[4:], s.proof(sender, body)):
+		return parseGreeting(body)
+	case lowest > s.versions.Highest: // it may prove the cookie in a way that we do not know
+		return greeting{}, s.versions.mismatch(Versions{lowest, lowest})
 	}
-	return json.Unmarshal(body, message)
+	return greeting{}, ErrWrongCookie
 }
 
 // newServerTLS makes a key that lasts as long as the process.

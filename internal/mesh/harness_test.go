@@ -22,16 +22,20 @@ type testNode struct {
 	forgotten atomic.Uint32
 }
 
-func startNode(t *testing.T, id uint32, cluster, cookie string) *testNode {
+func startNode(t *testing.T, id uint32, cluster, cookie string, changes ...func(*PortOptions)) *testNode {
 	t.Helper()
 	listener := listen(t)
 	n := &testNode{address: listener.Addr().String()}
 	name := func(id uint32) string { return fmt.Sprint("node", id) }
 	echo := func(_ uint32, c net.Conn) { _, _ = io.Copy(c, c) }
-	port := NewPort(PortOptions{
+	options := PortOptions{
 		Name: name(id), Cookie: func() ([]byte, error) { return []byte(cookie), nil },
 		Guest: func(c net.Conn) { echo(0, c) }, Logger: slog.New(slog.NewTextHandler(&n.log, nil)),
-	})
+	}
+	for _, change := range changes {
+		change(&options)
+	}
+	port := NewPort(options)
 	n.Mesh = port.NewMesh(Options{
 		Cluster: cluster, Node: id, Address: n.address, Name: name, Handlers: map[Service]func(uint32, net.Conn){Broker: echo},
 		Forgotten: func(node uint32) bool { return node == n.forgotten.Load() },

@@ -10,7 +10,7 @@ import (
 )
 
 // Service is what a connection is for. The numbers are on the wire.
-type Service uint8
+type Service uint32
 
 // The services. Options.Handlers has the exported ones.
 const (
@@ -68,6 +68,8 @@ type State struct {
 	Tried bool
 	// Note is what it last gave to SetNote, or 0 while it is down.
 	Note byte
+	// Version is the protocol version agreed with it, or 0 while it is down.
+	Version uint32
 }
 
 // NewMesh makes a member's mesh, which does nothing until Start.
@@ -148,7 +150,7 @@ func (m *Mesh) State(node uint32) State {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if node == m.opts.Node {
-		return State{Up: true, Tried: true, Note: m.note}
+		return State{Up: true, Tried: true, Note: m.note, Version: m.port.opts.Versions.Highest}
 	}
 	if p := m.peers[node]; p != nil {
 		return p.state
@@ -181,34 +183,34 @@ func (m *Mesh) Dial(node uint32, service Service) (net.Conn, error) {
 	return c, err
 }
 
-func (m *Mesh) hello(to uint32, service Service) hello {
-	return hello{Service: service, Cluster: m.opts.Cluster, From: m.opts.Node, To: to, Address: m.opts.Address}
+func (m *Mesh) hello(to uint32, service Service) greeting {
+	return greeting{service: service, cluster: m.opts.Cluster, from: m.opts.Node, to: to, address: m.opts.Address}
 }
 
 // admit decides on a member's connection. Unless it refuses, serve must be called.
-func (m *Mesh) admit(h hello, c net.Conn) (func(), *Refusal) {
+func (m *Mesh) admit(h greeting, c net.Conn) (func(), *Refusal) {
 	var serve func()
 	name := m.port.opts.Name
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	switch p := m.peers[h.From]; {
+	switch p := m.peers[h.from]; {
 	case m.ctx.Err() != nil:
-		return nil, &Refusal{Text: name + " is stopping", Passing: true}
-	case h.Cluster != m.opts.Cluster:
-		return nil, &Refusal{Text: fmt.Sprintf("%s and %s are in different clusters: one of them may have been reset or force-booted", h.Name, name)}
-	case m.opts.Forgotten(h.From):
-		return nil, &Refusal{Text: h.Name + " has been removed from the cluster, and must be reset before it can join again", Forgotten: true}
-	case h.To != m.opts.Node || h.From == m.opts.Node || h.From == 0:
-		return nil, &Refusal{Text: fmt.Sprintf("%s, which is member %d, looked for member %d and reached %s, which is member %d", h.Name, h.From, h.To, name, m.opts.Node)}
-	case h.Service == pulse:
-		serve = m.peer(h.From).answerPulse(h.Address, c)
-	case m.opts.Handlers[h.Service] == nil:
-		return nil, &Refusal{Text: fmt.Sprintf("%s has no service %d", name, h.Service)}
+		return nil, &Refusal{Text: name + " is stopping", Temporary: true}
+	case h.cluster != m.opts.Cluster:
+		return nil, &Refusal{Text: fmt.Sprintf("%s and %s are in different clusters: one of them may have been reset or force-booted", h.name, name)}
+	case m.opts.Forgotten(h.from):
+		return nil, &Refusal{Text: h.name + " has been removed from the cluster, and must be reset before it can join again", Forgotten: true}
+	case h.to != m.opts.Node || h.from == m.opts.Node || h.from == 0:
+		return nil, &Refusal{Text: fmt.Sprintf("%s, which is member %d, looked for member %d and reached %s, which is member %d", h.name, h.from, h.to, name, m.opts.Node)}
+	case h.service == pulse:
+		serve = m.peer(h.from).answerPulse(h.address, c)
+	case m.opts.Handlers[h.service] == nil:
+		return nil, &Refusal{Text: fmt.Sprintf("%s has no service %d", name, h.service)}
 	case p == nil || p.incoming == nil || p.incoming.Err() != nil:
-		return nil, &Refusal{Text: name + " has lost the pulse of " + h.Name, Passing: true}
+		return nil, &Refusal{Text: name + " has lost the pulse of " + h.name, Temporary: true}
 	default:
 		life := p.incoming
-		serve = func() { m.handle(life, h.From, h.Service, c) }
+		serve = func() { m.handle(life, h.from, h.service, c) }
 	}
 	m.running.Add(1)
 	return func() {

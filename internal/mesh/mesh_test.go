@@ -41,11 +41,11 @@ func TestAnotherVersionIsToldOurs(t *testing.T) {
 	c, err := tls.Dial("tcp", n.address, &tls.Config{InsecureSkipVerify: true})
 	must(t, err)
 	defer func() { _ = c.Close() }()
-	greeting := newGreeting(make([]byte, 32), nil)
+	greeting := newGreeting(MinVersion, make([]byte, 32), nil)
 	binary.BigEndian.PutUint16(greeting, Version+1)
 	_, err = c.Write(greeting)
 	must(t, err)
-	if reply, _ := io.ReadAll(c); !bytes.Equal(reply, newGreeting(make([]byte, 32), nil)) {
+	if reply, _ := io.ReadAll(c); !bytes.Equal(reply, newGreeting(MinVersion, make([]byte, 32), nil)) {
 		t.Errorf("the reply is %x, want our version and no proof", reply)
 	}
 	n.awaitLog(t, fmt.Sprintf("speaks version %d of the cluster protocol, and this one version %d", Version+1, Version))

@@ -8,6 +8,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -34,6 +35,8 @@ type PortOptions struct {
 	Cookie func() ([]byte, error)
 	// Dial connects to another node's port. The default is DialFrom(nil).
 	Dial DialFunc
+	// Versions replaces this release's range, for tests of upgrades.
+	Versions Versions
 	// Guest takes over a connection from a node that knows the cookie and need not be a member.
 	Guest  func(net.Conn)
 	Logger *slog.Logger
@@ -69,6 +72,7 @@ func NewPort(opts PortOptions) *Port {
 	if opts.Dial == nil {
 		opts.Dial = DialFrom(nil)
 	}
+	opts.Versions = cmp.Or(opts.Versions, Versions{MinVersion, Version})
 	return &Port{opts: opts, serverTLS: sync.OnceValues(newServerTLS)}
 }
 
@@ -96,7 +100,7 @@ func (p *Port) Serve(listener net.Listener) {
 
 func (p *Port) accept(raw net.Conn) {
 	_ = raw.SetDeadline(time.Now().Add(handshakeTimeout)) // fails only on a closed socket, as the read then will
-	s, asked, err := p.awaitHello(raw)
+	s, hello, err := p.awaitGreeting(raw)
 	p.mu.Lock()
 	p.unproven = slices.DeleteFunc(p.unproven, func(other net.Conn) bool { return other == raw })
 	m := p.mesh
@@ -111,32 +115,43 @@ func (p *Port) accept(raw net.Conn) {
 		_ = raw.Close()
 		return
 	}
-	serve, refusal := func() { p.opts.Guest(s.conn) }, (*Refusal)(nil)
-	switch {
-	case asked.Service == guest:
-	case m == nil:
-		refusal = &Refusal{Text: p.opts.Name + " is not a member of any cluster: it may have been reset"}
-	default:
-		serve, refusal = m.admit(asked, s.conn)
+	serve, refusal := p.admit(m, s, hello)
+	var reply greeting
+	if refusal != nil {
+		reply.refusal = *refusal
 	}
-	err = s.send(acceptor, answer{refusal})
+	err = s.send(acceptor, reply)
 	_ = raw.SetDeadline(time.Time{})
 	if err != nil || refusal != nil {
 		_ = raw.Close()
 	}
 	if refusal == nil {
 		serve() // even on a closed connection, so that it undoes what admit has done
-	} else if !refusal.Passing {
-		p.warn("refused a cluster connection", asked.Name+" at "+from, refusal)
+	} else if !refusal.Temporary {
+		p.warn("refused a cluster connection", hello.name+" at "+from, refusal)
 	}
+}
+
+// admit decides on a connection that has proved the cookie. m is nil unless this node is a member.
+func (p *Port) admit(m *Mesh, s session, hello greeting) (serve func(), _ *Refusal) {
+	if refusal := s.agreeOnVersion(hello.versions); refusal != nil {
+		return nil, refusal
+	}
+	if hello.service == guest {
+		return func() { p.opts.Guest(s.conn) }, nil
+	}
+	if m == nil {
+		return nil, &Refusal{Text: p.opts.Name + " is not a member of any cluster: it may have been reset"}
+	}
+	return m.admit(hello, s.conn)
 }
 
 // Visit connects to the Guest handler of whichever node is at an address.
 func (p *Port) Visit(ctx context.Context, address string) (net.Conn, error) {
-	return p.dial(ctx, address, hello{Service: guest})
+	return p.dial(ctx, address, greeting{service: guest})
 }
 
-func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, error) {
+func (p *Port) dial(ctx context.Context, address string, hello greeting) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	raw, err := p.opts.Dial(ctx, address)
@@ -144,13 +159,13 @@ func (p *Port) dial(ctx context.Context, address string, h hello) (net.Conn, err
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	h.Name = p.opts.Name
-	c, err := p.sayHello(raw, h)
+	hello.name = p.opts.Name
+	c, err := p.greet(raw, hello)
 	if !keep() {
 		err = fmt.Errorf("%s does not answer", address)
 	}
 	if err != nil {
-		if refusal, ok := errors.AsType[*Refusal](err); ok && !refusal.Passing {
+		if refusal, ok := errors.AsType[*Refusal](err); ok && !refusal.Temporary {
 			p.warn("another node refused a cluster connection", address, err)
 		}
 		_ = raw.Close()

@@ -89,7 +89,7 @@ func (p *peer) takePulse() (wasUp bool, err error) {
 			wasUp = true
 			m.port.opts.Logger.Info("a node is up", "node", m.opts.Name(p.id), "address", address)
 		}
-		p.setState(State{Up: true, Tried: true, Note: note})
+		p.setState(State{Up: true, Tried: true, Note: note, Version: VersionOf(c)})
 	})
 	p.setState(State{Tried: true}) // before its connections end, so that whoever sees that can tell why
 	return wasUp, err
@@ -125,14 +125,16 @@ func (m *Mesh) exchangeBeats(life context.Context, c net.Conn, heard func(note b
 	defer end()
 	context.AfterFunc(life, func() { _ = c.Close() })
 	go m.sendBeats(life, c)
-	var notes [64]byte
+	in := make([]byte, 0, maxBeat)
 	// Beats are counted one by one, so that a pause of this process is not taken for the silence of another.
 	for missed := time.Duration(0); missed < max(m.opts.Silence, MinSilence); {
 		_ = c.SetReadDeadline(time.Now().Add(beatInterval * 11 / 10)) // fails only if the read will
-		switch n, err := c.Read(notes[:]); {
+		switch n, err := c.Read(in[len(in):cap(in)]); {
 		case n > 0:
 			missed = 0
-			heard(notes[n-1])
+			if in, err = parseBeats(in[:len(in)+n], heard); err != nil {
+				return err
+			}
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			missed += beatInterval
 		case err != nil:
@@ -147,7 +149,7 @@ func (m *Mesh) sendBeats(life context.Context, c net.Conn) {
 	defer beat.Stop()
 	for life.Err() == nil {
 		note, changed := m.currentNote()
-		if _, err := c.Write([]byte{note}); err != nil {
+		if _, err := c.Write(encodeBeat(note)); err != nil {
 			return
 		}
 		select {

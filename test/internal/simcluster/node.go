@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/leveretmq/leveret/internal/cluster"
+	"github.com/leveretmq/leveret/internal/mesh"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/test/internal/target"
 )
@@ -30,6 +31,8 @@ type Node struct {
 	// Name and Address, which is that of the cluster port, may be changed while the node is down.
 	Name    string
 	Address netip.AddrPort
+	// Versions, if set, are the protocol versions that its next process speaks.
+	Versions mesh.Versions
 	// Disk is replaced by Kill and LosePower. The top of the data directory is its directory "".
 	Disk *simdisk.Disk
 

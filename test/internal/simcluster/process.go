@@ -37,7 +37,7 @@ func startProcess(n *Node) (*process, error) {
 		return nil, err
 	}
 	p.member, err = cluster.Open(cluster.Options{
-		Name: n.Name, Address: n.Address.String(), Dial: p.host.Dial, Cookie: func() ([]byte, error) { return []byte("cookie"), nil },
+		Name: n.Name, Address: n.Address.String(), Dial: p.host.Dial, Versions: n.Versions, Cookie: func() ([]byte, error) { return []byte("cookie"), nil },
 		Dir: p.dir, Catalog: n.Disk.Dir("catalog"), LogSegmentSize: c.segmentSize(), Discard: p.dir.discard,
 		Handler: http.NotFoundHandler(), Expelled: func() { _ = p.stopApp() }, Changed: func() {}, Logger: p.log,
 	})
