@@ -39,9 +39,9 @@ const (
 func FuzzClusterPort(f *testing.F) {
 	f.Add(byte(atSocket), []byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Add(byte(atGreeting), append([]byte{0, mesh.Version, 0, 2}, strings.Repeat("p", 32)+"\x08\x02"...))
-	f.Add(byte(atGuest), []byte("POST /cluster/card HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n"))
+	f.Add(byte(atGuest), []byte("POST /cluster/info HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n"))
 	f.Add(byte(atGuest), []byte("POST /cluster/admit HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\n\x0a\x03c@d"))
-	f.Add(byte(atMember), []byte("POST /cluster/record HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n\x08\x09"))
+	f.Add(byte(atMember), []byte("POST /cluster/member HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n\x08\x09"))
 	for kind := range byte(24) {
 		fields := numberFields(uint64(kind), 0, uint64(consensus.Replica(2, 1)), uint64(consensus.Replica(1, 1)), 1, 1, 1, 1)
 		f.Add(byte(atRaftFrame), wire.AppendBytes(nil, 1, fields))
@@ -53,7 +53,7 @@ func FuzzClusterPort(f *testing.F) {
 	dials := [depths]func() (net.Conn, error){
 		atSocket:      func() (net.Conn, error) { return net.Dial("tcp", address) },
 		atGreeting:    func() (net.Conn, error) { return tls.Dial("tcp", address, &tls.Config{InsecureSkipVerify: true}) },
-		atGuest:       func() (net.Conn, error) { return port.Visit(context.Background(), address) },
+		atGuest:       func() (net.Conn, error) { return port.DialGuest(context.Background(), address) },
 		atRaftFrame:   func() (net.Conn, error) { return member.Dial(1, mesh.RaftFrames) },
 		atRaftStream:  func() (net.Conn, error) { return member.Dial(1, mesh.RaftStreams) },
 		atBrokerFrame: func() (net.Conn, error) { return member.Dial(1, mesh.Broker) },
@@ -110,7 +110,7 @@ func startFounder(f *testing.F) (address string, port *mesh.Port, member *mesh.M
 	}
 	member = port.NewMesh(mesh.Options{
 		Cluster: admission.String(), Node: 2, Address: listener.Addr().String(),
-		Name: func(uint32) string { return "" }, Forgotten: func(uint32) bool { return false }, Changed: func(uint32) {}, Expelled: func() {},
+		Name: func(uint32) string { return "" }, Forgotten: func(uint32) bool { return false }, Changed: func(uint32) {}, OnForgotten: func() {},
 	})
 	member.Start()
 	f.Cleanup(member.Close)

@@ -17,7 +17,7 @@ import (
 // idleReplica is a machine and a network that do nothing.
 type idleReplica struct{}
 
-func (idleReplica) Apply(uint64, []byte, bool) (verdict, failure error) { return nil, nil }
+func (idleReplica) Apply(uint64, []byte, bool) (result, failure error) { return nil, nil }
 func (idleReplica) Lead(uint64)                                         {}
 func (idleReplica) Aligned(consensus.Members)                           {}
 func (idleReplica) Have() []byte                                        { return nil }

@@ -10,44 +10,44 @@ import (
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
-func (c *Cluster) card(context.Context, noFields) (card, error) {
-	told := card{Name: c.opts.Name, Running: c.running(), Blank: c.blank.Load()}
+func (c *Cluster) serveNodeInfo(context.Context, noFields) (nodeInfo, error) {
+	info := nodeInfo{Name: c.opts.Name, Running: c.running(), Blank: c.blank.Load()}
 	if c.member.Load() != nil {
-		told.Cluster = c.identity.get().Cluster
+		info.Cluster = c.identity.get().Cluster
 	}
-	return told, nil
+	return info, nil
 }
 
 // admit gives a joiner its id. Until the joiner has recorded that and announced itself, it has no vote and no queues.
-func (c *Cluster) admit(ctx context.Context, asked application) (given admission, err error) {
-	if asked.Name == "" || asked.Name == c.opts.Name {
-		return given, fmt.Errorf("both nodes are called %s: give one another --node-name", c.opts.Name)
+func (c *Cluster) admit(ctx context.Context, request joinRequest) (response joinResponse, err error) {
+	if request.Name == "" || request.Name == c.opts.Name {
+		return response, fmt.Errorf("both nodes are called %s: give one another --node-name", c.opts.Name)
 	}
-	m, err := c.found()
+	m, err := c.bootstrap()
 	if err != nil {
-		return given, err
+		return response, err
 	}
-	err = m.change(ctx, func(next *roster) (commands []catalog.Command, _ error) {
+	err = m.change(ctx, func(next *membersVersion) (commands []catalog.Command, _ error) {
 		for _, other := range m.members() {
-			if other.Name == asked.Name && arrived(other) {
-				return nil, fmt.Errorf("the cluster already has a member called %s: if that was this node, run forget_cluster_node on another first", asked.Name)
-			} else if other.Name == asked.Name {
+			if other.Name == request.Name && hasJoined(other) {
+				return nil, fmt.Errorf("the cluster already has a member called %s: if that was this node, run forget_cluster_node on another first", request.Name)
+			} else if other.Name == request.Name {
 				commands = append(commands, catalog.Delete(other))
 			}
 		}
 		next.lastID++
-		given.Node = next.lastID
-		return append(commands, catalog.Put(catalog.Member{ID: given.Node, Name: asked.Name, Address: asked.Address, RAM: asked.RAM, Gateway: true})), nil
+		response.Node = next.lastID
+		return append(commands, catalog.Put(catalog.Member{ID: response.Node, Name: request.Name, Address: request.Address, RAM: request.RAM, Gateway: true})), nil
 	})
-	given.Cluster, given.Peers = c.identity.get().Cluster, m.addresses()
-	given.Peers[m.self] = c.opts.Address
-	return given, err
+	response.Cluster, response.Peers = c.identity.get().Cluster, m.addresses()
+	response.Peers[m.self] = c.opts.Address
+	return response, err
 }
 
-// found makes a lone node, while it runs, the first member of a cluster.
-func (c *Cluster) found() (*membership, error) {
-	c.founding.Lock()
-	defer c.founding.Unlock()
+// bootstrap makes a lone node, while it runs, the first member of a cluster.
+func (c *Cluster) bootstrap() (*membership, error) {
+	c.bootstrapping.Lock()
+	defer c.bootstrapping.Unlock()
 	if m := c.member.Load(); m != nil {
 		return m, nil
 	}
@@ -72,9 +72,9 @@ func (c *Cluster) found() (*membership, error) {
 	return c.member.Load(), nil
 }
 
-// layFoundation makes this node the catalog's one member. A catalog from a backup may have had others.
-func (m *membership) layFoundation() error {
-	commands := []catalog.Command{catalog.SetProgress(0), roster{1, 1}.put()}
+// bootstrapCatalog makes this node the catalog's one member. A catalog from a backup may have had others.
+func (m *membership) bootstrapCatalog() error {
+	commands := []catalog.Command{catalog.SetProgress(0), membersVersion{1, 1}.put()}
 	for _, member := range m.members() {
 		commands = append(commands, catalog.Delete(member))
 	}

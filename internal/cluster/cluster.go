@@ -4,7 +4,7 @@
 // Invariants:
 //   - A lone node has no Raft log, mesh, timer or goroutine here.
 //   - A member's id is never reused, and a node that has lost state never votes under its old instance.
-//   - A member is deleted from the definitions only after their Raft group has let it go.
+//   - A member is deleted from the definitions only after it has left their Raft group.
 //   - A broker opens only on definitions that are at least as new as its messages.
 package cluster
 
@@ -28,8 +28,8 @@ var (
 	// ErrForgotten stops the broker of a node that the others have removed.
 	ErrForgotten = errors.New("this node has been removed from its cluster: run reset, after which it can start alone or join again")
 
-	errLone   = errors.New("this node is not in a cluster")
-	errNoPort = errors.New("this node has no cluster port: see --cluster-port and --ephemeral")
+	errNotClustered = errors.New("this node is not in a cluster")
+	errNoPort       = errors.New("this node has no cluster port: see --cluster-port and --ephemeral")
 )
 
 // Options configure a Cluster.
@@ -58,15 +58,15 @@ type Options struct {
 	Handler http.Handler
 	// Discard deletes the node's messages and definitions.
 	Discard func() error
-	// Expelled is told, on a goroutine of its own, that Forgotten has become true.
+	// Expelled is called, on a goroutine of its own, when Forgotten has become true.
 	Expelled func()
-	// Changed is told that Owns may answer differently. It must not block.
+	// Changed is called when Owns may answer differently. It must not block.
 	Changed func()
 	Logger  *slog.Logger
 }
 
-// Cluster is a node's place among others, which may be none.
-// Of OpenBroker, CloseBroker, Join, Reset and Close, one at a time may be called.
+// Cluster is a node's membership of a cluster. A lone node has one too, with no members.
+// Calls of OpenBroker, CloseBroker, Join, Reset and Close must not overlap.
 type Cluster struct {
 	opts     Options
 	log      *slog.Logger
@@ -77,18 +77,18 @@ type Cluster struct {
 	// blank says that the node has never held definitions.
 	blank atomic.Bool
 
-	// founding keeps the broker running while a joiner makes it the first of a cluster.
-	founding sync.Mutex
+	// bootstrapping keeps the broker from stopping while a join turns this lone node into a cluster's first member.
+	bootstrapping sync.Mutex
 
-	// following is held while the cluster's changes are applied, and while the broker opens or closes.
-	following sync.Mutex
-	catalog   *catalog.Catalog
-	broker    atomic.Pointer[broker.Broker]
+	// applying is held while the cluster's changes are applied, and while the broker opens or closes.
+	applying sync.Mutex
+	catalog  *catalog.Catalog
+	broker   atomic.Pointer[broker.Broker]
 
-	sharing sync.Mutex // keeps older alarms of the others from overtaking newer
+	alarmsMu sync.Mutex // keeps an older view of the others' alarms from overwriting a newer one
 
-	noting sync.Mutex
-	note   note
+	flagsMu sync.Mutex
+	flags   statusFlags
 }
 
 // Open makes the node a member again, if it was one.
@@ -112,7 +112,7 @@ func Open(opts Options) (*Cluster, error) {
 // Serve accepts other nodes until the listener is closed.
 func (c *Cluster) Serve(listener net.Listener) { c.port.Serve(listener) }
 
-// Close needs the broker closed.
+// Close stops the membership and closes the catalog. The broker must be closed.
 func (c *Cluster) Close() error { return errors.Join(c.closeMembership(), c.closeCatalog()) }
 
 // Forgotten reports whether the node has been removed from its cluster, and not yet reset.

@@ -77,7 +77,7 @@ func (f *identityFile) load() error {
 	return json.Unmarshal(stored.Identity, &f.current)
 }
 
-// edit must replace Peers, not change it.
+// edit stores a changed identity. The change may replace the map Peers, but must not modify it.
 func (f *identityFile) edit(change func(*identity)) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()

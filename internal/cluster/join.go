@@ -29,7 +29,7 @@ func (c *Cluster) Join(ctx context.Context, target string, ram bool) (lost Disca
 	if c.Forgotten() {
 		return lost, ErrForgotten
 	}
-	address, other, err := c.visit(ctx, target)
+	address, other, err := c.fetchNodeInfo(ctx, target)
 	if err != nil {
 		return lost, err
 	}
@@ -41,7 +41,7 @@ func (c *Cluster) Join(ctx context.Context, target string, ram bool) (lost Disca
 	if held, err := catalog.Inspect(c.opts.Catalog); err == nil { // definitions that cannot be read cannot be counted
 		lost = Discarded{count[catalog.VHost](held), count[catalog.User](held), count[catalog.Exchange](held), count[catalog.Queue](held)}
 	}
-	if err := c.enrol(ctx, address, ram); err != nil {
+	if err := c.joinThrough(ctx, address, ram); err != nil {
 		return lost, err
 	}
 	if err := c.member.Load().awaitRole(ctx); err != nil {
@@ -52,8 +52,8 @@ func (c *Cluster) Join(ctx context.Context, target string, ram bool) (lost Disca
 
 func count[T catalog.Definition](c *catalog.Catalog) int { return len(catalog.All[T](c)) }
 
-// visit fetches the card of NAME@HOST[:PORT]. The host may be any name for the machine.
-func (c *Cluster) visit(ctx context.Context, target string) (address string, other card, err error) {
+// fetchNodeInfo asks NAME@HOST[:PORT] about itself. The host may be any name for the machine.
+func (c *Cluster) fetchNodeInfo(ctx context.Context, target string) (address string, other nodeInfo, err error) {
 	if c.opts.Address == "" {
 		return "", other, errNoPort
 	}
@@ -61,7 +61,7 @@ func (c *Cluster) visit(ctx context.Context, target string) (address string, oth
 	if err != nil {
 		return "", other, err
 	}
-	if other, err = call[card](ctx, c.port.Transport(), address, routeCard, noFields{}); err != nil {
+	if other, err = call[nodeInfo](ctx, c.port.Transport(), address, routeNodeInfo, noFields{}); err != nil {
 		if _, unreached := errors.AsType[*net.OpError](err); unreached {
 			err = fmt.Errorf("%w; is it running, with a --bind that this node can reach?", err)
 		}
@@ -73,26 +73,26 @@ func (c *Cluster) visit(ctx context.Context, target string) (address string, oth
 	return address, other, nil
 }
 
-// enrol gets an id, and only then deletes what the node holds.
-func (c *Cluster) enrol(ctx context.Context, address string, ram bool) error {
-	given, err := call[admission](ctx, c.port.Transport(), address, routeAdmit, application{c.opts.Name, c.opts.Address, ram})
+// joinThrough asks the node at an address for a member id, and only then deletes what this node holds.
+func (c *Cluster) joinThrough(ctx context.Context, address string, ram bool) error {
+	response, err := call[joinResponse](ctx, c.port.Transport(), address, routeAdmit, joinRequest{c.opts.Name, c.opts.Address, ram})
 	if err == nil {
 		err = c.wipe()
 	}
 	if err == nil {
 		err = c.identity.edit(func(id *identity) {
-			*id = identity{Cluster: given.Cluster, Node: given.Node, Instance: 1, Peers: given.Peers}
+			*id = identity{Cluster: response.Cluster, Node: response.Node, Instance: 1, Peers: response.Peers}
 		})
 	}
 	if err != nil {
 		return err
 	}
 	c.blank.Store(false)
-	c.log.Info("joining a cluster", "through", address, "member", given.Node)
+	c.log.Info("joining a cluster", "through", address, "member", response.Node)
 	return c.openMembership()
 }
 
-// awaitRole waits until the Raft group has this node as the definitions say.
+// awaitRole waits until this node is a voter or a learner in the Raft group, as the definitions say it should be.
 func (m *membership) awaitRole(ctx context.Context) error {
 	if err := m.catchUp(ctx); err != nil {
 		return err
@@ -113,7 +113,7 @@ func (c *Cluster) SetRAM(ctx context.Context, ram bool) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	if err := m.amend(ctx, m.self, func(self *catalog.Member) { self.RAM = ram }); err != nil {
+	if err := m.editMember(ctx, m.self, func(self *catalog.Member) { self.RAM = ram }); err != nil {
 		return err
 	}
 	return m.awaitRole(ctx)
@@ -124,14 +124,14 @@ const (
 	seedTimeout = 3 * time.Second
 )
 
-// form has a blank node join one of the seeds. The seed whose name sorts first starts alone if all that answer are blank.
-func (c *Cluster) form(ctx context.Context) error {
+// joinSeeds has a blank node join one of the seeds. The seed whose name sorts first starts alone if all that answer are blank.
+func (c *Cluster) joinSeeds(ctx context.Context) error {
 	c.blank.Store(true)
 	defer c.blank.Store(false)
 	for reported := ""; ; {
 		address, err := c.chooseSeed(ctx)
 		if err == nil && address != "" {
-			err = c.enrol(ctx, address, false)
+			err = c.joinThrough(ctx, address, false)
 		}
 		if err == nil || c.identity.get().Node != 0 {
 			return err
@@ -148,20 +148,20 @@ func (c *Cluster) form(ctx context.Context) error {
 	}
 }
 
-// chooseSeed returns no address if this node is to be the first.
+// chooseSeed returns the address of the seed to join, or none if this node is to be the first.
 func (c *Cluster) chooseSeed(ctx context.Context) (chosen string, problems error) {
 	ctx, cancel := context.WithTimeout(ctx, seedTimeout)
 	defer cancel()
 	seeds := slices.Sorted(slices.Values(c.opts.Seeds))
 	type answer struct {
 		address string
-		card
+		nodeInfo
 		err error
 	}
 	answers := make([]answer, len(seeds))
 	var asking sync.WaitGroup
 	for i, seed := range seeds {
-		asking.Go(func() { answers[i].address, answers[i].card, answers[i].err = c.visit(ctx, seed) })
+		asking.Go(func() { answers[i].address, answers[i].nodeInfo, answers[i].err = c.fetchNodeInfo(ctx, seed) })
 	}
 	asking.Wait()
 	first := seeds[0] == c.opts.Name || answers[0].Name == c.opts.Name

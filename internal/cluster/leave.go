@@ -15,7 +15,7 @@ import (
 func (c *Cluster) Forget(ctx context.Context, name string) (queues []string, err error) {
 	m := c.member.Load()
 	if m == nil {
-		return nil, errLone
+		return nil, errNotClustered
 	}
 	members := m.members()
 	i := slices.IndexFunc(members, func(member catalog.Member) bool { return member.Name == name })
@@ -41,10 +41,10 @@ func (c *Cluster) Forget(ctx context.Context, name string) (queues []string, err
 func (m *membership) remove(ctx context.Context, node uint32) error {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	err := m.amend(ctx, node, func(member *catalog.Member) { member.Leaving = true })
+	err := m.editMember(ctx, node, func(member *catalog.Member) { member.Leaving = true })
 	if err == nil {
 		err = m.await(ctx, func() bool { return m.forgotten(node) })
-		if errors.Is(err, errNotYet) {
+		if errors.Is(err, errTimedOut) {
 			return errors.New("the removal has begun, and will end when a majority of the disc nodes can be reached")
 		}
 	}
@@ -86,8 +86,8 @@ func MarkForceBoot(dataDir string) (member bool, err error) {
 	return true, segment.WriteFile(segment.Dir(dataDir), forceBootName, nil)
 }
 
-// heedForceBoot acts on MarkForceBoot, given the outcome of looking for a majority.
-func (c *Cluster) heedForceBoot(majority error) error {
+// applyForceBoot acts on MarkForceBoot, given the outcome of looking for a majority.
+func (c *Cluster) applyForceBoot(majority error) error {
 	dir := c.opts.Dir
 	if names, _ := dir.List(); !slices.Contains(names, forceBootName) { // a mark that cannot be seen is not obeyed
 		return nil
@@ -104,22 +104,22 @@ func (c *Cluster) heedForceBoot(majority error) error {
 	if err := c.closeMembership(); err != nil {
 		return err
 	}
-	// As another cluster, it can neither harm nor be harmed by a majority that was not lost after all.
+	// A new cluster id keeps this node apart from the old majority, in case that is still running.
 	if err := c.identity.edit(func(id *identity) { id.Cluster, id.Peers, id.Forcing = rand.Text(), nil, true }); err != nil {
 		return err
 	}
 	return errors.Join(unmark(), c.openMembership())
 }
 
-// forgetAllOthers needs this node to be the only voter.
+// forgetAllOthers deletes every other member from the definitions. This node must be the only voter.
 func (m *membership) forgetAllOthers(ctx context.Context) error {
-	// A log that was lost has begun again, below what the catalog has applied.
+	// If the Raft log was lost, its indexes have restarted below what the catalog has applied.
 	if applied := m.group.Status().Applied; applied < m.catalog.Progress() {
 		if err := errors.Join(m.catalog.Apply(catalog.SetProgress(applied)), m.catalog.Flush()); err != nil {
 			return err
 		}
 	}
-	proposal, _ := m.propose(func(*roster) (commands []catalog.Command, _ error) {
+	proposal, _ := m.propose(func(*membersVersion) (commands []catalog.Command, _ error) {
 		for _, member := range m.members() {
 			if member.ID != m.self {
 				commands = append(commands, catalog.Delete(member))

@@ -19,8 +19,8 @@ const (
 type raftLinks struct {
 	member *membership
 
-	// telling keeps the host's view of each node in step with links, without holding up Send. Changes to links need both locks.
-	telling sync.Mutex
+	// reachabilityMu keeps the host's view of each node in step with links, without holding up Send. Changes to links need both locks.
+	reachabilityMu sync.Mutex
 
 	mu       sync.Mutex
 	links    map[uint32]*mesh.Link
@@ -82,19 +82,19 @@ func (r *raftLinks) serve(node uint32, conn net.Conn) {
 	}
 }
 
-// introduce is needed because the host takes a node that it has not heard of to be up.
-func (r *raftLinks) introduce(node uint32) {
-	r.telling.Lock()
-	defer r.telling.Unlock()
+// markDownUnlessLinked is needed because the host takes a node that it has not heard of to be up.
+func (r *raftLinks) markDownUnlessLinked(node uint32) {
+	r.reachabilityMu.Lock()
+	defer r.reachabilityMu.Unlock()
 	if r.links[node] == nil {
 		r.member.host.SetReachable(node, false)
 	}
 }
 
-// replace does nothing if only is set and is no longer the node's link.
+// replace sets a node's link. If only is set, it does so only while that is still the node's link.
 func (r *raftLinks) replace(node uint32, link, only *mesh.Link) {
-	r.telling.Lock()
-	defer r.telling.Unlock()
+	r.reachabilityMu.Lock()
+	defer r.reachabilityMu.Unlock()
 	r.mu.Lock()
 	old := r.links[node]
 	stale := only != nil && only != old

@@ -11,11 +11,11 @@ import (
 // machine is the catalog as the state of a Raft group.
 type machine struct{ *membership }
 
-func (m machine) Apply(index uint64, data []byte, _ bool) (verdict, failure error) {
-	m.cluster.following.Lock()
-	defer m.cluster.following.Unlock()
-	commands, verdict := m.catalog.Decide(index, data)
-	return verdict, m.follow(commands)
+func (m machine) Apply(index uint64, data []byte, _ bool) (result, failure error) {
+	m.cluster.applying.Lock()
+	defer m.cluster.applying.Unlock()
+	commands, result := m.catalog.Decide(index, data)
+	return result, m.apply(commands)
 }
 
 func (m machine) Restore(r io.Reader) error {
@@ -24,20 +24,20 @@ func (m machine) Restore(r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	m.cluster.following.Lock()
-	defer m.cluster.following.Unlock()
+	m.cluster.applying.Lock()
+	defer m.cluster.applying.Unlock()
 	commands, err := m.catalog.Difference(image)
 	if err != nil {
 		return err
 	}
-	return m.follow(commands)
+	return m.apply(commands)
 }
 
-func (m machine) follow(commands []catalog.Command) error {
+func (m machine) apply(commands []catalog.Command) error {
 	if len(commands) == 0 {
 		return nil
 	}
-	defer m.steer()
+	defer m.syncMembers()
 	if b := m.cluster.broker.Load(); b != nil {
 		return b.Follow(commands)
 	}
@@ -61,8 +61,8 @@ func readSized(r io.Reader) ([]byte, error) {
 	return stream[8:], nil
 }
 
-func (m machine) Lead(reign uint64) {
-	m.leading.Store(reign != 0)
+func (m machine) Lead(leaderTerm uint64) {
+	m.leading.Store(leaderTerm != 0)
 	m.wake()
 }
 

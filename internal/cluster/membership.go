@@ -34,13 +34,13 @@ type membership struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	// chores has a value when tend should look for work.
-	chores  chan struct{}
-	leading atomic.Bool
+	// reconcileNeeded has a value when reconcile should look for work.
+	reconcileNeeded chan struct{}
+	leading         atomic.Bool
 
-	// These need cluster.following. Until steering is set, the Raft group is not made to match the members.
-	steering bool
-	steered  roster
+	// These need cluster.applying. syncMembers does nothing until started is set, and records in synced what it last saw.
+	started bool
+	synced  membersVersion
 }
 
 func (c *Cluster) openMembership() error {
@@ -50,7 +50,7 @@ func (c *Cluster) openMembership() error {
 	if err := c.recoverCatalog(); err != nil {
 		return err
 	}
-	m := &membership{cluster: c, self: c.identity.get().Node, catalog: c.catalog, chores: make(chan struct{}, 1)}
+	m := &membership{cluster: c, self: c.identity.get().Node, catalog: c.catalog, reconcileNeeded: make(chan struct{}, 1)}
 	m.links = &raftLinks{member: m, links: map[uint32]*mesh.Link{}, dialling: map[uint32]bool{}}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.mesh = c.port.NewMesh(m.meshOptions())
@@ -63,14 +63,14 @@ func (c *Cluster) openMembership() error {
 		return errors.Join(err, m.close())
 	}
 	c.member.Store(m)
-	c.changeNote(0, false)
+	c.setFlags(0, false)
 	m.mesh.Start()
-	m.meet(c.identity.get().Peers)
-	c.following.Lock()
-	m.steering = true
-	m.steer()
-	c.following.Unlock()
-	m.running.Go(m.tend)
+	m.setPeers(c.identity.get().Peers)
+	c.applying.Lock()
+	m.started = true
+	m.syncMembers()
+	c.applying.Unlock()
+	m.running.Go(m.reconcile)
 	return nil
 }
 
@@ -142,7 +142,7 @@ func (m *membership) startGroup() error {
 		options.Founders, options.Filled = []consensus.ReplicaID{options.Self}, true
 	}
 	if id.Founding {
-		if err := m.layFoundation(); err != nil {
+		if err := m.bootstrapCatalog(); err != nil {
 			return err
 		}
 	}
@@ -163,7 +163,7 @@ func (m *membership) meshOptions() mesh.Options {
 	c := m.cluster
 	return mesh.Options{
 		Cluster: c.identity.get().Cluster, Node: m.self, Address: c.opts.Address, Silence: c.opts.Silence,
-		Forgotten: m.forgotten, Name: c.NameOf, Changed: m.peerChanged, Expelled: m.expel,
+		Forgotten: m.forgotten, Name: c.NameOf, Changed: m.peerChanged, OnForgotten: m.markForgotten,
 		Handlers: map[mesh.Service]func(uint32, net.Conn){
 			mesh.RaftFrames:  m.links.serve,
 			mesh.RaftStreams: func(from uint32, conn net.Conn) { m.host.ServeStream(from, conn) },
@@ -183,8 +183,8 @@ func (m *membership) peerChanged(node uint32) {
 	}
 }
 
-// expel takes note that this node has been removed.
-func (m *membership) expel() {
+// markForgotten records durably that this node has been removed.
+func (m *membership) markForgotten() {
 	c := m.cluster
 	if c.Forgotten() {
 		return
@@ -208,7 +208,7 @@ func (m *membership) catchUp(ctx context.Context) error {
 	return m.cluster.identity.edit(func(id *identity) { id.Filled, id.Logged, id.Founding = true, true, false })
 }
 
-// retry returns the last error if ctx ends first.
+// retry repeats an attempt until it succeeds. It returns the last error if ctx ends first.
 func (m *membership) retry(ctx context.Context, attempt func() error) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		err := attempt()
@@ -227,13 +227,13 @@ func (m *membership) retry(ctx context.Context, attempt func() error) error {
 	}
 }
 
-var errNotYet = errors.New("timed out")
+var errTimedOut = errors.New("timed out")
 
 func (m *membership) await(ctx context.Context, holds func() bool) error {
 	return m.retry(ctx, func() error {
 		if holds() {
 			return nil
 		}
-		return errNotYet
+		return errTimedOut
 	})
 }

@@ -18,8 +18,8 @@ type noFields struct{}
 func (noFields) encode() []byte            { return nil }
 func (*noFields) decodeField(*wire.Reader) {}
 
-// card is what a node tells one that may want to join it.
-type card struct {
+// nodeInfo is what a node tells one that may want to join it.
+type nodeInfo struct {
 	Name string
 	// Cluster is empty on a lone node.
 	Cluster string
@@ -27,14 +27,14 @@ type card struct {
 	Running, Blank bool
 }
 
-func (m card) encode() (b []byte) {
+func (m nodeInfo) encode() (b []byte) {
 	b = wire.AppendString(b, 1, m.Name)
 	b = wire.AppendString(b, 2, m.Cluster)
 	b = wire.AppendBool(b, 3, m.Running)
 	return wire.AppendBool(b, 4, m.Blank)
 }
 
-func (m *card) decodeField(r *wire.Reader) {
+func (m *nodeInfo) decodeField(r *wire.Reader) {
 	switch r.Field() {
 	case 1:
 		m.Name = r.String()
@@ -47,19 +47,19 @@ func (m *card) decodeField(r *wire.Reader) {
 	}
 }
 
-// application asks for a place in the cluster.
-type application struct {
+// joinRequest asks for a place in the cluster.
+type joinRequest struct {
 	Name, Address string
 	RAM           bool
 }
 
-func (m application) encode() (b []byte) {
+func (m joinRequest) encode() (b []byte) {
 	b = wire.AppendString(b, 1, m.Name)
 	b = wire.AppendString(b, 2, m.Address)
 	return wire.AppendBool(b, 3, m.RAM)
 }
 
-func (m *application) decodeField(r *wire.Reader) {
+func (m *joinRequest) decodeField(r *wire.Reader) {
 	switch r.Field() {
 	case 1:
 		m.Name = r.String()
@@ -70,14 +70,14 @@ func (m *application) decodeField(r *wire.Reader) {
 	}
 }
 
-// admission gives a joining node its id, and the addresses of the members.
-type admission struct {
+// joinResponse gives a joining node its id, and the addresses of the members.
+type joinResponse struct {
 	Cluster string
 	Node    uint32
 	Peers   map[uint32]string
 }
 
-func (m admission) encode() (b []byte) {
+func (m joinResponse) encode() (b []byte) {
 	b = wire.AppendString(b, 1, m.Cluster)
 	b = wire.AppendUint(b, 2, uint64(m.Node))
 	for node, address := range m.Peers {
@@ -87,7 +87,7 @@ func (m admission) encode() (b []byte) {
 	return b
 }
 
-func (m *admission) decodeField(r *wire.Reader) {
+func (m *joinResponse) decodeField(r *wire.Reader) {
 	switch r.Field() {
 	case 1:
 		m.Cluster = r.String()
@@ -100,7 +100,7 @@ func (m *admission) decodeField(r *wire.Reader) {
 	}
 }
 
-func (m *admission) decodePeer(b []byte) error {
+func (m *joinResponse) decodePeer(b []byte) error {
 	var (
 		node    uint32
 		address string
@@ -121,14 +121,14 @@ func (m *admission) decodePeer(b []byte) error {
 	return r.Err()
 }
 
-// description is the part of a member's definition that the member itself decides.
-type description struct {
+// memberUpdate is the part of a member's definition that the member itself decides.
+type memberUpdate struct {
 	Node, Instance uint32
 	Name, Address  string
 	Gateway        bool
 }
 
-func (d description) encode() (b []byte) {
+func (d memberUpdate) encode() (b []byte) {
 	b = wire.AppendUint(b, 1, uint64(d.Node))
 	b = wire.AppendUint(b, 2, uint64(d.Instance))
 	b = wire.AppendString(b, 3, d.Name)
@@ -136,7 +136,7 @@ func (d description) encode() (b []byte) {
 	return wire.AppendBool(b, 5, d.Gateway)
 }
 
-func (d *description) decodeField(r *wire.Reader) {
+func (d *memberUpdate) decodeField(r *wire.Reader) {
 	switch r.Field() {
 	case 1:
 		d.Node = r.Uint32()

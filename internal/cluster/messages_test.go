@@ -23,8 +23,8 @@ func expectToSurvive[M encoder, P decoder[M]](t *testing.T, want M) {
 
 func TestMessagesSurviveAmongALaterVersionsFields(t *testing.T) {
 	expectToSurvive(t, noFields{})
-	expectToSurvive(t, card{Name: "a@b", Cluster: "c", Running: true, Blank: true})
-	expectToSurvive(t, application{Name: "a@b", Address: "b:1", RAM: true})
-	expectToSurvive(t, admission{Cluster: "c", Node: 3, Peers: map[uint32]string{1: "a:1", 2: ""}})
-	expectToSurvive(t, description{Node: 1, Instance: 2, Name: "a@b", Address: "b:1", Gateway: true})
+	expectToSurvive(t, nodeInfo{Name: "a@b", Cluster: "c", Running: true, Blank: true})
+	expectToSurvive(t, joinRequest{Name: "a@b", Address: "b:1", RAM: true})
+	expectToSurvive(t, joinResponse{Cluster: "c", Node: 3, Peers: map[uint32]string{1: "a:1", 2: ""}})
+	expectToSurvive(t, memberUpdate{Node: 1, Instance: 2, Name: "a@b", Address: "b:1", Gateway: true})
 }

@@ -12,75 +12,75 @@ import (
 	"github.com/leveretmq/leveret/internal/mesh"
 )
 
-// note is what a member tells the others with each pulse. The bits are on the wire.
-type note byte
+// statusFlags is what a member tells the others with each heartbeat. The bits are on the wire.
+type statusFlags byte
 
 const (
-	noteRunning note = 1 << iota
-	noteMemory
-	noteDisk
+	flagRunning statusFlags = 1 << iota
+	flagMemory
+	flagDisk
 )
 
-var alarmNotes = map[string]note{"memory": noteMemory, "disk": noteDisk}
+var alarmFlags = map[string]statusFlags{"memory": flagMemory, "disk": flagDisk}
 
-// elsewhere ends the name under which the broker knows an alarm of another member.
-const elsewhere = " on another node"
+// remoteAlarmSuffix ends the name under which the broker knows an alarm of another member.
+const remoteAlarmSuffix = " on another node"
 
-func (c *Cluster) changeNote(bits note, on bool) {
-	c.noting.Lock()
-	defer c.noting.Unlock()
-	c.note &^= bits
+func (c *Cluster) setFlags(bits statusFlags, on bool) {
+	c.flagsMu.Lock()
+	defer c.flagsMu.Unlock()
+	c.flags &^= bits
 	if on {
-		c.note |= bits
+		c.flags |= bits
 	}
 	if m := c.member.Load(); m != nil {
-		m.mesh.SetNote(byte(c.note))
+		m.mesh.SetFlags(byte(c.flags))
 	}
 }
 
 // SetRunning tells the others whether the broker serves. It must be cleared before the broker is interrupted.
 func (c *Cluster) SetRunning(running bool) {
-	c.founding.Lock()
-	defer c.founding.Unlock()
-	c.changeNote(noteRunning, running)
+	c.bootstrapping.Lock()
+	defer c.bootstrapping.Unlock()
+	c.setFlags(flagRunning, running)
 	c.shareAlarms()
 }
 
 func (c *Cluster) running() bool {
-	c.noting.Lock()
-	defer c.noting.Unlock()
-	return c.note&noteRunning != 0
+	c.flagsMu.Lock()
+	defer c.flagsMu.Unlock()
+	return c.flags&flagRunning != 0
 }
 
 func (m *membership) reachable(node uint32) bool {
-	return node == m.self || note(m.mesh.State(node).Note)&noteRunning != 0
+	return node == m.self || statusFlags(m.mesh.State(node).Flags)&flagRunning != 0
 }
 
 // Set raises or clears an alarm of this node, which blocks the publishers of all. It needs the broker open.
 func (c *Cluster) Set(resource string, low bool) (changed bool) {
 	changed = c.broker.Load().Alarms.Set(resource, low)
 	if changed {
-		c.changeNote(alarmNotes[resource], low)
+		c.setFlags(alarmFlags[resource], low)
 	}
 	return changed
 }
 
 // shareAlarms gives the broker the alarms of the others.
 func (c *Cluster) shareAlarms() {
-	c.sharing.Lock()
-	defer c.sharing.Unlock()
+	c.alarmsMu.Lock()
+	defer c.alarmsMu.Unlock()
 	b, members := c.broker.Load(), c.Members()
 	if b == nil || members == nil {
 		return
 	}
-	for resource := range alarmNotes {
-		b.Alarms.Set(resource+elsewhere, slices.ContainsFunc(members, func(m Member) bool { return !m.Self && slices.Contains(m.Alarms, resource) }))
+	for resource := range alarmFlags {
+		b.Alarms.Set(resource+remoteAlarmSuffix, slices.ContainsFunc(members, func(m Member) bool { return !m.Self && slices.Contains(m.Alarms, resource) }))
 	}
 }
 
 // OwnAlarms returns those of the broker's alarms that are due to this node.
 func OwnAlarms(raised []string) []string {
-	return slices.DeleteFunc(raised, func(alarm string) bool { return strings.HasSuffix(alarm, elsewhere) })
+	return slices.DeleteFunc(raised, func(alarm string) bool { return strings.HasSuffix(alarm, remoteAlarmSuffix) })
 }
 
 // Member is a node of the cluster, as this one sees it.
@@ -93,23 +93,23 @@ type Member struct {
 	Alarms      []string
 }
 
-// Members returns them by name, or nil on a lone node.
+// Members returns the members sorted by name, or nil on a lone node.
 func (c *Cluster) Members() (all []Member) {
 	m := c.member.Load()
 	if m == nil {
 		return nil
 	}
 	for _, listed := range m.members() {
-		if !arrived(listed) {
+		if !hasJoined(listed) {
 			continue
 		}
 		state := m.mesh.State(listed.ID)
 		member := Member{
 			ID: listed.ID, Name: listed.Name, Self: listed.ID == m.self, RAM: listed.RAM, Gateway: listed.Gateway,
-			Up: state.Up, Running: note(state.Note)&noteRunning != 0,
+			Up: state.Up, Running: statusFlags(state.Flags)&flagRunning != 0,
 		}
-		for resource, bit := range alarmNotes {
-			if note(state.Note)&bit != 0 {
+		for resource, bit := range alarmFlags {
+			if statusFlags(state.Flags)&bit != 0 {
 				member.Alarms = append(member.Alarms, resource)
 			}
 		}

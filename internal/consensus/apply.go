@@ -8,21 +8,21 @@ import (
 )
 
 const (
-	// A job ends after jobEntries or jobBytes, so that progress is known and a reign can end.
+	// A job ends after jobEntries or jobBytes, so that progress is reported and a loss of leadership is noticed.
 	jobEntries = 4096
 	jobBytes   = 8 << 20
 	retryPause = 100 * time.Millisecond
-	// foresight is how long entries gather for a Foreseer that follows.
-	foresight = 100 * time.Millisecond
+	// lookAheadDelay is how long a follower gathers entries for a machine that looks ahead.
+	lookAheadDelay = 100 * time.Millisecond
 )
 
 // applier hands a machine one job at a time, on a goroutine that lasts as long as the job.
 type applier struct {
 	// applied is beyond the log for a moment after Restore.
-	applied uint64
-	busy    bool
-	told    uint64 // the reign that the machine was last told
-	// mustSync holds the reign back until a founder's first state is durable.
+	applied       uint64
+	busy          bool
+	announcedTerm uint64 // the argument of the last call of Machine.Lead
+	// mustSync keeps the machine from leading until a founder's first state is durable.
 	mustSync, syncing bool
 	failures          int
 	retryAt           time.Duration
@@ -40,21 +40,22 @@ type job struct {
 	group   *Group
 	entries []slot
 	origin  uint64
-	// reign is what the machine believes, and next what it is to be told after the entries.
-	reign, next uint64
-	aligned     *Members
+	// leaderTerm is the term in which the machine believes that it leads, or zero.
+	// It is told next after the entries.
+	leaderTerm, next uint64
+	aligned          *Members
 
-	done     int
-	verdicts []verdict
-	failure  error
+	done    int
+	results []submitResult
+	failure error
 }
 
-type verdict struct {
+type submitResult struct {
 	serial uint64
 	err    error
 }
 
-// call runs work away from the loop, unless the group has stopped, and then finish on the loop, likewise.
+// call runs work on another goroutine, and then finish on the loop. Each is skipped if the group has stopped.
 func (r *replica) call(work, finish func()) {
 	g, h := r.group, r.host
 	h.spawn(func() {
@@ -78,7 +79,7 @@ func (r *replica) dispatch() {
 	if r.mustSync && r.node != nil && r.due(r.retryAt) {
 		r.syncMachine()
 	}
-	if r.offer != nil && r.node != nil && r.told == 0 && r.fetch() {
+	if r.offer != nil && r.node != nil && r.announcedTerm == 0 && r.fetch() {
 		return
 	}
 	var slots []*slot
@@ -89,17 +90,17 @@ func (r *replica) dispatch() {
 			slots = slots[:over]
 		}
 	}
-	next := r.reign()
-	if r.told != 0 && next != r.told {
+	next := r.leaderTerm()
+	if r.announcedTerm != 0 && next != r.announcedTerm {
 		next = 0
 	}
 	aligned := next != 0 && r.nowAligned()
-	if len(slots) == 0 && next == r.told && !aligned {
+	if len(slots) == 0 && next == r.announcedTerm && !aligned {
 		return
 	}
-	j := &job{group: r.group, origin: r.origin, reign: r.told, next: next, entries: make([]slot, len(slots))}
+	j := &job{group: r.group, origin: r.origin, leaderTerm: r.announcedTerm, next: next, entries: make([]slot, len(slots))}
 	if aligned {
-		j.aligned = &Members{slices.Clone(r.wanted.voters), slices.Clone(r.wanted.learners), r.wanted.version}
+		j.aligned = &Members{slices.Clone(r.desired.voters), slices.Clone(r.desired.learners), r.desired.version}
 	}
 	for i, s := range slots {
 		j.entries[i] = *s
@@ -110,16 +111,16 @@ func (r *replica) dispatch() {
 
 // gathered reports whether the committed entries are to be applied now.
 func (r *replica) gathered() bool {
-	if _, foresees := r.group.opts.Machine.(Foreseer); !foresees || r.leading != nil || r.told != 0 {
+	if _, looksAhead := r.group.opts.Machine.(Foreseer); !looksAhead || r.leading != nil || r.announcedTerm != 0 {
 		return true
 	}
 	if r.gatherUntil == 0 {
-		r.gatherUntil = r.host.now + foresight
+		r.gatherUntil = r.host.now + lookAheadDelay
 	}
 	return r.committed-r.applied >= jobEntries || r.bytesBetween(r.applied, r.committed) >= jobBytes || r.due(r.gatherUntil)
 }
 
-func (j *job) foresee(machine Foreseer) {
+func (j *job) lookAhead(machine Foreseer) {
 	var entries [][]byte
 	for i := range j.entries {
 		if e := &j.entries[i]; e.kind == entryProposed && !e.onDiskOnly() {
@@ -129,10 +130,10 @@ func (j *job) foresee(machine Foreseer) {
 	machine.Foresee(entries)
 }
 
-func (j *job) tell(reign uint64) {
-	if reign != j.reign {
-		j.reign = reign
-		j.group.opts.Machine.Lead(reign)
+func (j *job) announceTerm(leaderTerm uint64) {
+	if leaderTerm != j.leaderTerm {
+		j.leaderTerm = leaderTerm
+		j.group.opts.Machine.Lead(leaderTerm)
 	}
 }
 
@@ -140,16 +141,16 @@ func (j *job) run() {
 	g := j.group
 	reader := g.host.wal.log.NewReader()
 	defer reader.Release()
-	if machine, ok := g.opts.Machine.(Foreseer); ok && j.reign == 0 {
-		j.foresee(machine)
+	if machine, ok := g.opts.Machine.(Foreseer); ok && j.leaderTerm == 0 {
+		j.lookAhead(machine)
 	}
 	for i := range j.entries {
 		e := &j.entries[i]
 		if g.gate.closed.Load() {
 			return
 		}
-		if j.reign != 0 && e.term != j.reign {
-			j.tell(0)
+		if j.leaderTerm != 0 && e.term != j.leaderTerm {
+			j.announceTerm(0)
 		}
 		if e.onDiskOnly() {
 			var err error
@@ -168,7 +169,7 @@ func (j *job) run() {
 		}
 		j.done++
 	}
-	j.tell(j.next)
+	j.announceTerm(j.next)
 	if j.aligned != nil {
 		g.opts.Machine.Aligned(*j.aligned)
 	}
@@ -178,24 +179,24 @@ func (j *job) apply(e *slot) (failure error) {
 	machine, index := j.group.opts.Machine, machineIndex(e.index, e.term)
 	switch e.kind {
 	case entryProposed:
-		_, failure = machine.Apply(index, e.data, e.term == j.reign)
+		_, failure = machine.Apply(index, e.data, e.term == j.leaderTerm)
 	case entrySubmitted:
 		var err error
 		origin, serial := readTicket(e.data)
 		err, failure = machine.Apply(index, e.data[ticketSize:], false)
 		if failure == nil && origin == j.origin {
-			j.verdicts = append(j.verdicts, verdict{serial, err})
+			j.results = append(j.results, submitResult{serial, err})
 		}
 	}
 	return failure
 }
 
 func (r *replica) finish(j *job) {
-	r.busy, r.told = false, j.reign
+	r.busy, r.announcedTerm = false, j.leaderTerm
 	if j.done > 0 {
 		r.failures = 0
 		r.setApplied(j.entries[j.done-1].index)
-		r.judge(j.verdicts, j.entries[j.done-1].term)
+		r.recordResults(j.results, j.entries[j.done-1].term)
 	}
 	if j.failure != nil {
 		if r.failures == 0 {
@@ -203,7 +204,7 @@ func (r *replica) finish(j *job) {
 		}
 		r.failures, r.retryAt = r.failures+1, r.host.now+pause(retryPause, min(r.failures, 4))
 		if r.leading != nil {
-			r.leading.spent = true
+			r.leading.resigning = true
 		}
 	}
 }

@@ -13,7 +13,7 @@ type sink struct {
 	credit chan struct{}
 }
 
-func (s *sink) Apply(_ uint64, _ []byte, own bool) (verdict, failure error) {
+func (s *sink) Apply(_ uint64, _ []byte, own bool) (result, failure error) {
 	if own {
 		<-s.credit
 	}
@@ -42,14 +42,14 @@ func BenchmarkReplicate(b *testing.B) {
 					s.Group = r.hosts[id.Node()].Load().Start(GroupOptions{Self: id, Founders: trio, Machine: s})
 					lists = append(lists, &s.list)
 				}
-				leader, reign := r.leader(lists...)
+				leader, leaderTerm := r.leader(lists...)
 				data := make([]byte, c.size) // never changed, so it can be given again
 				b.SetBytes(int64(c.size))
 				b.ReportAllocs()
 				b.ResetTimer()
 				for range b.N {
 					credit <- struct{}{}
-					leader.Propose(reign, data)
+					leader.Propose(leaderTerm, data)
 				}
 				for range c.window {
 					credit <- struct{}{}

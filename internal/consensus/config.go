@@ -18,7 +18,7 @@ const (
 type config struct {
 	voters, learners []ReplicaID // sorted
 	removed          []ReplicaID // oldest first
-	// The wish that the last change served.
+	// version and digest identify the desired configuration that the last change was a step towards.
 	version, digest uint64
 }
 
@@ -32,10 +32,10 @@ func without(ids []ReplicaID, unwanted ...ReplicaID) []ReplicaID {
 	return slices.DeleteFunc(slices.Clone(ids), func(id ReplicaID) bool { return slices.Contains(unwanted, id) })
 }
 
-func (c *config) votes(id ReplicaID) bool { return slices.Contains(c.voters, id) }
-func (c *config) has(id ReplicaID) bool   { return c.votes(id) || slices.Contains(c.learners, id) }
-func (c *config) gone(id ReplicaID) bool  { return slices.Contains(c.removed, id) }
-func (c *config) all() []ReplicaID        { return slices.Concat(c.voters, c.learners) }
+func (c *config) votes(id ReplicaID) bool      { return slices.Contains(c.voters, id) }
+func (c *config) has(id ReplicaID) bool        { return c.votes(id) || slices.Contains(c.learners, id) }
+func (c *config) wasRemoved(id ReplicaID) bool { return slices.Contains(c.removed, id) }
+func (c *config) all() []ReplicaID             { return slices.Concat(c.voters, c.learners) }
 
 func majority(voters []ReplicaID, counts func(ReplicaID) bool) bool {
 	n := 0
@@ -58,14 +58,14 @@ func (c *config) state() *pb.ConfState {
 	return state
 }
 
-func (c *config) bury(ids ...ReplicaID) {
+func (c *config) recordRemoved(ids ...ReplicaID) {
 	c.removed = slices.Concat(c.removed, ids)
 	c.removed = c.removed[max(len(c.removed)-maxRemoved, 0):]
 }
 
 // alone is the configuration after Force.
 func (c config) alone(self ReplicaID) config {
-	c.bury(without(c.all(), self)...)
+	c.recordRemoved(without(c.all(), self)...)
 	return config{voters: []ReplicaID{self}, removed: without(c.removed, self)}
 }
 
@@ -79,10 +79,10 @@ func (c config) after(change *pb.ConfChange) (config, bool) {
 	case pb.ConfChangeAddLearnerNode:
 		c.learners = sortedIDs(append(c.learners, id))
 	default:
-		c.bury(id)
+		c.recordRemoved(id)
 	}
-	wish := decoder{rest: change.GetContext()}
-	c.version, c.digest = max(c.version, wish.number()), wish.number()
+	desired := decoder{rest: change.GetContext()}
+	c.version, c.digest = max(c.version, desired.number()), desired.number()
 	return c, len(c.voters) > 0 && len(c.voters)+len(c.learners) <= maxMembers
 }
 
@@ -122,8 +122,8 @@ func (d *decoder) config() (c config) {
 	return c
 }
 
-// wish is what Want last said, in the form of a configuration.
-func wish(m Members) config {
+// desiredConfig turns the argument of Want into a configuration.
+func desiredConfig(m Members) config {
 	c := config{voters: sortedIDs(m.Voters), learners: without(sortedIDs(m.Learners), m.Voters...), version: m.Version}
 	c.digest = xxhash.Sum64(appendIDs(nil, c.voters, c.learners))
 	return c

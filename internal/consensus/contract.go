@@ -46,7 +46,7 @@ func (r ReplicaID) String() string { return fmt.Sprintf("%d.%d", r.Node(), r.Ins
 // Members is a group's configuration. Learners get every entry but have no vote.
 type Members struct {
 	Voters, Learners []ReplicaID
-	// Version, for Want, says how recent the wish is: it is higher on any node that knows more.
+	// Version, for Want, says how recent the request is: it is higher on any node that knows more.
 	// A leader never undoes the steps that were taken for a higher one.
 	Version uint64
 }
@@ -58,12 +58,12 @@ type Members struct {
 type Machine interface {
 	// Apply is given committed data in order. Indexes rise, with gaps. After a restart or Restore, entries that the machine
 	// already reflects may come again. data is valid only during the call. own says that it came
-	// from Propose in the present reign. verdict goes to Submit's caller. After a failure the same
+	// from Propose in the term that this replica now leads. result goes to Submit's caller. After a failure the same
 	// entry is tried again later, and the replica gives up leading.
-	Apply(index uint64, data []byte, own bool) (verdict, failure error)
-	// Lead with a reign other than 0 says that this replica leads, and has applied everything that
-	// any earlier reign will ever commit. Reigns rise over the whole group. 0 ends the reign.
-	Lead(reign uint64)
+	Apply(index uint64, data []byte, own bool) (result, failure error)
+	// Lead with a term other than 0 says that this replica leads, and has applied everything that
+	// any earlier term will ever commit. Terms rise over the whole group. 0 says that it no longer leads.
+	Lead(leaderTerm uint64)
 	// Aligned tells the leader that the committed configuration is what Want last said.
 	Aligned(m Members)
 	// Have returns what a receiver tells the sender before a snapshot.
@@ -77,7 +77,7 @@ type Machine interface {
 	Sync() error
 }
 
-// Foreseer is a Machine that gains by knowing what comes next. As a follower it gets its entries a moment late, and many together.
+// Foreseer is a Machine that looks ahead at entries before it applies them. As a follower it gets them a moment late, and many together.
 type Foreseer interface {
 	// Foresee shows committed entries before Apply is given them. They are valid only during the call, which overlaps as Apply does.
 	Foresee(entries [][]byte)

@@ -42,7 +42,7 @@ func (h *Host) Start(opts GroupOptions) *Group {
 	return g
 }
 
-// do has the loop run work, or else refused if the replica takes no part in its group.
+// do runs work on the loop. It calls refused instead if the replica takes no part in its group.
 func (g *Group) do(work func(*replica), refused func()) {
 	posted := g.host.post(func() {
 		if r := g.replica; r != nil && r.node != nil {
@@ -59,13 +59,13 @@ func (g *Group) do(work func(*replica), refused func()) {
 
 func ignore() {}
 
-// Propose appends data, which it owns from then on, unless the reign is over. The proposals
-// of a reign commit in order and without gaps. One of more than MaxData ends the reign.
-func (g *Group) Propose(reign uint64, data []byte) {
-	g.do(func(r *replica) { r.propose(reign, data) }, ignore)
+// Propose appends data, which it owns from then on, unless this replica no longer leads in that term. The
+// proposals of a term commit in order and without gaps. One of more than MaxData makes the leader step down.
+func (g *Group) Propose(leaderTerm uint64, data []byte) {
+	g.do(func(r *replica) { r.propose(leaderTerm, data) }, ignore)
 }
 
-// Submit has data appended by whichever replica leads, and returns the verdict of this replica's machine.
+// Submit has data appended by whichever replica leads, and returns the result of this replica's machine.
 func (g *Group) Submit(ctx context.Context, data []byte) error {
 	if len(data) > MaxData {
 		return ErrTooLarge
@@ -106,8 +106,8 @@ func await(ctx context.Context, result <-chan error, abandoned error) error {
 
 // Want says which configuration the group should move to, if this replica leads it now or later.
 func (g *Group) Want(m Members) {
-	c := wish(m)
-	g.do(func(r *replica) { r.setWish(c) }, ignore)
+	c := desiredConfig(m)
+	g.do(func(r *replica) { r.setDesired(c) }, ignore)
 }
 
 // Transfer asks the leader to make way for a voter. Nothing happens if that does not answer.
@@ -129,7 +129,7 @@ func (g *Group) Status() Status {
 }
 
 // Stop ends the replica and keeps its state. It returns once no call of the Machine is under way,
-// so that Machine must not call it. The end of a reign is not announced.
+// so the Machine must not call it. The Machine is not told that it no longer leads.
 func (g *Group) Stop() { g.end(false) }
 
 // Drop is Stop, and forgets the state.

@@ -15,17 +15,17 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-// world is all that a host takes from its surroundings, so that a simulation can stand in for them.
-type world struct {
+// environment is all that a host takes from its surroundings, so that a simulation can replace it.
+type environment struct {
 	now    func() time.Duration // monotonic, and above zero
 	spawn  func(work func())
 	after  func(delay time.Duration, work func())
 	random func() uint64
 }
 
-func realWorld() world {
+func realEnvironment() environment {
 	start := time.Now().Add(-time.Second)
-	return world{
+	return environment{
 		now:    func() time.Duration { return time.Since(start) },
 		spawn:  func(work func()) { go work() },
 		after:  func(delay time.Duration, work func()) { time.AfterFunc(delay, work) },
@@ -50,7 +50,7 @@ var realSizes = sizes{segment: 32 << 20, keptSegments: 4, mostSegments: 64, cach
 type Host struct {
 	opts    Options
 	logger  *slog.Logger
-	world   world
+	env     environment
 	sizes   sizes
 	damaged bool
 	wal     wal
@@ -87,12 +87,12 @@ type Host struct {
 func Open(opts Options) (*Host, error) {
 	s := realSizes
 	s.segment = cmp.Or(opts.SegmentSize, s.segment)
-	return open(opts, realWorld(), s)
+	return open(opts, realEnvironment(), s)
 }
 
-func open(opts Options, w world, s sizes) (*Host, error) {
+func open(opts Options, w environment, s sizes) (*Host, error) {
 	h := &Host{
-		opts: opts, logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), world: w, sizes: s,
+		opts: opts, logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), env: w, sizes: s,
 		groups: map[uint64]*Group{}, replicas: map[uint64]*replica{}, down: map[uint32]bool{}, outbox: map[uint32]*framer{},
 	}
 	h.close = sync.OnceValue(h.shutDown)
@@ -130,7 +130,7 @@ func (h *Host) fail(err error) {
 	h.post(func() {
 		h.each((*replica).halt)
 		if h.opts.OnFailure != nil {
-			h.world.spawn(func() { h.opts.OnFailure(err) }) // Close does not wait for it, so it may call Close
+			h.env.spawn(func() { h.opts.OnFailure(err) }) // Close does not wait for it, so it may call Close
 		}
 	})
 }
@@ -226,14 +226,14 @@ func (h *Host) enqueue(work func()) bool {
 
 func (h *Host) spawn(work func()) {
 	h.work.Add(1)
-	h.world.spawn(func() {
+	h.env.spawn(func() {
 		defer h.work.Done()
 		work()
 	})
 }
 
 func (h *Host) after(delay time.Duration, work func()) {
-	h.world.after(delay, func() { h.post(work) })
+	h.env.after(delay, func() { h.post(work) })
 }
 
 func (h *Host) loop() {
@@ -247,7 +247,7 @@ func (h *Host) loop() {
 		}
 		h.inbox = h.spare
 		h.mu.Unlock()
-		h.now = h.world.now()
+		h.now = h.env.now()
 		for _, work := range inbox {
 			work()
 		}

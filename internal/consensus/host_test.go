@@ -9,13 +9,13 @@ import (
 	"testing"
 )
 
-func TestSubmitReturnsTheVerdictOnEveryMember(t *testing.T) {
+func TestSubmitReturnsTheResultOnEveryMember(t *testing.T) {
 	r := newRig(t)
 	lists := r.startTrio(1)
 	for i, l := range lists {
 		r.submit(l, fmt.Sprint(i))
-		if err := l.Submit(context.Background(), []byte("refuse")); !errors.Is(err, errVerdict) {
-			t.Errorf("Submit = %v, want the machine's verdict", err)
+		if err := l.Submit(context.Background(), []byte("refuse")); !errors.Is(err, errResult) {
+			t.Errorf("Submit = %v, want the machine's result", err)
 		}
 	}
 	for _, l := range lists {
@@ -26,12 +26,12 @@ func TestSubmitReturnsTheVerdictOnEveryMember(t *testing.T) {
 func TestProposalsSurviveTheLeaderAndReachALateFollower(t *testing.T) {
 	r := newRig(t)
 	lists := r.startTrio(1)
-	leader, reign := r.leader(lists...)
+	leader, leaderTerm := r.leader(lists...)
 	var want []string
 	propose := func(n int) {
 		for range n {
 			want = append(want, fmt.Sprint(len(want), strings.Repeat(".", 4000)))
-			leader.Propose(reign, []byte(want[len(want)-1]))
+			leader.Propose(leaderTerm, []byte(want[len(want)-1]))
 		}
 		r.until("all are applied as own", func() (ok bool) {
 			leader.with(func() { ok = leader.owned == n })
@@ -39,13 +39,13 @@ func TestProposalsSurviveTheLeaderAndReachALateFollower(t *testing.T) {
 		})
 	}
 	propose(10)
-	first, firstReign := leader, reign
+	first, firstLeaderTerm := leader, leaderTerm
 	r.close(first.opts.Self.Node())
-	leader, reign = r.leader(slices.DeleteFunc(slices.Clone(lists), func(l *list) bool { return l == first })...)
-	if reign <= firstReign {
-		t.Errorf("reign %d follows reign %d", reign, firstReign)
+	leader, leaderTerm = r.leader(slices.DeleteFunc(slices.Clone(lists), func(l *list) bool { return l == first })...)
+	if leaderTerm <= firstLeaderTerm {
+		t.Errorf("term %d follows term %d", leaderTerm, firstLeaderTerm)
 	}
-	leader.Propose(firstReign, []byte("from a past reign"))
+	leader.Propose(firstLeaderTerm, []byte("from a past term"))
 	propose(300)
 	r.until("the log is trimmed", func() bool { return leader.host.first.Load() > 1 })
 	r.open(first.opts.Self.Node())

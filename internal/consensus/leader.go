@@ -14,8 +14,8 @@ const (
 	tickPause = 100 * time.Millisecond
 	// A leader that has not heard a majority for quorumTicks steps down. A transfer is given about as long.
 	quorumTicks = 17
-	// lately is how long an answer shows that a follower is there.
-	lately = quorumTicks * tickPause
+	// activeWindow is how long a follower counts as active after it has answered.
+	activeWindow = quorumTicks * tickPause
 	// Heartbeats wait behind a frame of more than bulkFrame bytes, which may travel as slowly as bulkRate bytes a second.
 	bulkFrame, bulkRate = 4 * frameSize, 8 << 20
 	// They are taken to wait for at most bulkBacklog, or for bulkCopies of the one frame if that is longer.
@@ -23,25 +23,26 @@ const (
 )
 
 // leadership is what a replica keeps for one term as leader. It ticks only while some follower has
-// something to learn, and ever more slowly if that is a minority and makes no headway.
+// something to learn, and ever more slowly if that is a minority and makes no progress.
 type leadership struct {
-	peers  []*peer // every member, this one too
-	tickAt time.Duration
-	stale  int    // ticks since there was headway
-	reads  uint64 // the highest count that a heartbeat has asked to have confirmed
-	// excusedUntil is the host's bulkUntil as of the start of a silence. Later frames hold up no heartbeat that is already out.
-	excusedUntil time.Duration
+	peers     []*peer // every member, this one too
+	tickAt    time.Duration
+	idleTicks int    // ticks since a follower last made progress
+	reads     uint64 // the highest count that a heartbeat has asked to have confirmed
+	// graceUntil is when the large frames sent before the followers fell silent should have arrived.
+	// Frames sent later cannot delay the heartbeats that are already out.
+	graceUntil time.Duration
 
 	queue []proposal
-	// spent says that this term's reign is over, for good.
-	spent    bool
-	accepted map[uint64]*accepted // by origin
+	// resigning says that the machine will not lead again in this term.
+	resigning bool
+	accepted  map[uint64]*accepted // by origin
 
-	heir         ReplicaID
-	heirUntil    time.Duration
-	transferring bool
-	changeIndex  uint64 // of the last change of members that was proposed
-	aligned      bool
+	transferee      ReplicaID
+	transfereeUntil time.Duration
+	transferring    bool
+	changeIndex     uint64 // of the last change of members that was proposed
+	aligned         bool
 }
 
 type peer struct {
@@ -49,7 +50,7 @@ type peer struct {
 	match, commit uint64
 	state         tracker.StateType
 	snapshot      uint64 // the index of the one on offer
-	// probed says that it has to answer before the group can go quiet.
+	// probed says that the follower must answer a heartbeat before the leader may stop ticking.
 	probed         bool
 	silent         int // ticks since it answered
 	heard, offered time.Duration
@@ -88,29 +89,29 @@ func (r *replica) peer(id ReplicaID) *peer {
 	return nil
 }
 
-// reign returns the term if the machine should be leading in it, and else zero.
-func (r *replica) reign() uint64 {
-	if r.leading == nil || r.leading.spent || r.mustSync || r.applied > r.commit || r.termAt(r.applied) != r.term {
+// leaderTerm returns the term if the machine should be leading in it, and otherwise zero.
+func (r *replica) leaderTerm() uint64 {
+	if r.leading == nil || r.leading.resigning || r.mustSync || r.applied > r.commit || r.termAt(r.applied) != r.term {
 		return 0
 	}
 	return r.term
 }
 
-// abdicate starts Raft afresh, for it has no call that makes a leader step down.
-func (r *replica) abdicate() {
+// stepDown restarts the Raft node, because the library has no call that makes a leader step down.
+func (r *replica) stepDown() {
 	r.boot()
-	r.search = search{}
-	r.searchSoon()
+	r.election = election{}
+	r.campaignSoon()
 	r.leaderChanged()
-	for _, id := range r.acquaintances() {
+	for _, id := range r.knownPeers() {
 		r.hello(id, false)
 	}
 }
 
-func (r *replica) propose(reign uint64, data []byte) {
-	if l := r.leading; l != nil && reign == r.term && !l.spent {
-		l.spent = len(data) > MaxData
-		if !l.spent {
+func (r *replica) propose(leaderTerm uint64, data []byte) {
+	if l := r.leading; l != nil && leaderTerm == r.term && !l.resigning {
+		l.resigning = len(data) > MaxData
+		if !l.resigning {
 			l.queue = append(l.queue, proposal{entryProposed, data})
 		}
 	}
@@ -142,20 +143,20 @@ func (r *replica) appendQueued() {
 	}
 }
 
-func (r *replica) answered(m *pb.Message) {
+func (r *replica) handleResponse(m *pb.Message) {
 	if p := r.peer(ReplicaID(m.GetFrom())); p != nil && m.GetTerm() == r.term {
 		p.heard, p.commit, p.probed, p.silent = r.host.now, m.GetCommit(), false, 0
 	}
 }
 
-// probe has a member called soon.
+// probe makes the leader send a member a heartbeat soon, and keep ticking until it answers.
 func (r *replica) probe(id ReplicaID) {
 	if p := r.peer(id); p != nil && id != r.self {
 		l := r.leading
-		if !p.probed || l.stale > quorumTicks {
+		if !p.probed || l.idleTicks > quorumTicks {
 			l.tickAt = r.host.now
 		}
-		p.probed, l.stale = true, 0
+		p.probed, l.idleTicks = true, 0
 	}
 }
 
@@ -179,22 +180,22 @@ func (r *replica) peersChanged(node uint32, up bool) {
 	}
 }
 
-func (r *replica) present(id ReplicaID) bool {
+func (r *replica) recentlyActive(id ReplicaID) bool {
 	p := r.peer(id)
-	return id == r.self || (p != nil && r.reachable(id) && p.heard != 0 && r.host.now-p.heard < lately)
+	return id == r.self || (p != nil && r.reachable(id) && p.heard != 0 && r.host.now-p.heard < activeWindow)
 }
 
-func (r *replica) lead() {
+func (r *replica) serviceLeader() {
 	l := r.leading
-	if !majority(r.config.voters, r.reachable) || (l.spent && !r.failing()) {
-		r.abdicate()
+	if !majority(r.config.voters, r.reachable) || (l.resigning && !r.failing()) {
+		r.stepDown()
 		return
 	}
 	r.appendQueued()
 	r.node.WithProgress(func(id uint64, _ raft.ProgressType, pr tracker.Progress) {
 		if p := r.peer(ReplicaID(id)); p != nil {
 			if pr.Match != p.match {
-				l.stale = 0
+				l.idleTicks = 0
 			}
 			p.match, p.state, p.snapshot = pr.Match, pr.State, pr.PendingSnapshot
 		}
@@ -217,13 +218,13 @@ func (r *replica) tick(busy bool) {
 	l, now := r.leading, r.host.now
 	urgent := l.transferring || !majority(r.config.voters, func(id ReplicaID) bool { return r.reachable(id) && r.settled(id) })
 	if !urgent && !busy && !slices.ContainsFunc(l.peers, func(p *peer) bool { return r.reachable(p.id) && !r.settled(p.id) }) {
-		l.tickAt, l.stale = 0, 0
+		l.tickAt, l.idleTicks = 0, 0
 		return
 	}
 	if urgent {
-		l.stale = 0
+		l.idleTicks = 0
 	}
-	wait := pause(tickPause, l.stale-quorumTicks)
+	wait := pause(tickPause, l.idleTicks-quorumTicks)
 	if l.tickAt == 0 || l.tickAt > now+wait {
 		l.tickAt = now + wait
 	}
@@ -231,17 +232,17 @@ func (r *replica) tick(busy bool) {
 		return
 	}
 	if r.heardWithin(quorumTicks / 2) {
-		l.excusedUntil = r.host.bulkUntil
-	} else if now < l.excusedUntil { // the silence is of our own making, so it is not counted
+		l.graceUntil = r.host.bulkUntil
+	} else if now < l.graceUntil { // our own large frames are delaying the answers, so the tick is not counted
 		l.tickAt = now + wait
 		r.due(l.tickAt)
 		return
 	}
 	if !r.heardWithin(quorumTicks) { // Raft's own check can take twice as long
-		r.abdicate()
+		r.stepDown()
 		return
 	}
-	l.stale, l.tickAt = l.stale+1, now+wait
+	l.idleTicks, l.tickAt = l.idleTicks+1, now+wait
 	r.due(l.tickAt)
 	for _, p := range l.peers {
 		p.silent++
@@ -249,7 +250,7 @@ func (r *replica) tick(busy bool) {
 			continue
 		}
 		if r.group.serving.Load() > 0 {
-			p.offered, l.stale = now, 0
+			p.offered, l.idleTicks = now, 0
 		} else if now-p.offered > offerPause {
 			r.node.ReportSnapshot(uint64(p.id), raft.SnapshotFailure)
 		}
@@ -266,12 +267,12 @@ func (r *replica) heardWithin(ticks int) bool {
 	return majority(r.config.voters, func(id ReplicaID) bool { return id == r.self || r.peer(id).silent < ticks })
 }
 
-// slowestFollower returns the index above which a follower that is present still needs the entries.
+// slowestFollower returns the index above which an active follower still needs the entries.
 func (r *replica) slowestFollower() uint64 {
 	slowest := uint64(math.MaxUint64)
 	if r.leading != nil {
 		for _, p := range r.leading.peers {
-			if has := max(p.match, p.snapshot); has >= r.base && r.present(p.id) {
+			if has := max(p.match, p.snapshot); has >= r.base && r.recentlyActive(p.id) {
 				slowest = min(slowest, has)
 			}
 		}

@@ -87,9 +87,9 @@ func (m *catalogMachine) load(image []byte) error {
 	return errors.Join(err, m.catalog.Apply(commands...))
 }
 
-func (m *catalogMachine) Apply(index uint64, data []byte, _ bool) (verdict, failure error) {
-	commands, verdict := m.catalog.Decide(index, data)
-	return verdict, m.catalog.Apply(commands...)
+func (m *catalogMachine) Apply(index uint64, data []byte, _ bool) (result, failure error) {
+	commands, result := m.catalog.Decide(index, data)
+	return result, m.catalog.Apply(commands...)
 }
 
 func (m *catalogMachine) Have() []byte { return nil }
@@ -146,7 +146,7 @@ func (d *definitions) act(m *member) {
 	d.history = append(d.history, porcupine.Operation{Input: in, Call: call, Output: result{err: ErrUnknown}, Return: math.MaxInt64})
 	padded := fmt.Appendf(nil, "%-700s", in.to) // so that logs are trimmed
 	m.running.submit(context.Background(), machine.catalog.Propose(catalog.Put(catalog.Fact{Name: in.name, Value: padded})), func(err error) {
-		s.tally[fmt.Sprint("verdict ", err)]++
+		s.tally[fmt.Sprint("result ", err)]++
 		if !errors.Is(err, ErrUnknown) {
 			d.history[at].Output, d.history[at].Return = result{err: err}, d.tick()
 		}
@@ -168,9 +168,9 @@ func (d *definitions) check(members []*member) {
 
 func TestCatalogHistoriesAreLinearizable(t *testing.T) {
 	tally := explore(t, 100, schedules(func(s *sim) workload { return &definitions{sim: s} }))
-	for _, verdict := range []error{nil, catalog.ErrConflict, ErrUnknown, ErrNoMajority} {
-		if tally[fmt.Sprint("verdict ", verdict)] == 0 {
-			t.Errorf("no change came to the verdict %v", verdict)
+	for _, result := range []error{nil, catalog.ErrConflict, ErrUnknown, ErrNoMajority} {
+		if tally[fmt.Sprint("result ", result)] == 0 {
+			t.Errorf("no change came to the result %v", result)
 		}
 	}
 }

@@ -10,40 +10,40 @@ import (
 // nearBytes is how far behind a member may be and still count as caught up.
 const nearBytes = messageSize * messagesInFlight
 
-func (r *replica) setWish(c config) {
-	if c.digest == r.wanted.digest && c.version == r.wanted.version {
+func (r *replica) setDesired(c config) {
+	if c.digest == r.desired.digest && c.version == r.desired.version {
 		return
 	}
-	changed := c.digest != r.wanted.digest
-	r.wanted = c
+	changed := c.digest != r.desired.digest
+	r.desired = c
 	if r.leading != nil {
 		r.leading.aligned = false
-		if changed && !r.asWanted() {
+		if changed && !r.atDesired() {
 			r.probeAll()
 		}
 	} else if changed && r.leader == 0 && r.base == 0 {
 		r.announce() // a joiner knew of nobody to tell
-		r.searchSoon()
-		r.standBack()
+		r.campaignSoon()
+		r.deferCampaign()
 	}
 }
 
-func (r *replica) asWanted() bool {
-	return slices.Equal(r.wanted.voters, r.config.voters) && slices.Equal(r.wanted.learners, r.config.learners)
+func (r *replica) atDesired() bool {
+	return slices.Equal(r.desired.voters, r.config.voters) && slices.Equal(r.desired.learners, r.config.learners)
 }
 
-// outdated reports whether the group has already moved on from the wish.
+// outdated reports whether the group has already moved on to a newer desired configuration.
 func (r *replica) outdated() bool {
-	return r.wanted.version < r.config.version && r.wanted.digest != r.config.digest
+	return r.desired.version < r.config.version && r.desired.digest != r.config.digest
 }
 
 // nowAligned reports, once, that the machine should be told Aligned.
 func (r *replica) nowAligned() bool {
 	l := r.leading
-	if l.aligned || l.changeIndex > r.committed || !r.asWanted() || r.outdated() {
+	if l.aligned || l.changeIndex > r.committed || !r.atDesired() || r.outdated() {
 		return false
 	}
-	// Those who were removed may now be dropped, so a majority must know that it can do without them.
+	// The machine may now delete the removed replicas, so a majority must first have committed their removal.
 	l.aligned = majority(r.config.voters, func(id ReplicaID) bool {
 		if id == r.self {
 			return r.reportedCommit() >= r.configIndex
@@ -55,19 +55,19 @@ func (r *replica) nowAligned() bool {
 
 func (r *replica) caughtUp(id ReplicaID) bool {
 	p := r.peer(id)
-	return id == r.self || (r.present(id) && p.state == tracker.StateReplicate && p.match >= r.configIndex && r.bytesBetween(p.match, r.commit) <= nearBytes)
+	return id == r.self || (r.recentlyActive(id) && p.state == tracker.StateReplicate && p.match >= r.configIndex && r.bytesBetween(p.match, r.commit) <= nearBytes)
 }
 
 // reconfigure takes the next step to the wanted configuration, and reports whether that waits for followers.
 func (r *replica) reconfigure() (waiting bool) {
-	have, want, l := &r.config, &r.wanted, r.leading
-	if len(want.voters) == 0 || r.asWanted() || r.outdated() || l.changeIndex > r.committed || l.transferring || r.reign() == 0 {
+	have, want, l := &r.config, &r.desired, r.leading
+	if len(want.voters) == 0 || r.atDesired() || r.outdated() || l.changeIndex > r.committed || l.transferring || r.leaderTerm() == 0 {
 		return false
 	}
-	// A wish that names a removed member is stale, or older than a Force. It may add, but not take away.
-	doubtful := slices.ContainsFunc(want.all(), have.gone)
+	// A desired configuration that names a removed member is stale, or older than a Force. It may add members, but not remove any.
+	doubtful := slices.ContainsFunc(want.all(), have.wasRemoved)
 	for _, id := range want.all() {
-		if !have.has(id) && !have.gone(id) {
+		if !have.has(id) && !have.wasRemoved(id) {
 			return r.change(pb.ConfChangeAddLearnerNode, id)
 		}
 	}
@@ -84,43 +84,43 @@ func (r *replica) reconfigure() (waiting bool) {
 	if waiting || doubtful {
 		return slices.ContainsFunc(have.learners, func(id ReplicaID) bool { return want.votes(id) && r.reachable(id) })
 	}
-	return r.dismiss(without(have.voters, want.voters...))
+	return r.demoteOne(without(have.voters, want.voters...))
 }
 
-// dismiss takes the vote from one of the unwanted, as long as a majority of the rest is there.
-func (r *replica) dismiss(unwanted []ReplicaID) (waiting bool) {
+// demoteOne demotes or removes one unwanted voter, provided that a majority of the remaining voters has caught up.
+func (r *replica) demoteOne(unwanted []ReplicaID) (waiting bool) {
 	for _, id := range without(unwanted, r.self) {
 		if !majority(without(r.config.voters, id), r.caughtUp) {
 			continue
 		}
-		if r.wanted.has(id) {
+		if r.desired.has(id) {
 			return r.change(pb.ConfChangeAddLearnerNode, id)
 		}
 		return r.change(pb.ConfChangeRemoveNode, id)
 	}
 	if slices.Equal(unwanted, []ReplicaID{r.self}) {
-		r.chooseHeir(r.wanted.voters)
+		r.chooseTransferee(r.desired.voters)
 	}
 	return len(unwanted) > 0
 }
 
 func (r *replica) change(kind pb.ConfChangeType, id ReplicaID) bool {
-	_ = r.node.ProposeConfChange(&pb.ConfChange{Type: &kind, NodeId: new(uint64(id)), Context: appendNumbers(nil, r.wanted.version, r.wanted.digest)})
+	_ = r.node.ProposeConfChange(&pb.ConfChange{Type: &kind, NodeId: new(uint64(id)), Context: appendNumbers(nil, r.desired.version, r.desired.digest)})
 	r.leading.changeIndex = r.last() + 1
 	r.advance()
 	return true
 }
 
-func (r *replica) chooseHeir(among []ReplicaID) {
-	if at := slices.IndexFunc(among, func(id ReplicaID) bool { return id != r.self && r.caughtUp(id) }); at >= 0 && r.leading.heir == 0 {
-		r.leading.heir, r.leading.heirUntil = among[at], r.host.now+lately
+func (r *replica) chooseTransferee(among []ReplicaID) {
+	if at := slices.IndexFunc(among, func(id ReplicaID) bool { return id != r.self && r.caughtUp(id) }); at >= 0 && r.leading.transferee == 0 {
+		r.leading.transferee, r.leading.transfereeUntil = among[at], r.host.now+activeWindow
 	}
 }
 
 func (r *replica) transfer(to ReplicaID) {
 	switch l := r.leading; {
 	case l != nil && to != r.self && r.config.votes(to):
-		l.heir, l.heirUntil = to, r.host.now+lately
+		l.transferee, l.transfereeUntil = to, r.host.now+activeWindow
 		r.probe(to)
 	case l == nil && r.leader != 0:
 		m := r.message(msgHandOver, r.leader)
@@ -129,23 +129,23 @@ func (r *replica) transfer(to ReplicaID) {
 	}
 }
 
-// handOver starts a transfer once the heir has shown that it is there, since proposals wait
+// handOver starts a transfer once the transferee has shown that it is there, since proposals wait
 // meanwhile. It reports whether it has more to do.
 func (r *replica) handOver() (waiting bool) {
 	l := r.leading
 	if l.transferring {
 		return true
 	}
-	if l.spent && l.stale > 1 { // not at once, or leadership would race around a group whose machines all fail
-		r.chooseHeir(r.config.voters)
+	if l.resigning && l.idleTicks > 1 { // wait a little, or leadership would race around a group whose machines all fail
+		r.chooseTransferee(r.config.voters)
 	}
-	if l.heir != 0 && (r.host.now > l.heirUntil || !r.config.votes(l.heir)) {
-		l.heir = 0
+	if l.transferee != 0 && (r.host.now > l.transfereeUntil || !r.config.votes(l.transferee)) {
+		l.transferee = 0
 	}
-	if l.heir != 0 && r.caughtUp(l.heir) && !r.peer(l.heir).probed {
-		r.node.TransferLeader(uint64(l.heir))
-		l.heir, l.transferring = 0, true
+	if l.transferee != 0 && r.caughtUp(l.transferee) && !r.peer(l.transferee).probed {
+		r.node.TransferLeader(uint64(l.transferee))
+		l.transferee, l.transferring = 0, true
 		r.advance()
 	}
-	return l.heir != 0 || (l.spent && len(r.config.voters) > 1)
+	return l.transferee != 0 || (l.resigning && len(r.config.voters) > 1)
 }

@@ -56,7 +56,7 @@ func (r *replica) saveDrop() { r.save(record{kind: kindDrop, head: appendNumbers
 
 func (r *replica) save(rec record) {
 	rec.owner = r
-	b := r.host.gathering()
+	b := r.host.currentBatch()
 	b.records = append(b.records, rec)
 	r.lastBatch = b
 }

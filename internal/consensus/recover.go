@@ -109,8 +109,8 @@ func (g *replayed) assemble() bool {
 	return g.self != 0 && g.base <= g.commit && g.commit <= g.end
 }
 
-// survey reads the log and changes nothing. Unless it fails, the caller must close the log.
-func survey(opts segment.Options) (log *segment.Log, at head, rc *recovery, err error) {
+// scanLog reads the log and changes nothing. Unless it fails, the caller must close the log.
+func scanLog(opts segment.Options) (log *segment.Log, at head, rc *recovery, err error) {
 	rc = &recovery{groups: map[uint64]*replayed{}}
 	at, headErr := readHead(opts.Dir)
 	missing := errors.Is(headErr, fs.ErrNotExist)
@@ -141,8 +141,8 @@ func (h head) start() segment.Position { return segment.At(h.first, 0) }
 // recoverLog opens the log, or a new one in place of a damaged one, and loads the replicas.
 func (h *Host) recoverLog() error {
 	dir := h.opts.Dir
-	opts := segment.Options{Dir: dir, SegmentSize: h.sizes.segment, NoSync: h.opts.NoSync, Go: h.world.spawn, Salt: h.world.random}
-	log, at, rc, err := survey(opts)
+	opts := segment.Options{Dir: dir, SegmentSize: h.sizes.segment, NoSync: h.opts.NoSync, Go: h.env.spawn, Salt: h.env.random}
+	log, at, rc, err := scanLog(opts)
 	if err != nil {
 		return err
 	}

@@ -118,7 +118,7 @@ func TestLogStaysSmallAndKeepsQuietGroups(t *testing.T) {
 	r.holds(r.start(1, trio[0]), "first", "second")
 }
 
-func TestFailedSyncEndsTheReignAndAcknowledgesNothing(t *testing.T) {
+func TestFailedSyncEndsTheLeaderTermAndAcknowledgesNothing(t *testing.T) {
 	r, disk := loneLog(t)
 	failed := make(chan error, 2)
 	h := r.open(1, func(o *Options) { o.OnFailure = func(err error) { failed <- err } })
@@ -135,8 +135,8 @@ func TestFailedSyncEndsTheReignAndAcknowledgesNothing(t *testing.T) {
 	if err := <-failed; !errors.Is(err, syscall.EIO) || !errors.Is(h.Err(), syscall.EIO) {
 		t.Errorf("OnFailure is told %v, and Err is %v", err, h.Err())
 	}
-	r.until("the reign ends", func() (over bool) {
-		l.with(func() { over = l.reign == 0 && len(l.items) == 2 })
+	r.until("the term ends", func() (over bool) {
+		l.with(func() { over = l.leaderTerm == 0 && len(l.items) == 2 })
 		return over
 	})
 }
@@ -144,7 +144,7 @@ func TestFailedSyncEndsTheReignAndAcknowledgesNothing(t *testing.T) {
 func TestFullDiskIsWaitedOut(t *testing.T) {
 	r, disk := loneLog(t)
 	r.open(1)
-	l, reign := r.leader(r.start(1, trio[0]))
+	l, leaderTerm := r.leader(r.start(1, trio[0]))
 	var full atomic.Bool
 	full.Store(true)
 	disk.SetHook(func(c simdisk.Call) error {
@@ -154,9 +154,9 @@ func TestFullDiskIsWaitedOut(t *testing.T) {
 		return nil
 	})
 	large := strings.Repeat("x", 2*r.sizes.segment)
-	l.Propose(reign, []byte(large))
-	r.until("the reign ends", func() (over bool) {
-		l.with(func() { over = l.reign == 0 })
+	l.Propose(leaderTerm, []byte(large))
+	r.until("the term ends", func() (over bool) {
+		l.with(func() { over = l.leaderTerm == 0 })
 		return over
 	})
 	full.Store(false)
@@ -169,7 +169,7 @@ type stuck struct {
 	entered, letGo chan struct{}
 }
 
-func (s *stuck) Apply(uint64, []byte, bool) (verdict, failure error) {
+func (s *stuck) Apply(uint64, []byte, bool) (result, failure error) {
 	s.entered <- struct{}{}
 	<-s.letGo
 	s.items = append(s.items, "applied")

@@ -35,7 +35,7 @@ type replica struct {
 	savedCommit uint64
 	lastBatch   *batch
 	touched     bool
-	alarm       time.Duration // when a timer will next touch it, or zero
+	timerAt     time.Duration // when a timer will next touch it, or zero
 
 	// committed is how far entries are both committed and written here. The configuration is as of
 	// it, whatever the machine has applied, so that a slow machine does not hold up elections.
@@ -57,10 +57,10 @@ type session struct {
 	role       raft.StateType
 	leader     ReplicaID
 	leading    *leadership
-	wanted     config
+	desired    config
 	// configBatch makes the last change of members durable.
 	configBatch *batch
-	search
+	election
 	applier
 	requests
 }
@@ -102,9 +102,9 @@ func (h *Host) start(g *Group) {
 		return
 	}
 	r.synced = max(r.synced, r.base)
-	r.applied, r.mustSync, r.origin = r.synced, o.Filled || o.Force, h.world.random()
+	r.applied, r.mustSync, r.origin = r.synced, o.Filled || o.Force, h.env.random()
 	r.boot()
-	r.beginSearch(founding)
+	r.beginElection(founding)
 }
 
 // force makes the replica its group's only voter.
@@ -144,7 +144,7 @@ func (r *replica) boot() {
 	}
 	node, err := raft.NewRawNode(&raft.Config{
 		ID: uint64(r.self), Storage: storage{r}, Applied: r.commit, Logger: quietRaft,
-		// Only leaders are ticked. A follower keeps to its leader until told to forget it: see search.
+		// Only leaders are ticked. A follower keeps to its leader until told to forget it: see election.
 		HeartbeatTick: 1, ElectionTick: quorumTicks + 2, CheckQuorum: true, PreVote: true,
 		AsyncStorageWrites: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
 		MaxSizePerMsg: messageSize, MaxInflightMsgs: messagesInFlight, MaxCommittedSizePerReady: 1 << 40,
@@ -156,10 +156,10 @@ func (r *replica) boot() {
 	r.touch()
 }
 
-// halt takes the replica out of its group. Its machine is still told that the reign is over.
+// halt takes the replica out of its group. Its machine is still told that it no longer leads.
 func (r *replica) halt() {
 	if r.leading != nil {
-		r.farewell(r.config.all(), farewells)
+		r.announceStop(r.config.all(), stopAnnouncements)
 	}
 	r.node, r.leader, r.leading = nil, 0, nil
 	r.answerRequests()
@@ -197,11 +197,11 @@ func (r *replica) due(at time.Duration) bool {
 	if at <= h.now {
 		return true
 	}
-	if r.alarm == 0 || at < r.alarm {
-		r.alarm = at
+	if r.timerAt == 0 || at < r.timerAt {
+		r.timerAt = at
 		h.after(at-h.now, func() {
-			if r.alarm == at {
-				r.alarm = 0
+			if r.timerAt == at {
+				r.timerAt = 0
 				r.touch()
 			}
 		})
@@ -214,15 +214,15 @@ func (r *replica) service() {
 		return
 	}
 	if r.node != nil && r.leading == nil {
-		r.follow()
+		r.serviceFollower()
 	}
 	if r.node != nil {
 		r.sendRequests()
 	}
 	if r.leading != nil {
-		r.lead()
+		r.serviceLeader()
 		if r.leading == nil {
-			r.follow()
+			r.serviceFollower()
 		}
 	}
 	r.dispatch()
@@ -260,7 +260,7 @@ func (r *replica) reachabilityChanged(node uint32, up bool) {
 		r.group.gate.cut(func(other uint32) bool { return other == node })
 	}
 	there := func(id ReplicaID) bool { return id.Node() == node }
-	if !there(r.leader) && !slices.ContainsFunc(r.acquaintances(), there) {
+	if !there(r.leader) && !slices.ContainsFunc(r.knownPeers(), there) {
 		return
 	}
 	r.touch()
@@ -269,6 +269,6 @@ func (r *replica) reachabilityChanged(node uint32, up bool) {
 	} else if there(r.leader) && !up {
 		r.forgetLeader()
 	} else if r.leader == 0 && up {
-		r.searchSoon()
+		r.campaignSoon()
 	}
 }

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// patience is how long a request waits for a leader, and longPatience for one that seems to be at work.
-	patience     = 2500 * time.Millisecond
-	longPatience = 15 * time.Second
-	resendPause  = 250 * time.Millisecond
+	// requestTimeout is how long a request waits for a leader, and slowRequestTimeout for one that seems to be at work.
+	requestTimeout     = 2500 * time.Millisecond
+	slowRequestTimeout = 15 * time.Second
+	resendPause        = 250 * time.Millisecond
 	// A ticket names a request: the session's random origin, and a serial.
 	ticketSize = 16
 )
@@ -31,12 +31,12 @@ type request struct {
 // of a later term has been applied and it has not, it never will be, and can be offered again.
 type submission struct {
 	request
-	data     []byte // with its ticket
-	serial   uint64
-	term     uint64 // zero while it is certain to have had no effect
-	resendAt time.Duration
-	judged   bool
-	verdict  error
+	data      []byte // with its ticket
+	serial    uint64
+	term      uint64 // zero while it is certain to have had no effect
+	resendAt  time.Duration
+	hasResult bool
+	result    error
 }
 
 type barrier struct {
@@ -67,19 +67,19 @@ func (r *replica) addSubmission(s *submission) {
 	s.since, s.serial = r.host.now, r.serial
 	le.AppendUint64(le.AppendUint64(s.data[:0], r.origin), s.serial)
 	r.submissions = append(r.submissions, s)
-	r.hurry()
+	r.campaignForRequest()
 }
 
 func (r *replica) addBarrier(b *barrier) {
 	b.since, b.round = r.host.now, r.round+1
 	r.barriers = append(r.barriers, b)
-	r.hurry()
+	r.campaignForRequest()
 }
 
-// hurry cuts a long pause of the search short.
-func (r *replica) hurry() {
-	if soon := r.host.now + 4*electionPause; r.leader == 0 && (r.tryAt == 0 || r.tryAt > soon) {
-		r.tryAt = soon
+// campaignForRequest brings the next campaign forward, because a request is waiting for a leader.
+func (r *replica) campaignForRequest() {
+	if soon := r.host.now + 4*electionPause; r.leader == 0 && (r.campaignAt == 0 || r.campaignAt > soon) {
+		r.campaignAt = soon
 	}
 }
 
@@ -95,11 +95,11 @@ func (r *replica) sendRequests() {
 		return
 	}
 	for _, s := range r.submissions {
-		// A snapshot would hide the verdict.
-		if s.judged || (s.term != 0 && s.term != r.term) || r.base == 0 || r.offer != nil || r.restoring || s.ctx.Err() != nil || !r.due(s.resendAt) {
+		// Nothing is sent while a snapshot is due, because an entry that arrives inside one yields no result.
+		if s.hasResult || (s.term != 0 && s.term != r.term) || r.base == 0 || r.offer != nil || r.restoring || s.ctx.Err() != nil || !r.due(s.resendAt) {
 			continue
 		}
-		s.term, s.resendAt = r.term, r.host.now+resendPause+min(r.host.now-s.since, patience)/2
+		s.term, s.resendAt = r.term, r.host.now+resendPause+min(r.host.now-s.since, requestTimeout)/2
 		r.due(s.resendAt)
 		m := r.message(msgSubmit, r.leader)
 		m.Commit, m.Entries = new(r.submissions[0].serial), []*pb.Entry{newEntry(0, 0, entrySubmitted, s.data)}
@@ -163,34 +163,35 @@ func (r *replica) indexRead(state raft.ReadState) {
 	}
 }
 
-// judge takes the verdicts of a job whose last entry was of a term.
-func (r *replica) judge(verdicts []verdict, term uint64) {
-	for _, v := range verdicts {
+// recordResults stores the results of a job whose last entry had the given term. A submission to an
+// earlier term that has no result by then will never have one, so it is sent again.
+func (r *replica) recordResults(results []submitResult, term uint64) {
+	for _, v := range results {
 		at, found := slices.BinarySearchFunc(r.submissions, v.serial, func(s *submission, serial uint64) int { return cmp.Compare(s.serial, serial) })
-		if found && !r.submissions[at].judged {
-			r.submissions[at].judged, r.submissions[at].verdict = true, v.err
+		if found && !r.submissions[at].hasResult {
+			r.submissions[at].hasResult, r.submissions[at].result = true, v.err
 		}
 	}
 	for _, s := range r.submissions {
-		if !s.judged && s.term < term {
+		if !s.hasResult && s.term < term {
 			s.term, s.resendAt = 0, 0
 		}
 	}
 }
 
-// loseVerdicts gives up the submissions that are under way.
-func (r *replica) loseVerdicts() {
+// abandonSubmissions fails the submissions that are under way with ErrUnknown.
+func (r *replica) abandonSubmissions() {
 	for _, s := range r.submissions {
-		if !s.judged && s.term != 0 {
-			s.judged, s.verdict = true, ErrUnknown
+		if !s.hasResult && s.term != 0 {
+			s.hasResult, s.result = true, ErrUnknown
 		}
 	}
 }
 
 func (s *submission) outcome() error {
 	switch {
-	case s.judged:
-		return s.verdict
+	case s.hasResult:
+		return s.result
 	case s.term != 0:
 		return ErrUnknown
 	}
@@ -201,12 +202,12 @@ func (r *replica) expired(q *request, underWay bool) bool {
 	if r.node == nil || q.ctx.Err() != nil {
 		return true
 	}
-	return r.due(q.since+patience) && (!underWay || r.failing() || r.due(q.since+longPatience))
+	return r.due(q.since+requestTimeout) && (!underWay || r.failing() || r.due(q.since+slowRequestTimeout))
 }
 
 func (r *replica) answerRequests() {
 	r.submissions = slices.DeleteFunc(r.submissions, func(s *submission) bool {
-		over := s.judged || r.expired(&s.request, r.leader != 0)
+		over := s.hasResult || r.expired(&s.request, r.leader != 0)
 		if over {
 			s.done(s.outcome())
 		}

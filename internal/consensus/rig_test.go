@@ -72,7 +72,7 @@ func (r *rig) open(node uint32, change ...func(*Options)) *Host {
 	for _, change := range change {
 		change(&opts)
 	}
-	h, err := open(opts, realWorld(), r.sizes)
+	h, err := open(opts, realEnvironment(), r.sizes)
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -106,19 +106,19 @@ func (r *rig) until(what string, holds func() bool) {
 }
 
 var (
-	trio       = []ReplicaID{Replica(1, 1), Replica(2, 1), Replica(3, 1)}
-	errVerdict = errors.New("the machine says no")
+	trio      = []ReplicaID{Replica(1, 1), Replica(2, 1), Replica(3, 1)}
+	errResult = errors.New("the machine says no")
 )
 
 // list is a machine that keeps what it is given.
 type list struct {
 	*Group
-	mu      sync.Mutex
-	index   uint64
-	items   []string
-	owned   int
-	reign   uint64
-	aligned Members
+	mu         sync.Mutex
+	index      uint64
+	items      []string
+	owned      int
+	leaderTerm uint64
+	aligned    Members
 }
 
 func (r *rig) start(id uint64, self ReplicaID, founders ...ReplicaID) *list {
@@ -126,7 +126,7 @@ func (r *rig) start(id uint64, self ReplicaID, founders ...ReplicaID) *list {
 }
 
 func (r *rig) resume(l *list, opts GroupOptions) *list {
-	opts.Machine, l.reign = l, 0
+	opts.Machine, l.leaderTerm = l, 0
 	l.Group = r.hosts[opts.Self.Node()].Load().Start(opts)
 	return l
 }
@@ -142,18 +142,18 @@ func (r *rig) startTrio(id uint64) []*list {
 	return lists
 }
 
-func (r *rig) leader(lists ...*list) (leader *list, reign uint64) {
+func (r *rig) leader(lists ...*list) (leader *list, leaderTerm uint64) {
 	r.t.Helper()
-	r.until("a leader reigns", func() bool {
+	r.until("a leader terms", func() bool {
 		for _, l := range lists {
-			l.with(func() { leader, reign = l, l.reign })
-			if reign != 0 {
+			l.with(func() { leader, leaderTerm = l, l.leaderTerm })
+			if leaderTerm != 0 {
 				return true
 			}
 		}
 		return false
 	})
-	return leader, reign
+	return leader, leaderTerm
 }
 
 // submit tries again while that is safe, since a busy machine can outlast a request's patience.
@@ -185,9 +185,9 @@ func (l *list) with(look func()) {
 	look()
 }
 
-func (l *list) Apply(index uint64, data []byte, own bool) (verdict, failure error) {
+func (l *list) Apply(index uint64, data []byte, own bool) (result, failure error) {
 	if string(data) == "refuse" {
-		return errVerdict, nil
+		return errResult, nil
 	}
 	l.with(func() {
 		if index > l.index {
@@ -197,10 +197,10 @@ func (l *list) Apply(index uint64, data []byte, own bool) (verdict, failure erro
 	return nil, nil
 }
 
-func (l *list) Lead(reign uint64) { l.with(func() { l.reign = reign }) }
-func (l *list) Aligned(m Members) { l.with(func() { l.aligned = m }) }
-func (l *list) Have() []byte      { return nil }
-func (l *list) Sync() error       { return nil }
+func (l *list) Lead(leaderTerm uint64) { l.with(func() { l.leaderTerm = leaderTerm }) }
+func (l *list) Aligned(m Members)      { l.with(func() { l.aligned = m }) }
+func (l *list) Have() []byte           { return nil }
+func (l *list) Sync() error            { return nil }
 
 func (l *list) Snapshot(_ []byte, w io.Writer) error {
 	var image []byte

@@ -50,7 +50,7 @@ func injured(seed uint64, load func(*sim) workload, prepare ...func(*sim)) *sim 
 	return s
 }
 
-func newLedger(s *sim) workload { return &ledger{sim: s, foresees: s.chance(0.5)} }
+func newLedger(s *sim) workload { return &ledger{sim: s, looksAhead: s.chance(0.5)} }
 
 // explore runs seeds from 0 on. LEVERET_SCHEDULES sets how many, and LEVERET_SEED runs one and tells its story.
 func explore(t *testing.T, count uint64, run func(seed uint64, prepare ...func(*sim)) *sim) (tally map[string]int) {
@@ -97,7 +97,7 @@ func (s *sim) describe() string {
 	for _, g := range s.groups {
 		for _, m := range g.running() {
 			if r := m.running.replica; r != nil {
-				fmt.Fprintf(&b, "\ngroup %d %v %v reign %d, log %d to %d, %+v %+v", g.id, m.self, r.role, m.reign, r.base, r.last(), m.running.Status(), r.search)
+				fmt.Fprintf(&b, "\ngroup %d %v %v term %d, log %d to %d, %+v %+v", g.id, m.self, r.role, m.leaderTerm, r.base, r.last(), m.running.Status(), r.election)
 			}
 		}
 	}

@@ -154,7 +154,7 @@ func (s *sim) boot(n *simNode) {
 		opts.Dir = lyingDir{opts.Dir}
 	}
 	var err error
-	l.host, err = open(opts, world{now: func() time.Duration { return s.now + l.clockAhead }, spawn: l.spawn, after: l.after, random: s.rng.Uint64}, simSizes)
+	l.host, err = open(opts, environment{now: func() time.Duration { return s.now + l.clockAhead }, spawn: l.spawn, after: l.after, random: s.rng.Uint64}, simSizes)
 	if err != nil {
 		s.failf("node %d cannot open its log: %v", n.id, err)
 		n.life = nil

@@ -73,7 +73,7 @@ var faults = []struct {
 		g := pick(s, s.groups)
 		if m := g.members[n.id]; m != nil && m.running != nil {
 			m.running.Stop()
-			m.running, m.reign, m.held = nil, 0, true
+			m.running, m.leaderTerm, m.held = nil, 0, true
 			s.after(s.upTo(3000*ms), func() { m.held = false; g.follow(n) })
 		}
 	}},

@@ -17,30 +17,30 @@ type workload interface {
 
 // simGroup plays the part of the catalog: it says which replicas a group should have, and its word reaches each node late.
 type simGroup struct {
-	sim      *sim
-	id       uint64
-	load     workload
-	founders []ReplicaID
-	wants    []Members // by version
-	aligned  uint64    // the highest version that a leader has reported
-	known    [maxNodes + 1]uint64
-	members  [maxNodes + 1]*member
-	reigns   map[uint64]ReplicaID
+	sim         *sim
+	id          uint64
+	load        workload
+	founders    []ReplicaID
+	wants       []Members // by version
+	aligned     uint64    // the highest version that a leader has reported
+	known       [maxNodes + 1]uint64
+	members     [maxNodes + 1]*member
+	leaderTerms map[uint64]ReplicaID
 }
 
 // member is a replica, whose machine outlives its node's restarts.
 type member struct {
-	group   *simGroup
-	self    ReplicaID
-	running *Group
-	held    bool // stopped on purpose
-	lost    bool // with a damaged log
-	reign   uint64
-	state   any
+	group      *simGroup
+	self       ReplicaID
+	running    *Group
+	held       bool // stopped on purpose
+	lost       bool // with a damaged log
+	leaderTerm uint64
+	state      any
 }
 
 func (s *sim) addGroup(load workload, founders ...ReplicaID) *simGroup {
-	g := &simGroup{sim: s, id: uint64(len(s.groups)), load: load, founders: founders, reigns: map[uint64]ReplicaID{}}
+	g := &simGroup{sim: s, id: uint64(len(s.groups)), load: load, founders: founders, leaderTerms: map[uint64]ReplicaID{}}
 	g.wants = []Members{{Voters: sortedIDs(founders)}}
 	s.groups = append(s.groups, g)
 	return g
@@ -97,7 +97,7 @@ func (g *simGroup) follow(n *simNode) {
 		return
 	}
 	if m.running == nil {
-		m.reign = 0
+		m.leaderTerm = 0
 		m.running = n.life.host.Start(GroupOptions{ID: g.id, Self: m.self, Founders: g.founders, Machine: g.load.machine(m)})
 	}
 	m.running.Want(want)
@@ -105,7 +105,7 @@ func (g *simGroup) follow(n *simNode) {
 
 func (g *simGroup) halted(node uint32) {
 	if m := g.members[node]; m != nil {
-		m.running, m.reign = nil, 0
+		m.running, m.leaderTerm = nil, 0
 	}
 }
 
@@ -115,32 +115,32 @@ func (g *simGroup) running() []*member {
 
 func (g *simGroup) leader() (leader *member) {
 	for _, m := range g.running() {
-		if m.reign != 0 && (leader == nil || m.reign > leader.reign) {
+		if m.leaderTerm != 0 && (leader == nil || m.leaderTerm > leader.leaderTerm) {
 			leader = m
 		}
 	}
 	return leader
 }
 
-func (m *member) Lead(reign uint64) {
+func (m *member) Lead(leaderTerm uint64) {
 	g := m.group
-	if (reign == 0) == (m.reign == 0) {
-		g.sim.failf("%v is told reign %d in reign %d", m.self, reign, m.reign)
+	if (leaderTerm == 0) == (m.leaderTerm == 0) {
+		g.sim.failf("%v is told term %d in term %d", m.self, leaderTerm, m.leaderTerm)
 	}
-	m.reign = reign
-	if reign == 0 {
+	m.leaderTerm = leaderTerm
+	if leaderTerm == 0 {
 		return
 	}
-	if other, ok := g.reigns[reign]; ok {
-		g.sim.failf("reign %d of group %d was %v's, and now is %v's", reign, g.id, other, m.self)
+	if other, ok := g.leaderTerms[leaderTerm]; ok {
+		g.sim.failf("term %d of group %d was %v's, and now is %v's", leaderTerm, g.id, other, m.self)
 	}
-	g.reigns[reign] = m.self
-	g.sim.note("reign", g.id, m.self, reign)
+	g.leaderTerms[leaderTerm] = m.self
+	g.sim.note("term", g.id, m.self, leaderTerm)
 }
 
 func (m *member) Aligned(now Members) {
 	g := m.group
-	if m.reign == 0 {
+	if m.leaderTerm == 0 {
 		g.sim.failf("%v is told Aligned, but does not lead", m.self)
 	}
 	if g.aligned < now.Version {
@@ -176,7 +176,7 @@ func (g *simGroup) check() {
 	}
 	for _, m := range g.running() {
 		got := m.running.Status()
-		if got.Leader != leader.self || (m.reign != 0) != (m == leader) || got.Applied != leader.running.Status().Commit ||
+		if got.Leader != leader.self || (m.leaderTerm != 0) != (m == leader) || got.Applied != leader.running.Status().Commit ||
 			!slices.Equal(got.Members.Voters, want.Voters) || !slices.Equal(got.Members.Learners, want.Learners) {
 			s.failf("%v of group %d has %+v, but leader %v has %+v", m.self, g.id, got, leader.self, leader.running.Status())
 		}

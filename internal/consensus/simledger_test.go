@@ -15,9 +15,9 @@ type ledger struct {
 	sim     *sim
 	history []line
 	items   []*item
-	// floor is the highest reign in which a proposal has been committed.
-	floor    uint64
-	foresees bool
+	// floor is the highest term in which a proposal has been committed.
+	floor      uint64
+	looksAhead bool
 }
 
 type line struct {
@@ -26,12 +26,12 @@ type line struct {
 }
 
 type item struct {
-	data      []byte
-	reign     uint64 // zero if submitted
-	previous  *item  // in its reign
-	committed bool
-	foreseen  bool
-	refused   bool // its caller was told that it had no effect
+	data       []byte
+	leaderTerm uint64 // zero if submitted
+	previous   *item  // in its term
+	committed  bool
+	foreseen   bool
+	refused    bool // its caller was told that it had no effect
 }
 
 // page is a machine. It holds the first lines of the history.
@@ -51,7 +51,7 @@ func (l *ledger) machine(m *member) Machine {
 		p.lines = old.synced + l.sim.rng.IntN(old.lines-old.synced+1)*l.sim.rng.IntN(2)
 	}
 	m.state = p
-	if l.foresees {
+	if l.looksAhead {
 		return foreseeingPage{p}
 	}
 	return p
@@ -72,23 +72,23 @@ func (l *ledger) newItem() *item {
 	return it
 }
 
-type itemVerdict int
+type itemResult int
 
-func (v itemVerdict) Error() string { return fmt.Sprint("the verdict on item ", int(v)) }
+func (v itemResult) Error() string { return fmt.Sprint("the result on item ", int(v)) }
 
 func (l *ledger) act(m *member) {
 	s, p := l.sim, m.state.(*page)
 	failed := func(err error) bool { return !s.quiet && (errors.Is(err, ErrNoMajority) || errors.Is(err, ErrUnknown)) }
 	switch {
-	case m.reign != 0 && s.chance(0.7):
+	case m.leaderTerm != 0 && s.chance(0.7):
 		for range 1 + s.rng.IntN(4) {
 			it := l.newItem()
-			it.reign = m.reign
-			if p.proposed != nil && p.proposed.reign == m.reign {
+			it.leaderTerm = m.leaderTerm
+			if p.proposed != nil && p.proposed.leaderTerm == m.leaderTerm {
 				it.previous = p.proposed
 			}
 			p.proposed = it
-			m.running.Propose(m.reign, slices.Clone(it.data))
+			m.running.Propose(m.leaderTerm, slices.Clone(it.data))
 		}
 	case s.chance(0.6):
 		number, it := len(l.items), l.newItem()
@@ -98,7 +98,7 @@ func (l *ledger) act(m *member) {
 				s.note(err.Error(), m.self, number)
 			} else {
 				s.tally["submitted"]++
-				if !errors.Is(err, itemVerdict(number)) || !it.committed {
+				if !errors.Is(err, itemResult(number)) || !it.committed {
 					s.failf("%v submits item %d, and gets %v", m.self, number, err)
 				}
 			}
@@ -118,8 +118,8 @@ func (l *ledger) check(members []*member) {
 		if p := m.state.(*page); p.lines != len(l.history) {
 			l.sim.failf("lost: %v has %d of %d lines", m.self, p.lines, len(l.history))
 		}
-		if p := m.state.(*page); m.reign != 0 && p.proposed != nil && p.proposed.reign == m.reign && !p.proposed.committed {
-			l.sim.failf("%v still reigns, but its proposal is gone", m.self)
+		if p := m.state.(*page); m.leaderTerm != 0 && p.proposed != nil && p.proposed.leaderTerm == m.leaderTerm && !p.proposed.committed {
+			l.sim.failf("%v still terms, but its proposal is gone", m.self)
 		}
 	}
 	for number, it := range l.items {
@@ -143,7 +143,7 @@ func (p *page) failing() bool {
 
 var errMachine = errors.New("the machine fails")
 
-func (p *page) Apply(index uint64, data []byte, own bool) (verdict, failure error) {
+func (p *page) Apply(index uint64, data []byte, own bool) (result, failure error) {
 	l, s, d := p.ledger, p.ledger.sim, decoder{rest: data}
 	number := int(d.number())
 	if number >= len(l.items) || !slices.Equal(data, l.items[number].data) {
@@ -151,8 +151,8 @@ func (p *page) Apply(index uint64, data []byte, own bool) (verdict, failure erro
 		return nil, nil
 	}
 	it, now := l.items[number], line{index, number}
-	if index <= p.applied || own != (p.reign != 0 && it.reign == p.reign) || (p.reign != 0 && it.reign != 0 && !own) {
-		s.failf("%v in reign %d is given index %d after %d, of reign %d, with own %v", p.self, p.reign, index, p.applied, it.reign, own)
+	if index <= p.applied || own != (p.leaderTerm != 0 && it.leaderTerm == p.leaderTerm) || (p.leaderTerm != 0 && it.leaderTerm != 0 && !own) {
+		s.failf("%v in term %d is given index %d after %d, of term %d, with own %v", p.self, p.leaderTerm, index, p.applied, it.leaderTerm, own)
 	}
 	if p.failing() {
 		return nil, errMachine
@@ -165,16 +165,16 @@ func (p *page) Apply(index uint64, data []byte, own bool) (verdict, failure erro
 		return nil, nil
 	}
 	if p.lines == len(l.history) {
-		if it.committed || (it.previous != nil && !it.previous.committed) || (it.reign != 0 && it.reign < l.floor) {
+		if it.committed || (it.previous != nil && !it.previous.committed) || (it.leaderTerm != 0 && it.leaderTerm < l.floor) {
 			s.failf("item %d is committed twice or out of order", number)
 		}
-		it.committed, l.floor, l.history = true, max(l.floor, it.reign), append(l.history, now)
+		it.committed, l.floor, l.history = true, max(l.floor, it.leaderTerm), append(l.history, now)
 	}
 	if l.history[p.lines] != now {
 		s.failf("lost: %v is given %v, where others had %v", p.self, now, l.history[p.lines])
 	}
 	p.lines++
-	return itemVerdict(number), nil
+	return itemResult(number), nil
 }
 
 func (p *page) Have() []byte { return appendNumbers(nil, uint64(p.lines)) }
@@ -187,7 +187,7 @@ func (p *page) Snapshot(have []byte, w io.Writer) error {
 
 func (p *page) Restore(r io.Reader) error {
 	p.ledger.sim.note("snapshot", p.group.id, p.self)
-	if p.reign != 0 {
+	if p.leaderTerm != 0 {
 		p.ledger.sim.failf("%v is restored while it leads", p.self)
 	}
 	n, err := io.Copy(io.Discard, r)

@@ -16,9 +16,9 @@ const (
 	maxFetches = 8
 )
 
-// offered takes a leader's offer of a snapshot, and reports whether Raft may see it:
-// only if the machine needs nothing, or already has it.
-func (r *replica) offered(m *pb.Message) bool {
+// handleSnapshotOffer takes a leader's offer of a snapshot, and reports whether Raft may see it. That is
+// so only if the machine already has what the snapshot holds.
+func (r *replica) handleSnapshotOffer(m *pb.Message) bool {
 	d := decoder{rest: m.Context}
 	c, index := d.config(), m.GetIndex()
 	if !c.has(r.self) || (r.suspect() && c.votes(r.self)) {
@@ -49,7 +49,7 @@ func (r *replica) fetch() bool {
 	}
 	h.fetching++
 	r.offer, r.busy, r.restoring = nil, true, true
-	r.loseVerdicts()
+	r.abandonSubmissions()
 	h.spawn(func() {
 		err := g.restore(ReplicaID(m.GetFrom()), m.GetIndex())
 		h.post(func() {

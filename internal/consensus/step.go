@@ -8,13 +8,13 @@ import (
 // receive takes a well-formed message from another node.
 func (r *replica) receive(m *pb.Message) {
 	from := ReplicaID(m.GetFrom())
-	if r.config.gone(from) || !r.plausible(m) {
+	if r.config.wasRemoved(from) || !r.plausible(m) {
 		return
 	}
 	r.touch()
 	switch m.GetType() {
 	case msgHello:
-		r.greeted(from, m.GetTerm(), m.GetReject())
+		r.handleHello(from, m.GetTerm(), m.GetReject())
 		return
 	case msgSubmit:
 		r.accept(from, m)
@@ -25,20 +25,20 @@ func (r *replica) receive(m *pb.Message) {
 		}
 		return
 	case pb.MsgPreVote:
-		r.greeted(from, m.GetTerm()-1, false)
-		if !r.canvassed(m) {
+		r.handleHello(from, m.GetTerm()-1, false)
+		if !r.handlePreVote(m) {
 			return
 		}
 	case pb.MsgVote:
-		r.standBack()
+		r.deferCampaign()
 	case pb.MsgAppResp, pb.MsgHeartbeatResp:
-		r.answered(m)
+		r.handleResponse(m)
 	case pb.MsgApp:
 		if len(m.Entries) > 0 && r.bytesBetween(r.applied, r.committed) > r.host.sizes.backlog {
 			return // the leader sends it again, at the pace of its heartbeats
 		}
 	case pb.MsgSnap:
-		if !r.offered(m) {
+		if !r.handleSnapshotOffer(m) {
 			return
 		}
 	}
@@ -48,7 +48,7 @@ func (r *replica) receive(m *pb.Message) {
 	}
 }
 
-// plausible refuses what no sound peer would send to a replica in this state, for Raft would panic at it.
+// plausible rejects messages that no correct peer would send to a replica in this state, because Raft would panic on them.
 func (r *replica) plausible(m *pb.Message) bool {
 	current := r.leading != nil && m.GetTerm() == r.term
 	switch m.GetType() {
@@ -190,7 +190,8 @@ func (r *replica) send(m *pb.Message) {
 	r.host.send(r.id, m)
 }
 
-// reportedCommit tells the leader when it may go quiet. It passes a change of members only once that would survive a restart.
+// reportedCommit is the commit index from which the leader learns that it may stop ticking.
+// It includes a change of members only once that would survive a restart.
 func (r *replica) reportedCommit() uint64 {
 	if r.configBatch != nil && !r.configBatch.done {
 		return r.configIndex - 1
@@ -203,7 +204,7 @@ func (r *replica) reportedCommit() uint64 {
 	return r.commit
 }
 
-// message begins one of our own.
+// message returns a new message from this replica, in its current term.
 func (r *replica) message(kind pb.MessageType, to ReplicaID) *pb.Message {
 	return &pb.Message{Type: &kind, From: new(uint64(r.self)), To: new(uint64(to)), Term: new(r.term)}
 }

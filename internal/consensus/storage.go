@@ -16,7 +16,7 @@ type slot struct {
 	kind        pb.EntryType
 	size        int
 	total       int              // the sizes of the slots up to and with this one
-	data        []byte           // nil once it is left to the disk
+	data        []byte           // nil once it has been evicted, and must be read from the disk
 	at          segment.Position // zero until it is durable
 }
 
@@ -35,7 +35,7 @@ type stored struct {
 	// barred marks an id whose state was lost with a damaged log.
 	barred             bool
 	term, vote, commit uint64
-	// Entries up to base are left to the machine. It is zero in a joiner that has had no snapshot.
+	// Entries up to base have been trimmed, and live on in the machine. It is zero in a new member that has had no snapshot.
 	base, baseTerm uint64
 	baseConfig     config
 	slots          []*slot
@@ -111,7 +111,7 @@ func (s *stored) forget(index uint64) {
 	}
 }
 
-// storage shows a replica to Raft.
+// storage adapts a replica to raft.Storage.
 type storage struct{ *replica }
 
 func (s storage) InitialState() (*pb.HardState, *pb.ConfState, error) {
@@ -157,7 +157,7 @@ func (s storage) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 	return entries, nil
 }
 
-// Snapshot only describes one. The receiver fetches the machine's state as a stream.
+// Snapshot returns only a description. The receiver fetches the machine's state as a stream.
 func (s storage) Snapshot() (*pb.Snapshot, error) {
 	index := min(s.applied, s.committed)
 	if index < s.configIndex { // a new member would not find itself in it

@@ -111,7 +111,7 @@ func TestMinorityRefusesPromptly(t *testing.T) {
 			limit = 2 * time.Second
 			m.running.submit(context.Background(), nil, func(err error) { early = err })
 		}
-		s.within(limit, "the reign ends", func() bool { return m.reign == 0 })
+		s.within(limit, "the term ends", func() bool { return m.leaderTerm == 0 })
 		var submitted, passed error
 		m.running.submit(context.Background(), nil, func(err error) { submitted = err })
 		m.running.barrier(context.Background(), func(err error) { passed = err })
@@ -131,10 +131,10 @@ func TestALeaderAllowsForTheTimeThatALargeEntryTravels(t *testing.T) {
 	s.unnoticed = true
 	m.running.submit(context.Background(), make([]byte, bulkRate), func(error) {}) // a second to each follower
 	s.run(2500 * ms)
-	if m.reign == 0 {
-		t.Error("the reign has ended while the entry could be on its way")
+	if m.leaderTerm == 0 {
+		t.Error("the term has ended while the entry could be on its way")
 	}
-	s.within(time.Second, "the reign ends", func() bool { return m.reign == 0 })
+	s.within(time.Second, "the term ends", func() bool { return m.leaderTerm == 0 })
 }
 
 func TestAStreamOfLargeFramesDoesNotKeepAnUnheardLeader(t *testing.T) {
@@ -145,9 +145,9 @@ func TestAStreamOfLargeFramesDoesNotKeepAnUnheardLeader(t *testing.T) {
 	}
 	s.unnoticed = true
 	m.running.submit(context.Background(), nil, func(error) {})
-	s.within(bulkBacklog+2*time.Second, "the reign ends", func() bool {
+	s.within(bulkBacklog+2*time.Second, "the term ends", func() bool {
 		m.running.host.allowFor(bulkRate) // as for other groups, over a link that is fast
-		return m.reign == 0
+		return m.leaderTerm == 0
 	})
 }
 
@@ -158,7 +158,7 @@ func TestSubmitRidesOutAnElection(t *testing.T) {
 		s.halt(s.nodes[1], true)
 		var got error
 		g.members[2].running.submit(context.Background(), g.load.(*ledger).newItem().data, func(err error) { got = err })
-		s.within(2*time.Second, "the verdict", func() bool { return errors.Is(got, itemVerdict(0)) })
+		s.within(2*time.Second, "the result", func() bool { return errors.Is(got, itemResult(0)) })
 	}
 }
 

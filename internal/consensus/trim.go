@@ -8,7 +8,7 @@ import (
 const trimPause = 100 * time.Millisecond
 
 // trim frees the oldest segments. What a machine has synced is forgotten, and the rest is written
-// again. Until the log has grown to its limit, it rather waits for machines and followers.
+// again. Until the log has grown to its limit, it prefers to wait for machines and followers.
 func (h *Host) trim() {
 	first := h.first.Load()
 	if h.trimming || h.active-first < h.sizes.keptSegments {
@@ -16,7 +16,7 @@ func (h *Host) trim() {
 	}
 	wanted := h.active - h.sizes.keptSegments + 1
 	cut := wanted
-	h.each(func(r *replica) { cut = min(cut, r.awaited(wanted)) })
+	h.each(func(r *replica) { cut = min(cut, r.firstPinnedSegment(wanted)) })
 	if h.active-first >= h.sizes.mostSegments {
 		cut = max(cut, h.active-h.sizes.mostSegments+1)
 	}
@@ -26,10 +26,10 @@ func (h *Host) trim() {
 			moving += s.size + entryOverhead
 		}
 	})
-	// It must free more than it writes, or a log of nothing but live records would turn for ever.
+	// A trim must free more than it writes, or a log of nothing but live records would be rewritten for ever.
 	if cut > first && 2*moving <= int(cut-first)*h.sizes.segment {
-		h.each(func(r *replica) { r.vacate(cut) })
-		h.trimming, h.gathering().trimTo = true, cut
+		h.each(func(r *replica) { r.moveRecords(cut) })
+		h.trimming, h.currentBatch().trimTo = true, cut
 	} else if cut < wanted {
 		h.trimming = true
 		h.after(trimPause, h.trimAgain)
@@ -53,9 +53,9 @@ func (s *stored) lastBelow(cut uint32) uint64 {
 	return s.base
 }
 
-// awaited returns the first segment below cut with an entry that will soon be needless, but is
-// not yet, or else cut. It has the machine synced if that is what is missing.
-func (r *replica) awaited(cut uint32) uint32 {
+// firstPinnedSegment returns the first segment below cut with an entry that the machine has yet to sync or a
+// follower to receive, or else cut. It starts a sync of the machine if one is needed.
+func (r *replica) firstPinnedSegment(cut uint32) uint32 {
 	if r.node == nil || len(r.slots) == 0 {
 		return cut
 	}
@@ -84,8 +84,8 @@ func (r *replica) toMove(cut uint32) (slots []*slot) {
 	return slots
 }
 
-// vacate makes the replica's records below cut needless.
-func (r *replica) vacate(cut uint32) {
+// moveRecords rewrites what the replica still needs from the segments below cut.
+func (r *replica) moveRecords(cut uint32) {
 	upTo := r.lastBelow(cut)
 	if upTo == r.base && (r.stateIn == 0 || r.stateIn >= cut) {
 		return

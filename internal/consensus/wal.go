@@ -28,7 +28,7 @@ type batch struct {
 	done   bool
 }
 
-// reply holds messages that vouch for the log.
+// reply holds messages that may be sent only once the batch is durable.
 type reply struct {
 	replica  *replica
 	node     *raft.RawNode
@@ -46,8 +46,8 @@ type wal struct {
 	buffer segment.Batch // the writer's own
 }
 
-// gathering returns this turn's batch.
-func (h *Host) gathering() *batch {
+// currentBatch returns the batch of this turn of the loop.
+func (h *Host) currentBatch() *batch {
 	if h.batch == nil {
 		h.batch = &batch{host: h}
 	}
@@ -93,7 +93,7 @@ func (h *Host) write() {
 	}
 }
 
-// awaitRoom leaves leading to others, and writes again later.
+// awaitRoom steps down in every group, and tries the write again later.
 func (h *Host) awaitRoom() {
 	if !h.full {
 		h.logger.Error("the disk has no room for the replication log")
@@ -101,7 +101,7 @@ func (h *Host) awaitRoom() {
 	h.full = true
 	h.each(func(r *replica) {
 		if r.leading != nil {
-			r.abdicate()
+			r.stepDown()
 		}
 	})
 	h.after(fullDiskPause, func() { h.spawn(h.write) })
@@ -174,7 +174,7 @@ func (h *Host) durable(last *batch) {
 		b.done = true
 		for i := range b.records {
 			rec := &b.records[i]
-			rec.owner.landed(rec)
+			rec.owner.recordDurable(rec)
 			h.active = rec.at.Segment()
 		}
 		for _, reply := range b.replies {
@@ -204,7 +204,7 @@ func (h *Host) durable(last *batch) {
 	}
 }
 
-func (r *replica) landed(rec *record) {
+func (r *replica) recordDurable(rec *record) {
 	r.touch()
 	if rec.kind == kindState {
 		r.stateIn = rec.at.Segment()

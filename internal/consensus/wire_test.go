@@ -51,16 +51,16 @@ func (s *sim) garbled(from, to uint32, frame []byte) []byte {
 // unjudged lets the groups go wrong, as they may when a peer lies.
 type unjudged struct{ *member }
 
-func (unjudged) machine(m *member) Machine                           { return unjudged{m} }
-func (unjudged) check([]*member)                                     {}
-func (unjudged) Apply(uint64, []byte, bool) (verdict, failure error) { return nil, nil }
-func (unjudged) Have() []byte                                        { return nil }
-func (unjudged) Snapshot([]byte, io.Writer) error                    { return nil }
-func (unjudged) Restore(io.Reader) error                             { return nil }
-func (unjudged) Sync() error                                         { return nil }
+func (unjudged) machine(m *member) Machine                          { return unjudged{m} }
+func (unjudged) check([]*member)                                    {}
+func (unjudged) Apply(uint64, []byte, bool) (result, failure error) { return nil, nil }
+func (unjudged) Have() []byte                                       { return nil }
+func (unjudged) Snapshot([]byte, io.Writer) error                   { return nil }
+func (unjudged) Restore(io.Reader) error                            { return nil }
+func (unjudged) Sync() error                                        { return nil }
 
 func (unjudged) act(m *member) {
-	m.running.Propose(m.reign, make([]byte, 900))
+	m.running.Propose(m.leaderTerm, make([]byte, 900))
 	m.running.submit(context.Background(), nil, func(error) {})
 	m.running.barrier(context.Background(), func(error) {})
 }

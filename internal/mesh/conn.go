@@ -33,8 +33,8 @@ func (c *conn) Close() error {
 type socket struct {
 	net.Conn
 	in *bufio.Reader
-	// hurried makes a read that would wait time out instead, which TLS survives.
-	hurried bool
+	// nonBlocking makes a read fail with a timeout when nothing is buffered. A TLS connection stays usable after that.
+	nonBlocking bool
 
 	writing sync.Mutex // TLS also writes from its reader, to send an alert
 	out     *bufio.Writer
@@ -44,7 +44,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	switch {
 	case s.in == nil:
 		return s.Conn.Read(p)
-	case s.hurried && s.in.Buffered() == 0:
+	case s.nonBlocking && s.in.Buffered() == 0:
 		return 0, os.ErrDeadlineExceeded
 	}
 	return s.in.Read(p)

@@ -21,12 +21,12 @@ func FuzzGreeting(f *testing.F) {
 	})
 }
 
-// FuzzBeats checks that an unfinished beat always leaves room to read more of it.
-func FuzzBeats(f *testing.F) {
-	f.Add(append(encodeBeat(7), 0x80))
+// FuzzBeats checks that an unfinished heartbeat always leaves room to read more of it.
+func FuzzHeartbeats(f *testing.F) {
+	f.Add(append(encodeHeartbeat(7), 0x80))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		rest, err := parseBeats(bytes.Clone(data), func(byte) {})
-		if err == nil && (len(rest) >= maxBeat || !bytes.HasSuffix(data, rest)) {
+		rest, err := parseHeartbeats(bytes.Clone(data), func(byte) {})
+		if err == nil && (len(rest) >= maxHeartbeat || !bytes.HasSuffix(data, rest)) {
 			t.Fatalf("%x left %x", data, rest)
 		}
 	})

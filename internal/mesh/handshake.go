@@ -29,7 +29,7 @@ const (
 	exporterLabel     = "EXPORTER-leveret-cluster"
 )
 
-// role keeps a proof from being sent back to its maker.
+// role is part of a proof, so that one cannot be replayed to its sender.
 type role byte
 
 const (

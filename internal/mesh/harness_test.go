@@ -38,9 +38,9 @@ func startNode(t *testing.T, id uint32, cluster, cookie string, changes ...func(
 	port := NewPort(options)
 	n.Mesh = port.NewMesh(Options{
 		Cluster: cluster, Node: id, Address: n.address, Name: name, Handlers: map[Service]func(uint32, net.Conn){Broker: echo},
-		Forgotten: func(node uint32) bool { return node == n.forgotten.Load() },
-		Expelled:  func() { n.expelled.Add(1) },
-		Changed:   func(uint32) {},
+		Forgotten:   func(node uint32) bool { return node == n.forgotten.Load() },
+		OnForgotten: func() { n.expelled.Add(1) },
+		Changed:     func(uint32) {},
 	})
 	n.Start()
 	go port.Serve(listener)
@@ -53,7 +53,7 @@ func startPair(t *testing.T) (first, second *testNode) {
 	t.Helper()
 	first, second = startNode(t, 1, "c", "secret"), startNode(t, 2, "c", "secret")
 	second.SetPeers(map[uint32]string{1: first.address})
-	eventually(t, "both pulses", func() bool { return first.State(2).Up && second.State(1).Up })
+	eventually(t, "both heartbeats", func() bool { return first.State(2).Up && second.State(1).Up })
 	return first, second
 }
 
@@ -70,17 +70,17 @@ func listen(t *testing.T) net.Listener {
 	return listener
 }
 
-// tap is a relay that records what passes, and that can fall silent.
-type tap struct {
+// relay is a relay that records what passes, and that can fall silent.
+type relay struct {
 	address string
 	seen    lockedBuffer
 	silent  atomic.Bool
 }
 
-func startTap(t *testing.T, to string) *tap {
+func startRelay(t *testing.T, to string) *relay {
 	t.Helper()
 	listener := listen(t)
-	relay := &tap{address: listener.Addr().String()}
+	relay := &relay{address: listener.Addr().String()}
 	go func() {
 		for {
 			near, err := listener.Accept()
@@ -96,7 +96,7 @@ func startTap(t *testing.T, to string) *tap {
 	return relay
 }
 
-func (r *tap) pass(from, to net.Conn) {
+func (r *relay) pass(from, to net.Conn) {
 	buffer := make([]byte, 4096)
 	for {
 		n, err := from.Read(buffer)

@@ -10,7 +10,7 @@ import (
 
 // ServeHTTP answers the requests on one connection, until that ends.
 func ServeHTTP(c net.Conn, handler http.Handler) {
-	l := &soleListener{conn: c, ended: make(chan struct{})}
+	l := &singleConnListener{conn: c, ended: make(chan struct{})}
 	server := http.Server{Handler: handler, ConnState: func(_ net.Conn, state http.ConnState) {
 		if state == http.StateClosed {
 			close(l.ended)
@@ -19,13 +19,13 @@ func ServeHTTP(c net.Conn, handler http.Handler) {
 	_ = server.Serve(l) // it ends with the connection
 }
 
-type soleListener struct {
+type singleConnListener struct {
 	conn  net.Conn
 	once  sync.Once
 	ended chan struct{}
 }
 
-func (l *soleListener) Accept() (c net.Conn, err error) {
+func (l *singleConnListener) Accept() (c net.Conn, err error) {
 	l.once.Do(func() { c = l.conn })
 	if c != nil {
 		return c, nil
@@ -34,13 +34,13 @@ func (l *soleListener) Accept() (c net.Conn, err error) {
 	return nil, net.ErrClosed
 }
 
-func (l *soleListener) Close() error   { return nil }
-func (l *soleListener) Addr() net.Addr { return l.conn.LocalAddr() }
+func (l *singleConnListener) Close() error   { return nil }
+func (l *singleConnListener) Addr() net.Addr { return l.conn.LocalAddr() }
 
 // Transport carries each request to the Guest handler at its URL's host and port.
 func (p *Port) Transport() *http.Transport {
 	return &http.Transport{
-		DialContext:       func(ctx context.Context, _, address string) (net.Conn, error) { return p.Visit(ctx, address) },
+		DialContext:       func(ctx context.Context, _, address string) (net.Conn, error) { return p.DialGuest(ctx, address) },
 		DisableKeepAlives: true, DisableCompression: true,
 	}
 }

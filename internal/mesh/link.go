@@ -16,10 +16,11 @@ import (
 const (
 	// MaxFrame is 1 GiB, and room for the headers around that.
 	MaxFrame = 1<<30 + 1<<20
-	// A frame is its length in four bytes, and then itself.
+	// A frame is preceded by its length in four bytes.
 	frameHead = 4
-	// keptBuffer is the most that a link holds on to after a burst, and allocates on the word of a frame's length.
-	keptBuffer = 4 << 20
+	// maxIdleBuffer is the largest buffer that a link keeps after a burst. It also bounds what is
+	// allocated for a frame before the frame's bytes have arrived.
+	maxIdleBuffer = 4 << 20
 	// linger is how long a closed link goes on sending what it was given.
 	linger = time.Second
 )
@@ -66,7 +67,7 @@ func (l *Link) Send(parts ...[]byte) {
 		return
 	}
 	if len(l.pending) == 0 {
-		l.rouse()
+		l.wakeWriter()
 	}
 	l.pending = binary.BigEndian.AppendUint32(slices.Grow(l.pending, frameHead+size), uint32(size))
 	for _, part := range parts {
@@ -81,7 +82,7 @@ func (l *Link) Backlog() int {
 	return len(l.pending)
 }
 
-func (l *Link) rouse() {
+func (l *Link) wakeWriter() {
 	select {
 	case l.wake <- struct{}{}:
 	default:
@@ -106,7 +107,7 @@ func (l *Link) write() {
 		if last {
 			return
 		}
-		if cap(batch) > keptBuffer {
+		if cap(batch) > maxIdleBuffer {
 			batch = nil
 		}
 	}
@@ -120,11 +121,11 @@ func (l *Link) Close() error {
 	// These fail only if the connection is closed already.
 	_ = l.conn.SetReadDeadline(time.Unix(1, 0))
 	_ = l.conn.SetWriteDeadline(time.Now().Add(linger))
-	l.rouse()
+	l.wakeWriter()
 	return nil
 }
 
-// Drain is Close that waits until the connection is closed too.
+// Drain closes the link, and waits until the connection is closed too.
 func (l *Link) Drain() {
 	_ = l.Close() // it cannot fail
 	<-l.ended
@@ -173,14 +174,14 @@ func (l *Link) fill() error {
 	n, err := l.conn.Read(l.in[l.limit:])
 	l.limit += n
 	if n > 0 {
-		return nil // an error will come again
+		return nil // the next read repeats any error
 	}
 	return err
 }
 
 // receiveLarge grows the frame as its bytes arrive.
 func (l *Link) receiveLarge(size int) ([]byte, error) {
-	frame := append(make([]byte, 0, min(size, keptBuffer)), l.in[l.next+frameHead:l.limit]...)
+	frame := append(make([]byte, 0, min(size, maxIdleBuffer)), l.in[l.next+frameHead:l.limit]...)
 	l.next, l.limit = 0, 0
 	for len(frame) < size {
 		if len(frame) == cap(frame) {
@@ -196,8 +197,8 @@ func (l *Link) receiveLarge(size int) ([]byte, error) {
 
 // Buffered reports whether Receive would return a frame without waiting. It makes no system call.
 func (l *Link) Buffered() bool {
-	l.socket.hurried = true
-	defer func() { l.socket.hurried = false }()
+	l.socket.nonBlocking = true
+	defer func() { l.socket.nonBlocking = false }()
 	for {
 		size, whole := l.peek()
 		if whole || l.socket.in == nil || frameHead+size > len(l.in) || l.fill() != nil {

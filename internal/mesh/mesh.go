@@ -15,7 +15,7 @@ type Service uint32
 // The services. Options.Handlers has the exported ones.
 const (
 	guest Service = iota + 1
-	pulse
+	heartbeat
 	RaftFrames
 	RaftStreams
 	Broker
@@ -40,10 +40,10 @@ type Options struct {
 	Forgotten func(node uint32) bool
 	// Name returns what the log calls a node.
 	Name func(node uint32) string
-	// Changed is told that a node's State has. Calls about one node never overlap.
+	// Changed is called when a node's State has changed. Calls about one node never overlap.
 	Changed func(node uint32)
-	// Expelled is told that another member says that this node has been removed.
-	Expelled func()
+	// OnForgotten is called when another member says that this node has been removed.
+	OnForgotten func()
 }
 
 // Mesh is one member's view of the others.
@@ -56,9 +56,9 @@ type Mesh struct {
 
 	mu    sync.Mutex
 	peers map[uint32]*peer
-	note  byte
-	// noted is closed when the note changes.
-	noted chan struct{}
+	flags byte
+	// flagsChanged is closed when the flags change.
+	flagsChanged chan struct{}
 }
 
 // State is what is known of a node.
@@ -66,15 +66,15 @@ type State struct {
 	Up bool
 	// Tried is false until the first attempt to reach it has ended.
 	Tried bool
-	// Note is what it last gave to SetNote, or 0 while it is down.
-	Note byte
+	// Flags is what the node last gave to SetFlags, or 0 while it is down.
+	Flags byte
 	// Version is the protocol version agreed with it, or 0 while it is down.
 	Version uint32
 }
 
 // NewMesh makes a member's mesh, which does nothing until Start.
 func (p *Port) NewMesh(opts Options) *Mesh {
-	m := &Mesh{port: p, opts: opts, peers: map[uint32]*peer{}, noted: make(chan struct{})}
+	m := &Mesh{port: p, opts: opts, peers: map[uint32]*peer{}, flagsChanged: make(chan struct{})}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
 }
@@ -103,9 +103,9 @@ func (m *Mesh) SetPeers(addresses map[uint32]string) {
 	defer m.mu.Unlock()
 	for id, address := range addresses {
 		if id != m.opts.Node && m.ctx.Err() == nil {
-			if p := m.peer(id); p.listed != address {
-				p.listed = address
-				p.hurry()
+			if p := m.peer(id); p.listedAddress != address {
+				p.listedAddress = address
+				p.redialNow()
 			}
 		}
 	}
@@ -117,32 +117,32 @@ func (m *Mesh) SetPeers(addresses map[uint32]string) {
 	}
 }
 
-// peer needs mu.
+// peer returns a node's entry, and starts to connect to the node if it is new. It needs mu.
 func (m *Mesh) peer(id uint32) *peer {
 	p := m.peers[id]
 	if p == nil {
 		p = &peer{mesh: m, id: id, redial: make(chan struct{}, 1)}
 		p.ctx, p.drop = context.WithCancel(m.ctx)
 		m.peers[id] = p
-		m.running.Go(p.watch)
+		m.running.Go(p.keepConnected)
 	}
 	return p
 }
 
-// SetNote gives the others a few bits about this node. They hear of a change at once.
-func (m *Mesh) SetNote(note byte) {
+// SetFlags gives the others a few bits about this node. They hear of a change at once.
+func (m *Mesh) SetFlags(flags byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if note != m.note {
-		close(m.noted)
-		m.note, m.noted = note, make(chan struct{})
+	if flags != m.flags {
+		close(m.flagsChanged)
+		m.flags, m.flagsChanged = flags, make(chan struct{})
 	}
 }
 
-func (m *Mesh) currentNote() (note byte, changed <-chan struct{}) {
+func (m *Mesh) currentFlags() (flags byte, changed <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.note, m.noted
+	return m.flags, m.flagsChanged
 }
 
 // State returns what is known of a node. This one is always up.
@@ -150,7 +150,7 @@ func (m *Mesh) State(node uint32) State {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if node == m.opts.Node {
-		return State{Up: true, Tried: true, Note: m.note, Version: m.port.opts.Versions.Highest}
+		return State{Up: true, Tried: true, Flags: m.flags, Version: m.port.opts.Versions.Highest}
 	}
 	if p := m.peers[node]; p != nil {
 		return p.state
@@ -172,12 +172,12 @@ func (m *Mesh) Dial(node uint32, service Service) (net.Conn, error) {
 		m.mu.Unlock()
 		return nil, ErrDown
 	}
-	life, address := p.outgoing, p.reached
+	lifetime, address := p.outgoing, p.dialledAddress
 	m.mu.Unlock()
-	c, err := m.port.dial(life, address, m.hello(node, service))
+	c, err := m.port.dial(lifetime, address, m.hello(node, service))
 	if err == nil {
 		secure := c.(*conn)
-		release := context.AfterFunc(life, func() { _ = secure.socket.Close() })
+		release := context.AfterFunc(lifetime, func() { _ = secure.socket.Close() })
 		secure.closed = func() { release() }
 	}
 	return c, err
@@ -202,15 +202,15 @@ func (m *Mesh) admit(h greeting, c net.Conn) (func(), *Refusal) {
 		return nil, &Refusal{Text: h.name + " has been removed from the cluster, and must be reset before it can join again", Forgotten: true}
 	case h.to != m.opts.Node || h.from == m.opts.Node || h.from == 0:
 		return nil, &Refusal{Text: fmt.Sprintf("%s, which is member %d, looked for member %d and reached %s, which is member %d", h.name, h.from, h.to, name, m.opts.Node)}
-	case h.service == pulse:
-		serve = m.peer(h.from).answerPulse(h.address, c)
+	case h.service == heartbeat:
+		serve = m.peer(h.from).acceptHeartbeats(h.address, c)
 	case m.opts.Handlers[h.service] == nil:
 		return nil, &Refusal{Text: fmt.Sprintf("%s has no service %d", name, h.service)}
 	case p == nil || p.incoming == nil || p.incoming.Err() != nil:
-		return nil, &Refusal{Text: name + " has lost the pulse of " + h.name, Temporary: true}
+		return nil, &Refusal{Text: name + " has lost the heartbeat of " + h.name, Temporary: true}
 	default:
-		life := p.incoming
-		serve = func() { m.handle(life, h.from, h.service, c) }
+		lifetime := p.incoming
+		serve = func() { m.handle(lifetime, h.from, h.service, c) }
 	}
 	m.running.Add(1)
 	return func() {
@@ -219,8 +219,8 @@ func (m *Mesh) admit(h greeting, c net.Conn) (func(), *Refusal) {
 	}, nil
 }
 
-func (m *Mesh) handle(life context.Context, from uint32, service Service, c net.Conn) {
-	release := context.AfterFunc(life, func() { _ = c.Close() })
+func (m *Mesh) handle(lifetime context.Context, from uint32, service Service, c net.Conn) {
+	release := context.AfterFunc(lifetime, func() { _ = c.Close() })
 	m.opts.Handlers[service](from, c)
 	release()
 	_ = c.Close()

@@ -24,7 +24,7 @@ func TestAWrongCookieIsLoggedOnBothSides(t *testing.T) {
 	second.SetPeers(map[uint32]string{1: first.address})
 	first.awaitLog(t, "wrong cookie")
 	second.awaitLog(t, "wrong cookie")
-	if _, err := second.port.Visit(t.Context(), first.address); !errors.Is(err, ErrWrongCookie) {
+	if _, err := second.port.DialGuest(t.Context(), first.address); !errors.Is(err, ErrWrongCookie) {
 		t.Errorf("a visit ended with %v", err)
 	}
 	if first.State(2).Up || second.State(1).Up {
@@ -54,8 +54,8 @@ func TestAnotherVersionIsToldOurs(t *testing.T) {
 func TestNeitherCookieNorTrafficIsReadable(t *testing.T) {
 	t.Parallel()
 	first, second := startNode(t, 1, "c", "the-cookie"), startNode(t, 2, "c", "the-cookie")
-	relay := startTap(t, first.address)
-	c, err := second.port.Visit(t.Context(), relay.address)
+	relay := startRelay(t, first.address)
+	c, err := second.port.DialGuest(t.Context(), relay.address)
 	must(t, err)
 	link := NewLink(c)
 	defer link.Drain()
@@ -88,11 +88,11 @@ func TestAForgottenNodeIsTold(t *testing.T) {
 	eventually(t, "the expulsion", func() bool { return second.expelled.Load() > 0 && !second.State(1).Up })
 }
 
-func TestNotesAndDeathsAreSeen(t *testing.T) {
+func TestFlagsAndDeathsAreSeen(t *testing.T) {
 	t.Parallel()
 	first, second := startPair(t)
-	first.SetNote(5)
-	eventually(t, "the note", func() bool { return second.State(1).Note == 5 })
+	first.SetFlags(5)
+	eventually(t, "the flags", func() bool { return second.State(1).Flags == 5 })
 	first.Close()
 	eventually(t, "the death", func() bool { return second.State(1) == State{Tried: true} })
 	if _, err := second.Dial(1, Broker); !errors.Is(err, ErrDown) {
@@ -103,9 +103,9 @@ func TestNotesAndDeathsAreSeen(t *testing.T) {
 func TestSilenceEndsConnectionsAndHeals(t *testing.T) {
 	t.Parallel()
 	first, second := startNode(t, 1, "c", "secret"), startNode(t, 2, "c", "secret")
-	relay := startTap(t, first.address)
+	relay := startRelay(t, first.address)
 	second.SetPeers(map[uint32]string{1: relay.address})
-	eventually(t, "the pulse", func() bool { return second.State(1).Up })
+	eventually(t, "the heartbeat", func() bool { return second.State(1).Up })
 	c, err := second.Dial(1, Broker)
 	must(t, err)
 	relay.silent.Store(true)
@@ -114,32 +114,32 @@ func TestSilenceEndsConnectionsAndHeals(t *testing.T) {
 	}
 	eventually(t, "the node to be down", func() bool { return !second.State(1).Up }) // the other end may have given up first
 	relay.silent.Store(false)
-	eventually(t, "the pulse to come back", func() bool { return second.State(1).Up })
+	eventually(t, "the heartbeat to come back", func() bool { return second.State(1).Up })
 }
 
 func TestHowMuchSilenceIsTooMuch(t *testing.T) {
 	for _, silence := range []time.Duration{time.Second, time.Minute} {
-		expectToBear(t, silence)
+		expectToTolerate(t, silence)
 	}
 }
 
-func expectToBear(t *testing.T, silence time.Duration) {
+func expectToTolerate(t *testing.T, silence time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		go func() { _, _ = io.Copy(io.Discard, far) }()
 		ended := make(chan error, 1)
 		go func() {
-			ended <- (&Mesh{opts: Options{Silence: silence}}).exchangeBeats(context.Background(), near, func(byte) {})
+			ended <- (&Mesh{opts: Options{Silence: silence}}).exchangeHeartbeats(context.Background(), near, func(byte) {})
 		}()
 		for range 10 {
 			time.Sleep(silence)
 			if _, err := far.Write([]byte{0}); err != nil {
-				t.Fatalf("beats that were %v apart ended the pulse: %v", silence, <-ended)
+				t.Fatalf("heartbeats that were %v apart ended the heartbeat: %v", silence, <-ended)
 			}
 		}
 		last := time.Now()
 		if err := <-ended; !errors.Is(err, errSilent) || time.Since(last) > silence*12/10 {
-			t.Errorf("silence ended the pulse after %v with %v", time.Since(last), err)
+			t.Errorf("silence ended the heartbeat after %v with %v", time.Since(last), err)
 		}
 	})
 }
@@ -151,7 +151,7 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 	must(t, err)
 	link, source := NewLink(c), rand.NewChaCha8([32]byte{1})
 	var frames [][]byte
-	for _, size := range []int{0, 1, 1000, batchSize - frameHead, batchSize - frameHead + 1, 3, keptBuffer + 1, 0, 70_000} {
+	for _, size := range []int{0, 1, 1000, batchSize - frameHead, batchSize - frameHead + 1, 3, maxIdleBuffer + 1, 0, 70_000} {
 		frame := make([]byte, size)
 		_, _ = source.Read(frame)
 		frames = append(frames, frame)

@@ -4,7 +4,7 @@
 //   - All traffic is inside TLS 1.3, and nothing that the other end sends is parsed before it has proved the cookie.
 //   - The cookie is never sent, and a proof is good for one TLS session only.
 //   - Until someone connects or is dialled, there is no key and no timer.
-//   - A member's connection ends when the pulse that it was opened under does.
+//   - A member's other connections end with the heartbeat connection under which they were opened.
 package mesh
 
 import (
@@ -21,15 +21,15 @@ import (
 )
 
 const (
-	// maxUnproven bounds the handshakes in progress. The oldest makes way, so that idle sockets cannot lock members out.
-	maxUnproven      = 128
+	// maxHandshakes bounds the handshakes in progress. The oldest makes way, so that idle sockets cannot lock members out.
+	maxHandshakes    = 128
 	handshakeTimeout = 3 * time.Second
 	acceptPause      = 100 * time.Millisecond
 )
 
 // PortOptions configure a Port.
 type PortOptions struct {
-	// Name is this node's, for the logs of others.
+	// Name is this node's name, which other nodes put in their logs.
 	Name string
 	// Cookie is asked at each handshake, so that a replaced one needs no restart.
 	Cookie func() ([]byte, error)
@@ -62,12 +62,12 @@ type Port struct {
 	serverTLS func() (*tls.Config, error)
 	warnings  throttle
 
-	mu       sync.Mutex
-	mesh     *Mesh
-	unproven []net.Conn
+	mu          sync.Mutex
+	mesh        *Mesh
+	handshaking []net.Conn
 }
 
-// NewPort starts nothing.
+// NewPort returns a port that does nothing until it serves or dials.
 func NewPort(opts PortOptions) *Port {
 	if opts.Dial == nil {
 		opts.Dial = DialFrom(nil)
@@ -88,11 +88,11 @@ func (p *Port) Serve(listener net.Listener) {
 			continue
 		}
 		p.mu.Lock()
-		if len(p.unproven) == maxUnproven {
-			_ = p.unproven[0].Close()
-			p.unproven = slices.Delete(p.unproven, 0, 1)
+		if len(p.handshaking) == maxHandshakes {
+			_ = p.handshaking[0].Close()
+			p.handshaking = slices.Delete(p.handshaking, 0, 1)
 		}
-		p.unproven = append(p.unproven, raw)
+		p.handshaking = append(p.handshaking, raw)
 		p.mu.Unlock()
 		go p.accept(raw)
 	}
@@ -102,7 +102,7 @@ func (p *Port) accept(raw net.Conn) {
 	_ = raw.SetDeadline(time.Now().Add(handshakeTimeout)) // fails only on a closed socket, as the read then will
 	s, hello, err := p.awaitGreeting(raw)
 	p.mu.Lock()
-	p.unproven = slices.DeleteFunc(p.unproven, func(other net.Conn) bool { return other == raw })
+	p.handshaking = slices.DeleteFunc(p.handshaking, func(other net.Conn) bool { return other == raw })
 	m := p.mesh
 	p.mu.Unlock()
 	from, _, _ := net.SplitHostPort(raw.RemoteAddr().String())
@@ -146,8 +146,8 @@ func (p *Port) admit(m *Mesh, s session, hello greeting) (serve func(), _ *Refus
 	return m.admit(hello, s.conn)
 }
 
-// Visit connects to the Guest handler of whichever node is at an address.
-func (p *Port) Visit(ctx context.Context, address string) (net.Conn, error) {
+// DialGuest connects to the Guest handler of whichever node is at an address.
+func (p *Port) DialGuest(ctx context.Context, address string) (net.Conn, error) {
 	return p.dial(ctx, address, greeting{service: guest})
 }
 

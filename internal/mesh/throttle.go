@@ -13,9 +13,9 @@ const (
 
 // throttle keeps a node that redials, or a stranger, from filling the log.
 type throttle struct {
-	mu    sync.Mutex
-	since time.Time
-	said  []string
+	mu     sync.Mutex
+	since  time.Time
+	logged []string
 }
 
 // allows lets each line through once in a window, and only so many different ones.
@@ -23,11 +23,11 @@ func (t *throttle) allows(line string, now time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if now.Sub(t.since) >= throttleWindow {
-		t.since, t.said = now, nil
+		t.since, t.logged = now, nil
 	}
-	if len(t.said) == linesPerWindow || slices.Contains(t.said, line) {
+	if len(t.logged) == linesPerWindow || slices.Contains(t.logged, line) {
 		return false
 	}
-	t.said = append(t.said, line)
+	t.logged = append(t.logged, line)
 	return true
 }

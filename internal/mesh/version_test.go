@@ -26,7 +26,7 @@ func TestNodesAgreeOnTheHighestCommonVersion(t *testing.T) {
 	old := startNode(t, 1, "c", "secret", speaking(2, 2))
 	newer, newest := startNode(t, 2, "c", "secret", speaking(2, 3)), startNode(t, 3, "c", "secret", speaking(2, 4))
 	newer.SetPeers(map[uint32]string{1: old.address, 3: newest.address})
-	eventually(t, "the pulses", func() bool { return old.State(2).Up && newest.State(2).Up && newer.State(1).Up && newer.State(3).Up })
+	eventually(t, "the heartbeats", func() bool { return old.State(2).Up && newest.State(2).Up && newer.State(1).Up && newer.State(3).Up })
 	for _, pair := range []struct {
 		from     *testNode
 		to, want uint32
@@ -85,7 +85,7 @@ func TestTheFirstReleaseIsRefusedBothWays(t *testing.T) {
 
 	listener, visited := listen(t), make(chan error, 1)
 	go func() {
-		_, err := n.port.Visit(t.Context(), listener.Addr().String())
+		_, err := n.port.DialGuest(t.Context(), listener.Addr().String())
 		visited <- err
 	}()
 	config, err := newServerTLS()
@@ -106,7 +106,7 @@ func TestALaterVersionsFieldsAndServicesDoNoHarm(t *testing.T) {
 	defer func() { _ = raw.Close() }()
 	s, err := later.port.secure(raw, tls.Client, &tls.Config{InsecureSkipVerify: true})
 	must(t, err)
-	hello := later.hello(1, pulse)
+	hello := later.hello(1, heartbeat)
 	hello.versions = Versions{2, 3}
 	body := slices.Concat(unknownFields, hello.encode(), unknownFields)
 	_, err = s.Write(newGreeting(2, s.proof(dialler, body), body))
@@ -115,7 +115,7 @@ func TestALaterVersionsFieldsAndServicesDoNoHarm(t *testing.T) {
 		t.Fatalf("the reply is %+v, %v", reply, err)
 	}
 
-	eventually(t, "the pulses", func() bool { return later.State(1).Up && n.State(2).Up })
+	eventually(t, "the heartbeats", func() bool { return later.State(1).Up && n.State(2).Up })
 	c, err := later.Dial(1, Broker)
 	must(t, err)
 	link := NewLink(c)
@@ -130,22 +130,22 @@ func TestALaterVersionsFieldsAndServicesDoNoHarm(t *testing.T) {
 	}
 }
 
-func TestBeatsAreReadHoweverTheyAreSplit(t *testing.T) {
-	extended := slices.Concat(unknownFields, wire.AppendUint(nil, fieldNote, 1<<20|5), bytes.Repeat(unknownFields, 20))
-	stream := slices.Concat(encodeBeat(200), binary.AppendUvarint(nil, uint64(len(extended))), extended, encodeBeat(0))
+func TestHeartbeatsAreReadHoweverTheyAreSplit(t *testing.T) {
+	extended := slices.Concat(unknownFields, wire.AppendUint(nil, fieldFlags, 1<<20|5), bytes.Repeat(unknownFields, 20))
+	stream := slices.Concat(encodeHeartbeat(200), binary.AppendUvarint(nil, uint64(len(extended))), extended, encodeHeartbeat(0))
 	for size := 1; size <= len(stream); size++ {
-		var in, notes []byte
+		var in, received []byte
 		for piece := range slices.Chunk(stream, size) {
 			var err error
-			in, err = parseBeats(append(in, piece...), func(note byte) { notes = append(notes, note) })
+			in, err = parseHeartbeats(append(in, piece...), func(flags byte) { received = append(received, flags) })
 			must(t, err)
 		}
-		if !bytes.Equal(notes, []byte{200, 5, 0}) || len(in) > 0 {
-			t.Fatalf("pieces of %d bytes gave the notes %v, and left %x", size, notes, in)
+		if !bytes.Equal(received, []byte{200, 5, 0}) || len(in) > 0 {
+			t.Fatalf("pieces of %d bytes gave the flags %v, and left %x", size, received, in)
 		}
 	}
-	for _, bad := range [][]byte{binary.AppendUvarint(nil, maxBeat-1), bytes.Repeat([]byte{0xff}, 11), {1, 0x80}} {
-		if _, err := parseBeats(bad, func(byte) {}); err == nil {
+	for _, bad := range [][]byte{binary.AppendUvarint(nil, maxHeartbeat-1), bytes.Repeat([]byte{0xff}, 11), {1, 0x80}} {
+		if _, err := parseHeartbeats(bad, func(byte) {}); err == nil {
 			t.Errorf("%x was accepted", bad)
 		}
 	}

@@ -94,7 +94,8 @@ func (c *conn) Close() error {
 }
 
 func (c *conn) close() {
-	c.closed, c.in = true, bytes.Buffer{}
+	c.closed = true
+	c.in = bytes.Buffer{}
 	delete(c.host.network.conns, c)
 	c.wake()
 	c.peer.wake()

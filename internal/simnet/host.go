@@ -44,7 +44,8 @@ func (h *Host) end(powerOff bool) {
 	n := h.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	h.ended, h.poweredOff = true, powerOff
+	h.ended = true
+	h.poweredOff = powerOff
 	for _, l := range h.listeners {
 		l.close()
 	}
@@ -156,7 +157,8 @@ func (l *listener) close() {
 	for _, c := range l.backlog {
 		c.close()
 	}
-	l.closed, l.backlog = true, nil
+	l.closed = true
+	l.backlog = nil
 	delete(l.host.listeners, l.port)
 	l.changed.Broadcast()
 }

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// greetingTimeout is how long a start waits to learn which of the others are up.
-	greetingTimeout = 1500 * time.Millisecond
-	redialTimeout   = 500 * time.Millisecond
+	// peersTimeout is how long a start waits to learn which of the others are up.
+	peersTimeout  = 1500 * time.Millisecond
+	redialTimeout = 500 * time.Millisecond
 )
 
 // OpenBroker opens the broker on the node's definitions. Only a node that has none waits for the others, until ctx ends.
@@ -26,10 +26,10 @@ func (c *Cluster) OpenBroker(ctx context.Context, opts broker.Options) (*broker.
 		return nil, errors.Join(err, c.releaseCatalog())
 	}
 	opts.Catalog, opts.Node = c.catalog, c.identity.get().Node
-	c.following.Lock()
+	c.applying.Lock()
 	b, err := broker.Open(opts)
 	c.broker.Store(b)
-	c.following.Unlock()
+	c.applying.Unlock()
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the messages in %s: %w", c.opts.Dir, err), c.releaseCatalog())
 	}
@@ -41,19 +41,20 @@ func (c *Cluster) OpenBroker(ctx context.Context, opts broker.Options) (*broker.
 	return b, nil
 }
 
-// CloseBroker needs what Broker.Close does. A member goes on voting on definitions.
+// CloseBroker closes the broker, whose clients must be closed and whose Run must have returned.
+// A member goes on voting on definitions.
 func (c *Cluster) CloseBroker() error {
 	b := c.broker.Load()
-	c.changeNote(noteMemory|noteDisk, false)
+	c.setFlags(flagMemory|flagDisk, false)
 	b.Leave()
-	c.following.Lock()
+	c.applying.Lock()
 	c.broker.Store(nil)
 	err := b.Close()
-	c.following.Unlock()
+	c.applying.Unlock()
 	return errors.Join(err, c.releaseCatalog())
 }
 
-// releaseCatalog closes what no longer has a use without the broker.
+// releaseCatalog closes the catalog of a lone or forgotten node. A member only flushes it, because Raft goes on using it.
 func (c *Cluster) releaseCatalog() error {
 	if c.member.Load() != nil && !c.Forgotten() {
 		return c.catalog.Flush()
@@ -69,23 +70,23 @@ func (c *Cluster) prepare(ctx context.Context) error {
 		if err := c.openCatalog(); err != nil || !c.catalog.Fresh() || len(c.opts.Seeds) == 0 {
 			return err
 		}
-		if err := c.form(ctx); err != nil || c.identity.get().Node == 0 {
+		if err := c.joinSeeds(ctx); err != nil || c.identity.get().Node == 0 {
 			return err
 		}
 	}
 	if m := c.member.Load(); m == nil || m.host.Err() != nil || m.catalog.Flush() != nil {
-		_ = c.Close() // it would repeat the failure from which this recovers
+		_ = c.Close() // its error would be the failure from which we are recovering
 		if err := c.openMembership(); err != nil {
 			return err
 		}
 	}
-	majority := c.member.Load().greet(ctx)
+	majority := c.member.Load().awaitPeers(ctx)
 	if c.Forgotten() {
 		return ErrForgotten
 	} else if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if err := c.heedForceBoot(majority); err != nil {
+	if err := c.applyForceBoot(majority); err != nil {
 		return err
 	}
 	if id := c.identity.get(); !id.Filled {
@@ -98,14 +99,14 @@ func (c *Cluster) prepare(ctx context.Context) error {
 	return nil
 }
 
-// greet learns which members are up and, if they are a majority, what has changed meanwhile.
-func (m *membership) greet(ctx context.Context) error {
-	greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
+// awaitPeers learns which members are up and, if they are a majority, what has changed meanwhile.
+func (m *membership) awaitPeers(ctx context.Context) error {
+	greeting, cancel := context.WithTimeout(ctx, peersTimeout)
 	defer cancel()
 	_ = m.await(greeting, func() bool { // one that has not answered by then counts as down
-		return !slices.ContainsFunc(m.members(), func(other catalog.Member) bool { return arrived(other) && !m.mesh.State(other.ID).Tried })
+		return !slices.ContainsFunc(m.members(), func(other catalog.Member) bool { return hasJoined(other) && !m.mesh.State(other.ID).Tried })
 	})
-	err := m.refresh(ctx)
+	err := m.tryCatchUp(ctx)
 	if err != nil { // the others may just have hung up on a node that they have forgotten, and will say so when it dials again
 		redial, cancel := context.WithTimeout(ctx, redialTimeout)
 		defer cancel()

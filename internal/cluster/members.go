@@ -21,21 +21,23 @@ const (
 
 var errNoMajority = errors.New("no majority of the cluster's disc nodes can be reached: start them, or if they are lost for good see force_boot")
 
-// roster is a fact that every change to the members rewrites, so that two of them always conflict.
-type roster struct{ lastID, version uint32 }
+// membersVersion is stored in the catalog. Every change to the members rewrites it, so that
+// concurrent changes always conflict.
+type membersVersion struct{ lastID, version uint32 }
 
-const rosterFact = "roster"
+// membersVersionFact is stored in catalogs, so its text cannot change.
+const membersVersionFact = "roster"
 
-func (m *membership) roster() roster {
-	fact, _ := catalog.Get(m.catalog, catalog.Fact{Name: rosterFact})
+func (m *membership) membersVersion() membersVersion {
+	fact, _ := catalog.Get(m.catalog, catalog.Fact{Name: membersVersionFact})
 	if len(fact.Value) < 8 {
-		return roster{}
+		return membersVersion{}
 	}
-	return roster{binary.BigEndian.Uint32(fact.Value), binary.BigEndian.Uint32(fact.Value[4:])}
+	return membersVersion{binary.BigEndian.Uint32(fact.Value), binary.BigEndian.Uint32(fact.Value[4:])}
 }
 
-func (r roster) put() catalog.Command {
-	return catalog.Put(catalog.Fact{Name: rosterFact, Value: binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, r.lastID), r.version)})
+func (r membersVersion) put() catalog.Command {
+	return catalog.Put(catalog.Fact{Name: membersVersionFact, Value: binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, r.lastID), r.version)})
 }
 
 func (m *membership) members() []catalog.Member { return catalog.All[catalog.Member](m.catalog) }
@@ -45,52 +47,52 @@ func (m *membership) member(node uint32) (catalog.Member, bool) {
 }
 
 func (m *membership) forgotten(node uint32) bool {
-	given := node <= m.roster().lastID // read first, or a node that joins between the two would seem forgotten
+	given := node <= m.membersVersion().lastID // read first, or a node that joins between the two would seem forgotten
 	_, present := m.member(node)
 	return given && !present
 }
 
-// arrived tells a member from a node that has been given an id and has not yet recorded it.
-func arrived(member catalog.Member) bool { return member.Instance != 0 }
+// hasJoined is false for a node that has been given an id and has not yet recorded it.
+func hasJoined(member catalog.Member) bool { return member.Instance != 0 }
 
-func votes(member catalog.Member) bool { return arrived(member) && !member.RAM && !member.Leaving }
+func votes(member catalog.Member) bool { return hasJoined(member) && !member.RAM && !member.Leaving }
 
 func replicaOf(member catalog.Member) consensus.ReplicaID {
 	return consensus.Replica(member.ID, member.Instance)
 }
 
-// steer has the Raft group and the mesh match the members. It needs cluster.following.
-func (m *membership) steer() {
-	now := m.roster()
-	if !m.steering || now == m.steered {
+// syncMembers makes the Raft group and the mesh match the members in the catalog. It needs cluster.applying.
+func (m *membership) syncMembers() {
+	now := m.membersVersion()
+	if !m.started || now == m.synced {
 		return
 	}
-	m.steered = now
+	m.synced = now
 	wanted := consensus.Members{Version: uint64(now.version)}
 	for _, member := range m.members() {
 		if votes(member) {
 			wanted.Voters = append(wanted.Voters, replicaOf(member))
-		} else if arrived(member) && !member.Leaving {
+		} else if hasJoined(member) && !member.Leaving {
 			wanted.Learners = append(wanted.Learners, replicaOf(member))
 		}
 	}
 	m.group.Want(wanted)
-	m.meet(m.addresses())
+	m.setPeers(m.addresses())
 	m.wake()
 }
 
-func (m *membership) meet(addresses map[uint32]string) {
+func (m *membership) setPeers(addresses map[uint32]string) {
 	for node := range addresses {
-		m.links.introduce(node)
+		m.links.markDownUnlessLinked(node)
 	}
 	m.mesh.SetPeers(addresses)
 }
 
-// addresses returns those of the other members.
+// addresses returns the addresses of the other members.
 func (m *membership) addresses() map[uint32]string {
 	addresses := map[uint32]string{}
 	for _, member := range m.members() {
-		if arrived(member) && member.ID != m.self {
+		if hasJoined(member) && member.ID != m.self {
 			addresses[member.ID] = member.Address
 		}
 	}
@@ -103,7 +105,7 @@ func (m *membership) inGroup(node uint32) bool {
 	return slices.ContainsFunc(slices.Concat(now.Voters, now.Learners), func(r consensus.ReplicaID) bool { return r.Node() == node })
 }
 
-// majorityUp goes by pulses alone.
+// majorityUp reports whether a majority of the voters answers heartbeats. It does not ask Raft.
 func (m *membership) majorityUp() bool {
 	up, voters := 0, 0
 	for _, member := range m.members() {
@@ -117,8 +119,8 @@ func (m *membership) majorityUp() bool {
 	return 2*up > voters
 }
 
-// refresh is catchUp that gives up soon.
-func (m *membership) refresh(ctx context.Context) error {
+// tryCatchUp is like catchUp, but gives up if no majority answers within electionTimeout.
+func (m *membership) tryCatchUp(ctx context.Context) error {
 	if !m.majorityUp() {
 		return errNoMajority
 	}
@@ -131,12 +133,13 @@ func (m *membership) refresh(ctx context.Context) error {
 	return err
 }
 
-// change commits what edit makes of the members. Edit is called again if that may not have happened, and returns no commands once it has.
-func (m *membership) change(ctx context.Context, edit func(*roster) ([]catalog.Command, error)) error {
+// change commits the commands that edit returns. If the outcome is unknown it calls edit again,
+// which must return no commands once the change has taken effect.
+func (m *membership) change(ctx context.Context, edit func(*membersVersion) ([]catalog.Command, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
 	for {
-		if err := m.refresh(ctx); err != nil {
+		if err := m.tryCatchUp(ctx); err != nil {
 			return err
 		}
 		proposal, err := m.propose(edit)
@@ -152,10 +155,10 @@ func (m *membership) change(ctx context.Context, edit func(*roster) ([]catalog.C
 	}
 }
 
-func (m *membership) propose(edit func(*roster) ([]catalog.Command, error)) ([]byte, error) {
-	m.cluster.following.Lock()
-	defer m.cluster.following.Unlock()
-	next := m.roster()
+func (m *membership) propose(edit func(*membersVersion) ([]catalog.Command, error)) ([]byte, error) {
+	m.cluster.applying.Lock()
+	defer m.cluster.applying.Unlock()
+	next := m.membersVersion()
 	next.version++
 	commands, err := edit(&next)
 	if err != nil || len(commands) == 0 {
@@ -164,9 +167,9 @@ func (m *membership) propose(edit func(*roster) ([]catalog.Command, error)) ([]b
 	return m.catalog.Propose(append(commands, next.put())...), nil
 }
 
-// amend changes one member. It refuses to leave the cluster without a voter, or two members with one name.
-func (m *membership) amend(ctx context.Context, node uint32, edit func(*catalog.Member)) error {
-	return m.change(ctx, func(*roster) ([]catalog.Command, error) {
+// editMember changes one member. It refuses to leave the cluster without a voter, or two members with one name.
+func (m *membership) editMember(ctx context.Context, node uint32, edit func(*catalog.Member)) error {
+	return m.change(ctx, func(*membersVersion) ([]catalog.Command, error) {
 		before, present := m.member(node)
 		after := before
 		edit(&after)

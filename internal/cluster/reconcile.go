@@ -11,42 +11,43 @@ import (
 )
 
 const (
-	firstChoreRetry = 20 * time.Millisecond
-	lastChoreRetry  = 2 * time.Second
+	minReconcileRetry = 20 * time.Millisecond
+	maxReconcileRetry = 2 * time.Second
 )
 
 func (m *membership) wake() {
 	select {
-	case m.chores <- struct{}{}:
+	case m.reconcileNeeded <- struct{}{}:
 	default:
 	}
 }
 
-// tend does what changes to the members leave to be done. It has no timer while there is nothing.
-func (m *membership) tend() {
+// reconcile finishes what a change of members leaves to be done, and retries until that succeeds.
+// It has no timer while there is nothing to do.
+func (m *membership) reconcile() {
 	reported := ""
-	for pause := firstChoreRetry; m.ctx.Err() == nil; pause = min(2*pause, lastChoreRetry) {
+	for pause := minReconcileRetry; m.ctx.Err() == nil; pause = min(2*pause, maxReconcileRetry) {
 		var again <-chan time.Time
-		err := errors.Join(m.rememberPeers(), m.announce(), m.dismissLeavers())
+		err := errors.Join(m.savePeers(), m.announce(), m.removeLeavingMembers())
 		if err != nil && !m.cluster.Forgotten() {
 			again = time.After(pause)
-			if pause == lastChoreRetry && err.Error() != reported {
+			if pause == maxReconcileRetry && err.Error() != reported {
 				reported = err.Error()
 				m.cluster.log.Warn("a change to the cluster's members is held up", "reason", err)
 			}
 		}
 		select {
 		case <-m.ctx.Done():
-		case <-m.chores:
-			pause = firstChoreRetry
+		case <-m.reconcileNeeded:
+			pause = minReconcileRetry
 		case <-again:
 		}
 	}
 }
 
-func (m *membership) rememberPeers() error {
+func (m *membership) savePeers() error {
 	if m.forgotten(m.self) {
-		m.expel()
+		m.markForgotten()
 	}
 	peers := m.addresses()
 	if _, known := m.member(m.self); !known || maps.Equal(peers, m.cluster.identity.get().Peers) {
@@ -55,19 +56,19 @@ func (m *membership) rememberPeers() error {
 	return m.cluster.identity.edit(func(id *identity) { id.Peers = peers })
 }
 
-func (m *membership) describe() description {
+func (m *membership) describe() memberUpdate {
 	opts := &m.cluster.opts
-	return description{m.self, m.cluster.identity.get().Instance, opts.Name, opts.Address, opts.Gateway}
+	return memberUpdate{m.self, m.cluster.identity.get().Instance, opts.Name, opts.Address, opts.Gateway}
 }
 
-func (d description) applyTo(member *catalog.Member) {
+func (d memberUpdate) applyTo(member *catalog.Member) {
 	if d.Instance >= member.Instance {
 		member.ID, member.Instance, member.Name, member.Address, member.Gateway = d.Node, d.Instance, d.Name, d.Address, d.Gateway
 	}
 }
 
-func (m *membership) record(ctx context.Context, d description) (noFields, error) {
-	return noFields{}, m.amend(ctx, d.Node, d.applyTo)
+func (m *membership) updateMember(ctx context.Context, d memberUpdate) (noFields, error) {
+	return noFields{}, m.editMember(ctx, d.Node, d.applyTo)
 }
 
 // announce brings this node's entry up to date. It asks the others, because a new instance is not yet in the group.
@@ -78,7 +79,7 @@ func (m *membership) announce() error {
 	described.applyTo(&wanted)
 	if wanted == listed {
 		if !id.Logged {
-			return m.refresh(m.ctx)
+			return m.tryCatchUp(m.ctx)
 		}
 		return nil
 	}
@@ -87,7 +88,7 @@ func (m *membership) announce() error {
 	err := errNoMajority
 	for _, node := range append(slices.Sorted(maps.Keys(id.Peers)), m.self) {
 		if m.mesh.State(node).Up && (node != m.self || id.Logged) {
-			if _, err = call[noFields](ctx, m.peers, nodeHost(node), routeRecord, described); err == nil {
+			if _, err = call[noFields](ctx, m.peers, nodeHost(node), routeUpdateMember, described); err == nil {
 				break
 			}
 		}
@@ -95,8 +96,8 @@ func (m *membership) announce() error {
 	return err
 }
 
-// dismissLeavers deletes the members that the Raft group has let go.
-func (m *membership) dismissLeavers() (err error) {
+// removeLeavingMembers deletes the leaving members that are no longer in the Raft group.
+func (m *membership) removeLeavingMembers() (err error) {
 	for _, member := range m.members() {
 		if !member.Leaving || !m.leading.Load() {
 			continue
@@ -104,7 +105,7 @@ func (m *membership) dismissLeavers() (err error) {
 		if m.inGroup(member.ID) {
 			return errors.New(member.Name + " is still in the definitions' Raft group")
 		}
-		err = errors.Join(err, m.change(m.ctx, func(*roster) ([]catalog.Command, error) {
+		err = errors.Join(err, m.change(m.ctx, func(*membersVersion) ([]catalog.Command, error) {
 			if m.forgotten(member.ID) {
 				return nil, nil
 			}

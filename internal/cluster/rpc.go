@@ -16,9 +16,9 @@ import (
 
 // The routes between nodes. Each takes a POST of a message, and answers with a message or with an error as text.
 const (
-	routeCard   = "/cluster/card"
-	routeAdmit  = "/cluster/admit"
-	routeRecord = "/cluster/record"
+	routeNodeInfo     = "/cluster/info"
+	routeAdmit        = "/cluster/admit"
+	routeUpdateMember = "/cluster/member"
 )
 
 const maxMessage = 1 << 20
@@ -26,14 +26,14 @@ const maxMessage = 1 << 20
 // guestRoutes are for any node that knows the cookie.
 func (c *Cluster) guestRoutes() http.Handler {
 	routes := http.NewServeMux()
-	handle(routes, routeCard, c.card)
+	handle(routes, routeNodeInfo, c.serveNodeInfo)
 	handle(routes, routeAdmit, c.admit)
 	return routes
 }
 
 func (m *membership) memberRoutes() http.Handler {
 	routes := http.NewServeMux()
-	handle(routes, routeRecord, m.record)
+	handle(routes, routeUpdateMember, m.updateMember)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/cluster/") {
 			routes.ServeHTTP(w, r)
@@ -96,7 +96,7 @@ func nodeHost(node uint32) string { return strconv.FormatUint(uint64(node), 10) 
 func (c *Cluster) RoundTrip(node uint32, request *http.Request) (*http.Response, error) {
 	m := c.member.Load()
 	if m == nil {
-		return nil, errLone
+		return nil, errNotClustered
 	}
 	request.URL.Scheme, request.URL.Host = "http", nodeHost(node)
 	response, err := m.peers.RoundTrip(request)
