@@ -42,7 +42,7 @@ func withMemoryEcho(t *testing.T, test func(t *testing.T, client net.Conn, close
 		listener, listenErr := host.Listen(1)
 		client, dialErr := host.Dial(t.Context(), "10.0.0.1:1")
 		engine, err := netio.StartInMemory(netio.Options{})
-		if err = errors.Join(listenErr, dialErr, err); err != nil {
+		if err := errors.Join(listenErr, dialErr, err); err != nil {
 			t.Fatal(err)
 		}
 		closed := make(chan error, 1)

@@ -66,7 +66,8 @@ func TestWhatALaterVersionAddsToAStreamHeaderIsPassedOver(t *testing.T) {
 	header, headerErr := readStreamHeader(in)
 	got, parseErr := parseSnapshotRequest(header)
 	rest, restErr := io.ReadAll(in)
-	if err = errors.Join(err, headerErr, parseErr, restErr); err != nil || got != want || string(rest) != "have" {
+	err = errors.Join(err, headerErr, parseErr, restErr)
+	if err != nil || got != want || string(rest) != "have" {
 		t.Errorf("got %+v and %q, %v", got, rest, err)
 	}
 }
