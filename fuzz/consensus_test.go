@@ -18,13 +18,13 @@ import (
 type idleReplica struct{}
 
 func (idleReplica) Apply(uint64, []byte, bool) (result, failure error) { return nil, nil }
-func (idleReplica) Lead(uint64)                                         {}
-func (idleReplica) Aligned(consensus.Members)                           {}
-func (idleReplica) Have() []byte                                        { return nil }
-func (idleReplica) Snapshot([]byte, io.Writer) error                    { return nil }
-func (idleReplica) Restore(io.Reader) error                             { return nil }
-func (idleReplica) Sync() error                                         { return nil }
-func (idleReplica) Send(uint32, ...[]byte)                              {}
+func (idleReplica) Lead(uint64)                                        {}
+func (idleReplica) Aligned(consensus.Members)                          {}
+func (idleReplica) Have() []byte                                       { return nil }
+func (idleReplica) Snapshot([]byte, io.Writer) error                   { return nil }
+func (idleReplica) Restore(io.Reader) error                            { return nil }
+func (idleReplica) Sync() error                                        { return nil }
+func (idleReplica) Send(uint32, ...[]byte)                             {}
 
 func (idleReplica) Stream(uint32) (io.ReadWriteCloser, error) {
 	return cannedStream{bytes.NewReader(raftStream(nil))}, nil // an empty snapshot
