@@ -8,16 +8,12 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/clock"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/message"
 )
 
-const (
-	// maxAssembling bounds the partly received messages of one connection, over all its channels.
-	maxAssembling = 513 << 20
-	// largeMessage is the size from which storing a message would hold up the loop.
-	largeMessage = 1 << 20
-)
+// maxAssembling bounds the partly received messages of one connection, over all its channels.
+const maxAssembling = 513 << 20
 
 var bodies bytebufferpool.Pool
 
@@ -43,7 +39,7 @@ func (ch *channel) beginPartial(m *frame.BasicPublish) {
 func (ch *channel) dropPartial() {
 	if p := ch.partial; p != nil && p.buf != nil {
 		ch.conn.assembling -= len(p.buf.B)
-		if cap(p.buf.B) <= 2*largeMessage {
+		if cap(p.buf.B) <= 2*front.LargeMessage {
 			bodies.Put(p.buf)
 		}
 		p.buf = nil
@@ -69,7 +65,7 @@ func (ch *channel) receiveContent(f frame.Frame) error {
 		if class != basicClass {
 			return amqperr.Errorf(frame.UnexpectedFrame, "expected content header for class 60, got one for class %d instead", class)
 		}
-		if err := ch.conn.server.opts.Broker.CheckMessageSize(size); err != nil && !ch.closing {
+		if err := ch.conn.Broker.CheckMessageSize(size); err != nil && !ch.closing {
 			tooLarge = err
 			ch.dropPartial()
 		}
@@ -114,43 +110,34 @@ func (ch *channel) keep(bytes []byte) error {
 func (ch *channel) publishPartial(p *partial) error {
 	c, b := ch.conn, p.buf.B
 	m := &c.loop.publishing
-	if len(b) >= largeMessage {
+	if len(b) >= front.LargeMessage {
 		m = new(message.Publishing)
 	}
 	m.Exchange, m.RoutingKey, m.Properties, m.Body = b[:p.keyAt], b[p.keyAt:p.headerAt], b[p.headerAt:p.bodyAt], b[p.bodyAt:]
-	if len(b) < largeMessage {
+	if len(b) < front.LargeMessage {
 		return ch.publish(m, p.mandatory, p.immediate)
 	}
 	if err := check(m, p.immediate); err != nil {
 		return err
 	}
 	c.assembling, p.buf = c.assembling-len(b), nil // the job has the bytes now
-	c.commit()
-	if c.state == running {
-		ch.publishLarge(m, p.mandatory)
-	}
+	ch.publishLarge(m, p.mandatory)
 	return nil
 }
 
 // publishLarge stores one message as a batch of its own, off the loop.
 func (ch *channel) publishLarge(m *message.Publishing, mandatory bool) {
-	c := ch.conn
 	var routed bool
-	var receipt broker.Receipt
 	var err error
-	m.Token, m.Mandatory = ch.nextToken(), mandatory
-	c.await(func() {
-		w := c.server.opts.Broker.NewWorker()
-		w.SetTime(clock.Now())
+	m.Token, m.Mandatory = ch.confirms.NextToken(), mandatory
+	ch.conn.PublishOffLoop(func(w *broker.Worker) broker.Receipt {
 		routed, err = ch.session.Publish(w, m)
-		receipt = w.Commit()
+		return w.Commit()
 	}, func() {
-		c.worker()
 		if err != nil {
-			c.report(ch, during(frame.IDBasicPublish, err))
-			return
+			ch.conn.report(ch, during(frame.IDBasicPublish, err))
+		} else {
+			ch.published(m, mandatory && !routed)
 		}
-		ch.published(m, mandatory && !routed)
-		c.committed(receipt)
 	})
 }

@@ -6,23 +6,25 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front"
 )
 
 // channel is one AMQP channel.
 type channel struct {
-	conn    *connection
-	id      uint16
-	session *broker.Session
+	conn       *connection
+	id         uint16
+	session    *broker.Session
+	dispatcher front.Dispatcher
 	// closing says that the session has ended. All but the close handshake is dropped.
 	closing bool
 	// busy says that a reply is being waited for, so later frames must wait too.
 	// Other channels go on until one of those frames comes up and holds the connection.
 	busy, holding bool
-	stalled       bool
+	confirming    bool
 
 	expects  frame.Type
 	partial  *partial
-	confirms confirms
+	confirms front.Confirms
 	returns  []byte // encoded, for the next tx.commit
 
 	lastQueue string // declared on this channel, which an empty name stands for
@@ -47,11 +49,14 @@ func (c *connection) openChannel(f frame.Frame) error {
 			len(c.channels), c.channelMax)
 	}
 	ch := &channel{conn: c, id: f.Channel, expects: frame.TypeMethod}
+	ch.confirms.Open(&c.Conn, ch.id, ch)
+	ch.dispatcher.Open(&c.Conn, ch)
 	var err error
-	ch.session, err = c.client.OpenChannel(ch.id, ch)
+	ch.session, err = c.Client.OpenChannel(ch.id, &ch.dispatcher)
 	if err != nil {
 		return err
 	}
+	ch.dispatcher.OnConsumerTimeout(ch.session, ch.timedOut)
 	c.channels[ch.id] = ch
 	ch.send(frame.ChannelOpenOk{})
 	return nil
@@ -74,18 +79,18 @@ func (ch *channel) receive(f frame.Frame) error {
 		return during(id, ch.receiveWhileClosing(id))
 	}
 	if id == frame.IDBasicAck || id == frame.IDBasicNack || id == frame.IDBasicReject {
-		ch.conn.net.Count(false)
+		ch.conn.Net.Count(false)
 		return during(id, ch.settle(id, args))
 	}
-	ch.conn.net.Count(true)
+	ch.conn.Net.Count(true)
 	// Whatever came before this method must have taken effect, and be seen to have.
 	c := ch.conn
-	c.commit()
-	if c.state != running {
+	c.Commit()
+	if !c.Running() {
 		return nil
 	}
-	ch.Run()
-	if c.server.opts.Broker.Clustered() && asksOtherNodes(id) {
+	ch.dispatcher.Run()
+	if c.Broker.Clustered() && asksOtherNodes(id) {
 		ch.callSuspendable(id, bytes.Clone(args))
 		return nil
 	}
@@ -98,7 +103,7 @@ func asksOtherNodes(id frame.MethodID) bool {
 }
 
 func (ch *channel) callSuspendable(id frame.MethodID, args []byte) {
-	ch.conn.gate.Suspendable(func() {
+	ch.conn.Suspendable(func() {
 		if err := ch.call(id, args); !ch.closing {
 			ch.conn.report(ch, during(id, err))
 		}
@@ -170,7 +175,7 @@ func (ch *channel) flow(args []byte) error {
 	return nil
 }
 
-// accessRequest answers clients from before 0-9-1, which ask for a ticket first.
+// accessRequest answers clients from before 0-9-1, which send access.request first.
 func (ch *channel) accessRequest(args []byte) error {
 	if err := decode(new(frame.AccessRequest), args); err != nil {
 		return err
@@ -194,10 +199,12 @@ func (ch *channel) release() {
 	if ch.closing {
 		return
 	}
-	ch.closing, ch.confirms, ch.returns = true, confirms{}, nil
+	ch.closing, ch.returns = true, nil
+	ch.confirms.Drop()
+	ch.dispatcher.Stop()
 	ch.dropPartial()
 	ch.endWait()
-	ch.session.Close(ch.conn.loop.worker)
+	ch.session.Close(ch.conn.Worker)
 }
 
 func (ch *channel) forget() {
@@ -209,14 +216,13 @@ func (ch *channel) forget() {
 func (ch *channel) later(id frame.MethodID, job, then func() error) {
 	ch.busy = true
 	var err error
-	ch.conn.gate.OffLoop(func() { err = job() }, func() { ch.finishWait(id, err, then) })
+	ch.conn.OffLoop(func() { err = job() }, func() { ch.finishWait(id, err, then) })
 }
 
 func (ch *channel) finishWait(id frame.MethodID, err error, then func() error) {
-	if ch.closing || ch.conn.state != running {
+	if ch.closing {
 		return
 	}
-	ch.conn.worker()
 	ch.endWait()
 	if err == nil {
 		err = then()
@@ -226,12 +232,12 @@ func (ch *channel) finishWait(id frame.MethodID, err error, then func() error) {
 
 func (ch *channel) stall() {
 	ch.holding = true
-	ch.conn.gate.Hold()
+	ch.conn.Hold()
 }
 
 func (ch *channel) endWait() {
 	if ch.holding {
-		ch.conn.gate.Resume()
+		ch.conn.Resume()
 	}
 	ch.busy, ch.holding = false, false
 }

@@ -15,7 +15,7 @@ func (ch *channel) qos(args []byte) error {
 		return amqperr.Errorf(frame.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
 	if m.PrefetchCount > 0 {
-		ch.conn.net.NoteWindow(int(m.PrefetchCount))
+		ch.conn.Net.NoteWindow(int(m.PrefetchCount))
 	}
 	ch.session.SetPrefetch(int(m.PrefetchCount), m.Global)
 	ch.send(frame.BasicQosOk{})
@@ -31,7 +31,7 @@ func (ch *channel) consume(args []byte) error {
 	if err != nil {
 		return err
 	}
-	consumer, err := ch.session.Consume(ch.conn.loop.worker, broker.Subscription{
+	consumer, err := ch.session.Consume(ch.conn.Worker, broker.Subscription{
 		Queue: name, Tag: m.ConsumerTag, AutoAck: m.NoAck, Exclusive: m.Exclusive, Arguments: m.Arguments,
 	})
 	if err != nil {
@@ -45,7 +45,7 @@ func (ch *channel) cancel(args []byte) error {
 	if err := decode(&m, args, &m.ConsumerTag); err != nil {
 		return err
 	}
-	ch.session.Cancel(ch.conn.loop.worker, m.ConsumerTag)
+	ch.session.Cancel(ch.conn.Worker, m.ConsumerTag)
 	return ch.answer(nil, m.NoWait, frame.BasicCancelOk{ConsumerTag: m.ConsumerTag})
 }
 
@@ -63,33 +63,33 @@ func (ch *channel) get(args []byte) error {
 
 func (ch *channel) getFrom(queue string, autoAck bool) error {
 	empty := true
-	wait, err := ch.session.Get(ch.conn.loop.worker, queue, autoAck, func(d *broker.Delivery, remaining int) {
+	wait, err := ch.session.Get(ch.conn.Worker, queue, autoAck, func(d *broker.Delivery, remaining int) {
 		m := frame.BasicGetOk{
 			DeliveryTag: d.Tag, Redelivered: d.Redelivered, Exchange: d.Exchange, RoutingKey: d.RoutingKey, MessageCount: uint32(remaining),
 		}
-		ch.sendContent(m.Append(ch.conn.net.Buffer(), ch.id), d)
+		ch.sendContent(m.Append(ch.conn.Net.Buffer(), ch.id), d)
 		empty = false
 	})
 	if wait != nil {
 		ch.later(frame.IDBasicGet, func() error { wait(); return nil }, func() error {
-			ch.conn.gate.Suspendable(func() { ch.conn.report(ch, during(frame.IDBasicGet, ch.getFrom(queue, autoAck))) })
+			ch.conn.Suspendable(func() { ch.conn.report(ch, during(frame.IDBasicGet, ch.getFrom(queue, autoAck))) })
 			return nil
 		})
 		return nil
 	}
-	ch.watch()
+	ch.dispatcher.WatchTimeout()
 	return ch.answer(err, !empty, frame.BasicGetEmpty{})
 }
 
 func (ch *channel) settle(id frame.MethodID, args []byte) error {
 	var m frame.BasicNack
 	var err error
-	verdict := broker.Reject
+	outcome := broker.Reject
 	switch id {
 	case frame.IDBasicAck:
 		var ack frame.BasicAck
 		err = ack.Decode(args)
-		m.DeliveryTag, m.Multiple, verdict = ack.DeliveryTag, ack.Multiple, broker.Ack
+		m.DeliveryTag, m.Multiple, outcome = ack.DeliveryTag, ack.Multiple, broker.Ack
 	case frame.IDBasicReject:
 		var reject frame.BasicReject
 		err = reject.Decode(args)
@@ -101,9 +101,9 @@ func (ch *channel) settle(id frame.MethodID, args []byte) error {
 		return decodeError(err)
 	}
 	if m.Requeue {
-		verdict = broker.Requeue
+		outcome = broker.Requeue
 	}
-	return ch.session.Settle(ch.conn.loop.worker, m.DeliveryTag, m.Multiple, verdict)
+	return ch.session.Settle(ch.conn.Worker, m.DeliveryTag, m.Multiple, outcome)
 }
 
 func (ch *channel) recover(args []byte) error {
@@ -118,6 +118,6 @@ func (ch *channel) recoverAsync(args []byte) error {
 	if !m.Requeue {
 		return amqperr.Errorf(frame.NotImplemented, "requeue=false")
 	}
-	ch.session.Recover(ch.conn.loop.worker)
+	ch.session.Recover(ch.conn.Worker)
 	return nil
 }

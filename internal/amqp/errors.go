@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/front"
 )
 
 // closeTimeout is how long we wait for connection.close-ok.
@@ -43,45 +44,52 @@ func (c *connection) report(ch *channel, err error) {
 	if err == nil {
 		return
 	}
-	c.commit()
-	if c.state >= closing {
+	c.Commit()
+	if c.Ended() {
 		return
 	}
 	id, refusal := explain(err)
 	if ch != nil && !refusal.Code.Hard() {
-		c.server.opts.Logger.Warn("closing a channel", "peer", c.net.RemoteAddr(), "channel", ch.id, "method", id.String(), "error", refusal.Error())
-		ch.flushConfirms()
+		c.server.opts.Logger.Warn("closing a channel", "peer", c.Net.RemoteAddr(), "channel", ch.id, "method", id.String(), "error", refusal.Error())
+		ch.confirms.Flush()
 		ch.release()
 		c.send(ch.id, frame.ChannelClose{ReplyCode: refusal.Code, ReplyText: replyText(refusal), FailedMethod: id})
 		return
 	}
-	c.logEnd(err)
+	c.LogClose(err)
 	c.sendClose(id, refusal)
-	if c.state < awaitingOpen {
-		c.hangUp()
+	if c.step < awaitingOpen {
+		c.Close()
 		return
 	}
-	c.state, c.deadline = closing, c.net.Loop().Now().Add(closeTimeout)
-	c.net.SetAlarm(c.deadline)
-	c.gate.End()
+	c.End()
+	c.SetDeadline(closeTimeout)
+}
+
+// CloseWith implements front.Protocol. At a shutdown, it does not wait for connection.close-ok.
+func (c *connection) CloseWith(reason error) {
+	switch {
+	case errors.Is(reason, front.ErrHandshakeTimeout):
+		c.LogClose(reason)
+		c.Close()
+	case errors.Is(reason, front.ErrShutdown):
+		if c.Running() {
+			c.sendClose(explain(reason))
+		}
+		c.Close()
+	default:
+		c.report(nil, reason)
+	}
 }
 
 // abandon is for an error after which no frame boundary can be trusted.
 func (c *connection) abandon(err error) {
 	c.report(nil, err)
-	c.hangUp()
+	c.Close()
 }
 
 func (c *connection) sendClose(id frame.MethodID, refusal *amqperr.Error) {
 	c.send(0, frame.ConnectionClose{ReplyCode: refusal.Code, ReplyText: replyText(refusal), FailedMethod: id})
-}
-
-func (c *connection) logEnd(err error) {
-	var refusal *amqperr.Error
-	if errors.As(err, &refusal) && refusal.Cause != nil {
-		err = fmt.Errorf("%w: %w", err, refusal.Cause)
-	}
-	c.server.opts.Logger.Warn("closing a connection", "peer", c.net.RemoteAddr(), "user", c.user, "error", err.Error())
 }
 
 // replyText fits a short string, which clients expect to be UTF-8.

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +9,17 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front"
+)
+
+// step is how far the handshake has come.
+type step uint8
+
+const (
+	awaitingHeader step = iota
+	awaitingStartOk
+	awaitingTuneOk
+	awaitingOpen
 )
 
 // handshakeFrameMax keeps what a stranger can make us buffer small.
@@ -24,27 +34,27 @@ func (c *connection) receiveHeader(data []byte) (used, need int) {
 		return 0, size
 	}
 	if header := string(data[:size]); header != frame.ProtocolHeader && header != protocolHeader09 {
-		c.logEnd(fmt.Errorf("protocol header %q is not that of AMQP 0-9-1", header))
-		c.write([]byte(frame.ProtocolHeader))
-		c.hangUp()
+		c.LogClose(fmt.Errorf("protocol header %q is not that of AMQP 0-9-1", header))
+		c.Write([]byte(frame.ProtocolHeader))
+		c.Close()
 		return 0, 0
 	}
-	c.write(c.offer().start)
-	c.state = awaitingStartOk
+	c.Write(c.offer().start)
+	c.step = awaitingStartOk
 	return size, 0
 }
 
 func (c *connection) handshake(id frame.MethodID, args []byte) error {
 	switch {
-	case c.state == awaitingStartOk && id == frame.IDConnectionStartOk:
+	case c.step == awaitingStartOk && id == frame.IDConnectionStartOk:
 		return c.startOk(args)
-	case c.state == awaitingTuneOk && id == frame.IDConnectionTuneOk:
+	case c.step == awaitingTuneOk && id == frame.IDConnectionTuneOk:
 		return c.tuneOk(args)
-	case c.state == awaitingOpen && id == frame.IDConnectionOpen:
+	case c.step == awaitingOpen && id == frame.IDConnectionOpen:
 		return c.open(args)
 	}
 	return amqperr.Errorf(frame.ChannelError, "unexpected method in connection state %s",
-		[...]string{awaitingStartOk: "starting", awaitingTuneOk: "tuning", awaitingOpen: "opening"}[c.state])
+		[...]string{awaitingStartOk: "starting", awaitingTuneOk: "tuning", awaitingOpen: "opening"}[c.step])
 }
 
 func (c *connection) startOk(args []byte) error {
@@ -61,26 +71,28 @@ func (c *connection) startOk(args []byte) error {
 	}
 	c.wantsCancels, c.wantsBlocked = has("consumer_cancel_notify"), has("connection.blocked")
 
-	user, err := c.login(m.Mechanism, m.Response)
-	if errors.As(err, new(*amqperr.Error)) {
+	credentials, err := c.credentials(m.Mechanism, m.Response)
+	if err != nil {
 		return err
-	} else if err != nil {
-		if has("authentication_failure_close") {
-			return methodError{0, &amqperr.Error{Code: frame.AccessRefused, Cause: err, Text: "Login was refused using authentication mechanism " +
-				m.Mechanism + ". For details see the broker logfile."}}
-		}
-		c.logEnd(err)
-		c.hangUp()
-		return nil
 	}
-	if user != nil {
-		c.user = user.Name()
-	}
-	c.greeting = &greeting{user, broker.Peer{Mechanism: m.Mechanism, Properties: slices.Clone(m.ClientProperties)}}
-	o := &c.server.opts
-	c.send(0, frame.ConnectionTune{ChannelMax: o.ChannelMax, FrameMax: o.FrameMax, Heartbeat: uint16(o.Heartbeat / time.Second)})
-	c.state = awaitingTuneOk
+	c.peer = &broker.Peer{Protocol: "AMQP 0-9-1", Mechanism: m.Mechanism, Properties: slices.Clone(m.ClientProperties)}
+	wantsRefusal := has("authentication_failure_close")
+	c.Authenticate(credentials, func(err error) { c.authenticated(err, wantsRefusal) })
 	return nil
+}
+
+func (c *connection) authenticated(err error, wantsRefusal bool) {
+	switch o := &c.server.opts; {
+	case err == nil:
+		c.send(0, frame.ConnectionTune{ChannelMax: o.ChannelMax, FrameMax: o.FrameMax, Heartbeat: uint16(o.Heartbeat / time.Second)})
+		c.step = awaitingTuneOk
+	case wantsRefusal:
+		c.report(nil, &amqperr.Error{Code: frame.AccessRefused, Cause: err, Text: "Login was refused using authentication mechanism " +
+			c.peer.Mechanism + ". For details see the broker logfile."})
+	default:
+		c.LogClose(err)
+		c.Close()
+	}
 }
 
 func (c *connection) tuneOk(args []byte) error {
@@ -96,7 +108,8 @@ func (c *connection) tuneOk(args []byte) error {
 	if err != nil {
 		return err
 	}
-	c.frameMax, c.channelMax, c.heartbeat, c.state = frameMax, channelMax, time.Duration(m.Heartbeat)*time.Second, awaitingOpen
+	c.frameMax, c.channelMax, c.step = frameMax, channelMax, awaitingOpen
+	c.peer.FrameMax, c.peer.ChannelMax, c.peer.Heartbeat = frameMax, channelMax, time.Duration(m.Heartbeat)*time.Second
 	return nil
 }
 
@@ -113,17 +126,26 @@ func negotiated(name string, value, least, most uint32) error {
 
 func (c *connection) open(args []byte) error {
 	var m frame.ConnectionOpen
-	err := decode(&m, args, &m.VirtualHost)
-	if err == nil {
-		err = c.join(m.VirtualHost)
-	}
-	if err != nil {
+	if err := decode(&m, args, &m.VirtualHost); err != nil {
 		return err
 	}
-	c.send(0, frame.ConnectionOpenOk{})
-	c.state, c.channels = running, map[uint16]*channel{}
-	c.setAlarm()
+	c.Connect(m.VirtualHost, func(err error) {
+		if err == nil {
+			err = c.start()
+		}
+		c.report(nil, during(frame.IDConnectionOpen, err))
+	})
 	return nil
 }
 
-var errHandshakeTimeout = errors.New("the handshake was not finished in time")
+// start ends the handshake of a client that has been admitted to its vhost.
+func (c *connection) start() error {
+	if err := c.Register(*c.peer); err != nil {
+		return err
+	}
+	interval := c.peer.Heartbeat
+	c.SetHeartbeat(front.Heartbeat{Send: interval, Expect: interval, Timeout: 2 * interval})
+	c.peer, c.channels = nil, map[uint16]*channel{}
+	c.send(0, frame.ConnectionOpenOk{})
+	return nil
+}

@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -48,28 +47,27 @@ func newOffer(opts *Options, clusterName string, certified bool) offer {
 
 func (c *connection) offer() *offer {
 	allowed := c.server.opts.AllowsExternal
-	if auth.VerifiedCertificate(c.net.TLS()) != nil && (allowed == nil || allowed()) {
+	if auth.VerifiedCertificate(c.Net.TLS()) != nil && (allowed == nil || allowed()) {
 		return &c.server.currentOffers().certified
 	}
 	return &c.server.currentOffers().plain
 }
 
-// login returns a *broker.Error for a response that breaks the protocol, and any other error, for the log, for one that is refused.
-func (c *connection) login(mechanism, response string) (auth.Principal, error) {
-	if c.admit != nil {
-		return nil, nil
+// credentials reads the response in connection.start-ok.
+func (c *connection) credentials(mechanism, response string) (auth.Credentials, error) {
+	if c.Admit != nil {
+		return auth.Credentials{}, nil
 	}
 	if !slices.Contains(c.offer().mechanisms, mechanism) {
-		return nil, amqperr.Errorf(frame.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
+		return auth.Credentials{}, amqperr.Errorf(frame.CommandInvalid, "unknown authentication mechanism '%s'", mechanism)
 	}
 	var certified string
 	if mechanism == auth.MechanismExternal {
-		certified = auth.CertificateName(auth.VerifiedCertificate(c.net.TLS()), c.server.opts.LoginFromDN)
+		certified = auth.CertificateName(auth.VerifiedCertificate(c.Net.TLS()), c.server.opts.LoginFromDN)
 	}
 	credentials, ok := auth.ParseSASL(mechanism, response, certified)
 	if !ok {
-		return nil, amqperr.Errorf(frame.SyntaxError, "the response to authentication mechanism %s is malformed", mechanism)
+		return credentials, amqperr.Errorf(frame.SyntaxError, "the response to authentication mechanism %s is malformed", mechanism)
 	}
-	credentials.Loopback = auth.IsLoopback(c.net.RemoteAddr())
-	return c.server.opts.Broker.Auth().Login(context.Background(), credentials)
+	return credentials, nil
 }

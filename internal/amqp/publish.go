@@ -6,7 +6,6 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
-	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/message"
 )
 
@@ -21,11 +20,11 @@ func isPublish(f frame.Frame) bool {
 // published from where it lies, and so are those after it. Otherwise it is assembled frame by frame.
 func (ch *channel) receivePublish(f frame.Frame, data []byte, size int) (used, need int) {
 	c := ch.conn
-	if c.server.opts.Broker.Alarms.Active() && c.block() {
+	if c.PublishMustWait() {
 		return 0, 0
 	}
 	var m frame.BasicPublish
-	for p := &c.loop.publishing; !c.gate.Held() && c.state == running; {
+	for p := &c.loop.publishing; !c.Held() && c.Running(); {
 		var n int
 		p.Properties, p.Body, n, need = frame.NextPublish(data[used:], ch.id, c.frameMax, &m)
 		if n == 0 {
@@ -54,18 +53,18 @@ func (ch *channel) publish(p *message.Publishing, mandatory, immediate bool) err
 	if err := check(p, immediate); err != nil {
 		return err
 	}
-	c.net.Count(false)
-	if ch.confirms.on || p.Decoded.Present&(frame.HasReplyTo|frame.HasCorrelationID) != 0 {
-		c.net.NeverRest()
+	c.Net.Count(false)
+	if ch.confirming || p.Decoded.Present&(frame.HasReplyTo|frame.HasCorrelationID) != 0 {
+		c.Net.NeverRest()
 	}
-	w := c.loop.worker
+	w := c.Worker
 	if w.MustCommit() {
-		c.commit()
-		if c.state != running {
+		c.Commit()
+		if !c.Running() {
 			return nil
 		}
 	}
-	p.Token, p.Mandatory = ch.nextToken(), mandatory
+	p.Token, p.Mandatory = ch.confirms.NextToken(), mandatory
 	routed, err := ch.session.Publish(w, p)
 	if err == nil {
 		ch.published(p, mandatory && !routed)
@@ -90,13 +89,10 @@ func check(p *message.Publishing, immediate bool) error {
 // published notes a message that the broker has accepted into a batch, and returns it to its publisher if need be.
 func (ch *channel) published(p *message.Publishing, returned bool) {
 	c := ch.conn
-	if !ch.confirms.on {
-		c.unconfirmed = true
+	if ch.confirming {
+		ch.confirms.Add()
 	} else {
-		ch.confirms.published++
-		if !ch.confirms.touched {
-			ch.confirms.touched, c.loop.touched = true, append(c.loop.touched, ch)
-		}
+		c.unconfirmed = true
 	}
 	if !returned {
 		return
@@ -104,7 +100,7 @@ func (ch *channel) published(p *message.Publishing, returned bool) {
 	if ch.session.Transactional() {
 		ch.returns = ch.appendReturn(ch.returns, p)
 	} else {
-		c.net.Commit(ch.appendReturn(c.net.Buffer(), p))
+		c.Net.Commit(ch.appendReturn(c.Net.Buffer(), p))
 	}
 }
 
@@ -114,24 +110,13 @@ func (ch *channel) appendReturn(out []byte, p *message.Publishing) []byte {
 	return frame.AppendBody(out, ch.id, p.Body, ch.conn.frameMax)
 }
 
-// commit ends the batch, if there is one.
-func (c *connection) commit() {
-	if w := c.loop.worker; !w.Idle() || len(c.loop.touched) > 0 {
-		c.committed(c.gate.Commit(w))
-	}
-}
-
-// committed acts on the outcome of the batch that holds all messages noted since the last.
-func (c *connection) committed(receipt broker.Receipt) {
-	c.confirm(receipt)
-	silent := c.unconfirmed
+// BatchDone implements front.Protocol. Closing the connection is the only way to report the loss of a message that gets no confirm.
+func (c *connection) BatchDone(err error) {
+	unconfirmed := c.unconfirmed
 	c.unconfirmed = false
-	if receipt.Err != nil && silent {
-		c.report(nil, during(frame.IDBasicPublish, receipt.Err))
-	} else if receipt.Err != nil {
-		c.server.opts.Logger.Debug("nacked a batch", "peer", c.net.RemoteAddr(), "error", errors.Unwrap(receipt.Err))
-	}
-	if receipt.Wait != nil && c.state == running {
-		c.await(receipt.Wait, nil)
+	if err != nil && unconfirmed {
+		c.report(nil, during(frame.IDBasicPublish, err))
+	} else if err != nil {
+		c.server.opts.Logger.Debug("nacked a batch", "peer", c.Net.RemoteAddr(), "error", errors.Unwrap(err))
 	}
 }

@@ -9,6 +9,7 @@ package amqp
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"math"
 	"runtime"
@@ -52,15 +53,13 @@ type Server struct {
 	opts   Options
 	offers atomic.Pointer[offers]
 	loops  []loopState
-	roster front.Roster
+	shared *front.Server
 }
 
 // loopState is the working memory that all connections of one loop share.
 type loopState struct {
-	worker     *broker.Worker
 	publishing message.Publishing
-	touched    []*channel // that have published in this batch, in confirm mode
-	_          [64]byte   // keeps loops off each other's cache lines
+	_          [64]byte // keeps loops off each other's cache lines
 }
 
 // NewServer returns a Server.
@@ -73,11 +72,10 @@ func NewServer(opts Options) *Server {
 	}
 	opts.HandshakeTimeout = cmp.Or(opts.HandshakeTimeout, 10*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	s := &Server{opts: opts, loops: make([]loopState, opts.Loops)}
-	for i := range s.loops {
-		s.loops[i].worker = opts.Broker.NewWorker()
-	}
-	return s
+	return &Server{opts: opts, loops: make([]loopState, opts.Loops), shared: front.NewServer(front.Options{
+		Broker: opts.Broker, Loops: opts.Loops, Logger: opts.Logger,
+		Noun: "a connection", UncleanClose: errors.New("the client closed the socket without connection.close"),
+	})}
 }
 
 // serverProperties gives RabbitMQ's product and version, because clients choose their behaviour by them.
@@ -105,25 +103,18 @@ func serverProperties(clusterName string) frame.Table {
 }
 
 // Accept is the function to give a netio listener.
-func (s *Server) Accept(conn *netio.Conn) netio.Handler {
-	c := &connection{server: s, net: conn, loop: &s.loops[conn.Loop().Index()], frameMax: handshakeFrameMax}
-	c.deadline = conn.Loop().Now().Add(s.opts.HandshakeTimeout)
-	conn.SetAlarm(c.deadline)
-	c.gate.Open(conn, &s.roster, c)
-	return c
+func (s *Server) Accept(conn *netio.Conn) netio.Handler { return s.accept(conn, nil) }
+
+// AcceptWith is Accept for a connection from inside the process, which needs no login.
+func (s *Server) AcceptWith(admit front.Admit) func(*netio.Conn) netio.Handler {
+	return func(conn *netio.Conn) netio.Handler { return s.accept(conn, admit) }
 }
 
-// Admit lets a connection from inside the process into a vhost. It runs on an event loop.
-type Admit func(vhost string) (*broker.Client, error)
-
-// AcceptWith is Accept for a connection that needs no login.
-func (s *Server) AcceptWith(admit Admit) func(*netio.Conn) netio.Handler {
-	return func(conn *netio.Conn) netio.Handler {
-		c := s.Accept(conn).(*connection)
-		c.admit = admit
-		return c
-	}
+func (s *Server) accept(conn *netio.Conn, admit front.Admit) netio.Handler {
+	c := &connection{server: s, loop: &s.loops[conn.Loop().Index()], frameMax: handshakeFrameMax}
+	c.Admit = admit
+	return c.Open(s.shared, conn, c, s.opts.HandshakeTimeout)
 }
 
 // Close must follow the stop of the engine.
-func (s *Server) Close() { s.roster.Close() }
+func (s *Server) Close() { s.shared.Close() }

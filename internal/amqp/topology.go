@@ -14,7 +14,7 @@ var lineBreaks = strings.NewReplacer("\r", "", "\n", "")
 
 // defined answers a change to the topology, once that is durable.
 func (ch *channel) defined(id frame.MethodID, err error, noWait bool, reply method) error {
-	switch b := ch.conn.server.opts.Broker; {
+	switch b := ch.conn.Broker; {
 	case err != nil || noWait:
 	case b.DefinitionsDirty():
 		ch.replyAfter(id, b.SyncDefinitions, reply)
@@ -49,9 +49,9 @@ func (ch *channel) exchangeDeclare(args []byte) error {
 	}
 	name := lineBreaks.Replace(m.Exchange)
 	if m.Passive {
-		return ch.answer(ch.conn.client.CheckExchange(name), m.NoWait, frame.ExchangeDeclareOk{})
+		return ch.answer(ch.conn.Client.CheckExchange(name), m.NoWait, frame.ExchangeDeclareOk{})
 	}
-	err := ch.conn.client.DeclareExchange(catalog.Exchange{
+	err := ch.conn.Client.DeclareExchange(catalog.Exchange{
 		Name: name, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
 	})
 	return ch.defined(frame.IDExchangeDeclare, err, m.NoWait, frame.ExchangeDeclareOk{})
@@ -62,7 +62,7 @@ func (ch *channel) exchangeDelete(args []byte) error {
 	if err := decode(&m, args, &m.Exchange); err != nil {
 		return err
 	}
-	err := ch.conn.client.DeleteExchange(lineBreaks.Replace(m.Exchange), m.IfUnused)
+	err := ch.conn.Client.DeleteExchange(lineBreaks.Replace(m.Exchange), m.IfUnused)
 	return ch.defined(frame.IDExchangeDelete, err, m.NoWait, frame.ExchangeDeleteOk{})
 }
 
@@ -77,7 +77,7 @@ func (ch *channel) exchangeBind(args []byte) error {
 	if err := decode(&m, args, &m.Source, &m.Destination, &m.RoutingKey); err != nil {
 		return err
 	}
-	err := ch.conn.client.Bind(exchangeBinding(m.Source, m.Destination, m.RoutingKey, m.Arguments))
+	err := ch.conn.Client.Bind(exchangeBinding(m.Source, m.Destination, m.RoutingKey, m.Arguments))
 	return ch.defined(frame.IDExchangeBind, err, m.NoWait, frame.ExchangeBindOk{})
 }
 
@@ -86,7 +86,7 @@ func (ch *channel) exchangeUnbind(args []byte) error {
 	if err := decode(&m, args, &m.Source, &m.Destination, &m.RoutingKey); err != nil {
 		return err
 	}
-	err := ch.conn.client.Unbind(exchangeBinding(m.Source, m.Destination, m.RoutingKey, m.Arguments))
+	err := ch.conn.Client.Unbind(exchangeBinding(m.Source, m.Destination, m.RoutingKey, m.Arguments))
 	return ch.defined(frame.IDExchangeUnbind, err, m.NoWait, frame.ExchangeUnbindOk{})
 }
 
@@ -98,9 +98,9 @@ func (ch *channel) queueDeclare(args []byte) error {
 	}
 	var status broker.QueueStatus
 	if name := lineBreaks.Replace(m.Queue); m.Passive {
-		status, err = ch.conn.client.CheckQueue(name)
+		status, err = ch.conn.Client.CheckQueue(name)
 	} else {
-		status, err = ch.conn.client.DeclareQueue(catalog.Queue{
+		status, err = ch.conn.Client.DeclareQueue(catalog.Queue{
 			Name: name, Durable: m.Durable, Exclusive: m.Exclusive, AutoDelete: m.AutoDelete, Arguments: m.Arguments,
 		})
 	}
@@ -129,7 +129,7 @@ func (ch *channel) queueBind(args []byte) error {
 	if err := decode(&m, args, &m.Queue, &m.Exchange, &m.RoutingKey); err != nil {
 		return err
 	}
-	err := ch.changeBinding(ch.conn.client.Bind, m.Exchange, m.Queue, m.RoutingKey, m.Arguments)
+	err := ch.changeBinding(ch.conn.Client.Bind, m.Exchange, m.Queue, m.RoutingKey, m.Arguments)
 	return ch.defined(frame.IDQueueBind, err, m.NoWait, frame.QueueBindOk{})
 }
 
@@ -138,7 +138,7 @@ func (ch *channel) queueUnbind(args []byte) error {
 	if err := decode(&m, args, &m.Queue, &m.Exchange, &m.RoutingKey); err != nil {
 		return err
 	}
-	err := ch.changeBinding(ch.conn.client.Unbind, m.Exchange, m.Queue, m.RoutingKey, m.Arguments)
+	err := ch.changeBinding(ch.conn.Client.Unbind, m.Exchange, m.Queue, m.RoutingKey, m.Arguments)
 	return ch.defined(frame.IDQueueUnbind, err, false, frame.QueueUnbindOk{})
 }
 
@@ -151,10 +151,10 @@ func (ch *channel) queuePurge(args []byte) error {
 	if err != nil {
 		return err
 	}
-	count, durable, err := ch.conn.client.PurgeQueue(name)
+	count, durable, err := ch.conn.Client.PurgeQueue(name)
 	reply := frame.QueuePurgeOk{MessageCount: uint32(count)}
 	if durable && !m.NoWait {
-		ch.replyAfter(frame.IDQueuePurge, ch.conn.server.opts.Broker.Sync, reply)
+		ch.replyAfter(frame.IDQueuePurge, ch.conn.Broker.Sync, reply)
 		return nil
 	}
 	return ch.answer(err, m.NoWait, reply)
@@ -169,6 +169,6 @@ func (ch *channel) queueDelete(args []byte) error {
 	if err != nil {
 		return err
 	}
-	count, err := ch.conn.client.DeleteQueue(lineBreaks.Replace(name), m.IfUnused, m.IfEmpty)
+	count, err := ch.conn.Client.DeleteQueue(lineBreaks.Replace(name), m.IfUnused, m.IfEmpty)
 	return ch.defined(frame.IDQueueDelete, err, m.NoWait, frame.QueueDeleteOk{MessageCount: uint32(count)})
 }

@@ -10,7 +10,7 @@ func (ch *channel) txSelect(args []byte) error {
 	if err := decode(new(frame.TxSelect), args); err != nil {
 		return err
 	}
-	if ch.confirms.on {
+	if ch.confirming {
 		return amqperr.Errorf(frame.PreconditionFailed, "cannot switch from confirm to tx mode")
 	}
 	ch.session.BeginTransactions()
@@ -38,8 +38,7 @@ func (ch *channel) txCommit(args []byte) error {
 		return ch.applied(commit.Apply())
 	}
 	var receipt broker.Receipt
-	ch.conn.await(func() { receipt = commit.Apply() }, func() {
-		ch.conn.worker()
+	ch.conn.Await(func() { receipt = commit.Apply() }, func() {
 		ch.conn.report(ch, during(frame.IDTxCommit, ch.applied(receipt)))
 	})
 	return nil
@@ -48,13 +47,13 @@ func (ch *channel) txCommit(args []byte) error {
 // applied answers a commit once it is durable.
 func (ch *channel) applied(receipt broker.Receipt) error {
 	c := ch.conn
-	c.write(ch.returns)
+	c.Write(ch.returns)
 	ch.returns = nil
 	if receipt.Wait != nil {
-		c.await(receipt.Wait, nil)
+		c.Await(receipt.Wait, nil)
 	}
 	finish := func() error { return ch.answer(receipt.Err, false, frame.TxCommitOk{}) }
-	b := c.server.opts.Broker
+	b := c.Broker
 	if b.Synced(receipt.At) && receipt.Future == nil {
 		return finish()
 	}

@@ -39,6 +39,7 @@ func (c *connection) acknowledge(m *codec.MessageAck) (err error) {
 	}
 	if !k.touched {
 		k.touched, c.loop.touched = true, append(c.loop.touched, k)
+		c.ExpectCommit()
 	}
 	if m.Type == codec.AckDelivered {
 		k.window.noteRead(places[0], int(m.Count))
@@ -66,7 +67,7 @@ func (k *consumer) appendMeant(places []int, m *codec.MessageAck, transacted boo
 	return places, len(places) == s.count
 }
 
-// settle gives the verdicts of an acknowledgement, or leaves them to its transaction.
+// settle gives the outcomes of an acknowledgement, or leaves them to its transaction.
 func (k *consumer) settle(places []int, m *codec.MessageAck, t *transaction) {
 	w := &k.window
 	var diversions []func() error
@@ -108,7 +109,7 @@ func (k *consumer) divert(tag uint64, cause codec.Exception) func() error {
 
 func (c *connection) awaitDiversions(jobs []func() error) {
 	var err error
-	c.gate.Await(func() {
+	c.Await(func() {
 		for _, job := range jobs {
 			err = cmp.Or(err, job())
 		}

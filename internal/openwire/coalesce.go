@@ -29,7 +29,7 @@ func writeModeOf(offer codec.Map) writeMode {
 
 // steerWrites follows a read.
 func (c *connection) steerWrites() {
-	if c.writes == fixed || c.state == closed || c.net.Streaming() == (c.writes == coalesced) {
+	if c.writes == fixed || c.Ended() || c.Net.Streaming() == (c.writes == coalesced) {
 		return
 	}
 	format := c.server.greeting
@@ -38,6 +38,6 @@ func (c *connection) steerWrites() {
 	} else {
 		c.writes = immediate
 	}
-	c.net.AcknowledgeReads(c.writes == coalesced)
-	c.net.Commit(append(c.net.Buffer(), format...))
+	c.Net.AcknowledgeReads(c.writes == coalesced)
+	c.Net.Commit(append(c.Net.Buffer(), format...))
 }

@@ -11,57 +11,55 @@ import (
 // errLater is what a handler returns if it will conclude the command itself.
 var errLater = errors.New("the answer comes later")
 
-func (c *connection) receiveCommand(h codec.Header, fields []byte) (used bool) {
-	if c.state != running && c.net.Congested() {
-		c.logEnd(errors.New("the client has not logged in, and does not read its answers"))
-		c.state = closed
-		c.net.Abort()
-		return true
+func (c *connection) receiveCommand(h codec.Header, fields []byte) {
+	if !c.Running() && c.Net.Congested() {
+		c.LogClose(errors.New("the client has not logged in, and does not read its answers"))
+		c.Abort()
+		return
 	}
-	if h.Type == codec.TypeConnectionControl && c.state != negotiating { // says only that the client uses failover
+	if h.Type == codec.TypeConnectionControl && c.negotiated { // says only that the client uses failover
 		c.conclude(h, nil)
-		return true
+		return
 	}
 	command := codec.New(h.Type)
 	if command == nil {
 		c.reject(h, jmsException.errorf("OpenWire commands of type %d are not supported by this broker", h.Type))
-		return true
+		return
 	}
-	suspendable := c.state == running && c.server.opts.Broker.Clustered() && asksOtherNodes(command)
+	suspendable := c.Running() && c.Broker.Clustered() && asksOtherNodes(command)
 	if suspendable {
 		fields = bytes.Clone(fields)
 	}
 	if err := c.loop.codec.Decode(fields, command); err != nil {
 		c.abandon(fmt.Errorf("a command of type %d: %w", h.Type, err))
-		return true
+		return
 	}
 	format, isFormat := command.(*codec.WireFormatInfo)
 	info, isLogin := command.(*codec.ConnectionInfo)
 	switch {
-	case isFormat != (c.state == negotiating):
+	case isFormat == c.negotiated:
 		c.abandon(errors.New("WireFormatInfo must come first, and once"))
 	case isFormat:
 		c.negotiate(format)
 	case h.Type == codec.TypeKeepAliveInfo:
 		if h.ResponseRequired {
-			c.send(codec.TypeKeepAliveInfo, new(codec.Empty))
+			c.SendHeartbeat()
 		}
 	case h.Type == codec.TypeShutdownInfo:
 		c.conclude(h, nil)
-		c.commit()
-		c.hangUp()
+		c.Commit()
+		c.Close()
 	case suspendable:
-		c.gate.Suspendable(func() { c.perform(h, command) })
-	case c.state == running:
+		c.Suspendable(func() { c.perform(h, command) })
+	case c.Running():
 		c.perform(h, command)
 	case isLogin:
-		return c.login(h, info)
+		c.login(h, info)
 	case h.Type == codec.TypeRemoveInfo: // a client that could not log in still tidies up
 		c.conclude(h, nil)
 	default:
 		c.reject(h, security.errorf("the client has not logged in"))
 	}
-	return true
 }
 
 func asksOtherNodes(command codec.Command) bool {
@@ -74,7 +72,7 @@ func asksOtherNodes(command codec.Command) bool {
 
 func (c *connection) perform(h codec.Header, command codec.Command) {
 	c.conclude(h, c.call(h, command))
-	c.commit() // or its answer would share the fate of later messages
+	c.Commit() // or its answer would share the fate of later messages
 }
 
 func (c *connection) call(h codec.Header, command codec.Command) error {
@@ -133,9 +131,7 @@ func (c *connection) remove(m *codec.RemoveInfo) error {
 			}
 		}
 		if all {
-			c.Release()
-			c.state, c.opened, c.maxFrame = anonymous, c.net.Loop().Now(), strangerFrameSize
-			c.setAlarm()
+			c.Logout(loginTimeout)
 		}
 	}
 	return nil

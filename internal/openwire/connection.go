@@ -3,45 +3,30 @@ package openwire
 import (
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
-	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
-	"github.com/leveretmq/leveret/netio"
-)
-
-type state uint8
-
-const (
-	negotiating state = iota
-	anonymous         // before a login, or after the client has removed its connection
-	running
-	closed
 )
 
 // objectID names a consumer or a producer within its connection.
 type objectID struct{ session, value int64 }
 
-// connection is the netio.Handler of one client.
+// connection is the front.Protocol of one client.
 type connection struct {
+	front.Conn
 	server  *Server
-	net     *netio.Conn
 	loop    *loopState
-	gate    front.Gate
-	answers front.Answers[answer]
-	state   state
+	replies front.Replies[reply]
 
-	opened, watchedFrom time.Time
-	loggedAt            time.Time     // of its last asynchronous failure
-	inactivity          time.Duration // zero turns keep-alive off
-	maxFrame            int
-	writes              writeMode
+	negotiated bool // the client's WireFormatInfo has come
+	opened     time.Time
+	loggedAt   time.Time     // of its last asynchronous failure
+	inactivity time.Duration // zero turns keep-alive off
+	writes     writeMode
 
 	identity
-	client *broker.Client
 	// sending is the session of every send outside a transaction.
 	sending *broker.Session
 
@@ -52,48 +37,48 @@ type connection struct {
 	committing   committing
 	temporaries  map[temporary]struct{}
 	advisories   advisories
-	stalled      []*consumer // with deliveries that wait for the socket
 	// lastDispatch numbers the deliveries. It starts from the time, so that it also rises across a failover.
 	lastDispatch int64
 }
 
-// answer is what a command is owed once its batch is durable.
-type answer struct {
+// reply is what a command is owed once its batch is durable.
+type reply struct {
 	header codec.Header
 	// producer, if not nil, gets room for size bytes back.
 	producer *producer
 	size     int32
 }
 
-// worker returns the loop's Worker, set to the loop's time.
-func (c *connection) worker() *broker.Worker {
-	c.loop.setTime(c.net.Loop().Now())
-	return c.loop.worker
-}
-
-// Resumed implements front.Tenant.
-func (c *connection) Resumed() { c.worker() }
-
 func (c *connection) send(t codec.Type, command codec.Command) {
-	c.net.Commit(c.loop.codec.Append(c.net.Buffer(), codec.Header{Type: t}, command))
+	c.Net.Commit(c.loop.codec.Append(c.Net.Buffer(), codec.Header{Type: t}, command))
 }
 
-// Receive implements netio.Handler.
-func (c *connection) Receive(data []byte) (used, need int) {
-	if c.gate.AwaitDisk(c.server.opts.Broker) {
-		return 0, 0
+// Parse implements front.Protocol.
+func (c *connection) Parse(data []byte) (used, need int) {
+	c.loop.worker, c.loop.now = c.Worker, c.Now().UnixMilli()
+	c.loop.inbound.allowance = front.LargeMessage
+	used, need = c.receiveFrames(data)
+	c.Commit()
+	c.steerWrites()
+	return used, need
+}
+
+func (c *connection) maxFrame() int {
+	if c.Running() {
+		return c.server.maxFrameSize()
 	}
-	c.worker()
-	c.loop.inbound.allowance = largeMessage
-	defer c.endRead()
-	for !c.gate.Held() && c.state != closed {
+	return strangerFrameSize
+}
+
+func (c *connection) receiveFrames(data []byte) (used, need int) {
+	for c.Reading() {
 		rest := data[used:]
 		if len(rest) < codec.PrefixSize {
 			return used, codec.PrefixSize
 		}
 		size := codec.FrameSize(rest)
-		if size-codec.PrefixSize > c.maxFrame {
-			c.abandon(fmt.Errorf("a frame of %d bytes is over the limit of %d", size, c.maxFrame))
+		if size-codec.PrefixSize > c.maxFrame() {
+			c.abandon(fmt.Errorf("a frame of %d bytes is over the limit of %d", size, c.maxFrame()))
 			break
 		}
 		if size > len(rest) {
@@ -106,40 +91,35 @@ func (c *connection) Receive(data []byte) (used, need int) {
 	return used, 1
 }
 
-func (c *connection) endRead() {
-	c.commit()
-	c.steerWrites()
-}
-
 // receiveFrame reports whether it has used the frame. If not, it has held the input.
 func (c *connection) receiveFrame(frame []byte) (used bool) {
 	h, fields, err := codec.Split(frame)
 	switch {
 	case err != nil:
-	case c.state == running && h.Type.IsMessage():
-		if c.server.opts.Broker.Alarms.Active() && c.block() {
+	case c.Running() && h.Type.IsMessage():
+		if c.PublishMustWait() {
 			return false
 		}
 		err = c.receiveMessage(h, fields)
-	case c.state == running && h.Type == codec.TypeMessageAck:
+	case c.Running() && h.Type == codec.TypeMessageAck:
 		if err = c.loop.codec.Decode(fields, &c.loop.ack); err == nil {
 			if h.ResponseRequired {
-				c.net.Count(true)
+				c.Net.Count(true)
 			} else {
-				c.net.CountAck(int(c.loop.ack.Count))
+				c.Net.CountAck(int(c.loop.ack.Count))
 			}
 			c.conclude(h, c.acknowledge(&c.loop.ack))
 		}
 	default:
 		// Whatever came before this command must have taken effect.
-		c.commit()
-		if c.gate.Held() {
+		c.Commit()
+		if c.Held() {
 			return false
 		}
 		if h.Type != codec.TypeKeepAliveInfo {
-			c.net.Count(true)
+			c.Net.Count(true)
 		}
-		return c.receiveCommand(h, fields)
+		c.receiveCommand(h, fields)
 	}
 	if err != nil {
 		c.abandon(fmt.Errorf("a command of type %d: %w", h.Type, err))
@@ -152,24 +132,24 @@ func (c *connection) conclude(h codec.Header, err error) {
 	switch {
 	case errors.Is(err, errLater):
 	case err != nil:
-		c.sendAnswer(answer{header: h}, err)
+		c.sendReply(reply{header: h}, err)
 	case h.ResponseRequired:
-		c.answers.Add(answer{header: h})
+		c.replies.Add(reply{header: h})
 	}
 }
 
 // concludeWhenDefined answers a command once the definitions that it has changed are durable.
 func (c *connection) concludeWhenDefined(h codec.Header) error {
-	b := c.server.opts.Broker
+	b := c.Broker
 	if !b.DefinitionsDirty() {
 		return nil
 	}
 	var err error
-	c.gate.Await(func() { err = b.SyncDefinitions() }, func() { c.sendAnswer(answer{header: h}, err) })
+	c.Await(func() { err = b.SyncDefinitions() }, func() { c.sendReply(reply{header: h}, err) })
 	return errLater
 }
 
-func (c *connection) sendAnswer(a answer, err error) {
+func (c *connection) sendReply(a reply, err error) {
 	switch {
 	case err != nil && a.header.ResponseRequired:
 		c.send(codec.TypeExceptionResponse, &codec.ExceptionResponse{Command: a.header.ID, Exception: exceptionOf(err)})
@@ -188,10 +168,10 @@ func (c *connection) sendAnswer(a answer, err error) {
 
 // logUnawaited is for the failure of an asynchronous command, of which a program without an ExceptionListener hears nothing.
 func (c *connection) logUnawaited(err error) {
-	now := c.net.Loop().Now()
+	now := c.Now()
 	if c.loggedAt.IsZero() || now.Sub(c.loggedAt) >= time.Minute {
 		c.loggedAt = now
-		c.server.opts.Logger.Warn("an asynchronous JMS send or acknowledgement failed", "peer", c.net.RemoteAddr(), "error", err)
+		c.server.opts.Logger.Warn("an asynchronous JMS send or acknowledgement failed", "peer", c.Net.RemoteAddr(), "error", err)
 	}
 }
 
@@ -200,13 +180,9 @@ func (c *connection) sendError(err error) {
 	c.send(codec.TypeConnectionError, &codec.ConnectionError{Exception: exceptionOf(err)})
 }
 
-// commit ends the batch, and gives consumers the credit that its acknowledgements have freed.
-func (c *connection) commit() {
-	var receipt broker.Receipt
-	if w := c.loop.worker; !w.Idle() {
-		receipt = c.gate.Commit(w)
-	}
-	c.committed(receipt)
+// BatchDone implements front.Protocol. It gives consumers the credit that the batch's acknowledgements have freed.
+// A failure needs nothing here, since every message has a reply, which reports it.
+func (c *connection) BatchDone(error) {
 	for _, k := range c.loop.touched {
 		k.touched = false
 		k.replenish()
@@ -215,98 +191,45 @@ func (c *connection) commit() {
 	c.loop.touched = c.loop.touched[:0]
 }
 
-func (c *connection) committed(receipt broker.Receipt) {
-	c.answers.Committed(receipt)
-	if receipt.Wait != nil && c.state == running {
-		c.gate.Await(receipt.Wait, nil)
+// SendHeartbeat implements front.Protocol.
+func (c *connection) SendHeartbeat() { c.send(codec.TypeKeepAliveInfo, new(codec.Empty)) }
+
+// CloseWith implements front.Protocol.
+func (c *connection) CloseWith(reason error) {
+	switch {
+	case errors.Is(reason, front.ErrShutdown): // the end of the socket is what makes a client fail over
+		c.Close()
+	case errors.Is(reason, front.ErrTakenOver): // nobody is left to read
+		c.Abort()
+	case errors.Is(reason, front.ErrHandshakeTimeout):
+		c.abandon(errors.New("the client did not log in in time"))
+	default:
+		c.abandon(reason)
 	}
-}
-
-// block holds a connection that wants to send while an alarm rings, and reports whether it did.
-func (c *connection) block() bool {
-	c.commit()
-	client := c.client
-	_, blocked := c.gate.Block(client.Alarms(), func() { client.SetBlocked(false) })
-	client.SetBlocked(blocked)
-	return blocked
-}
-
-// Drained implements netio.Handler. Consumers take turns, so that one endless backlog cannot starve the others.
-func (c *connection) Drained() {
-	c.sendAdvisories()
-	for turns := len(c.stalled); turns > 0 && len(c.stalled) > 0 && !c.net.Congested(); turns-- {
-		k := c.stalled[0]
-		c.stalled, k.stalled = append(c.stalled[:0], c.stalled[1:]...), false
-		k.Run()
-	}
-}
-
-// Shutdown implements netio.Handler. The end of the socket is what makes a client fail over.
-func (c *connection) Shutdown() { c.hangUp() }
-
-// Closed implements netio.Handler.
-func (c *connection) Closed(err error) {
-	if c.state == running && err != nil {
-		if errors.Is(err, io.EOF) {
-			err = errors.New("the client closed the socket without closing its connection")
-		}
-		c.logEnd(err)
-	}
-	c.state = closed
-	c.answers.Drop()
-	c.gate.End()
-}
-
-// Disconnect implements broker.Link.
-func (c *connection) Disconnect(reason *amqperr.Error) {
-	c.net.Loop().Post(netio.TaskFunc(func() {
-		if c.state == running {
-			c.sendError(reason)
-			c.hangUp()
-		}
-	}))
-}
-
-// Abort implements broker.Aborter.
-func (c *connection) Abort() { c.gate.Abort() }
-
-// Traffic implements broker.Link.
-func (c *connection) Traffic() broker.Traffic { return broker.Traffic(c.net.Stats()) }
-
-func (c *connection) hangUp() {
-	c.state = closed
-	c.net.Close()
 }
 
 // reject refuses a command. From a client that has not logged in, it is also the last.
 func (c *connection) reject(h codec.Header, err error) {
 	c.conclude(h, err)
-	if c.state != running {
-		c.logEnd(err)
-		c.hangUp()
+	if !c.Running() {
+		c.LogClose(err)
+		c.Close()
 	}
 }
 
-// abandon ends a connection whose bytes make no sense.
+// abandon ends the connection, and tells the program's ExceptionListener why.
 func (c *connection) abandon(err error) {
-	c.logEnd(err)
-	c.commit()
-	if c.state != negotiating {
+	c.LogClose(err)
+	c.Commit()
+	if c.negotiated {
 		c.sendError(err)
 	}
-	c.hangUp()
+	c.Close()
 }
 
-func (c *connection) logEnd(err error) {
-	c.server.opts.Logger.Warn("closing an OpenWire connection", "peer", c.net.RemoteAddr(), "error", err)
-}
-
-// Release implements front.Tenant.
+// Release implements front.Protocol.
 func (c *connection) Release() {
-	if c.client == nil {
-		return
-	}
-	w := c.worker()
+	w := c.Worker
 	c.finishCommit()
 	for _, t := range c.transactions {
 		t.session.Close(w)
@@ -323,8 +246,8 @@ func (c *connection) Release() {
 	if c.sending != nil {
 		c.sending.Close(w)
 	}
-	c.client.Close()
-	c.client, c.sending, c.spare, c.stalled = nil, nil, nil, nil
+	c.sending, c.spare = nil, nil
 	c.producers, c.consumers, c.transactions, c.temporaries = nil, nil, nil, nil
-	c.server.vacate(c)
+	c.server.releaseClientID(c.clientID)
+	c.identity = identity{}
 }

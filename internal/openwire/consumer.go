@@ -2,11 +2,11 @@ package openwire
 
 import (
 	"bytes"
-	"slices"
 	"strconv"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 	"github.com/leveretmq/leveret/internal/selector"
@@ -20,9 +20,10 @@ type consumer struct {
 	queue       string
 	noLocal     bool
 
-	session *broker.Session
-	source  *broker.Consumer // or else
-	browser *broker.Browser
+	dispatcher front.Dispatcher
+	session    *broker.Session
+	source     *broker.Consumer // or else
+	browser    *broker.Browser
 	// origin is the producer of the ids that we give to its messages.
 	origin []byte
 
@@ -32,8 +33,8 @@ type consumer struct {
 	unwanted []uint64 // the tags that noLocal has dropped in this run
 	pull     pull
 
-	runs                      uint8
-	touched, stalled, waiting bool
+	runs             uint8
+	touched, waiting bool
 	// ended says that no more messages come, and closed that the client has let go too.
 	ended, closed bool
 }
@@ -58,6 +59,7 @@ func (c *connection) addConsumer(h codec.Header, m *codec.ConsumerInfo) error {
 		destination: codec.Destination{Type: m.Destination.Type, Name: bytes.Clone(m.Destination.Name)},
 		noLocal:     m.NoLocal && m.Destination.IsTopic(), prefetch: max(int(m.Prefetch), 0),
 	}
+	k.dispatcher.Open(&c.Conn, k)
 	if isAdvisory(m.Destination) {
 		if len(c.advisories.consumers) >= maxAdvisoryConsumers {
 			return resourceAllocation.errorf("a connection may have at most %d consumers of advisories", maxAdvisoryConsumers)
@@ -80,7 +82,7 @@ func (c *connection) addConsumer(h codec.Header, m *codec.ConsumerInfo) error {
 	}
 	c.consumers[id] = k
 	k.replenish()
-	k.Run() // ahead of the answer, for a receiveNoWait that follows it
+	k.dispatcher.Run() // ahead of the answer, for a receiveNoWait that follows it
 	return c.concludeWhenDefined(h)
 }
 
@@ -100,7 +102,7 @@ func (c *connection) queueOf(d codec.Destination) (string, error) {
 
 func (k *consumer) start(m *codec.ConsumerInfo, filter *selector.Selector) (err error) {
 	c := k.conn
-	k.session, err = c.client.OpenChannel(0, k)
+	k.session, err = c.Client.OpenChannel(0, &k.dispatcher)
 	if err != nil {
 		return err
 	}
@@ -114,13 +116,13 @@ func (k *consumer) start(m *codec.ConsumerInfo, filter *selector.Selector) (err 
 		if m.Priority != 0 {
 			sub.Arguments = frame.AppendField(nil, "x-priority", frame.Long(int64(int8(m.Priority))))
 		}
-		k.source, err = k.session.Consume(c.loop.worker, sub)
+		k.source, err = k.session.Consume(c.Worker, sub)
 	}
 	if err != nil {
-		k.session.Close(c.loop.worker)
+		k.session.Close(c.Worker)
 		return err
 	}
-	if q := c.server.opts.Broker.Queue(c.server.opts.VHost, k.queue); q != nil {
+	if q := c.Broker.Queue(c.server.opts.VHost, k.queue); q != nil {
 		k.origin = strconv.AppendUint([]byte(c.server.id+"-"), q.Info().ID, 36)
 	} else {
 		k.origin = []byte(broker.UniqueName(c.server.id))
@@ -134,7 +136,7 @@ func (c *connection) consumer(id codec.ID) (*consumer, error) {
 
 // removeConsumer puts back what a consumer holds. Only what the program has read counts as delivered.
 func (c *connection) removeConsumer(id objectID, lastDelivered int64) {
-	k, w := c.consumers[id], c.loop.worker
+	k, w := c.consumers[id], c.Worker
 	if k == nil {
 		return
 	}
@@ -146,9 +148,7 @@ func (c *connection) removeConsumer(id objectID, lastDelivered int64) {
 	}
 	k.pull.end()
 	c.breakPromises(k)
-	if k.stalled {
-		c.stalled = slices.DeleteFunc(c.stalled, func(other *consumer) bool { return other == k })
-	}
+	k.dispatcher.Stop()
 	// Session.Close counts a delivery for whatever is left.
 	if k.source != nil && lastDelivered != codec.LastDeliveredUnknown && lastDelivered != 0 {
 		k.session.Grant(w, k.source, -k.credit)
@@ -165,9 +165,9 @@ func (c *connection) removeConsumer(id objectID, lastDelivered int64) {
 	k.window = window{}
 }
 
-// tell gives the broker a verdict on a delivery of the window.
-func (k *consumer) tell(tag uint64, verdict broker.Outcome) {
-	_ = k.session.Settle(k.conn.loop.worker, tag, false, verdict) // fails only for an unknown tag
+// tell gives the broker a outcome on a delivery of the window.
+func (k *consumer) tell(tag uint64, outcome broker.Outcome) {
+	_ = k.session.Settle(k.conn.Worker, tag, false, outcome) // fails only for an unknown tag
 }
 
 func (c *connection) setPrefetch(m *codec.ConsumerControl) error {
@@ -181,7 +181,7 @@ func (c *connection) setPrefetch(m *codec.ConsumerControl) error {
 
 // replenish grants what the prefetch or a pull allows. The worker's batch must be committed.
 func (k *consumer) replenish() {
-	k.conn.net.NoteWindow(k.prefetch)
+	k.conn.Net.NoteWindow(k.prefetch)
 	wanted := k.prefetch - max(k.window.unread-k.window.unaccounted, 0)
 	if k.pull.open {
 		wanted = 1
@@ -190,34 +190,25 @@ func (k *consumer) replenish() {
 		return
 	}
 	if k.source != nil {
-		k.session.Grant(k.conn.loop.worker, k.source, wanted-k.credit)
+		k.session.Grant(k.conn.Worker, k.source, wanted-k.credit)
 	} else {
-		k.Wake()
+		k.dispatcher.Wake()
 	}
 	k.credit = wanted
 }
 
-// Wake implements broker.Waker.
-func (k *consumer) Wake() { k.conn.net.Loop().Post(k) }
-
-// Run implements netio.Task: it delivers what the broker has assigned to the consumer.
-func (k *consumer) Run() {
-	c := k.conn
-	if k.closed || k.stalled || c.state != running {
-		return
-	}
-	w, done := c.worker(), false
+// Dispatch implements front.Source: it delivers what the broker has assigned to the consumer.
+func (k *consumer) Dispatch() (done bool) {
+	c, w := k.conn, k.conn.Worker
+	c.loop.now = c.Now().UnixMilli()
 	if k.browser != nil {
 		done = k.browse(w)
 	} else {
 		done = k.session.Deliver(w, k)
 	}
-	if !done {
-		k.stalled, c.stalled = true, append(c.stalled, k)
-	}
 	k.runs++
 	if k.runs == 0 { // JMS has no consumer timeout, but the session keeps notes for one until it is asked
-		k.session.Overdue(c.net.Loop().Now())
+		k.session.Overdue(c.Now())
 	}
 	if len(k.unwanted) > 0 {
 		for _, tag := range k.unwanted {
@@ -230,6 +221,7 @@ func (k *consumer) Run() {
 	if k.pull.overdue {
 		k.giveUpPull()
 	}
+	return done
 }
 
 // browse reports false if the socket has stopped it.
@@ -255,9 +247,9 @@ func (k *consumer) browse(w *broker.Worker) bool {
 
 func (k *consumer) runAfter(wait func()) {
 	k.waiting = true
-	k.conn.gate.OffLoop(wait, func() {
+	k.conn.OffLoop(wait, func() {
 		k.waiting = false
-		k.Run()
+		k.dispatcher.Run()
 	})
 }
 
@@ -268,7 +260,7 @@ func (k *consumer) sendNothing() {
 }
 
 // Congested implements broker.Outlet.
-func (k *consumer) Congested() bool { return k.conn.net.Congested() }
+func (k *consumer) Congested() bool { return k.conn.Net.Congested() }
 
 // Deliver implements broker.Outlet.
 func (k *consumer) Deliver(_ *broker.Consumer, d *broker.Delivery) (congested bool) {
@@ -302,7 +294,7 @@ func (k *consumer) Deliver(_ *broker.Consumer, d *broker.Delivery) (congested bo
 	k.window.add(m, d.Tag)
 	m.Content = nil
 	k.pull.end()
-	return c.net.Congested()
+	return c.Net.Congested()
 }
 
 // address makes the message's destination one that the consumer reads, and reports whether it was sent to another.

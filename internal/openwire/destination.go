@@ -133,7 +133,7 @@ var queueArguments = frame.AppendField(nil, broker.JMSPriorityArgument, frame.Bo
 
 // ensureQueue creates a queue on its first use.
 func (c *connection) ensureQueue(name string) error {
-	if c.server.opts.Broker.Queue(c.server.opts.VHost, name) != nil {
+	if c.Broker.Queue(c.server.opts.VHost, name) != nil {
 		return nil
 	}
 	switch {
@@ -142,8 +142,8 @@ func (c *connection) ensureQueue(name string) error {
 	case hasWildcard(name):
 		return invalidDestination.errorf("wildcards in a queue's name, as in '%s', are not supported by this broker", name)
 	}
-	_, err := c.client.DeclareQueue(catalog.Queue{Name: name, Durable: true, Arguments: queueArguments})
-	if err != nil && c.server.opts.Broker.Queue(c.server.opts.VHost, name) != nil {
+	_, err := c.Client.DeclareQueue(catalog.Queue{Name: name, Durable: true, Arguments: queueArguments})
+	if err != nil && c.Broker.Queue(c.server.opts.VHost, name) != nil {
 		return nil // another client was quicker, with other settings
 	}
 	return err
@@ -159,7 +159,7 @@ func (c *connection) followVirtualTopic(queue string) error {
 	if err != nil {
 		return err
 	}
-	return c.client.Bind(binding)
+	return c.Client.Bind(binding)
 }
 
 // changeDestination serves createTemporaryQueue and its kin, and ActiveMQConnection.destroyDestination.
@@ -171,7 +171,7 @@ func (c *connection) changeDestination(h codec.Header, m *codec.DestinationInfo)
 		return c.changeTemporary(temporary{m.Destination.Type, string(m.Destination.Name)}, string(key), !m.Remove)
 	case m.Destination.IsTopic(): // it is only a routing key
 	case m.Remove:
-		_, err = c.client.DeleteQueue(string(key), true, false)
+		_, err = c.Client.DeleteQueue(string(key), true, false)
 	default:
 		err = c.ensureQueue(string(key))
 	}

@@ -1,16 +1,14 @@
 package openwire
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
-	"github.com/leveretmq/leveret/netio"
 )
 
 const (
@@ -22,12 +20,11 @@ const (
 	maxIDSize = 1 << 10
 )
 
-// identity is who a connection is. Server.mu guards successors.
+// identity is who a connection says that it is.
 type identity struct {
-	id, clientID, user string
+	id, clientID string
 	// faultTolerant says that the client may send messages again, and reconnected that it may do so here.
 	faultTolerant, reconnected bool
-	successors                 []*connection // held until this one has gone
 }
 
 func (c *connection) negotiate(m *codec.WireFormatInfo) {
@@ -41,62 +38,87 @@ func (c *connection) negotiate(m *codec.WireFormatInfo) {
 	}
 	value, _ = m.Options.Get(initialDelayOption)
 	delay, _ := value.Int()
-	c.watchedFrom = c.opened.Add(time.Duration(min(max(delay, 0), negotiationTimeout.Milliseconds()))*time.Millisecond + c.inactivity)
+	// A client starts its own watch only after an initial delay, and may let two thirds of the time pass unused.
+	c.SetHeartbeat(front.Heartbeat{
+		Send: c.inactivity * 2 / 3, Expect: c.inactivity, Timeout: c.inactivity * 3 / 2,
+		From: c.opened.Add(time.Duration(min(max(delay, 0), negotiationTimeout.Milliseconds()))*time.Millisecond + c.inactivity),
+	})
 	c.send(codec.TypeBrokerInfo, &codec.BrokerInfo{
 		Broker: codec.ID{Connection: []byte(c.server.id)}, Name: codec.ToModified([]byte(c.server.opts.Name)),
 	})
-	c.state, c.writes = anonymous, writeModeOf(m.Options)
-	c.setAlarm()
+	c.negotiated, c.writes = true, writeModeOf(m.Options)
+	c.SetDeadline(loginTimeout)
 }
 
-// login reports whether it has used the command. If not, it comes again once the connection that it replaces has gone.
-func (c *connection) login(h codec.Header, m *codec.ConnectionInfo) (used bool) {
+// login answers once the user has been admitted or refused. The command's bytes are gone by then.
+func (c *connection) login(h codec.Header, m *codec.ConnectionInfo) {
 	id := m.Connection.Connection
 	if len(id) == 0 || len(id) > maxIDSize || !codec.ValidText(id) {
 		c.reject(h, jmsException.errorf("the connection id must be text of 1 to %d bytes", maxIDSize))
-		return true
+		return
 	}
-	user, mechanism, err := c.authenticate(m)
-	if err != nil {
-		c.logEnd(err)
-		c.conclude(h, security.errorf("User name [%s] or password is invalid.", codec.ToUTF8(m.User)))
-		c.hangUp()
-		return true
+	who := identity{id: string(id), clientID: string(codec.ToUTF8(m.ClientID)), faultTolerant: m.FaultTolerant, reconnected: m.Reconnect}
+	credentials := auth.Credentials{Name: string(codec.ToUTF8(m.User)), Password: string(codec.ToUTF8(m.Password))}
+	mechanism := auth.MechanismPlain
+	if len(m.User)+len(m.Password) == 0 {
+		credentials.Proof, mechanism = auth.Anonymous, auth.MechanismAnonymous
 	}
-	client, err := c.server.opts.Broker.Connect(context.Background(), user, c.server.opts.VHost)
-	if err != nil {
-		c.reject(h, err)
-		return true
-	}
-	c.identity = identity{
-		id: string(id), clientID: string(codec.ToUTF8(m.ClientID)), user: user.Name(), faultTolerant: m.FaultTolerant, reconnected: m.Reconnect,
-	}
-	if err := c.server.occupy(c); err != nil {
-		client.Close()
-		if errors.Is(err, errLater) {
-			c.gate.Hold()
-			return false
+	c.Authenticate(credentials, func(err error) {
+		if err != nil {
+			c.LogClose(err)
+			c.conclude(h, security.errorf("User name [%s] or password is invalid.", credentials.Name))
+			c.Close()
+			return
 		}
+		c.Connect(c.server.opts.VHost, func(err error) {
+			if err != nil {
+				c.reject(h, err)
+			} else {
+				c.claimIDs(h, who, mechanism)
+			}
+		})
+	})
+}
+
+// claimIDs takes the connection id over from an older connection, but refuses a JMS client id that is in use.
+// After a refusal the client may try again.
+func (c *connection) claimIDs(h codec.Header, who identity, mechanism string) {
+	c.Claim(who.id, func(err error) {
+		if err != nil {
+			err = errForeignID
+		} else {
+			err = c.server.claimClientID(who.clientID)
+		}
+		if err != nil {
+			c.Logout(loginTimeout)
+			c.conclude(h, err)
+			return
+		}
+		c.identity = who
+		err = c.start(mechanism)
 		c.conclude(h, err)
-		return true
-	}
-	c.client = client
-	if err := client.Register(c.peer(mechanism), c); err != nil {
-		c.reject(h, err)
-		return true
-	}
-	client.SetBlocker(c.gate.Blocker())
-	c.sending, err = client.OpenChannel(0, noDeliveries{})
+		if err != nil {
+			c.LogClose(err)
+			c.Close()
+		}
+	})
+}
+
+// start ends the handshake of a client that has been admitted.
+func (c *connection) start(mechanism string) error {
+	properties := frame.AppendField(nil, "connection_name", frame.String(c.clientID))
+	properties = frame.AppendField(properties, "connection_id", frame.String(c.id))
+	err := c.Register(broker.Peer{
+		Protocol: "OpenWire", Mechanism: mechanism, Properties: properties, Heartbeat: c.inactivity, FrameMax: uint32(c.server.maxFrameSize()),
+	})
 	if err != nil {
-		c.reject(h, err)
-		return true
+		return err
 	}
 	c.producers, c.consumers = map[objectID]*producer{}, map[objectID]*consumer{}
 	c.transactions, c.temporaries = map[int64]*transaction{}, map[temporary]struct{}{}
-	c.state, c.maxFrame, c.lastDispatch = running, c.server.maxFrameSize(), c.net.Loop().Now().UnixMicro()
-	c.setAlarm()
-	c.conclude(h, nil)
-	return true
+	c.lastDispatch = c.Now().UnixMicro()
+	c.sending, err = c.Client.OpenChannel(0, noDeliveries{})
+	return err
 }
 
 // noDeliveries is the Waker of a session that only sends.
@@ -104,90 +126,20 @@ type noDeliveries struct{}
 
 func (noDeliveries) Wake() {}
 
-func (c *connection) authenticate(m *codec.ConnectionInfo) (user auth.Principal, mechanism string, err error) {
-	credentials := auth.Credentials{Name: string(codec.ToUTF8(m.User)), Password: string(codec.ToUTF8(m.Password)), Loopback: auth.IsLoopback(c.net.RemoteAddr())}
-	mechanism = auth.MechanismPlain
-	if len(m.User)+len(m.Password) == 0 {
-		credentials.Proof, mechanism = auth.Anonymous, auth.MechanismAnonymous
-	}
-	user, err = c.server.opts.Broker.Auth().Login(context.Background(), credentials)
-	return user, mechanism, err
-}
-
-func (c *connection) peer(mechanism string) broker.Peer {
-	properties := frame.AppendField(nil, "connection_name", frame.String(c.clientID))
-	properties = frame.AppendField(properties, "connection_id", frame.String(c.id))
-	return broker.Peer{
-		Protocol: "OpenWire", Remote: c.net.RemoteAddr(), Local: c.net.LocalAddr(), TLS: c.net.TLS(), Mechanism: mechanism,
-		Properties: properties, Heartbeat: c.inactivity, FrameMax: uint32(c.server.maxFrameSize()),
-	}
-}
-
-// occupy claims a connection's ids. A client that fails over may be back before
-// we have noticed its old socket's end: that one is cut, and the result is errLater.
-func (s *Server) occupy(c *connection) error {
+func (s *Server) claimClientID(id string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old := s.byID[c.id]; old != nil {
-		if old.user != c.user {
-			return errForeignID
-		}
-		old.successors = append(old.successors, c)
-		old.net.Loop().Post(netio.TaskFunc(func() {
-			old.state = closed
-			old.net.Abort()
-		}))
-		return errLater
+	if _, taken := s.clientIDs[id]; taken {
+		return invalidClientID.errorf("Broker: %s - Client: %s already connected", s.opts.Name, id)
 	}
-	if _, taken := s.clientIDs[c.clientID]; taken {
-		return invalidClientID.errorf("Broker: %s - Client: %s already connected", s.opts.Name, c.clientID)
-	}
-	s.byID[c.id] = c
-	if c.clientID != "" {
-		s.clientIDs[c.clientID] = struct{}{}
+	if id != "" {
+		s.clientIDs[id] = struct{}{}
 	}
 	return nil
 }
 
-func (s *Server) vacate(c *connection) {
+func (s *Server) releaseClientID(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.byID, c.id)
-	delete(s.clientIDs, c.clientID)
-	for _, next := range c.successors {
-		next.net.Loop().Post(netio.TaskFunc(next.gate.Resume))
-	}
-	c.successors = nil
-}
-
-// Alarm implements netio.Handler.
-func (c *connection) Alarm() {
-	now := c.net.Loop().Now()
-	// A client starts its own watch only after an initial delay, and may let two thirds of the time pass unused.
-	silent := c.inactivity > 0 && c.net.Reading() && now.Sub(c.net.LastRead()) > c.inactivity*3/2 && now.After(c.watchedFrom)
-	switch {
-	case c.state == closed:
-		return
-	case c.state == negotiating, c.state == anonymous && now.Sub(c.opened) >= loginTimeout:
-		c.abandon(errors.New("the client did not log in in time"))
-		return
-	case silent:
-		c.logEnd(fmt.Errorf("the client has been silent for longer than %v", c.inactivity))
-		c.state = closed
-		c.net.Abort()
-		return
-	case c.inactivity > 0 && now.Sub(c.net.LastWrite()) >= c.inactivity/6 && !c.net.Congested():
-		c.send(codec.TypeKeepAliveInfo, new(codec.Empty))
-	}
-	c.setAlarm()
-}
-
-func (c *connection) setAlarm() {
-	var at time.Time
-	if c.inactivity > 0 {
-		at = c.net.Loop().Now().Add(c.inactivity / 3)
-	} else if c.state == anonymous {
-		at = c.opened.Add(loginTimeout)
-	}
-	c.net.SetAlarm(at)
+	delete(s.clientIDs, id)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
 
@@ -121,7 +122,7 @@ func (p *peer) forward(m *codec.Message, to ...codec.Destination) {
 }
 
 func TestCommitIntoAFullQueueIsRolledBack(t *testing.T) {
-	for name, body := range map[string]string{"on the loop": "order", "off the loop": strings.Repeat("x", largeMessage)} {
+	for name, body := range map[string]string{"on the loop": "order", "off the loop": strings.Repeat("x", front.LargeMessage)} {
 		t.Run(name, func(t *testing.T) {
 			s := startSite(t)
 			s.declare("full", alwaysFull)

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
@@ -59,7 +60,7 @@ func (o *outbound) convert(stored *message.Message, now int64) (ownID bool) {
 	m.Properties = o.properties
 	if len(o.properties) == 0 {
 		m.Properties = nil
-	} else if cap(o.properties) > largeMessage {
+	} else if cap(o.properties) > front.LargeMessage {
 		o.properties = nil
 	}
 	return ownID

@@ -8,13 +8,10 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/clock"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
-
-// largeMessage is the size from which storing or inflating a message would hold up the loop.
-const largeMessage = 1 << 20
 
 // producer is a JMS MessageProducer.
 type producer struct {
@@ -32,11 +29,6 @@ type sender struct {
 	message codec.Message
 	inbound inbound
 	address lastAddress
-}
-
-func (s *sender) setTime(now time.Time) {
-	s.now = now.UnixMilli()
-	s.worker.SetTime(clock.At(now))
 }
 
 func (c *connection) addProducer(m *codec.ProducerInfo) error {
@@ -59,8 +51,8 @@ func (c *connection) addProducer(m *codec.ProducerInfo) error {
 	p := &producer{windowed: m.Window > 0}
 	p.ack.Producer = codec.ID{Connection: []byte(c.id), Session: id.session, Value: id.value}
 	if c.faultTolerant {
-		p.mark = fmt.Sprintf("%q %s:%d:%d", c.user, c.id, id.session, id.value)
-		p.stored = c.server.opts.Broker.LastSequence(p.mark)
+		p.mark = fmt.Sprintf("%q %s:%d:%d", c.User(), c.id, id.session, id.value)
+		p.stored = c.Broker.LastSequence(p.mark)
 	}
 	c.producers[id] = p
 	return nil
@@ -68,14 +60,14 @@ func (c *connection) addProducer(m *codec.ProducerInfo) error {
 
 func (c *connection) removeProducer(id objectID) {
 	if p := c.producers[id]; p != nil && p.mark != "" {
-		c.server.opts.Broker.ForgetProducer(p.mark)
+		c.Broker.ForgetProducer(p.mark)
 	}
 	delete(c.producers, id)
 }
 
 // sending is a message on its way in, and what it belongs to.
 type sending struct {
-	answer
+	reply
 	session     *broker.Session
 	transaction *transaction
 	mark        string
@@ -90,28 +82,27 @@ func (c *connection) receiveMessage(h codec.Header, fields []byte) error {
 	if err := c.loop.codec.Decode(fields, m); err != nil {
 		return err
 	}
-	c.net.Count(false)
+	c.Net.Count(false)
 	if h.ResponseRequired || m.ReplyTo.Type != 0 || m.CorrelationID != nil || m.Destination.Temporary() {
-		c.net.NeverRest()
+		c.Net.NeverRest()
 	}
 	if s.worker.MustCommit() {
-		c.commit()
+		c.Commit()
 	}
-	out := sending{answer: answer{header: h}, session: c.sending, token: c.answers.NextToken()}
+	out := sending{reply: reply{header: h}, session: c.sending, token: c.replies.NextToken()}
 	repeated, err := c.admit(m, &out)
 	switch {
 	case repeated: // its first copy may not be durable yet
-		c.commit()
-		c.answerAfter(out.answer, c.server.opts.Broker.Sync)
+		c.Commit()
+		c.replyAfter(out.reply, c.Broker.Sync)
 		return nil
 	case err != nil:
-	case len(fields) > largeMessage || isComposite(m.Destination):
+	case len(fields) > front.LargeMessage || isComposite(m.Destination):
 		err = errTooSlow
 	default:
-		err = c.publish(s, m, &out, c.commit)
+		err = c.publish(s, m, &out, c.Commit)
 	}
 	if errors.Is(err, errTooSlow) {
-		c.commit()
 		c.publishOffLoop(bytes.Clone(fields), out)
 	} else {
 		c.sent(&out, err)
@@ -144,22 +135,22 @@ func (c *connection) admit(m *codec.Message, out *sending) (repeated bool, err e
 	return repeated, checkParts(m.Destination)
 }
 
-func (c *connection) answerAfter(a answer, job func() error) {
+func (c *connection) replyAfter(a reply, job func() error) {
 	var err error
-	c.gate.Await(func() { err = job() }, func() { c.sendAnswer(a, err) })
+	c.Await(func() { err = job() }, func() { c.sendReply(a, err) })
 }
 
 // sent answers a message: a failure at once, and a success with its batch.
 func (c *connection) sent(out *sending, err error) {
 	if err == nil {
-		c.answers.Add(out.answer)
+		c.replies.Add(out.reply)
 		return
 	}
 	// The program would commit without knowing, or with some of the copies for a composite destination.
 	if t := out.transaction; t != nil && (!out.header.ResponseRequired || out.copies > 0) {
 		t.failure = cmp.Or(t.failure, err)
 	}
-	c.sendAnswer(out.answer, err)
+	c.sendReply(out.reply, err)
 }
 
 // publish adds a message to a sender's batch. It calls commit if the batch must end for a queue to be created.
@@ -170,7 +161,7 @@ func (c *connection) publish(s *sender, m *codec.Message, out *sending, commit f
 	}
 	routed, err := c.route(s, p, m.Destination, out)
 	if err == nil && !routed && !m.Destination.IsTopic() {
-		if s == &c.loop.sender && c.server.opts.Broker.Clustered() {
+		if s == &c.loop.sender && c.Broker.Clustered() {
 			return errTooSlow
 		}
 		commit()
@@ -198,18 +189,16 @@ func (c *connection) route(s *sender, p *message.Publishing, to codec.Destinatio
 
 // publishOffLoop stores a message that is large, or goes to several destinations, while the connection's input waits.
 func (c *connection) publishOffLoop(fields []byte, out sending) {
-	var receipt broker.Receipt
 	var err error
-	c.gate.Await(func() { receipt, err = c.publishAlone(fields, &out) }, func() {
-		c.sent(&out, err)
-		c.committed(receipt)
-	})
+	c.PublishOffLoop(func(w *broker.Worker) (receipt broker.Receipt) {
+		receipt, err = c.publishAlone(w, fields, &out)
+		return receipt
+	}, func() { c.sent(&out, err) })
 }
 
 // publishAlone stores the copies for a composite destination as one batch, unless a queue vanishes meanwhile.
-func (c *connection) publishAlone(fields []byte, out *sending) (receipt broker.Receipt, err error) {
-	s := &sender{worker: c.server.opts.Broker.NewWorker()}
-	s.setTime(time.Now())
+func (c *connection) publishAlone(w *broker.Worker, fields []byte, out *sending) (receipt broker.Receipt, err error) {
+	s := &sender{worker: w, now: time.Now().UnixMilli()}
 	if err := new(codec.Codec).Decode(fields, &s.message); err != nil {
 		return receipt, err
 	}

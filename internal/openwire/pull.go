@@ -36,27 +36,27 @@ func (c *connection) pull(m *codec.MessagePull) error {
 	case k.browser != nil: // it has a message or its end
 	case m.Timeout < 0:
 		k.pull.overdue = true
-		k.Run()
+		k.dispatcher.Run()
 	case m.Timeout > 0:
 		var timer *time.Timer
 		expire := netio.TaskFunc(func() {
 			if k.pull.timer == timer {
 				k.pull.overdue = true
-				k.Run()
+				k.dispatcher.Run()
 			}
 		})
-		timer = time.AfterFunc(time.Duration(min(m.Timeout, maxSpan))*time.Millisecond, func() { c.net.Loop().Post(expire) })
+		timer = time.AfterFunc(time.Duration(min(m.Timeout, maxSpan))*time.Millisecond, func() { c.Net.Loop().Post(expire) })
 		k.pull.timer = timer
 	}
 	return nil
 }
 
-// giveUpPull answers that there is no message, unless one is on its way. Run calls it again after that.
+// giveUpPull answers that there is no message, unless one is on its way. Dispatch calls it again after that.
 func (k *consumer) giveUpPull() {
 	if k.waiting {
 		return
 	}
-	w := k.conn.loop.worker
+	w := k.conn.Worker
 	if starving, wait := k.session.Drained(w, k.source); starving || k.ended {
 		k.session.Grant(w, k.source, -k.credit)
 		k.credit = 0

@@ -9,6 +9,7 @@ package openwire
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -58,13 +59,12 @@ type Server struct {
 	// id differs from run to run. It is part of the ids that we give to messages.
 	id     string
 	loops  []loopState
-	roster front.Roster
+	shared *front.Server
 
 	temporaries temporaries
 	advised     atomic.Int64 // numbers the advisory messages
 
-	mu        sync.Mutex
-	byID      map[string]*connection
+	mu        sync.Mutex // guards clientIDs
 	clientIDs map[string]struct{}
 }
 
@@ -87,10 +87,13 @@ func NewServer(opts Options) *Server {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	s := &Server{
 		opts: opts, id: broker.UniqueName("ID:leveret-"), loops: make([]loopState, opts.Loops),
-		byID: map[string]*connection{}, clientIDs: map[string]struct{}{},
+		clientIDs: map[string]struct{}{},
 	}
+	s.shared = front.NewServer(front.Options{
+		Broker: opts.Broker, Loops: opts.Loops, Logger: opts.Logger,
+		Noun: "an OpenWire connection", UncleanClose: errors.New("the client closed the socket without closing its connection"),
+	})
 	for i := range s.loops {
-		s.loops[i].worker = opts.Broker.NewWorker()
 		s.loops[i].outbound.maxBody = opts.MaxMessageSize
 	}
 	s.greeting, s.coalescing = s.wireFormat(true), s.wireFormat(false)
@@ -113,14 +116,13 @@ func (s *Server) maxFrameSize() int { return s.opts.MaxMessageSize + envelopeRoo
 
 // Accept is the function to give a netio listener.
 func (s *Server) Accept(conn *netio.Conn) netio.Handler {
-	c := &connection{server: s, net: conn, loop: &s.loops[conn.Loop().Index()], maxFrame: strangerFrameSize}
-	c.gate.Open(conn, &s.roster, c)
-	c.answers.Open(s.opts.Broker, conn.Loop(), c.sendAnswer)
-	c.opened = conn.Loop().Now()
-	conn.SetAlarm(c.opened.Add(negotiationTimeout))
-	conn.Commit(append(conn.Buffer(), s.greeting...))
-	return c
+	c := &connection{server: s, loop: &s.loops[conn.Loop().Index()], opened: conn.Loop().Now()}
+	handler := c.Open(s.shared, conn, c, negotiationTimeout)
+	c.replies.Open(&c.Conn, c.sendReply)
+	c.advisories.open(c)
+	c.Write(s.greeting)
+	return handler
 }
 
-// Close must follow the stop of the engine. It releases what connections still held because they were waiting for a job.
-func (s *Server) Close() { s.roster.Close() }
+// Close must follow the stop of the engine.
+func (s *Server) Close() { s.shared.Close() }

@@ -50,7 +50,7 @@ func (c *connection) subscribe(m *codec.ConsumerInfo, filter *selector.Selector)
 			return "", err
 		}
 	}
-	if err := c.client.CheckQueueAccess(broker.Read, def.Name); err != nil { // or the queue would fill with no consumer
+	if err := c.Client.CheckQueueAccess(broker.Read, def.Name); err != nil { // or the queue would fill with no consumer
 		return "", err
 	}
 	def.Arguments = frame.AppendField(slices.Clone(queueArguments), topicArgument, frame.String(string(codec.ToUTF8(m.Destination.Name))))
@@ -61,20 +61,20 @@ func (c *connection) subscribe(m *codec.ConsumerInfo, filter *selector.Selector)
 	if err != nil {
 		return "", err
 	}
-	old := c.server.opts.Broker.Queue(c.server.opts.VHost, def.Name)
+	old := c.Broker.Queue(c.server.opts.VHost, def.Name)
 	if old != nil && !sameSubscription(old.Info().Arguments, def.Arguments) { // JMS makes it a new one
-		if _, err := c.client.DeleteQueue(def.Name, true, false); err != nil {
+		if _, err := c.Client.DeleteQueue(def.Name, true, false); err != nil {
 			return "", err
 		}
 		old = nil
 	}
-	if _, err := c.client.DeclareQueue(def); err != nil {
+	if _, err := c.Client.DeclareQueue(def); err != nil {
 		return "", err
 	}
 	for _, binding := range bindings {
-		if err := c.client.Bind(binding); err != nil {
+		if err := c.Client.Bind(binding); err != nil {
 			if old == nil {
-				_, _ = c.client.DeleteQueue(def.Name, true, false) // the first failure is the one to report
+				_, _ = c.Client.DeleteQueue(def.Name, true, false) // the first failure is the one to report
 			}
 			return "", err
 		}
@@ -110,11 +110,11 @@ func (c *connection) unsubscribe(h codec.Header, m *codec.RemoveSubscriptionInfo
 	if err != nil {
 		return err
 	}
-	if c.server.opts.Broker.Queue(c.server.opts.VHost, queue) == nil {
+	if c.Broker.Queue(c.server.opts.VHost, queue) == nil {
 		return invalidDestination.errorf("No durable subscription exists for clientID: %s and subscriptionName: %s",
 			c.clientID, codec.ToUTF8(m.Subscription))
 	}
-	if _, err := c.client.DeleteQueue(queue, true, false); err != nil {
+	if _, err := c.Client.DeleteQueue(queue, true, false); err != nil {
 		return err
 	}
 	return c.concludeWhenDefined(h)

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
-	"github.com/leveretmq/leveret/netio"
 )
 
 // A client refuses to send to a temporary destination that these topics have not told it of.
@@ -34,13 +34,29 @@ type temporaries struct {
 
 // advisories is a connection's subscriptions to the advisory topics.
 type advisories struct {
-	consumers map[*consumer]struct{}
+	conn       *connection
+	dispatcher front.Dispatcher
+	consumers  map[*consumer]struct{}
 	// news says which destinations have come or gone. Opposites cancel, so a stalled client costs bounded memory.
 	news   map[temporary]bool
 	posted bool
 	// foreign has the destinations of other nodes that the client has been told of, and foreignOrder has them oldest first.
 	foreign      map[temporary]struct{}
 	foreignOrder []temporary
+}
+
+func (a *advisories) open(c *connection) {
+	a.conn = c
+	a.dispatcher.Open(&c.Conn, a)
+}
+
+// Dispatch implements front.Source.
+func (a *advisories) Dispatch() (done bool) {
+	if a.conn.Net.Congested() {
+		return false
+	}
+	a.conn.sendAdvisories()
+	return true
 }
 
 func (c *connection) changeTemporary(t temporary, key string, add bool) (err error) {
@@ -54,9 +70,9 @@ func (c *connection) changeTemporary(t temporary, key string, add bool) (err err
 		return tooMany("temporary destinations")
 	case t.kind == codec.TypeTempTopic:
 	case add:
-		_, err = c.client.DeclareQueue(catalog.Queue{Name: key, Exclusive: true, Arguments: queueArguments})
+		_, err = c.Client.DeclareQueue(catalog.Queue{Name: key, Exclusive: true, Arguments: queueArguments})
 	default:
-		_, err = c.client.DeleteQueue(key, true, false)
+		_, err = c.Client.DeleteQueue(key, true, false)
 	}
 	if err != nil {
 		return err
@@ -92,11 +108,7 @@ func (all *temporaries) change(t temporary, add bool) {
 		a.news[t] = add
 		if !a.posted {
 			a.posted = true
-			c.net.Loop().Post(netio.TaskFunc(func() {
-				if !c.net.Congested() { // else Drained comes
-					c.sendAdvisories()
-				}
-			}))
+			a.dispatcher.Wake()
 		}
 	}
 }
@@ -159,7 +171,7 @@ func (c *connection) sendAdvisories() {
 // No news of its end will come, so the oldest is withdrawn when there are too many.
 func (c *connection) adviseOfForeign(d codec.Destination) {
 	all, a := &c.server.temporaries, &c.advisories
-	if len(a.consumers) == 0 || !c.server.opts.Broker.Clustered() {
+	if len(a.consumers) == 0 || !c.Broker.Clustered() {
 		return
 	}
 	t := temporary{d.Type, string(d.Name)}

@@ -107,7 +107,7 @@ func (c *connection) begin(number int64) error {
 		c.transactions[number], c.spare = c.spare[last], c.spare[:last]
 		return nil
 	}
-	t := &transaction{session: c.client.NewSession(noDeliveries{})}
+	t := &transaction{session: c.Client.NewSession(noDeliveries{})}
 	t.session.BeginTransactions()
 	c.transactions[number] = t
 	return nil
@@ -118,7 +118,7 @@ func (c *connection) retire(t *transaction) {
 	if len(c.spare) < maxSpare {
 		c.spare = append(c.spare, t)
 	} else {
-		t.session.Close(c.loop.worker)
+		t.session.Close(c.Worker)
 	}
 }
 
@@ -158,14 +158,14 @@ func (c *connection) commitTransaction(h codec.Header, t *transaction) error {
 	apply := func() { c.committing.receipt = commit.Apply() }
 	finish := func() {
 		receipt := c.finishCommit()
-		c.answers.Add(answer{header: h})
-		c.committed(receipt)
+		c.replies.Add(reply{header: h})
+		c.Committed(receipt)
 	}
 	if !commit.Blocks() {
 		apply()
 		finish()
 	} else {
-		c.gate.Await(apply, finish)
+		c.Await(apply, finish)
 	}
 	return errLater
 }
@@ -177,7 +177,7 @@ func (c *connection) finishCommit() broker.Receipt {
 		return receipt
 	}
 	c.committing = committing{}
-	if t.acks.Finish(c.worker(), receipt.Err) {
+	if t.acks.Finish(c.Worker, receipt.Err) {
 		t.withdrawPromises()
 	} else {
 		t.keepPromises()

@@ -3,44 +3,24 @@ package stomp
 import (
 	"bytes"
 	"errors"
-	"io"
-	"time"
 
-	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/clock"
 	"github.com/leveretmq/leveret/internal/front"
-	"github.com/leveretmq/leveret/netio"
 )
 
-type state uint8
-
-const (
-	awaitingLogin state = iota
-	running
-	ending // its last answer may still be waiting for a sync
-)
-
-// connection is the netio.Handler of one client.
+// connection is the front.Protocol of one client.
 type connection struct {
-	server   *Server
-	net      *netio.Conn
-	loop     *loopState
-	gate     front.Gate
-	answers  front.Answers[answer]
-	splitter Splitter
-	state    state
-	version  Version
-	protocol string
-	local    bool // it may log in as a user who is confined to this machine
+	front.Conn
+	server     *Server
+	loop       *loopState
+	replies    front.Replies[reply]
+	dispatcher front.Dispatcher
+	splitter   Splitter
+	version    Version
+	protocol   string
 
-	client    *broker.Client
 	session   *broker.Session
 	sessionID string
-
-	sendEvery, expectEvery time.Duration
-	watching               bool // a consumer timeout is running
 
 	subscriptions map[string]*subscription // by consumer tag
 	replyQueues   map[string]string        // by temporary destination
@@ -49,8 +29,8 @@ type connection struct {
 	deferredBytes int // of the acknowledgements and receipts in those
 }
 
-// answer is a RECEIPT, an ERROR, the end of the connection, or one of the first two and then the end.
-type answer struct {
+// reply is a RECEIPT, an ERROR, the end of the connection, or one of the first two and then the end.
+type reply struct {
 	receipt []byte // nil for none
 	problem *problem
 	last    bool
@@ -62,24 +42,10 @@ func receiptOf(f *Frame) []byte {
 	return bytes.Clone(receipt)
 }
 
-// worker returns the loop's Worker, set to the loop's time.
-func (c *connection) worker() *broker.Worker {
-	c.loop.worker.SetTime(clock.At(c.net.Loop().Now()))
-	return c.loop.worker
-}
-
-// Resumed implements front.Tenant.
-func (c *connection) Resumed() { c.worker() }
-
-// Receive implements netio.Handler.
-func (c *connection) Receive(data []byte) (used, need int) {
-	if c.gate.AwaitDisk(c.server.opts.Broker) {
-		return 0, 0
-	}
-	c.worker()
-	defer c.commit()
+// Parse implements front.Protocol.
+func (c *connection) Parse(data []byte) (used, need int) {
 	f := &c.loop.frame
-	for c.state != ending && !c.gate.Held() {
+	for c.Reading() && !c.Ended() {
 		used += LineBreaks(data[used:])
 		if used == len(data) {
 			break
@@ -93,31 +59,20 @@ func (c *connection) Receive(data []byte) (used, need int) {
 		}
 		if err != nil {
 			c.report(err, nil)
-		} else if !c.blocks(f) {
-			if whole := data[used : used+size]; !c.handle(f) {
-				c.handleSuspendable(bytes.Clone(whole), head)
-			}
-			used += size
+			break
 		}
+		if string(f.Command) == "SEND" && c.Running() && c.PublishMustWait() {
+			break
+		}
+		if !c.handle(f) {
+			c.handleSuspendable(bytes.Clone(data[used:used+size]), head)
+		}
+		used += size
 	}
-	if c.state == ending {
+	if c.Ended() { // the last reply may still be waiting for a sync
 		used = len(data)
 	}
 	return used, 1
-}
-
-// blocks holds a connection that wants to send while an alarm rings, and reports whether the frame must be offered again.
-func (c *connection) blocks(f *Frame) bool {
-	if !c.server.opts.Broker.Alarms.Active() || c.state != running || string(f.Command) != "SEND" {
-		return false
-	}
-	c.commit()
-	if c.state != running {
-		return true
-	}
-	_, blocked := c.gate.Block(c.client.Alarms(), func() { c.client.SetBlocked(false) })
-	c.client.SetBlocked(blocked)
-	return c.gate.Held()
 }
 
 // A handler returns errAnswered if the frame's receipt is its own business.
@@ -135,7 +90,7 @@ var errMayWait = errors.New("the frame must be handled where it can be suspended
 
 // mayAskNodes comes before a step that uses definitions or subscribes.
 func (c *connection) mayAskNodes() error {
-	if c.server.opts.Broker.Clustered() && !c.gate.Suspending() {
+	if c.Broker.Clustered() && !c.Suspending() {
 		return errMayWait
 	}
 	return nil
@@ -144,9 +99,9 @@ func (c *connection) mayAskNodes() error {
 func (c *connection) handleSuspendable(whole []byte, head int) {
 	f := new(Frame)
 	_ = f.Decode(whole, head, c.version) // it has been decoded once
-	c.gate.Suspendable(func() {
+	c.Suspendable(func() {
 		c.handle(f)
-		c.commit()
+		c.Commit()
 	})
 }
 
@@ -154,7 +109,7 @@ func (c *connection) handleSuspendable(whole []byte, head int) {
 func (c *connection) handle(f *Frame) bool {
 	var err error
 	switch command := f.Command; {
-	case c.state == awaitingLogin:
+	case !c.Running():
 		err = c.login(f)
 	case string(command) == "SEND":
 		err = c.send(f)
@@ -163,9 +118,9 @@ func (c *connection) handle(f *Frame) bool {
 	case handlers[string(command)] == nil:
 		err = problemf("Bad command", "Could not interpret command %.100q\n", command)
 	default: // whatever came before must have taken effect, and be seen to have
-		c.commit()
-		if c.state == running {
-			c.Run()
+		c.Commit()
+		if c.Running() {
+			c.dispatcher.Run()
 			err = handlers[string(command)](c, f)
 		}
 	}
@@ -180,116 +135,84 @@ func (c *connection) handle(f *Frame) bool {
 }
 
 func (c *connection) addReceipt(receipt []byte) {
-	if receipt != nil && c.state == running {
-		c.answers.Add(answer{receipt: receipt})
+	if receipt != nil && c.Running() {
+		c.replies.Add(reply{receipt: receipt})
 	}
 }
 
 func (c *connection) report(err error, receipt []byte) {
-	if p := problemOf(err); p.fatal || c.state == awaitingLogin {
-		c.end(answer{receipt: receipt, problem: p})
-	} else if c.state == running {
-		c.answers.Add(answer{receipt: receipt, problem: p})
+	if p := problemOf(err); p.fatal || !c.Running() {
+		c.end(reply{receipt: receipt, problem: p})
+	} else {
+		c.replies.Add(reply{receipt: receipt, problem: p})
 	}
 }
 
-// commit ends the batch, and sends the answers that need not wait.
-func (c *connection) commit() {
-	var receipt broker.Receipt
-	if w := c.loop.worker; !w.Idle() {
-		receipt = c.gate.Commit(w)
-	}
-	c.committed(receipt)
-}
-
-func (c *connection) committed(receipt broker.Receipt) {
-	c.answers.Committed(receipt)
-	if receipt.Err != nil {
-		c.report(receipt.Err, nil)
-	} else if receipt.Wait != nil && c.state == running {
-		c.gate.Await(receipt.Wait, nil)
+// BatchDone implements front.Protocol.
+func (c *connection) BatchDone(err error) {
+	if err != nil {
+		c.report(err, nil)
 	}
 }
 
-func (c *connection) sendAnswer(a answer, err error) {
+func (c *connection) sendReply(a reply, err error) {
 	if err != nil && a.problem == nil {
 		a.problem = problemOf(err)
 		a.last = a.last || !errors.Is(err, front.ErrRefused)
 	}
 	if a.problem != nil {
-		c.net.Commit(appendError(c.net.Buffer(), c.version, a.problem, a.receipt))
+		c.Net.Commit(appendError(c.Net.Buffer(), c.version, a.problem, a.receipt))
 	} else if a.receipt != nil {
-		out := AppendHeader(append(c.net.Buffer(), "RECEIPT\n"...), c.version, "receipt-id", a.receipt)
-		c.net.Commit(append(endHead(out, 0), frameEnd...))
+		out := AppendHeader(append(c.Net.Buffer(), "RECEIPT\n"...), c.version, "receipt-id", a.receipt)
+		c.Net.Commit(append(endHead(out, 0), frameEnd...))
 	}
 	if !a.last {
 		return
 	}
 	if a.problem != nil && a.problem != errShutdown {
-		c.logEnd(errors.Join(a.problem, a.problem.cause))
+		c.LogClose(errors.Join(a.problem, a.problem.cause))
 	}
-	c.state = ending
-	c.answers.Drop()
-	c.net.Close()
+	c.Close()
 }
 
-// end gives back what the connection holds, and closes it after a last answer.
-func (c *connection) end(last answer) {
-	if c.state == ending {
+// end gives back what the connection holds, and closes it after a last reply, which may have to wait for a sync.
+func (c *connection) end(last reply) {
+	if c.Ended() {
 		return
 	}
-	c.state, last.last = ending, true
-	c.commit()
-	c.gate.End()
-	c.answers.Add(last)
-	c.answers.Committed(broker.Receipt{})
+	c.End()
+	last.last = true
+	c.replies.Add(last)
+	c.Commit()
 }
 
 func (c *connection) disconnect(f *Frame) error {
-	c.end(answer{receipt: receiptOf(f)})
+	c.end(reply{receipt: receiptOf(f)})
 	return errAnswered
 }
 
-func (c *connection) logEnd(err error) {
-	c.server.opts.Logger.Warn("closing a STOMP connection", "peer", c.net.RemoteAddr(), "error", err)
-}
+var errShutdown = problemOf(front.ErrShutdown)
 
-// Shutdown implements netio.Handler.
-func (c *connection) Shutdown() { c.report(errShutdown, nil) }
-
-var errShutdown = problemOf(amqperr.Errorf(frame.ConnectionForced, "broker forced connection closure with reason 'shutdown'"))
-
-// Disconnect implements broker.Link.
-func (c *connection) Disconnect(reason *amqperr.Error) {
-	c.net.Loop().Post(netio.TaskFunc(func() { c.report(reason, nil) }))
-}
-
-// Abort implements broker.Aborter.
-func (c *connection) Abort() { c.gate.Abort() }
-
-// Traffic implements broker.Link.
-func (c *connection) Traffic() broker.Traffic { return broker.Traffic(c.net.Stats()) }
-
-// Closed implements netio.Handler.
-func (c *connection) Closed(err error) {
-	if c.state == running && err != nil && !errors.Is(err, io.EOF) {
-		c.logEnd(err)
+// CloseWith implements front.Protocol.
+func (c *connection) CloseWith(reason error) {
+	if errors.Is(reason, front.ErrShutdown) {
+		reason = errShutdown
+	} else if errors.Is(reason, front.ErrHandshakeTimeout) {
+		reason = fatalf("Bad CONNECT", "No CONNECT frame came in time")
 	}
-	c.state = ending
-	c.answers.Drop()
-	c.gate.End()
+	c.report(reason, nil)
 }
 
-// Release implements front.Tenant.
+// SendHeartbeat implements front.Protocol.
+func (c *connection) SendHeartbeat() { c.Net.Commit(append(c.Net.Buffer(), '\n')) }
+
+// Release implements front.Protocol.
 func (c *connection) Release() {
-	if c.client == nil {
-		return
-	}
-	w := c.worker()
 	for _, t := range c.transactions {
-		t.session.Close(w)
+		t.session.Close(c.Worker)
 	}
-	c.session.Close(w)
-	c.client.Close()
-	c.client, c.session, c.transactions, c.subscriptions = nil, nil, nil, nil
+	if c.session != nil {
+		c.session.Close(c.Worker)
+	}
+	c.session, c.transactions, c.subscriptions = nil, nil, nil
 }

@@ -2,42 +2,31 @@ package stomp
 
 import (
 	"strconv"
+	"time"
 
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front"
 )
 
-const (
-	// lendAbove is the size from which a body is written straight from the log.
-	lendAbove = 256 << 10
-	// idSeparator parts a message-id: the consumer's tag, the session and the delivery's tag.
-	idSeparator = "@@"
-)
+// idSeparator parts a message-id: the consumer's tag, the session and the delivery's tag.
+const idSeparator = "@@"
 
-// Wake implements broker.Waker.
-func (c *connection) Wake() { c.net.Loop().Post(c) }
+// Dispatch implements front.Source: it delivers what the broker has assigned to the connection.
+func (c *connection) Dispatch() (done bool) { return c.session.Deliver(c.Worker, c) }
 
-// Drained implements netio.Handler.
-func (c *connection) Drained() { c.Run() }
-
-// Run implements netio.Task: it delivers what the broker has assigned to the connection.
-func (c *connection) Run() {
-	if c.state != running {
-		return
-	}
-	c.session.Deliver(c.worker(), c)
-	if !c.watching && c.session.Watching() {
-		c.watching = true
-		c.setAlarm()
-	}
+func (c *connection) timedOut(timeout time.Duration) {
+	c.report(amqperr.Errorf(frame.PreconditionFailed, "delivery acknowledgement timed out. Timeout value used: %d ms", timeout.Milliseconds()), nil)
 }
 
 // Congested implements broker.Outlet.
-func (c *connection) Congested() bool { return c.net.Congested() }
+func (c *connection) Congested() bool { return c.Net.Congested() }
 
 // Deliver implements broker.Outlet.
 func (c *connection) Deliver(consumer *broker.Consumer, d *broker.Delivery) (congested bool) {
 	s, l := c.subscriptions[consumer.Tag], c.loop
-	out := append(c.net.Buffer(), "MESSAGE\n"...)
+	out := append(c.Net.Buffer(), "MESSAGE\n"...)
 	if s.id != "" {
 		out = AppendHeader(out, c.version, "subscription", s.id)
 	}
@@ -56,15 +45,15 @@ func (c *connection) Deliver(consumer *broker.Consumer, d *broker.Delivery) (con
 	}
 
 	out = endHead(out, len(d.Body))
-	if len(d.Body) <= lendAbove {
+	if len(d.Body) <= front.LendAbove {
 		out = append(out, d.Body...)
 	} else {
-		c.net.Commit(out)
-		c.net.Lend(d.Body, d.Keep())
-		out = c.net.Buffer()
+		c.Net.Commit(out)
+		c.Net.Lend(d.Body, d.Keep())
+		out = c.Net.Buffer()
 	}
-	c.net.Commit(append(out, frameEnd...))
-	return c.net.Congested()
+	c.Net.Commit(append(out, frameEnd...))
+	return c.Net.Congested()
 }
 
 // Cancelled implements broker.Outlet.
@@ -73,5 +62,5 @@ func (c *connection) Cancelled(consumer *broker.Consumer) {
 	p.subscription = c.subscriptions[consumer.Tag].id
 	delete(c.subscriptions, consumer.Tag)
 	delete(c.replyQueues, p.subscription)
-	c.net.Commit(appendError(c.net.Buffer(), c.version, p, nil))
+	c.Net.Commit(appendError(c.Net.Buffer(), c.version, p, nil))
 }

@@ -19,6 +19,11 @@ type problem struct {
 
 func (p *problem) Error() string { return p.message + ": " + strings.TrimSpace(p.detail) }
 
+func (p *problem) because(cause error) *problem {
+	p.cause = cause
+	return p
+}
+
 func problemf(message, format string, args ...any) *problem {
 	return &problem{message: message, detail: fmt.Sprintf(format, args...)}
 }

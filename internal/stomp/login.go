@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/version"
 )
 
@@ -22,28 +22,66 @@ const (
 	loginFrameMax = 8 << 10
 	// leastHeartbeat is RabbitMQ's.
 	leastHeartbeat = time.Second
+	// missedBeats is how many intervals of silence end a connection. Timers in browsers run late.
+	missedBeats = 3
 )
 
-func (c *connection) login(f *Frame) (err error) {
+// login answers once the user has been admitted or refused. The frame is gone by then.
+func (c *connection) login(f *Frame) error {
 	if command := string(f.Command); command != "CONNECT" && command != "STOMP" {
 		return fatalf("Illegal command", "You must log in using CONNECT first")
 	}
-	if err := errors.Join(c.negotiateVersion(f), c.negotiateHeartbeat(f)); err != nil {
+	if err := c.negotiateVersion(f); err != nil {
 		return err
 	}
-	user, err := c.authenticate(f)
+	heartbeat, err := negotiateHeartbeat(f)
 	if err != nil {
 		return err
 	}
-	if err := c.enter(user, f); err != nil {
+	vhost, ok := text(f, "host")
+	if !ok {
+		vhost = c.server.opts.DefaultVHost
+	}
+	receipt, refusal := receiptOf(f), loginRefusal(f)
+	credentials, err := c.credentials(f)
+	if err != nil {
+		return refusal.because(err)
+	}
+	c.Authenticate(credentials, func(err error) {
+		if err != nil {
+			c.report(refusal.because(err), receipt)
+			return
+		}
+		c.Connect(vhost, func(err error) {
+			if err != nil {
+				c.report(fatalf("Bad CONNECT", "Virtual host '%s' access denied", vhost).because(err), receipt)
+			} else if err = c.start(heartbeat); err != nil {
+				c.report(err, receipt)
+			}
+		})
+	})
+	return errAnswered
+}
+
+// start ends the handshake of a client that has been admitted to its vhost.
+func (c *connection) start(heartbeat front.Heartbeat) error {
+	err := c.Register(broker.Peer{
+		Protocol: c.protocol + " " + c.version.String(), Mechanism: auth.MechanismPlain,
+		Properties: frame.AppendField(nil, "product", frame.String("STOMP client")), Heartbeat: heartbeat.Expect,
+	})
+	if err == nil {
+		c.session, err = c.Client.OpenChannel(1, &c.dispatcher) // as in RabbitMQ, it counts toward the user's max-channels
+	}
+	if err != nil {
 		return err
 	}
-	c.state, c.sessionID = running, broker.UniqueName("session-")
+	c.dispatcher.OnConsumerTimeout(c.session, c.timedOut)
+	c.sessionID = broker.UniqueName("session-")
 	c.splitter = Splitter{MaxHead: MaxHead, MaxBody: c.server.opts.MaxMessageSize}
-	c.net.Commit(fmt.Appendf(c.net.Buffer(), "CONNECTED\nserver:RabbitMQ/%s Leveret/%s\nsession:%s\nheart-beat:%d,%d\nversion:%s\n\n"+frameEnd,
-		version.RabbitMQ, version.String(), c.sessionID, c.sendEvery.Milliseconds(), c.expectEvery.Milliseconds(), c.version))
-	c.setAlarm()
-	return errAnswered
+	c.Net.Commit(fmt.Appendf(c.Net.Buffer(), "CONNECTED\nserver:RabbitMQ/%s Leveret/%s\nsession:%s\nheart-beat:%d,%d\nversion:%s\n\n"+frameEnd,
+		version.RabbitMQ, version.String(), c.sessionID, heartbeat.Send.Milliseconds(), heartbeat.Expect.Milliseconds(), c.version))
+	c.SetHeartbeat(heartbeat)
+	return nil
 }
 
 func (c *connection) secondLogin(*Frame) error {
@@ -71,79 +109,49 @@ func (c *connection) negotiateVersion(f *Frame) error {
 	return fatalf("Version mismatch", "Supported versions are %s\n", supportedVersions)
 }
 
-func (c *connection) negotiateHeartbeat(f *Frame) error {
+func negotiateHeartbeat(f *Frame) (h front.Heartbeat, err error) {
 	offer, ok := text(f, "heart-beat")
 	if !ok {
-		return nil
+		return h, nil
 	}
 	sends, wants, _ := strings.Cut(offer, ",")
-	for interval, milliseconds := range map[*time.Duration]string{&c.expectEvery: sends, &c.sendEvery: wants} {
+	for interval, milliseconds := range map[*time.Duration]string{&h.Expect: sends, &h.Send: wants} {
 		n, err := strconv.ParseUint(strings.TrimSpace(milliseconds), 10, 32)
 		if err != nil {
-			return fatalf("Bad CONNECT", "The heart-beat header must be two numbers of milliseconds")
+			return h, fatalf("Bad CONNECT", "The heart-beat header must be two numbers of milliseconds")
 		}
 		if n > 0 {
 			*interval = max(time.Duration(n)*time.Millisecond, leastHeartbeat)
 		}
 	}
-	return nil
+	h.Timeout = missedBeats * h.Expect
+	return h, nil
 }
 
-func (c *connection) authenticate(f *Frame) (user auth.Principal, err error) {
+// credentials fills in what a CONNECT leaves out from the default user.
+func (c *connection) credentials(f *Frame) (auth.Credentials, error) {
 	opts := &c.server.opts
 	defaultUser := cmp.Or(opts.DefaultUser, "guest")
 	name, named := text(f, "login")
 	passcode, hasPasscode := f.Get("passcode")
+	password := string(passcode)
 	if c.version == V10 {
-		passcode = []byte(strings.TrimLeft(string(passcode), " "))
-	}
-	login := func(name, password string) (auth.Principal, error) {
-		return opts.Broker.Auth().Login(context.Background(), auth.Credentials{Name: name, Password: password, Loopback: c.local})
+		password = strings.TrimLeft(password, " ")
 	}
 	switch {
 	case named && hasPasscode:
-		user, err = login(name, string(passcode))
-	case opts.DefaultUser == "" && !opts.Broker.Auth().AllowsAnonymous(), named && name != defaultUser:
-		err = errors.New("the login or the passcode is missing")
-	case hasPasscode:
-		user, err = login(defaultUser, string(passcode))
-	default:
-		user, err = login(defaultUser, cmp.Or(opts.DefaultPassword, "guest"))
+		return auth.Credentials{Name: name, Password: password}, nil
+	case opts.DefaultUser == "" && !c.Broker.Auth().AllowsAnonymous(), named && name != defaultUser:
+		return auth.Credentials{}, errors.New("the login or the passcode is missing")
+	case !hasPasscode:
+		password = cmp.Or(opts.DefaultPassword, "guest")
 	}
-	if err == nil {
-		return user, nil
-	}
-	refusal := fatalf("Bad CONNECT", "Access refused for user '%s'", name)
-	refusal.cause = err
-	if !named {
-		refusal.detail = "Access refused: give a login and a passcode"
-	}
-	return user, refusal
+	return auth.Credentials{Name: defaultUser, Password: password}, nil
 }
 
-func (c *connection) enter(user auth.Principal, f *Frame) error {
-	vhost, ok := text(f, "host")
-	if !ok {
-		vhost = c.server.opts.DefaultVHost
+func loginRefusal(f *Frame) *problem {
+	if name, named := text(f, "login"); named {
+		return fatalf("Bad CONNECT", "Access refused for user '%s'", name)
 	}
-	client, err := c.server.opts.Broker.Connect(context.Background(), user, vhost)
-	if err != nil {
-		refusal := fatalf("Bad CONNECT", "Virtual host '%s' access denied", vhost)
-		refusal.cause = err
-		return refusal
-	}
-	err = client.Register(broker.Peer{
-		Protocol: c.protocol + " " + c.version.String(), Remote: c.net.RemoteAddr(), Local: c.net.LocalAddr(), TLS: c.net.TLS(),
-		Mechanism: "PLAIN", Properties: frame.AppendField(nil, "product", frame.String("STOMP client")), Heartbeat: c.expectEvery,
-	}, c)
-	if err == nil {
-		c.session, err = client.OpenChannel(1, c) // as in RabbitMQ, it counts toward the user's max-channels
-	}
-	if err != nil {
-		client.Close()
-		return err
-	}
-	client.SetBlocker(c.gate.Blocker())
-	c.client = client
-	return nil
+	return fatalf("Bad CONNECT", "Access refused: give a login and a passcode")
 }

@@ -7,14 +7,11 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/front"
 )
 
-const (
-	// largeWrite is the size from which a message is stored off the loop.
-	largeWrite = 1 << 20
-	// maxDeclared bounds how many queues a connection remembers having made sure of.
-	maxDeclared = 1024
-)
+// maxDeclared bounds how many queues a connection remembers having made sure of.
+const maxDeclared = 1024
 
 func (c *connection) send(f *Frame) error {
 	t, err := c.transactionOf(f)
@@ -27,7 +24,7 @@ func (c *connection) send(f *Frame) error {
 		}
 		return c.deferReceipt(t, f)
 	}
-	if len(f.Body) < largeWrite {
+	if len(f.Body) < front.LargeMessage {
 		return c.publish(c.session, f)
 	}
 	if err := c.flush(); err != nil {
@@ -35,7 +32,7 @@ func (c *connection) send(f *Frame) error {
 	}
 	t = c.newTransaction()
 	if err := c.publish(t.session, f); err != nil {
-		t.session.Close(c.loop.worker)
+		t.session.Close(c.Worker)
 		return err
 	}
 	return c.apply(t, f)
@@ -44,8 +41,8 @@ func (c *connection) send(f *Frame) error {
 // flush commits the batch, as must be done before anything but a publish or a settlement.
 // It fails if that has ended the connection.
 func (c *connection) flush() error {
-	c.commit()
-	if c.state != running {
+	c.Commit()
+	if !c.Running() {
 		return errAnswered
 	}
 	return nil
@@ -107,7 +104,7 @@ func (c *connection) convert(d destination, f *Frame) error {
 }
 
 func (c *connection) offer(session *broker.Session, f *Frame) (routed bool, err error) {
-	w, p := c.loop.worker, &c.loop.publishing
+	w, p := c.Worker, &c.loop.publishing
 	if w.MustCommit() {
 		if err := c.flush(); err != nil {
 			return false, err
@@ -115,7 +112,7 @@ func (c *connection) offer(session *broker.Session, f *Frame) (routed bool, err 
 	}
 	p.Token = 0
 	if _, wanted := f.Get("receipt"); wanted {
-		p.Token = c.answers.NextToken()
+		p.Token = c.replies.NextToken()
 	}
 	return session.Publish(w, p)
 }
@@ -129,9 +126,9 @@ func (c *connection) ensureQueue(d destination, f *Frame) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.client.DeclareQueue(def); err != nil {
+	if _, err := c.Client.DeclareQueue(def); err != nil {
 		code := codeOf(err)
-		if _, missing := c.client.CheckQueue(def.Name); code != frame.ResourceLocked && (code != frame.PreconditionFailed || missing != nil) {
+		if _, missing := c.Client.CheckQueue(def.Name); code != frame.ResourceLocked && (code != frame.PreconditionFailed || missing != nil) {
 			return err
 		}
 	}
@@ -147,7 +144,7 @@ func (c *connection) createReplyQueue(temporary string) error {
 	if err := cmp.Or(c.mayAskNodes(), c.flush()); err != nil {
 		return err
 	}
-	status, err := c.client.DeclareQueue(catalog.Queue{Exclusive: true, AutoDelete: true})
+	status, err := c.Client.DeclareQueue(catalog.Queue{Exclusive: true, AutoDelete: true})
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ package stomp
 import (
 	"cmp"
 	"log/slog"
-	"net"
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
@@ -44,12 +43,11 @@ type Options struct {
 type Server struct {
 	opts   Options
 	loops  []loopState
-	roster front.Roster
+	shared *front.Server
 }
 
 // loopState is the working memory that all connections of one loop share.
 type loopState struct {
-	worker     *broker.Worker
 	frame      Frame
 	publishing message.Publishing
 	delivered  frame.Properties
@@ -64,28 +62,23 @@ func NewServer(opts Options) *Server {
 	opts.DefaultVHost = cmp.Or(opts.DefaultVHost, "/")
 	opts.MaxMessageSize = cmp.Or(opts.MaxMessageSize, broker.MaxMessageSize)
 	opts.HandshakeTimeout = cmp.Or(opts.HandshakeTimeout, 10*time.Second)
-	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	s := &Server{opts: opts, loops: make([]loopState, opts.Engine.Loops())}
-	for i := range s.loops {
-		s.loops[i].worker = opts.Broker.NewWorker()
-	}
-	return s
+	loops := opts.Engine.Loops()
+	shared := front.NewServer(front.Options{Broker: opts.Broker, Loops: loops, Logger: opts.Logger, Noun: "a STOMP connection"})
+	return &Server{opts: opts, loops: make([]loopState, loops), shared: shared}
 }
 
 // Accept is the function to give a netio listener.
-func (s *Server) Accept(conn *netio.Conn) netio.Handler { return s.accept(conn) }
+func (s *Server) Accept(conn *netio.Conn) netio.Handler { return s.accept(conn, "STOMP") }
 
-func (s *Server) accept(conn *netio.Conn) *connection {
-	peer, _ := conn.RemoteAddr().(*net.TCPAddr)
+func (s *Server) accept(conn *netio.Conn, protocol string) netio.Handler {
 	c := &connection{
-		server: s, net: conn, loop: &s.loops[conn.Loop().Index()], protocol: "STOMP", local: peer != nil && peer.IP.IsLoopback(),
+		server: s, loop: &s.loops[conn.Loop().Index()], protocol: protocol,
 		version: V12, splitter: Splitter{MaxHead: loginFrameMax, MaxBody: loginFrameMax},
 	}
-	c.gate.Open(conn, &s.roster, c)
-	c.answers.Open(s.opts.Broker, conn.Loop(), c.sendAnswer)
-	conn.SetAlarm(conn.Loop().Now().Add(s.opts.HandshakeTimeout))
-	return c
+	c.replies.Open(&c.Conn, c.sendReply)
+	c.dispatcher.Open(&c.Conn, c)
+	return c.Open(s.shared, conn, c, s.opts.HandshakeTimeout)
 }
 
 // Close must follow the stop of the engine.
-func (s *Server) Close() { s.roster.Close() }
+func (s *Server) Close() { s.shared.Close() }

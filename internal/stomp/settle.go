@@ -11,7 +11,7 @@ import (
 type settlement struct {
 	subscription *subscription // nil if it has ended, and then only the one message is settled
 	tag          uint64
-	verdict      broker.Outcome
+	outcome      broker.Outcome
 }
 
 func (c *connection) settle(f *Frame) error {
@@ -48,11 +48,11 @@ func (c *connection) readSettlement(f *Frame) (s settlement, err error) {
 	s.subscription = c.subscriptions[string(consumer)]
 	switch {
 	case string(f.Command) == "ACK":
-		s.verdict = broker.Ack
+		s.outcome = broker.Ack
 	case f.flag("requeue", true):
-		s.verdict = broker.Requeue
+		s.outcome = broker.Requeue
 	default:
-		s.verdict = broker.Reject
+		s.outcome = broker.Reject
 	}
 	return s, nil
 }
@@ -68,9 +68,9 @@ func cutLast(id []byte) (rest, last []byte) {
 
 func (c *connection) applySettlement(s settlement) error {
 	if s.subscription == nil || !s.subscription.cumulative {
-		return c.session.Settle(c.loop.worker, s.tag, false, s.verdict)
+		return c.session.Settle(c.Worker, s.tag, false, s.outcome)
 	}
 	first := s.subscription.settledUpTo + 1
 	s.subscription.settledUpTo = max(s.subscription.settledUpTo, s.tag)
-	return c.session.SettleRange(c.loop.worker, first, s.tag, s.verdict)
+	return c.session.SettleRange(c.Worker, first, s.tag, s.outcome)
 }

@@ -70,14 +70,14 @@ func (c *connection) subscribe(f *Frame) error {
 		s.queue = def.Name
 	}
 	if len(d.exchange) > 0 {
-		err = c.client.Bind(catalog.Binding{Source: string(d.exchange), Destination: s.queue, Key: string(d.key)})
+		err = c.Client.Bind(catalog.Binding{Source: string(d.exchange), Destination: s.queue, Key: string(d.key)})
 	}
 	if err == nil {
 		c.session.SetPrefetch(prefetch, false)
 		err = c.consume(s, request)
 	}
 	if err != nil && def.AutoDelete {
-		_, _ = c.client.DeleteQueue(s.queue, true, true) // no consumer will leave it, so nothing else would
+		_, _ = c.Client.DeleteQueue(s.queue, true, true) // no consumer will leave it, so nothing else would
 	}
 	if err != nil || !def.Durable {
 		return err
@@ -130,7 +130,7 @@ func (c *connection) declareFor(d destination, f *Frame, request *broker.Subscri
 		def.Arguments = frame.AppendField(def.Arguments, broker.SelectorArgument, frame.String(request.Selector.String()))
 		request.Selector = nil
 	}
-	_, err = c.client.DeclareQueue(def)
+	_, err = c.Client.DeclareQueue(def)
 	if err != nil || d.kind == toQueue {
 		return def, err
 	}
@@ -139,7 +139,7 @@ func (c *connection) declareFor(d destination, f *Frame, request *broker.Subscri
 
 // checkSameSelector refuses to resume a subscription with another selector, for its queue would go on applying the old one.
 func (c *connection) checkSameSelector(def catalog.Queue, f *Frame) error {
-	q := c.server.opts.Broker.Queue(c.client.Info().VHost, def.Name)
+	q := c.Broker.Queue(c.Client.Info().VHost, def.Name)
 	if q == nil {
 		return nil
 	}
@@ -157,7 +157,7 @@ func selectorText(arguments frame.Table) string {
 
 func (c *connection) consume(s *subscription, request broker.Subscription) error {
 	request.Queue = s.queue
-	if _, err := c.session.Consume(c.loop.worker, request); err != nil {
+	if _, err := c.session.Consume(c.Worker, request); err != nil {
 		return err
 	}
 	if c.subscriptions == nil {
@@ -169,14 +169,14 @@ func (c *connection) consume(s *subscription, request broker.Subscription) error
 
 // receiptWhenDefined puts off a frame's receipt until what it did to the definitions is durable.
 func (c *connection) receiptWhenDefined(f *Frame) error {
-	b, receipt := c.server.opts.Broker, receiptOf(f)
+	b, receipt := c.Broker, receiptOf(f)
 	if receipt == nil || !b.DefinitionsDirty() {
 		return nil
 	}
 	var err error
-	c.gate.Await(func() { err = b.SyncDefinitions() }, func() {
+	c.Await(func() { err = b.SyncDefinitions() }, func() {
 		c.addReceipt(receipt)
-		c.committed(broker.Receipt{Err: err})
+		c.Committed(broker.Receipt{Err: err})
 	})
 	return errAnswered
 }
@@ -191,11 +191,11 @@ func (c *connection) unsubscribe(f *Frame) error {
 		return problemf("No subscription found", "UNSUBSCRIBE must refer to an existing subscription.\nSubscription to %q not found.\n", describe(tag))
 	}
 	delete(c.subscriptions, tag)
-	c.session.Cancel(c.loop.worker, tag)
+	c.session.Cancel(c.Worker, tag)
 	if !s.topic || !asksDurable(f) {
 		return nil
 	}
-	if _, err := c.client.DeleteQueue(s.queue, false, false); err != nil {
+	if _, err := c.Client.DeleteQueue(s.queue, false, false); err != nil {
 		return err
 	}
 	return c.receiptWhenDefined(f)

@@ -23,7 +23,7 @@ type transaction struct {
 }
 
 func (c *connection) newTransaction() *transaction {
-	t := &transaction{session: c.client.NewSession(c)}
+	t := &transaction{session: c.Client.NewSession(&c.dispatcher)}
 	t.session.BeginTransactions()
 	return t
 }
@@ -96,7 +96,7 @@ func (c *connection) closeTransaction(f *Frame) (*transaction, error) {
 func (c *connection) abort(f *Frame) error {
 	t, err := c.closeTransaction(f)
 	if err == nil {
-		t.session.Close(c.loop.worker)
+		t.session.Close(c.Worker)
 	}
 	return err
 }
@@ -124,15 +124,15 @@ func (c *connection) apply(t *transaction, f *Frame) error {
 	job := func() { outcome = commit.Apply() }
 	answer := func() {
 		if loneSend && errors.Is(outcome.Err, broker.ErrPartialCommit) { // it is refused as a small one would be
-			outcome.Err, outcome.Refused = nil, []broker.Refusal{{Token: c.answers.NextToken()}}
+			outcome.Err, outcome.Refused = nil, []broker.Refusal{{Token: c.replies.NextToken()}}
 		}
 		for _, receipt := range receipts {
 			c.addReceipt(receipt)
 		}
-		c.committed(outcome)
+		c.Committed(outcome)
 	}
 	if commit.Blocks() {
-		c.gate.Await(job, answer)
+		c.Await(job, answer)
 	} else {
 		job()
 		answer()
@@ -142,7 +142,7 @@ func (c *connection) apply(t *transaction, f *Frame) error {
 
 // assemble closes a transaction's session. If one of its acknowledgements is bad, nothing of it is left.
 func (c *connection) assemble(t *transaction) (commit broker.Commit, err error) {
-	defer t.session.Close(c.loop.worker)
+	defer t.session.Close(c.Worker)
 	c.session.BeginTransactions()
 	defer c.session.EndTransactions()
 	for _, s := range t.settlements {
