@@ -8,6 +8,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/tablejson"
 	"github.com/leveretmq/leveret/internal/version"
 )
@@ -92,7 +93,7 @@ func (d *Definitions) addParameters(b *broker.Broker, vhost string, label func(s
 		case vhost != "" && p.VHost != vhost:
 		case p.VHost == "":
 			d.GlobalParameters = append(d.GlobalParameters, parameterEntry{Name: p.Name, Value: p.Value})
-		case p.Component == broker.ComponentPolicy:
+		case p.Component == policy.ComponentPolicy:
 			entry := policyEntry{VHost: label(p.VHost), Name: p.Name, PolicySettings: PolicySettings{ApplyTo: "all"}}
 			if err := json.Unmarshal(p.Value, &entry.PolicySettings); err != nil {
 				return fmt.Errorf("policy %q: %w", p.Name, err)

@@ -13,8 +13,8 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/bridge/spec"
-	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 )
 
 const (
@@ -174,10 +174,10 @@ func (im *importer) globalParameter(e parameterEntry) error {
 
 func (im *importer) parameter(e parameterEntry) error {
 	vhost, err := im.place(e.VHost)
-	if limits := (Limits{}); e.Component == broker.ComponentVHostLimits && json.Unmarshal(e.Value, &limits) == nil && len(limits) == 0 {
+	if limits := (Limits{}); e.Component == policy.ComponentVHostLimits && json.Unmarshal(e.Value, &limits) == nil && len(limits) == 0 {
 		return nil // what RabbitMQ keeps of limits that have been cleared
 	}
-	if e.Component == broker.ComponentOperatorPolicy {
+	if e.Component == policy.ComponentOperatorPolicy {
 		var settings PolicySettings
 		if err := cmp.Or(err, need("value", e.Value != nil), DecodeJSON(e.Value, &settings)); err != nil {
 			return err

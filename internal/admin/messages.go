@@ -1,6 +1,9 @@
 package admin
 
-import "github.com/leveretmq/leveret/internal/broker"
+import (
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
+)
 
 // Publish sends a message, waits until it is safe, and reports whether any queue took it.
 func (a *Actor) Publish(vhost string, m broker.Message) (routed bool, err error) {
@@ -36,7 +39,7 @@ func (a *Actor) Get(vhost, queue string, count int, verdict broker.Outcome, maxB
 }
 
 // Browse reads a page of a queue's messages without disturbing them, and reports whether more follow.
-func (a *Actor) Browse(vhost, queue string, after broker.MessageID, count, maxBody int) (page []broker.QueuedMessage, more bool, err error) {
+func (a *Actor) Browse(vhost, queue string, after message.ID, count, maxBody int) (page []broker.QueuedMessage, more bool, err error) {
 	err = a.act(vhost, func(c *broker.Client) error {
 		page, more, err = c.Browse(queue, after, count, maxBody)
 		return err
@@ -45,7 +48,7 @@ func (a *Actor) Browse(vhost, queue string, after broker.MessageID, count, maxBo
 }
 
 // Message reads one message without disturbing it.
-func (a *Actor) Message(vhost, queue string, id broker.MessageID, maxBody int) (m broker.QueuedMessage, err error) {
+func (a *Actor) Message(vhost, queue string, id message.ID, maxBody int) (m broker.QueuedMessage, err error) {
 	err = a.act(vhost, func(c *broker.Client) error {
 		m, err = c.Message(queue, id, maxBody)
 		return err
@@ -54,7 +57,7 @@ func (a *Actor) Message(vhost, queue string, id broker.MessageID, maxBody int) (
 }
 
 // DeleteMessage drops one ready message.
-func (a *Actor) DeleteMessage(vhost, queue string, id broker.MessageID) error {
+func (a *Actor) DeleteMessage(vhost, queue string, id message.ID) error {
 	err := a.act(vhost, func(c *broker.Client) error { return c.DeleteMessage(queue, id) })
 	return a.audit(orNotFound(err), "deleted a message", "vhost", vhost, "queue", queue, "id", id.String())
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 )
 
 // The global parameters that name the cluster.
@@ -17,7 +18,7 @@ const (
 
 // writerOf keeps a policymaker from lifting, by way of parameters, what an administrator has imposed.
 func writerOf(component string) Role {
-	if component == broker.ComponentOperatorPolicy || component == broker.ComponentVHostLimits {
+	if component == policy.ComponentOperatorPolicy || component == policy.ComponentVHostLimits {
 		return Administrator
 	}
 	return Policymaker
@@ -38,7 +39,7 @@ func (a *Actor) Parameters(component, vhost string) ([]catalog.Parameter, error)
 	}
 	return slices.DeleteFunc(catalog.All[catalog.Parameter](a.broker.Catalog()), func(p catalog.Parameter) bool {
 		return p.VHost == "" || vhost != "" && p.VHost != vhost || !a.sees(p.VHost) ||
-			p.Component != component && (component != "" || p.Component == broker.ComponentPolicy)
+			p.Component != component && (component != "" || p.Component == policy.ComponentPolicy)
 	}), nil
 }
 
@@ -84,30 +85,30 @@ func (a *Actor) DeleteParameter(key catalog.Parameter) error {
 }
 
 // Policies lists the policies, or the operator policies, of a vhost or for "" of all that the actor sees.
-func (a *Actor) Policies(vhost string, operator bool) ([]broker.Policy, error) {
-	list := func(vhost string) []broker.Policy { return a.broker.Policies(vhost, operator) }
-	return seen(a, vhost, list, func(p broker.Policy) string { return p.VHost })
+func (a *Actor) Policies(vhost string, operator bool) ([]policy.Policy, error) {
+	list := func(vhost string) []policy.Policy { return a.broker.Policies(vhost, operator) }
+	return seen(a, vhost, list, func(p policy.Policy) string { return p.VHost })
 }
 
 // Policy finds a policy or an operator policy.
-func (a *Actor) Policy(vhost, name string, operator bool) (broker.Policy, error) {
+func (a *Actor) Policy(vhost, name string, operator bool) (policy.Policy, error) {
 	if err := a.reach(writerOf(PolicyComponent(operator)), vhost); err != nil {
-		return broker.Policy{}, err
+		return policy.Policy{}, err
 	}
 	for _, p := range a.broker.Policies(vhost, operator) {
 		if p.Name == name {
 			return p, nil
 		}
 	}
-	return broker.Policy{}, ErrNotFound
+	return policy.Policy{}, ErrNotFound
 }
 
 // PolicyComponent returns the component of the parameters that hold policies or operator policies.
 func PolicyComponent(operator bool) string {
 	if operator {
-		return broker.ComponentOperatorPolicy
+		return policy.ComponentOperatorPolicy
 	}
-	return broker.ComponentPolicy
+	return policy.ComponentPolicy
 }
 
 // PolicySettings are a policy as the API and definitions files give one.

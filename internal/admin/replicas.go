@@ -6,6 +6,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/pcre"
+	"github.com/leveretmq/leveret/internal/placement"
 )
 
 // Replicas returns those of a queue, or none if it is not replicated. A lone node holds the one replica of a quorum queue.
@@ -54,11 +55,11 @@ func (a *Actor) setReplica(q *broker.QueueInfo, node string, wanted bool) (err e
 	case !known:
 		return notAMember(node)
 	case wanted:
-		err = a.broker.AddReplica(q.VHost, q.Name, member.ID)
+		err = placement.Of(a.broker).AddReplica(q.VHost, q.Name, member.ID)
 	case len(Replicas(q)) == 1:
 		return Invalidf("a queue's last replica cannot be removed")
 	default:
-		err = a.broker.RemoveReplica(q.VHost, q.Name, member.ID)
+		err = placement.Of(a.broker).RemoveReplica(q.VHost, q.Name, member.ID)
 	}
 	return a.audit(err, "changed a queue's replicas", "vhost", q.VHost, "queue", q.Name, "node", node, "added", wanted)
 }
@@ -121,7 +122,7 @@ func (a *Actor) Rebalance() error {
 	if err := a.Require(Administrator); err != nil || !a.broker.Clustered() {
 		return err
 	}
-	moved, err := a.broker.Rebalance()
+	moved, err := placement.Of(a.broker).Rebalance()
 	return a.audit(err, "rebalanced the queues' leaders", "moved", moved)
 }
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 )
 
 // VHostSettings are a vhost as the API and definitions files give one. Nil fields were left out.
@@ -101,7 +101,7 @@ type VHostLimits struct {
 }
 
 func limitsKey(vhost string) catalog.Parameter {
-	return catalog.Parameter{VHost: vhost, Component: broker.ComponentVHostLimits, Name: broker.VHostLimitsName}
+	return catalog.Parameter{VHost: vhost, Component: policy.ComponentVHostLimits, Name: policy.VHostLimitsName}
 }
 
 func limitsParameter(vhost string, limits Limits) catalog.Parameter {

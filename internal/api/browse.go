@@ -6,6 +6,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/admin"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 const (
@@ -13,8 +14,8 @@ const (
 	defaultTruncate    = 50_000
 )
 
-func parseID(text string) (broker.MessageID, error) {
-	id, ok := broker.ParseMessageID(text)
+func parseID(text string) (message.ID, error) {
+	id, ok := message.ParseID(text)
 	if !ok {
 		return id, admin.Invalidf("%.70q is not a message id", text)
 	}
@@ -35,7 +36,7 @@ func browseMessages(c *call) error {
 	if err := cmp.Or(badCount, badTruncate); err != nil {
 		return err
 	}
-	var after broker.MessageID
+	var after message.ID
 	if text := c.query.Get("after"); text != "" {
 		var err error
 		after, err = parseID(text)
@@ -89,7 +90,7 @@ func (b *transferBody) read(c *call) (which broker.Selection, err error) {
 	}
 	switch [...]bool{b.IDs != nil, b.Count != 0, bool(b.All)} {
 	case [...]bool{true, false, false}:
-		which.IDs = make([]broker.MessageID, len(b.IDs))
+		which.IDs = make([]message.ID, len(b.IDs))
 		for i := 0; i < len(b.IDs) && err == nil; i++ {
 			which.IDs[i], err = parseID(b.IDs[i])
 		}

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 
 	"github.com/leveretmq/leveret/internal/admin"
-	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 )
 
 var parameterView = view[catalog.Parameter]{
@@ -59,9 +59,9 @@ type policies struct{ operator bool }
 
 var userPolicies, operatorPolicies = policies{false}, policies{true}
 
-var policyView = view[broker.Policy]{
-	name: func(p *broker.Policy) string { return p.Name },
-	write: func(e *encoder, p *broker.Policy) {
+var policyView = view[policy.Policy]{
+	name: func(p *policy.Policy) string { return p.Name },
+	write: func(e *encoder, p *policy.Policy) {
 		e.text("vhost", p.VHost)
 		e.text("name", p.Name)
 		e.text("pattern", p.Pattern)

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
@@ -149,47 +148,13 @@ func (s *Session) permit(x *Exchange) (*topicGuard, error) {
 	return guard, nil
 }
 
-// forgetVerdicts follows a change to users or permissions in the catalog. Sessions that publish also need their vhost's version changed.
-func (b *Broker) forgetVerdicts() {
-	b.users.Invalidate()
-}
-
 // revoke cancels the consumers whose users may no longer read their queues.
 func (v *VHost) revoke() {
 	for _, q := range v.sortedQueues() {
-		q.Lock()
-		consumers := slices.Clone(q.consumers)
-		q.Unlock()
-		for _, c := range consumers {
-			if c.session.client.CheckQueueAccess(Read, q.def.Name) != nil {
-				q.expel(c)
+		for _, state := range q.Backend().Consumers() {
+			if state.Consumer.session.client.CheckQueueAccess(Read, q.def.Name) != nil {
+				state.Source.Expel()
 			}
 		}
-	}
-}
-
-// expel ends a consumer from outside its session, which hears of it as if the queue had been deleted.
-func (q *Queue) expel(c *Consumer) {
-	v := q.vhost
-	w := v.broker.borrowWorker()
-	defer v.broker.returnWorker(w)
-	q.Lock()
-	i := slices.Index(q.consumers, c)
-	if i >= 0 {
-		q.park(c)
-		q.consumers, q.usedAt, c.orphaned = slices.Delete(q.consumers, i, i+1), w.now, true
-		q.leaveSieve(c)
-		c.expelled = true
-		c.enlist()
-		if q.active == c {
-			q.active = nil
-		}
-		q.elect()
-	}
-	q.unlock(w)
-	if i >= 0 && q.def.AutoDelete {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.discardQueue(q, func() bool { return len(q.consumers) == 0 })
 	}
 }

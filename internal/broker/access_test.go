@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 func second[T any](_ T, err error) error { return err }
@@ -107,10 +108,10 @@ func TestRequestsFromOutsideAConnectionNeedRights(t *testing.T) {
 		t.Helper()
 		s.refused(err, "403 ACCESS_REFUSED - "+what+" in vhost '/' refused for user 'ann'")
 	}
-	_, _, err := c.Browse("q", broker.MessageID{}, 1, -1)
+	_, _, err := c.Browse("q", message.ID{}, 1, -1)
 	check(err, read)
 	check(second(c.Get("q", 0, broker.Ack, -1)), read)
-	check(c.DeleteMessage("q", broker.MessageID{}), read)
+	check(c.DeleteMessage("q", message.ID{}), read)
 	check(second(c.Move("q", "to", broker.Selection{})), read)
 	check(second(c.Replay("q", broker.Selection{})), read)
 	check(second(c.NewSession(nil).OpenBrowser("q", nil)), read)

@@ -10,12 +10,12 @@ import (
 
 // Alarms are the reasons, such as "memory" and "disk", for which publishers must wait.
 type Alarms struct {
-	ringing atomic.Bool
+	active atomic.Bool
 
-	mu       sync.Mutex
-	shortOf  []string
-	feigned  []*feigned
-	watchers map[AlarmWatcher]struct{}
+	mu        sync.Mutex
+	shortOf   []string
+	simulated []*simulated
+	watchers  map[AlarmWatcher]struct{}
 }
 
 // AlarmWatcher is a publisher that an alarm has blocked.
@@ -25,9 +25,9 @@ type AlarmWatcher interface {
 }
 
 // Active reports whether any alarm is raised, if only for one vhost. It is cheap enough for every publish.
-func (a *Alarms) Active() bool { return a.ringing.Load() }
+func (a *Alarms) Active() bool { return a.active.Load() }
 
-func (a *Alarms) updateRinging() { a.ringing.Store(len(a.shortOf)+len(a.feigned) > 0) }
+func (a *Alarms) updateActive() { a.active.Store(len(a.shortOf)+len(a.simulated) > 0) }
 
 // Set raises or clears the alarm for a resource, and reports whether that changed it.
 func (a *Alarms) Set(resource string, low bool) (changed bool) {
@@ -38,7 +38,7 @@ func (a *Alarms) Set(resource string, low bool) (changed bool) {
 	} else if was && !low {
 		a.shortOf = slices.Delete(a.shortOf, i, i+1)
 	}
-	a.updateRinging()
+	a.updateActive()
 	var watchers map[AlarmWatcher]struct{}
 	if len(a.shortOf) == 0 {
 		watchers, a.watchers = a.watchers, nil
@@ -55,7 +55,7 @@ func (a *Alarms) Raised() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	low := slices.Clone(a.shortOf)
-	for _, alarm := range a.feigned {
+	for _, alarm := range a.simulated {
 		if alarm.VHost == "" {
 			low = append(low, alarm.Resource)
 		}

@@ -101,13 +101,11 @@ func (c *Client) Bind(def catalog.Binding) error {
 	if err := c.authorizeBinding(def); err != nil {
 		return err
 	}
-	return c.agree(func() error { return c.bind(def) })
+	return c.change(func(change *change) error { return c.planBind(change, def) })
 }
 
-func (c *Client) bind(def catalog.Binding) error {
+func (c *Client) planBind(change *change, def catalog.Binding) error {
 	v := c.vhost
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	b, err := v.resolve(def)
 	if err == nil {
 		err = b.checkOwner(c)
@@ -118,12 +116,7 @@ func (c *Client) bind(def catalog.Binding) error {
 	if err := checkBinding(b.source.kind, def); err != nil {
 		return err
 	}
-	if def, durable := b.definition(); v.broker.catalogues(durable) {
-		if err := v.broker.define(catalog.Put(def)); err != nil {
-			return err
-		}
-	}
-	b.attach()
+	change.put(b.definition())
 	return nil
 }
 
@@ -132,13 +125,11 @@ func (c *Client) Unbind(def catalog.Binding) error {
 	if err := c.authorizeBinding(def); err != nil {
 		return err
 	}
-	return c.agree(func() error { return c.unbind(def) })
+	return c.change(func(change *change) error { return c.planUnbind(change, def) })
 }
 
-func (c *Client) unbind(def catalog.Binding) error {
+func (c *Client) planUnbind(change *change, def catalog.Binding) error {
 	v := c.vhost
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	b, missing := v.resolve(def)
 	if missing != nil || !b.exists() {
 		return nil
@@ -146,7 +137,7 @@ func (c *Client) unbind(def catalog.Binding) error {
 	if err := b.checkOwner(c); err != nil {
 		return err
 	}
-	r := removal{vhost: v}
+	r := removal{change: change}
 	r.binding(b)
-	return r.finish()
+	return nil
 }

@@ -1,17 +1,16 @@
-// Package broker holds vhosts, exchanges, queues and consumers, and the rules
-// that move messages among them. It knows no wire protocol: it borrows from
-// AMQP only the reply codes and the encoding of tables and properties.
+// Package broker holds vhosts, exchanges, sessions and the definitions, and routes messages to queues.
+// What holds a queue's messages is behind Backend, and the rest of a cluster is behind Cluster.
+// It knows no wire protocol: it borrows from AMQP only the reply codes and the encoding of tables and properties.
 //
 // Invariants:
 //   - A Session, and a Worker, is used by one goroutine at a time.
 //   - No call that a front end makes on an event loop waits for a sync, or for a cold read
 //     on behalf of a consumer. Such a call returns a function to run elsewhere instead.
-//     Length limits, expiry, dead-lettering and selectors may still read a cold chunk in place.
-//   - A message that leaves a queue for another is settled only after its copy is stored.
+//   - Definitions take effect only in change.apply.
 //   - Every operation of a Client or a Session passes Client.authorize, which denies by default.
 //
-// Lock order: Broker.defining, Broker.mu, a roster, VHost.mu (several only by name), a
-// store batch, one Queue, then Session.mu, the timers or the registry.
+// Lock order: Broker.defining, Broker.mu, a sortedQueueList, VHost.mu, a store batch,
+// one queue, then a session's channel, the timers or the registry.
 package broker
 
 import (
@@ -31,6 +30,8 @@ import (
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/clock"
 	"github.com/leveretmq/leveret/internal/faults"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/segment"
 )
@@ -66,8 +67,8 @@ type Options struct {
 	DisabledFeatures []Feature
 	// Faults lets SetFault work.
 	Faults bool
-	// Node is this node's id if it is a member of a cluster at Open, and else 0.
-	Node uint32
+	// Cluster is nil unless the node is a member of one at Open.
+	Cluster Cluster
 	// NodeName is what traced messages say.
 	NodeName string
 	// ConsumerTimeout is how long a delivery may go unacknowledged, unless its queue or consumer says. Zero is for ever.
@@ -76,6 +77,8 @@ type Options struct {
 	// Now gives steady time, and Stepped how far the wall clock is ahead of that, in milliseconds.
 	// Without Now, both are package clock's.
 	Now, Stepped func() int64
+	// Random gives the bits of ids that need not be secret. Any goroutine may call it. The default is math/rand's.
+	Random func() uint64
 }
 
 // DefaultSeed returns a vhost, and an administrator who may do anything in it.
@@ -91,30 +94,31 @@ func DefaultSeed(vhost, user, password string) []catalog.Definition {
 type Broker struct {
 	Alarms Alarms
 
-	opts      Options
-	catalog   *catalog.Catalog
-	users     *auth.Users
-	auth      auth.Service
-	store     *store.Store
-	log       *slog.Logger
-	clock     brokerClock
-	timers    timers
-	marks     marks
-	tentative tentativeMarks
-	watch     lookout
-	faults    faults.Board
-	workers   sync.Pool
-	done      chan struct{}
-	runID     uint64 // random, and new at each Open
+	opts             Options
+	catalog          *catalog.Catalog
+	users            *auth.Users
+	auth             auth.Service
+	store            *store.Store
+	log              *slog.Logger
+	clock            brokerClock
+	timers           timers
+	producers        producers
+	pendingSequences pendingSequences
+	watch            changeWatch
+	faults           faults.Board
+	workers          sync.Pool
+	done             chan struct{}
+	env              queue.Env
 
 	interrupt sync.Once
 
-	cluster      atomic.Pointer[cluster] // nil on a lone node
+	cluster      atomic.Pointer[Cluster] // nil on a lone node
 	transientIDs atomic.Uint64
 	flushing     atomic.Bool
 
 	// defining makes changes to vhosts, users, permissions and parameters take turns.
 	defining sync.Mutex
+	claims   sync.Map // from the id of an exclusive queue that is being declared to its *Client
 	disabled sync.Map // of Feature
 	registry registry
 
@@ -132,6 +136,9 @@ func Open(opts Options) (*Broker, error) {
 	} else if opts.Stepped == nil {
 		opts.Stepped = func() int64 { return 0 }
 	}
+	if opts.Random == nil {
+		opts.Random = rand.Uint64
+	}
 	if opts.Seed == nil {
 		opts.Seed = DefaultSeed("/", "guest", "guest")
 	}
@@ -142,12 +149,12 @@ func Open(opts Options) (*Broker, error) {
 	if opts.MaxMessageSize < 0 || opts.MaxMessageSize > largestMessageSize {
 		return nil, fmt.Errorf("the maximum message size must be from 1 to %d bytes", largestMessageSize)
 	}
-	if err := checkDefaultQueueType(opts.DefaultQueueType); err != nil {
+	if err := policy.CheckDefaultQueueType(opts.DefaultQueueType); err != nil {
 		return nil, err
 	}
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	opts.Store.SyncDefinitions, opts.Store.Logger = opts.Catalog.Flush, opts.Logger
-	b := &Broker{opts: opts, catalog: opts.Catalog, log: opts.Logger, done: make(chan struct{}), runID: rand.Uint64(), vhosts: map[string]*VHost{}}
+	b := &Broker{opts: opts, catalog: opts.Catalog, log: opts.Logger, done: make(chan struct{}), vhosts: map[string]*VHost{}}
 	b.users = auth.NewUsers(b.catalog, b.log)
 	b.auth = auth.Service{
 		Authenticator: b.users, LoopbackUsers: opts.LoopbackUsers, AnonymousUser: opts.AnonymousUser, AnonymousPassword: opts.AnonymousPassword,
@@ -155,16 +162,16 @@ func Open(opts Options) (*Broker, error) {
 	if opts.Authenticator != nil {
 		b.auth.Authenticator = opts.Authenticator(b.users)
 	}
-	if opts.Node != 0 {
-		c := b.newCluster(opts.Node)
-		b.cluster.Store(c)
-		opts.Store.Damaged = c.noticeDamage
-	}
 	s, err := store.Open(opts.Store)
 	if err != nil {
 		return nil, err
 	}
 	b.store = s
+	b.env = queue.Env{Store: s, Log: b.log, Clock: &b.clock, Timers: &b.timers, Workers: workerPool{b}, Done: b.done, RunID: opts.Random()}
+	if opts.Cluster != nil {
+		opts.Cluster.Attach(b)
+		b.cluster.Store(&opts.Cluster)
+	}
 	b.clock.steady, b.clock.stepped = opts.Now, opts.Stepped
 	b.clock.resume(s.Clock())
 	b.followWallClock()
@@ -183,7 +190,6 @@ func Open(opts Options) (*Broker, error) {
 
 // Close stops the broker. Its clients must be closed, and Run must have returned. The catalog stays open.
 func (b *Broker) Close() error {
-	b.Interrupt()
 	b.Leave()
 	b.followWallClock()
 	return b.store.Close()
@@ -192,12 +198,11 @@ func (b *Broker) Close() error {
 // Interrupt makes Run and every wait return, ahead of Close.
 func (b *Broker) Interrupt() { b.interrupt.Do(func() { close(b.done) }) }
 
-func (b *Broker) interrupted() bool {
-	select {
-	case <-b.done:
-		return true
-	default:
-		return false
+// Leave is Interrupt, and also ends the broker's work in its cluster, ahead of Close.
+func (b *Broker) Leave() {
+	b.Interrupt()
+	if c := b.Cluster(); c != nil {
+		c.Leave()
 	}
 }
 
@@ -222,6 +227,13 @@ func (b *Broker) DefinitionsDirty() bool { return b.catalog.Dirty() && !b.Cluste
 
 // SyncDefinitions blocks until every change to the definitions so far is durable.
 func (b *Broker) SyncDefinitions() error { return amqperr.Storage(b.store.SyncDefinitions()) }
+
+func (b *Broker) syncIfDirty() error {
+	if !b.DefinitionsDirty() {
+		return nil
+	}
+	return b.SyncDefinitions()
+}
 
 // Sync blocks until everything so far is durable, settlements too.
 func (b *Broker) Sync() error { return amqperr.Storage(b.store.Sync()) }

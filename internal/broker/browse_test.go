@@ -7,11 +7,12 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 func (s *served) pageThrough(queue string, pageSize int) (all []broker.QueuedMessage) {
 	s.t.Helper()
-	var after broker.MessageID
+	var after message.ID
 	for {
 		page, more, err := s.operator.Browse(queue, after, pageSize, -1)
 		s.ok(err)
@@ -50,7 +51,7 @@ func TestBrowseMoveAndReplayKeepAConsumersOrder(t *testing.T) {
 	s.holds("dead", want...)
 	sure(s.operator.Replay("dead", broker.Selection{}))
 	sure(s.operator.Move("q", "to", broker.Selection{Limit: 3}))
-	var ids []broker.MessageID
+	var ids []message.ID
 	for _, m := range slices.Backward(s.browse("q")) {
 		ids = append(ids, m.ID)
 	}
@@ -99,7 +100,7 @@ func TestAnIDNeverNamesASecondMessage(t *testing.T) {
 
 		s.equal(name+": read", second(s.operator.Message("q", old, -1)) != nil, true)
 		s.equal(name+": deleted", s.operator.DeleteMessage("q", old) != nil, true)
-		s.equal(name+": moved", sure(s.operator.Move("q", "to", broker.Selection{IDs: []broker.MessageID{old}})), broker.Transferred{Skipped: 1})
+		s.equal(name+": moved", sure(s.operator.Move("q", "to", broker.Selection{IDs: []message.ID{old}})), broker.Transferred{Skipped: 1})
 		s.equal(name+": left", s.info("q").Ready, 1)
 	}
 }
@@ -111,7 +112,7 @@ func TestAPersistentMessageKeepsItsID(t *testing.T) {
 	m.Properties.Present |= frame.HasPriority
 	m.Properties.Priority = 255
 	sure(s.operator.Publish(m))
-	id, ok := broker.ParseMessageID(s.browse("q")[0].ID.String())
+	id, ok := message.ParseID(s.browse("q")[0].ID.String())
 	s.equal("parsed", ok, true)
 	s = s.restart()
 	s.equal("the body", string(sure(s.operator.Message("q", id, -1)).Body), "kept")
@@ -122,7 +123,7 @@ func TestMalformedMessageIDs(t *testing.T) {
 	for _, text := range []string{
 		"", "1", hash, hash + "-1-1", hash + "-1-0-0", hash + "-512-1-1", hash + "-1-1-1x", hash + "-1-36028797018963969-1", hash + "--1-1-1",
 	} {
-		if _, ok := broker.ParseMessageID(text); ok {
+		if _, ok := message.ParseID(text); ok {
 			t.Errorf("%q was taken for an id", text)
 		}
 	}

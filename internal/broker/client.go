@@ -2,11 +2,15 @@ package broker
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/auth"
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
 // Auth returns what checks logins.
@@ -23,7 +27,8 @@ type Client struct {
 	operator  bool
 	principal auth.Principal
 	rights    auth.Rights
-	funnel    string
+	onlyQueue string
+	format    message.Format
 	blocker   Blocker
 	listing
 
@@ -70,7 +75,7 @@ func (c *Client) AtLimit() bool {
 	b.registry.mu.Lock()
 	defer b.registry.mu.Unlock()
 	used := b.registry.users[c.user]
-	return int64(v.usage.connections) >= v.settings.Load().maxConnections || int64(used.connections) >= limits.Connections || int64(used.channels) >= limits.Channels
+	return int64(v.usage.connections) >= v.settings.Load().MaxConnections || int64(used.connections) >= limits.Connections || int64(used.channels) >= limits.Channels
 }
 
 // Operator returns a client for whoever runs the broker, who needs no permission and may use exclusive queues.
@@ -87,15 +92,10 @@ func (c *Client) Close() {
 	defer c.unlist()
 	v := c.vhost
 	v.mu.RLock()
-	none := len(c.exclusive) == 0
+	exclusive := slices.Collect(maps.Keys(c.exclusive))
 	v.mu.RUnlock()
-	if none {
-		return
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for q := range c.exclusive {
-		v.discardQueue(q, nil)
+	for _, q := range exclusive {
+		q.deleteUnused(q.local.Messages(), queue.Condition{})
 	}
 }
 

@@ -25,7 +25,9 @@ func (c *brokerClock) resume(saved store.Clock) {
 	c.skew.Store(c.shift - stepped)
 }
 
-func (c *brokerClock) now() int64 { return c.steady() + c.shift }
+// Now and Skew implement queue.Clock.
+func (c *brokerClock) Now() int64  { return c.steady() + c.shift }
+func (c *brokerClock) Skew() int64 { return c.skew.Load() }
 
 // wall converts one of the broker's times.
 func (c *brokerClock) wall(at int64) int64 { return at - c.skew.Load() }
@@ -38,13 +40,5 @@ func (b *Broker) followWallClock() {
 		c.skew.Store(skew)
 		b.log.Info("the system's clock has been set; timeouts and deadlines keep their length", "milliseconds", step)
 	}
-	b.store.SetClock(store.Clock{Time: c.now(), Skew: c.skew.Load()})
-}
-
-// shifted moves a deadline, of which zero is none.
-func shifted(deadline, by int64) int64 {
-	if deadline == 0 {
-		return 0
-	}
-	return max(deadline+by, 1)
+	b.store.SetClock(store.Clock{Time: c.Now(), Skew: c.skew.Load()})
 }

@@ -1,259 +1,157 @@
 package broker
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
-
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
-	"github.com/leveretmq/leveret/internal/consensus"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
-// In a cluster every node has a Queue for every queue. Where the messages are elsewhere, or are
-// replicated, that is a stub: it routes and lists consumers, and the rest goes over a link to
-// the node that serves the queue. A replica is a second, hidden Queue behind its node's stub.
+// ErrUnreachable refuses a message for a queue that no node in reach serves.
+var ErrUnreachable = amqperr.Errorf(frame.ResourceError, "the node that serves the queue is out of reach")
 
-const (
-	// firstNode holds the queues that were declared before there was a cluster.
-	firstNode = 1
-	// patience is how long a request waits for a queue to have a leader, or for a node to catch up.
-	patience = 3 * time.Second
-	// retryPause is the time between tries of what no event announces.
-	retryPause = 50 * time.Millisecond
-)
+// Cluster is what a broker needs of the cluster that its node belongs to. Package placement implements it.
+// Only Agree, RefreshStats and Leave may block.
+type Cluster interface {
+	// Self returns this node's id.
+	Self() uint32
+	// Attach comes first. The broker may not have loaded its definitions yet.
+	Attach(b *Broker)
+	// Leave ends the cluster's work on the broker. It may be called again.
+	Leave()
 
-// PeerLink carries frames to another node and back, in order.
-type PeerLink interface {
-	// Send copies the parts into one frame. It never blocks.
-	Send(parts ...[]byte)
-	// Receive returns a frame that the caller then owns.
-	Receive() ([]byte, error)
-	Close() error
+	// Agree has the cluster decide what an attempt proposes, and Apply it. The attempt sees every change that has returned on
+	// any node, and is repeated if another overtakes it, or if it returns queue.ErrDeleting. Agree returns once every node in reach has the change.
+	Agree(attempt Attempt) error
+	// AgreeEventually goes on with an attempt in the background until it has succeeded.
+	AgreeEventually(attempt Attempt)
+	// Place chooses the nodes of a new queue.
+	Place(def catalog.Queue, kind policy.QueueType, applied *policy.Applied) catalog.Placement
+
+	// These tell of a change as it takes effect, under the locks of its vhosts. The cluster answers with Queue.SetBackend.
+	MembersChanged()
+	QueueAdded(q *Queue)
+	QueuePlaced(q *Queue, p catalog.Placement)
+	// These follow, with no lock held.
+	QueueRemoved(q *Queue)
+	Applied(policiesChanged bool)
+
+	// ReplyBackend returns the way to a direct reply-to queue on another node, or nil if there is no such node.
+	ReplyBackend(q *Queue, node uint32) Backend
+	// RefreshStats asks other nodes about the queues that they serve.
+	RefreshStats()
+	// Describe adds where a queue is.
+	Describe(q *Queue, info *QueueInfo)
 }
 
-// Cluster is what a broker needs of the cluster that its node belongs to.
-type Cluster struct {
-	Self        uint32
-	Host        *consensus.Host
-	Definitions *consensus.Group
-	// Dial connects to a node's ServePeer.
-	Dial func(node uint32) (PeerLink, error)
-	// Reachable reports whether a node is up, with its broker running.
-	Reachable func(node uint32) bool
-	// Damaged records durably that this node's replicas are not to be trusted, and Repaired clears that. Suspect says that the record exists.
-	Damaged  func() error
-	Repaired func()
-	Suspect  bool
-	// Force has each of this node's replicas go on alone.
-	Force bool
-}
-
-// cluster is a member's state. Its lock comes after all others.
-type cluster struct {
-	Cluster // set before joined is
-	broker  *Broker
-	self    uint32
-	joined  atomic.Bool
-	suspect atomic.Bool
-
-	ctx   context.Context // ends at Leave
-	leave context.CancelFunc
-	work  sync.WaitGroup
-
-	routes  routes
-	figures figures
-	// What tend and keep wait for.
-	untended, unkept chan struct{}
-
-	mu      sync.Mutex
-	left    bool
-	members []catalog.Member // never changed, only replaced
-	queues  map[uint64]*Queue
-	load    map[uint32]int     // queues and replicas, by node
-	claims  map[uint64]*Client // owners of exclusive queues that have been proposed
-	// progress is that of the definitions which have taken effect, and advanced is closed when it rises.
-	progress  uint64
-	advanced  chan struct{}
-	downlinks map[*downlink]struct{}
-	dialers   map[uint32]chan struct{}
-	replicas  map[*replica]struct{}
-	toKeep    []*replica
-}
-
-func (b *Broker) newCluster(self uint32) *cluster {
-	c := &cluster{
-		broker: b, self: self, untended: make(chan struct{}, 1), unkept: make(chan struct{}, 1),
-		members: catalog.All[catalog.Member](b.catalog), progress: b.catalog.Progress(), advanced: make(chan struct{}),
-		queues: map[uint64]*Queue{}, load: map[uint32]int{}, claims: map[uint64]*Client{},
-		downlinks: map[*downlink]struct{}{}, dialers: map[uint32]chan struct{}{}, replicas: map[*replica]struct{}{},
+// Cluster returns that of which the broker is a member, or nil.
+func (b *Broker) Cluster() Cluster {
+	if c := b.cluster.Load(); c != nil {
+		return *c
 	}
-	c.ctx, c.leave = context.WithCancel(context.Background())
-	c.routes.open(c)
-	return c
+	return nil
 }
 
 // Clustered reports whether the broker is a member of a cluster. Calls that change definitions, or use a queue, may then block.
 func (b *Broker) Clustered() bool { return b.cluster.Load() != nil }
 
-// Join starts the broker's work in its cluster. On a lone broker, which may be serving clients, it founds one.
-func (b *Broker) Join(with Cluster) error {
-	if !b.store.Durable() {
-		return errors.New("an ephemeral node cannot be part of a cluster")
-	}
-	if !b.Clustered() {
-		if with.Self != firstNode {
-			return fmt.Errorf("a lone broker cannot become node %d", with.Self)
-		}
-		if err := b.found(); err != nil {
-			return err
-		}
-	}
-	c := b.cluster.Load()
-	c.Cluster = with
-	if with.Suspect {
-		c.suspect.Store(true)
-	} else if c.suspect.Load() {
-		if err := c.Damaged(); err != nil {
-			return err
-		}
-	}
-	c.prune()
-	c.joined.Store(true)
-	near, far := newPipe()
-	c.spawn(func() { b.ServePeer(c.self, far) })
-	c.spawn(func() { c.runUplink(c.self, near) })
-	c.spawn(c.keep)
-	c.spawn(c.tend)
-	c.dialMembers()
-	return nil
-}
+// Env returns what the broker gives its queues.
+func (b *Broker) Env() *queue.Env { return &b.env }
 
-// found puts what is transient into the catalog too, for that is how other nodes will learn of it.
-func (b *Broker) found() error {
+// Found makes a lone broker, which may be serving clients, the first member of a cluster.
+// It puts what is transient into the catalog too, for that is how other nodes will learn of it.
+func (b *Broker) Found(c Cluster) error {
 	b.defining.Lock()
 	defer b.defining.Unlock()
-	c := b.newCluster(firstNode)
+	c.Attach(b)
 	var commands []catalog.Command
 	for _, v := range b.vhostsNamed("") {
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		for _, x := range v.exchanges {
-			if !x.def.Durable {
-				commands = append(commands, catalog.Put(x.def))
-			}
-			for link := range x.outbound {
-				if def, durable := link.definition(); !durable {
-					commands = append(commands, catalog.Put(def))
-				}
-			}
-		}
+		commands = v.appendTransient(commands)
 		for _, q := range v.queues {
-			c.enter(q, c.placementOf(q.def))
-			if !q.def.Durable {
-				commands = append(commands, catalog.Put(q.definition()))
-			}
+			c.QueueAdded(q)
 		}
 	}
-	if err := b.define(commands...); err != nil {
-		return err
+	if err := b.record(commands); err != nil {
+		return amqperr.Storage(err)
 	}
-	b.cluster.Store(c)
+	b.cluster.Store(&c)
 	return nil
 }
 
-// Leave ends the broker's work in its cluster, ahead of Close.
-func (b *Broker) Leave() {
-	c := b.cluster.Load()
-	if c == nil {
-		return
-	}
-	c.mu.Lock()
-	c.left = true
-	c.mu.Unlock()
-	b.Interrupt()
-	c.leave()
-	c.work.Wait()
-}
-
-// begin counts a piece of work that Leave waits for, unless that has been called.
-func (c *cluster) begin() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.left {
-		c.work.Add(1)
-	}
-	return !c.left
-}
-
-func (c *cluster) spawn(work func()) {
-	if c.begin() {
-		go func() {
-			defer c.work.Done()
-			work()
-		}()
-	}
-}
-
-// pause reports false if the broker has left.
-func (c *cluster) pause(d time.Duration, sooner <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-sooner:
-	case <-c.ctx.Done():
-	}
-	return c.ctx.Err() == nil
-}
-
-func poke(waiter chan<- struct{}) {
-	select {
-	case waiter <- struct{}{}:
-	default:
-	}
-}
-
-func (c *cluster) reachable(node uint32) bool {
-	return node == c.self || c.joined.Load() && c.Reachable(node)
-}
-
-func (c *cluster) allMembers() []catalog.Member {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.members
-}
-
-func (c *cluster) member(node uint32) (catalog.Member, bool) {
-	members := c.allMembers()
-	if i := slices.IndexFunc(members, func(m catalog.Member) bool { return m.ID == node }); i >= 0 {
-		return members[i], true
-	}
-	return catalog.Member{}, false
-}
-
-func (c *cluster) forgotten(node uint32) bool {
-	_, known := c.member(node)
-	return !known && node != c.self
-}
-
-func (c *cluster) queue(id uint64) *Queue {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.queues[id]
-}
-
-// awaitProgress reports whether the definitions have come as far as another node's.
-func (c *cluster) awaitProgress(progress uint64) bool {
-	for deadline := time.Now().Add(patience); ; {
-		c.mu.Lock()
-		reached, advanced := c.progress >= progress, c.advanced
-		c.mu.Unlock()
-		if reached || time.Until(deadline) <= 0 || !c.pause(time.Until(deadline), advanced) {
-			return reached
+// appendTransient needs mu.
+func (v *VHost) appendTransient(commands []catalog.Command) []catalog.Command {
+	for _, x := range v.exchanges {
+		if !x.def.Durable {
+			commands = append(commands, catalog.Put(x.def))
 		}
+		for link := range x.outbound {
+			if def, durable := link.definition(); !durable {
+				commands = append(commands, catalog.Put(def))
+			}
+		}
+	}
+	for _, q := range v.queues {
+		if !q.def.Durable {
+			commands = append(commands, catalog.Put(q.Definition()))
+		}
+	}
+	return commands
+}
+
+// ProposePlacement is an Attempt at the placement that plan returns, unless that is nil.
+func (q *Queue) ProposePlacement(plan func() (*catalog.Placement, error)) (Proposal, error) {
+	return q.vhost.propose(func(c *change) error {
+		if !q.listed() {
+			return q.Resource().NotFound()
+		}
+		p, err := plan()
+		if p != nil {
+			c.put(*p, true)
+		}
+		return err
+	})
+}
+
+// RefreshStats blocks while it asks other nodes about the queues that they serve, unless it has just done so.
+func (b *Broker) RefreshStats() {
+	if c := b.Cluster(); c != nil {
+		c.RefreshStats()
+	}
+}
+
+// RandomID makes a queue id of random bits. The nodes of a cluster choose them with no need to agree.
+func RandomID(bits uint64) uint64 { return 1<<61 | bits&(1<<61-1) }
+
+// newQueueID keeps the top bit for queues that do not outlast their node.
+func (b *Broker) newQueueID(durable bool) uint64 {
+	const transient = 1 << 63
+	switch {
+	case b.Clustered() && durable:
+		return RandomID(b.opts.Random())
+	case b.Clustered():
+		return transient | RandomID(b.opts.Random())
+	case durable:
+		return b.catalog.NextID()
+	}
+	return transient | b.transientIDs.Add(1)
+}
+
+// Blocker lets a client's calls wait without holding up the goroutine that makes them.
+type Blocker interface {
+	// Block returns once job has run, perhaps on another goroutine.
+	Block(job func())
+}
+
+// SetBlocker must come before the client's other calls.
+func (c *Client) SetBlocker(b Blocker) { c.blocker = b }
+
+func (c *Client) block(job func()) {
+	if c.blocker == nil {
+		job()
+	} else {
+		c.blocker.Block(job)
 	}
 }

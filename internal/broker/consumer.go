@@ -2,19 +2,14 @@ package broker
 
 import (
 	"cmp"
-	"errors"
-	"math"
 	"slices"
-	"sync"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/amqperr"
-	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/selector"
 )
-
-const timeoutArgument = "x-consumer-timeout"
 
 // MaxConsumers bounds the consumers of one session.
 const MaxConsumers = 1<<16 - 1
@@ -34,120 +29,22 @@ type Subscription struct {
 	Credited bool
 }
 
-// Consumer joins a queue to a session. A session also has one, which never
-// subscribes, for each queue from which it holds messages by Get.
+// Consumer joins a queue to a session. It lasts while the queue's Backend changes.
 type Consumer struct {
 	Tag string
+	// Number is what the owner of a ProxySession has given it.
+	Number uint64
 
-	queue      *Queue
-	session    *Session
-	autoAck    bool
-	exclusive  bool
-	priority   int64
-	prefetch   int
-	arguments  frame.Table
-	ownTimeout int64 // from its arguments
-	// limited says that its messages count toward the session's shared prefetch.
-	limited bool
-	// waitsForShared says that it gets nothing while that is used up.
-	waitsForShared bool
-	credited       bool // then the queue's lock guards prefetch
-
-	// interleaves says that its session has another consumer of the same queue. It then
-	// takes a turn for each message, so that the client gets them in the queue's order.
-	// Only the session sets it, under the queue's lock.
-	interleaves bool
-
-	// The queue's lock guards these.
-	subscribed bool
-	orphaned   bool // its queue has been deleted
-	expelled   bool // it is orphaned because its user may no longer read the queue
-	moved      bool // it is orphaned because its queue is now served elsewhere
-	term       uint64
-	hungry     bool // it is in line for its session's shared credit
-	enlisted   bool // its session knows that it has work
-	prev, next *Consumer
-	unsettled  int // assigned, and not yet settled or put back
-	backlog    int // bytes assigned, and not yet delivered
-	inbox      *[]index.Item
-	choice
-
-	// These are the session's.
-	outbox   *[]index.Item // an inbox that is being delivered
-	sent     int           // of the outbox
-	counting bool          // deliveries carry x-delivery-count
-	ruled    bool          // its queue has arguments or a policy
-	traced   bool
-	timeout  int64
-	slot     uint32 // in the ledger, while inLedger is above zero
-	inLedger int
-	tapping
+	queue     *Queue
+	session   *Session
+	options   queue.ConsumerOptions
+	arguments frame.Table
+	source    Source
+	moved     bool
 }
 
-var inboxes = sync.Pool{New: func() any { return new([]index.Item) }}
-
-func (c *Consumer) hasCredit() bool { return c.unsettled < c.prefetch && c.backlog < inboxBytes }
-
-func (c *Consumer) claimCredit() bool {
-	if !c.hasCredit() || ((c.limited || c.waitsForShared && c.session.shared.Load() != 0) && !c.session.claimShared(c)) {
-		return false
-	}
-	c.unsettled++
-	return true
-}
-
-func (c *Consumer) returnCredit(count int) {
-	c.unsettled -= count
-	if c.limited {
-		c.session.returnShared(count)
-	}
-}
-
-func (c *Consumer) assign(item *index.Item) {
-	if c.inbox == nil {
-		c.inbox = inboxes.Get().(*[]index.Item)
-		c.enlist()
-	} else if c.interleaves {
-		c.enlist()
-	}
-	*c.inbox = append(*c.inbox, index.Item{})
-	to := &(*c.inbox)[len(*c.inbox)-1] // field by field, for a wide copy would stall on the narrow stores just made
-	to.Seq, to.Segment, to.Offset, to.Size = item.Seq, item.Segment, item.Offset, item.Size
-	to.Returns, to.Redelivered, to.Fresh = item.Returns, item.Redelivered, item.Fresh
-	c.backlog += int(item.Size) + deliveryOverhead
-}
-
-// assignRun follows assign, for a consumer that is alone in its rotation and has only its own limits.
-func (c *Consumer) assignRun(now int64) {
-	items, spent := c.queue.Index.TakeRun(now, *c.inbox, c.prefetch-c.unsettled, inboxBytes-c.backlog, deliveryOverhead)
-	count := len(items) - len(*c.inbox)
-	*c.inbox, c.unsettled, c.backlog = items, c.unsettled+count, c.backlog+spent
-	if c.limited {
-		c.session.sharedUsed.Add(int64(count))
-	}
-}
-
-func (c *Consumer) enlist() {
-	if !c.enlisted || c.interleaves {
-		c.enlisted = true
-		c.session.enlist(c)
-	}
-}
-
-// interleave switches to one turn for each message, starting with those that the consumer has been assigned already.
-func (c *Consumer) interleave() {
-	if c.interleaves {
-		return
-	}
-	c.interleaves = true
-	for _, box := range []*[]index.Item{c.outbox, c.inbox} {
-		if box != nil {
-			for range *box {
-				c.enlist()
-			}
-		}
-	}
-}
+// QueueID is the ID of the consumer's queue.
+func (c *Consumer) QueueID() uint64 { return c.queue.def.ID }
 
 // Consume starts a consumer. Its messages come through Deliver, never during this call.
 func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
@@ -170,195 +67,99 @@ func (s *Session) Consume(w *Worker, sub Subscription) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = q.subscribe(w, c)
-	if errors.Is(err, errMoved) {
-		err = s.subscribeRemote(c)
+	if err := q.try(func(backend Backend) error { return c.subscribe(w, backend) }); err != nil {
+		return nil, q.missingIfDeleted(err)
 	}
-	if err != nil {
-		return nil, q.missingIf(err)
+	if q == s.replies {
+		return c, nil
 	}
-	s.list(c)
-	if q != s.replies { // a revocation since the first check has not found it on the queue
-		if err := s.client.CheckQueueAccess(Read, sub.Queue); err != nil {
-			s.Cancel(w, c.Tag)
-			return nil, err
-		}
+	// A revocation since the first check has not found it on the queue.
+	if err := s.client.CheckQueueAccess(Read, sub.Queue); err != nil {
+		s.Cancel(w, c.Tag)
+		return nil, err
 	}
 	return c, nil
 }
 
-func (s *Session) list(c *Consumer) {
-	if s.consumers == nil {
-		s.consumers = map[string]*Consumer{}
-	}
-	s.consumers[c.Tag] = c
-	s.gauges.consumers.Add(1)
-}
-
 func (s *Session) newConsumer(q *Queue, sub Subscription) (*Consumer, error) {
-	if q.quorum && s.shared.Load() > 0 {
+	quorum := q.kind == policy.Quorum
+	if quorum && s.channel.Limit() > 0 {
 		return nil, amqperr.Errorf(frame.NotImplemented, "%s does not support global qos", q)
 	}
 	if sub.Tag == "" {
 		sub.Tag = UniqueName("amq.ctag-")
 	}
-	c := &Consumer{
-		Tag: sub.Tag, queue: q, session: s, autoAck: sub.AutoAck, exclusive: sub.Exclusive && !q.quorum,
-		prefetch: math.MaxInt, limited: !sub.AutoAck, waitsForShared: q != s.replies,
-	}
-	if s.prefetch > 0 && !sub.AutoAck {
-		c.prefetch = s.prefetch
-	}
-	c.selector, c.preferred, c.credited = sub.Selector, sub.Preferred, sub.Credited
-	if c.credited {
-		c.prefetch = 0
+	c := &Consumer{Tag: sub.Tag, queue: q, session: s, options: queue.ConsumerOptions{
+		Tag: sub.Tag, AutoAck: sub.AutoAck, Relayed: s.proxy, Exclusive: sub.Exclusive && !quorum, Preferred: sub.Preferred,
+		Credited: sub.Credited, IgnoresShared: q == s.replies, ConsumerRules: policy.ConsumerRules{Selector: sub.Selector},
+	}}
+	if !sub.AutoAck && !sub.Credited {
+		c.options.Prefetch = s.prefetch
 	}
 	if q == s.replies {
 		return c, nil
 	}
-	return c, c.parseArguments(sub.Arguments)
+	c.arguments = slices.Clone(sub.Arguments)
+	return c, c.options.Parse(q.Resource(), q.kind, sub.Arguments)
 }
 
-func (c *Consumer) parseArguments(arguments frame.Table) error {
-	q := c.queue
-	c.arguments = slices.Clone(arguments)
-	for key, value := range arguments.All() {
-		var why string
-		switch string(key) {
-		case "x-priority":
-			why = integer(math.MinInt64, math.MaxInt64)(value)
-			c.priority, _ = value.Int()
-		case timeoutArgument:
-			why = integer(1, message.MaxTTL)(value)
-			c.ownTimeout, _ = value.Int()
-		case SelectorArgument:
-			why, c.selector = validSelector(value), selectorOf(value)
-		case "x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered":
-			return foreignArgument(q.name(), string(key), q.quorum)
-		}
-		if why != "" {
-			return invalidArgument(q.name(), string(key), why)
-		}
+// newGetter returns the Consumer that stands behind the deliveries of Get. It has no tag.
+func (s *Session) newGetter(q *Queue, autoAck bool) *Consumer {
+	return &Consumer{queue: q, session: s, options: queue.ConsumerOptions{AutoAck: autoAck, Relayed: s.proxy}}
+}
+
+func (c *Consumer) subscribe(w *Worker, backend Backend) error {
+	source, err := backend.Subscribe(w, c)
+	if err != nil {
+		return err
 	}
+	s := c.session
+	if s.consumers == nil {
+		s.consumers = map[string]*Consumer{}
+	}
+	s.consumers[c.Tag], c.source = c, source
+	s.gauges.consumers.Add(1)
 	return nil
 }
 
-func (q *Queue) subscribe(w *Worker, c *Consumer) error {
-	q.Lock()
-	defer q.unlock(w)
-	if q.deleted || q.condemned {
-		return errAgain
-	}
-	if !q.serves() {
-		return errMoved
-	}
-	if len(q.consumers) > 0 && (c.exclusive || q.consumers[0].exclusive) || c.exclusive && q.rules.singleActive {
-		return amqperr.Errorf(frame.AccessRefused, "%s in exclusive use", q)
-	}
-	for _, other := range c.session.consumers {
-		if other.queue == q {
-			other.interleave()
-			c.interleave()
-			break // any others interleave already
-		}
-	}
-	c.subscribed, c.term = true, q.term
-	q.consumers = append(q.consumers, c)
-	q.joinSieve(c)
-	q.unpark(c)
-	q.elect()
-	return nil
-}
-
-// learnRules needs the queue's lock. It copies what the session must know of the queue without that.
-func (c *Consumer) learnRules() {
-	q := c.queue
-	c.counting, c.ruled, c.timeout = q.rules.countsDeliveries(), q.rules != plainRules, q.timeoutFor(c)
-	c.traced = q.vhost.settings.Load().tracing && !c.session.shadow
-}
-
-func (q *Queue) timeoutFor(c *Consumer) int64 {
-	return cmp.Or(c.ownTimeout, q.rules.consumerTimeout, q.vhost.broker.opts.ConsumerTimeout.Milliseconds())
+// timeout returns how long a delivery may go unacknowledged under a queue's rules, or zero.
+func (c *Consumer) timeout(r *policy.Rules) int64 {
+	return cmp.Or(c.options.Timeout, r.ConsumerTimeout, c.queue.vhost.broker.opts.ConsumerTimeout.Milliseconds())
 }
 
 // Cancel ends a consumer. What it has been delivered stays unacknowledged. An unknown tag is no error.
 func (s *Session) Cancel(w *Worker, tag string) {
 	if c := s.consumers[tag]; c != nil {
-		s.withdraw(w, c)
-		s.dismiss(w, c)
+		c.source.Withdraw(w)
+		c.close(w)
 		w.finish()
 	}
 }
 
-// withdraw takes a consumer off its queue, which it pauses until dismiss.
-// Messages that come back meanwhile then go out again in their order.
-func (s *Session) withdraw(w *Worker, c *Consumer) {
-	q := c.queue
-	q.Lock()
-	defer q.unlock(w)
-	q.paused++
-	q.park(c)
-	c.subscribed, q.usedAt = false, w.now
-	if i := slices.Index(q.consumers, c); i >= 0 {
-		q.consumers = slices.Delete(q.consumers, i, i+1)
-	}
-	if q.active == c {
-		q.active = nil
-	}
-	q.elect()
-	c.putBackUndelivered()
-	if !c.expelled && !c.stale() {
-		q.leaveSieve(c)
-	}
-	q.trim(w)
-}
-
-// putBackUndelivered needs the queue's lock.
-func (c *Consumer) putBackUndelivered() {
-	for _, box := range []*[]index.Item{c.outbox, c.inbox} {
-		if box == nil {
-			continue
-		}
-		items := *box
-		if box == c.outbox {
-			items = items[c.sent:]
-		}
-		for i := 0; i < len(items) && !c.stale(); i++ {
-			c.queue.putBack(items[i].Seq, items[i].Size)
-		}
-		c.returnCredit(len(items))
-		recycle(box)
-	}
-	c.outbox, c.inbox, c.sent, c.backlog, c.opening = nil, nil, 0, 0, nil
-}
-
-func recycle(box *[]index.Item) {
-	*box = (*box)[:0]
-	inboxes.Put(box)
-}
-
-func (q *Queue) putBack(seq index.Seq, size uint32) {
-	if q.deleted {
-		q.settle(seq, size)
-	} else {
-		q.Index.Requeue(seq, size)
-	}
-}
-
-func (s *Session) dismiss(w *Worker, c *Consumer) {
-	q := c.queue
+// close follows the Withdraw of the consumer's source.
+func (c *Consumer) close(w *Worker) {
+	s := c.session
 	s.forget(c)
-	if s.replies == q {
+	if s.replies == c.queue {
 		s.replies = nil
 	}
-	q.Lock()
-	q.paused--
-	unused := q.def.AutoDelete && len(q.consumers) == 0 && !c.stale()
-	q.unlock(w)
-	// A stop of the broker is not the consumers leaving, so it must not take a durable queue with it.
-	if unused && !s.client.vhost.broker.interrupted() {
-		q.vhost.mu.Lock()
-		defer q.vhost.mu.Unlock()
-		q.vhost.discardQueue(q, func() bool { return len(q.consumers) == 0 })
-	}
+	c.source.Close(w)
+}
+
+func (s *Session) forget(c *Consumer) {
+	delete(s.consumers, c.Tag)
+	s.gauges.consumers.Add(-1)
+}
+
+// Grant lets a Credited consumer have more messages or, if count is negative, takes back credit that it has not used.
+func (s *Session) Grant(w *Worker, c *Consumer, count int) {
+	defer w.finish()
+	c.source.Grant(w, count)
+}
+
+// Drained reports whether a consumer has credit, nothing is on its way to it, and its queue has nothing for it.
+// While the queue is still reading or searching, it returns a function that waits for that, and should then be called again.
+func (s *Session) Drained(w *Worker, c *Consumer) (drained bool, wait func()) {
+	defer w.finish()
+	return c.source.Drained(w)
 }

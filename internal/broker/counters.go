@@ -4,8 +4,8 @@ import (
 	"math/bits"
 	"sync/atomic"
 
-	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
 // Counters count messages since the start, under the names of RabbitMQ's message_stats.
@@ -18,23 +18,11 @@ type Counters struct {
 // DeliverGet is all that has been handed to clients.
 func (c Counters) DeliverGet() uint64 { return c.Deliver + c.DeliverNoAck + c.Get + c.GetNoAck }
 
-// counter indexes the arrays of counts. A queue, a session and a vhost each keep a longer prefix.
+// counter indexes the arrays of counts. They begin with a queue's, to which a session and a vhost each add some.
 type counter uint8
 
 const (
-	published counter = iota
-	delivered
-	deliveredNoAck
-	fetched
-	fetchedNoAck
-	fetchedEmpty
-	redelivered
-	acked
-	queueCounters
-)
-
-const (
-	confirmed = queueCounters + iota
+	confirmed = counter(queue.Counters) + iota
 	returned
 	dropped
 	sessionCounters
@@ -61,9 +49,9 @@ func (n *counts) addAll(counters []atomic.Uint64) {
 
 func (n *counts) messages() Counters {
 	return Counters{
-		Publish: n[published], Confirm: n[confirmed], ReturnUnroutable: n[returned], DropUnroutable: n[dropped],
-		Deliver: n[delivered], DeliverNoAck: n[deliveredNoAck], Get: n[fetched], GetNoAck: n[fetchedNoAck], GetEmpty: n[fetchedEmpty],
-		Redeliver: n[redelivered], Ack: n[acked],
+		Publish: n[queue.Published], Confirm: n[confirmed], ReturnUnroutable: n[returned], DropUnroutable: n[dropped],
+		Deliver: n[queue.Delivered], DeliverNoAck: n[queue.DeliveredNoAck], Get: n[queue.Fetched], GetNoAck: n[queue.FetchedNoAck], GetEmpty: n[queue.FetchedEmpty],
+		Redeliver: n[queue.Redelivered], Ack: n[queue.Acked],
 	}
 }
 
@@ -78,7 +66,7 @@ type gauges struct {
 }
 
 func (s *Session) count(which counter, n int) {
-	if n != 0 && !s.shadow {
+	if n != 0 && !s.proxy {
 		s.gauges.counters[which].Add(uint64(n))
 		s.client.vhost.counters[which].Add(uint64(n))
 	}
@@ -93,32 +81,31 @@ func (s *Session) CountConfirms(answered, unconfirmed int) {
 	s.gauges.unconfirmed.Store(int64(unconfirmed))
 }
 
-// countDeliveries needs the queue's lock. It counts a run of deliveries under the first counter, or the one after it if they need no ack.
-func (c *Consumer) countDeliveries(how counter, items []index.Item, lost int) {
-	s, count, again := c.session, len(items)-lost, 0
-	for i := range items {
-		if items[i].Redelivered {
-			again++
-		}
-	}
-	if c.autoAck || c.passesOn {
-		how++
-	} else {
+// countDeliveries takes queue.Delivered or queue.Fetched.
+func (s *Session) countDeliveries(how queue.Counter, autoAck bool, count, redelivered int) {
+	if !autoAck {
 		s.gauges.unacked.Add(int64(count))
 	}
-	c.queue.counts[how] += uint64(count)
-	c.queue.counts[redelivered] += uint64(again)
-	s.count(how, count)
-	s.count(redelivered, again)
+	s.count(counter(how.For(autoAck)), count)
+	s.count(counter(queue.Redelivered), redelivered)
 }
 
-// tally is what one session has done during a batch: its publishes to one exchange, or else its settlements.
+func countIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+// tally is what one session has done during a batch: its publishes to one exchange, or else its deliveries and settlements.
 type tally struct {
 	session             *Session
 	exchange            *Exchange
 	published, enqueued int
 	returned, dropped   int
-	acked, settled      int
+	acked               int
+	unacked             int // the change in that gauge
+	delivered           [queue.Redelivered + 1]int32
 }
 
 // tallies spare each message the atomic counters. They are a direct-mapped
@@ -136,7 +123,7 @@ func (t *tallies) publishes(s *Session, x *Exchange) *tally {
 	return t.claim(i, s, x)
 }
 
-func (t *tallies) settlements(s *Session) *tally {
+func (t *tallies) consumes(s *Session) *tally {
 	i := 8 | s.id&7
 	if slot := &t.slots[i]; slot.session == s {
 		return slot
@@ -164,19 +151,29 @@ func (t *tally) report() {
 	if x := t.exchange; x != nil {
 		x.publishIn.Add(uint64(t.published))
 		x.publishOut.Add(uint64(t.enqueued))
-		s.count(published, t.published)
+		s.count(counter(queue.Published), t.published)
 		s.count(returned, t.returned)
 		s.count(dropped, t.dropped)
 	} else {
-		s.count(acked, t.acked)
-		s.gauges.unacked.Add(int64(-t.settled))
+		s.count(counter(queue.Acked), t.acked)
+		s.gauges.unacked.Add(int64(t.unacked))
+		for which, n := range t.delivered {
+			s.count(counter(which), int(n))
+		}
 	}
 	*t = tally{}
 }
 
-func (t *tally) settle(count int, verdict Outcome) {
-	t.settled += count
-	if verdict == Ack {
+// deliver is countDeliveries for one message of many.
+func (t *tally) deliver(how queue.Counter, autoAck, redelivered bool) {
+	t.unacked += countIf(!autoAck)
+	t.delivered[how.For(autoAck)]++
+	t.delivered[queue.Redelivered] += int32(countIf(redelivered))
+}
+
+func (t *tally) settle(count int, outcome Outcome) {
+	t.unacked -= count
+	if outcome == Ack {
 		t.acked += count
 	}
 }
@@ -192,5 +189,5 @@ func (t *tally) unroutable(p *message.Publishing) {
 // gaugeTransaction shows the state of the session's transaction.
 func (s *Session) gaugeTransaction() {
 	s.gauges.uncommitted.Store(int64(s.tx.messages))
-	s.gauges.acksUncommitted.Store(int64(len(s.tx.debts)))
+	s.gauges.acksUncommitted.Store(int64(len(s.tx.taken)))
 }

@@ -1,77 +1,240 @@
 package broker
 
 import (
+	"container/list"
+	"slices"
+	"sync"
+
+	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/message"
 )
 
-// liveKeys are the deduplication keys of a queue's unsettled messages.
-type liveKeys struct {
-	held  map[string]struct{}
-	bySeq map[index.Seq]string
+const (
+	deduplicatingType   = "x-message-deduplication"
+	persistenceArgument = "x-cache-persistence"
+)
+
+// keyCache is the keys that a deduplicating exchange has lately seen. When it is full, the oldest goes.
+type keyCache struct {
+	size, ttl int64
+	stored    *keyStore // nil unless the keys are kept on disk
+
+	mu    sync.Mutex // comes after a store batch, and before the lock of stored
+	byKey map[string]*cachedKey
+	order list.List // of *cachedKey
+	// displaced are the keys that have been pushed out of order. One is kept for each
+	// pending message, and comes back if that is refused or rolled back.
+	displaced list.List
+	pending   int
 }
 
-func newLiveKeys() *liveKeys { return &liveKeys{map[string]struct{}{}, map[index.Seq]string{}} }
+type cachedKey struct {
+	key   string
+	until int64
+	taken bool      // its message has been stored
+	seq   index.Seq // in the cache's stored queue, or zero
 
-func (k *liveKeys) has(key string) bool {
-	_, ok := k.held[key]
-	return ok
+	in    *list.List // nil once it has gone
+	place *list.Element
 }
 
-func (k *liveKeys) add(key string, seq index.Seq) { k.held[key], k.bySeq[seq] = struct{}{}, key }
-
-func (k *liveKeys) release(seq index.Seq) {
-	if key, ok := k.bySeq[seq]; ok {
-		delete(k.held, key)
-		delete(k.bySeq, seq)
+func newKeyCache(arguments frame.Table) (*keyCache, error) {
+	c := &keyCache{ttl: message.MaxTTL, byKey: map[string]*cachedKey{}}
+	v, _ := arguments.Get("x-cache-size")
+	c.size, _ = message.LooseInt(v)
+	if c.size <= 0 {
+		return nil, amqperr.Preconditionf("Missing or invalid argument, 'x-cache-size' must be an integer greater than 0")
 	}
-}
-
-// releaseKey needs the queue's lock. It is for a message that is leaving, which its own copy does not duplicate.
-func (q *Queue) releaseKey(seq index.Seq) {
-	if q.keys != nil {
-		q.keys.release(seq)
-	}
-}
-
-// releaseSettledKeys lets a transaction put a message back in the queue from which it takes it.
-func (w *Worker) releaseSettledKeys() {
-	for _, s := range w.settlements {
-		q := s.consumer.queue
-		if !q.deduplicates || s.consumer.feed != nil || s.verdict.putsBack() {
-			continue
+	if v, ok := arguments.Get("x-cache-ttl"); ok {
+		c.ttl, _ = message.LooseInt(v)
+		if c.ttl <= 0 {
+			return nil, amqperr.Preconditionf("Invalid argument, 'x-cache-ttl' must be an integer greater than 0")
 		}
-		q.Lock()
-		if !s.consumer.stale() {
-			q.releaseKey(s.item.Seq)
-		}
-		q.Unlock()
 	}
+	if v, ok := arguments.Get(persistenceArgument); ok && string(v.Data) != "disk" && string(v.Data) != "memory" {
+		return nil, amqperr.Preconditionf("Invalid argument, 'x-cache-persistence' must be either 'disk' or 'memory'")
+	}
+	return c, nil
 }
 
-// rememberKeys reads the keys back from the messages, after a restart.
-func (q *Queue) rememberKeys(w *Worker) error {
-	if q.keys == nil {
-		return nil
-	}
-	return w.readAll(&q.Queue, func(seq index.Seq, m *message.Message) {
-		if key, ok := message.DeduplicationKey(m.Headers()); ok {
-			q.keys.add(key, seq)
-		}
-	})
+// sightings are what deduplicating exchanges have made of one batch.
+type sightings struct {
+	fresh    []sighting
+	doubtful []sighting // duplicates of messages that had not been taken yet
+	repeated bool
 }
 
-func (q *Queue) forgetPurgedKeys() {
-	if q.keys == nil {
+type sighting struct {
+	cache *keyCache
+	entry *cachedKey
+	token uint64
+}
+
+// settleSightings keeps deduplication from losing a message. The key of one that
+// was not taken is forgotten, or its retry would be confirmed and dropped; and
+// a duplicate is confirmed only when its original is durable. If that may yet be
+// refused or rolled back, the duplicate is refused.
+func (w *Worker) settleSightings(stored bool) {
+	seen := &w.route.sightings
+	if len(seen.fresh)+len(seen.doubtful) == 0 && !seen.repeated {
 		return
 	}
-	kept := newLiveKeys()
-	for u := range q.Index.Usages {
-		for i := range u.Span.Count {
-			if key, ok := q.keys.bySeq[u.First+index.Seq(i)]; ok && u.Live(i) {
-				kept.add(key, u.First+index.Seq(i))
+	if seen.repeated && stored {
+		w.Batch.Receipt.At = max(w.Batch.Receipt.At, w.broker.store.Appended())
+	}
+	if t := w.Batch.Receipt.Future; t != nil && stored {
+		later, known := *seen, slices.Clone(w.Batch.Receipt.Refused)
+		b := w.broker
+		t.Review(func(refused []Refusal) []Refusal {
+			refused, unsaved := later.judge(slices.Concat(known, refused), true)
+			if len(unsaved) > 0 { // whoever ends the future may be inside a batch
+				b.store.Go(func() {
+					w := b.borrowWorker()
+					defer b.returnWorker(w)
+					w.saveKeys(unsaved)
+					b.timers.NoteActivity()
+				})
+			}
+			return refused[len(known):]
+		})
+		*seen = sightings{}
+		return
+	}
+	var unsaved []sighting
+	w.Batch.Receipt.Refused, unsaved = seen.judge(w.Batch.Receipt.Refused, stored)
+	// A confirm that waits for the disk anyway covers its key too.
+	if at := w.saveKeys(unsaved); w.Batch.Receipt.At != 0 {
+		w.Batch.Receipt.At = max(w.Batch.Receipt.At, at)
+	}
+	clear(seen.fresh)
+	clear(seen.doubtful)
+	seen.fresh, seen.doubtful, seen.repeated = seen.fresh[:0], seen.doubtful[:0], false
+}
+
+// judge takes all that queues have refused, and appends the duplicates that must be refused too.
+// It also returns the new keys that belong on disk.
+func (seen *sightings) judge(refusals []Refusal, stored bool) (_ []Refusal, unsaved []sighting) {
+	if len(seen.fresh) > 0 {
+		refused := map[uint64]bool{}
+		for _, refusal := range refusals {
+			refused[refusal.Token] = true
+		}
+		for _, s := range seen.fresh {
+			if !stored || refused[s.token] {
+				s.cache.forget(s.entry)
+				continue
+			}
+			s.cache.markTaken(s.entry)
+			if s.cache.stored != nil {
+				unsaved = append(unsaved, s)
 			}
 		}
 	}
-	q.keys = kept
+	for _, s := range seen.doubtful {
+		if stored && !s.cache.isTaken(s.entry) {
+			refusals = append(refusals, Refusal{Token: s.token})
+		}
+	}
+	return refusals, unsaved
+}
+
+func (c *keyCache) markTaken(key *cachedKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key.taken = true
+	c.pending--
+	c.fit()
+}
+
+func (c *keyCache) isTaken(key *cachedKey) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return key.taken
+}
+
+func (c *keyCache) forget(key *cachedKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.remove(key)
+	c.pending--
+	c.fit()
+}
+
+// remove, insert and fit need the lock.
+func (c *keyCache) remove(key *cachedKey) {
+	if key == nil || key.in == nil {
+		return
+	}
+	key.in.Remove(key.place)
+	key.in = nil
+	delete(c.byKey, key.key)
+	c.erase(key.seq)
+}
+
+func (c *keyCache) insert(key *cachedKey) {
+	c.remove(c.byKey[key.key])
+	c.byKey[key.key] = key
+	key.in, key.place = &c.order, c.order.PushBack(key)
+	c.fit()
+}
+
+func (c *keyCache) fit() {
+	for int64(c.order.Len()) > c.size {
+		key := c.order.Remove(c.order.Front()).(*cachedKey)
+		key.in, key.place = &c.displaced, c.displaced.PushBack(key)
+	}
+	for int64(c.order.Len()) < c.size && c.displaced.Len() > 0 {
+		key := c.displaced.Remove(c.displaced.Back()).(*cachedKey)
+		key.in, key.place = &c.order, c.order.PushFront(key)
+	}
+	for c.displaced.Len() > c.pending {
+		c.remove(c.displaced.Front().Value.(*cachedKey))
+	}
+}
+
+// repeats reports whether a message is a duplicate, and remembers it if not.
+func (c *keyCache) repeats(p *message.Publishing, now int64, seen *sightings) bool {
+	headers := p.Decoded.Headers
+	key, ok := message.DeduplicationKey(headers)
+	if !ok {
+		return false
+	}
+	v, _ := headers.Get("x-cache-ttl")
+	ttl, ok := message.LooseInt(v)
+	if !ok || ttl <= 0 {
+		ttl = c.ttl
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if original := c.byKey[key]; original != nil && original.in == &c.order && original.until > now {
+		seen.repeated = true
+		if !original.taken {
+			seen.doubtful = append(seen.doubtful, sighting{c, original, p.Token})
+		}
+		return true
+	}
+	fresh := &cachedKey{key: key, until: now + min(ttl, message.MaxTTL)}
+	c.pending++
+	c.insert(fresh)
+	seen.fresh = append(seen.fresh, sighting{c, fresh, p.Token})
+	return false
+}
+
+// foreignDoubt finds a duplicate whose original is in another batch, which may yet be rolled back.
+func (seen *sightings) foreignDoubt() (token uint64, found bool) {
+	if len(seen.doubtful) == 0 {
+		return 0, false
+	}
+	own := make(map[*cachedKey]bool, len(seen.fresh))
+	for _, s := range seen.fresh {
+		own[s.entry] = true
+	}
+	for _, s := range seen.doubtful {
+		if !own[s.entry] && !s.cache.isTaken(s.entry) {
+			return s.token, true
+		}
+	}
+	return 0, false
 }

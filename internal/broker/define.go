@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"sync"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/pattern"
+	"github.com/leveretmq/leveret/internal/policy"
 )
 
 // Catalog returns the definitions, for reading only. Changes go through Define and Undefine.
@@ -26,28 +27,38 @@ func (b *Broker) Define(defs ...catalog.Definition) error {
 	return b.Amend(func() ([]catalog.Definition, error) { return defs, nil })
 }
 
-// Amend defines what change returns. No other Define or Undefine comes between the two.
-// In a cluster change is called again if another node's has overtaken it.
-func (b *Broker) Amend(change func() ([]catalog.Definition, error)) error {
-	return b.agree(func() error { return b.amend(change) })
+// Amend defines what amend returns. No other Define or Undefine comes between the two.
+// In a cluster amend is called again if another node's change has overtaken it.
+func (b *Broker) Amend(amend func() ([]catalog.Definition, error)) error {
+	return b.define(func(p *plan) error {
+		defs, err := amend()
+		if err != nil {
+			return err
+		}
+		defs = slices.Clone(defs)
+		slices.SortStableFunc(defs, func(a, b catalog.Definition) int { return cmp.Compare(rank(a), rank(b)) })
+		for _, def := range defs {
+			if err := p.add(def); err != nil {
+				return err
+			}
+		}
+		return p.addTopologies()
+	})
 }
 
-func (b *Broker) amend(change func() ([]catalog.Definition, error)) error {
-	b.defining.Lock()
-	defer b.defining.Unlock()
-	defs, err := change()
+// define carries out an operator's plan, and blocks until that is durable.
+func (b *Broker) define(fill func(*plan) error) error {
+	err := b.agree(func() (Proposal, error) {
+		b.defining.Lock()
+		defer b.defining.Unlock()
+		return b.propose(func(c *change) error {
+			return fill(&plan{broker: b, change: c, vhosts: map[string]*vhostPlan{}, users: map[string]bool{}})
+		})
+	})
 	if err != nil {
 		return err
 	}
-	p := plan{broker: b, vhosts: map[string]*vhostPlan{}, users: map[string]bool{}}
-	defs = slices.Clone(defs)
-	slices.SortStableFunc(defs, func(a, b catalog.Definition) int { return cmp.Compare(rank(a), rank(b)) })
-	for _, def := range defs {
-		if err := p.add(def); err != nil {
-			return err
-		}
-	}
-	return p.carryOut()
+	return b.syncIfDirty()
 }
 
 // rank puts a definition after those that it may refer to.
@@ -61,24 +72,23 @@ func rank(def catalog.Definition) int {
 	return 1
 }
 
-// plan is a change to the definitions that has not taken effect.
+// plan checks an operator's definitions, each against those before it, and adds them to a change.
 type plan struct {
-	broker   *Broker
-	commands []catalog.Command
-	vhosts   map[string]*vhostPlan
-	users    map[string]bool // those that it defines
+	broker *Broker
+	change *change
+	vhosts map[string]*vhostPlan
+	users  map[string]bool // those that it defines
 }
 
 // vhostPlan is the part of a plan that falls in one vhost.
 type vhostPlan struct {
-	vhost    *VHost
-	def      catalog.VHost
-	settings *settings
-	// parameters are the new ones, by component and name. One without a value is deleted.
+	vhost *VHost // of a new one, a stand-in that nothing else can reach
+	def   catalog.VHost
+	// parameters are the new ones, by component and name.
 	parameters map[[2]string]catalog.Parameter
-	topology   topologyPlan
+	topology   []catalog.Definition // bindings last
 
-	created, redefined, grantsChange bool
+	created, redefined bool
 }
 
 func (p *plan) in(name string) (*vhostPlan, error) {
@@ -111,20 +121,20 @@ func (p *plan) add(def catalog.Definition) (err error) {
 	case catalog.TopicPermission:
 		err = p.addGrant(def.VHost, def.User, auth.ExpandTopicPattern(def.Write, def.User, def.VHost), auth.ExpandTopicPattern(def.Read, def.User, def.VHost))
 	case catalog.Parameter:
-		if err = checkParameter(def); err == nil {
+		if err = policy.CheckParameter(def); err == nil {
 			err = p.setParameter(def)
 		}
 	default:
 		return amqperr.Preconditionf("cannot define a %T", def)
 	}
-	p.commands = append(p.commands, catalog.Put(def))
+	p.change.put(def, true)
 	return err
 }
 
 func (p *plan) addTopology(vhost string, def catalog.Definition) error {
 	in, err := p.in(vhost)
 	if err == nil {
-		in.topology.defs = append(in.topology.defs, def)
+		in.topology = append(in.topology, def)
 	}
 	return err
 }
@@ -133,7 +143,7 @@ func (p *plan) addVHost(def catalog.VHost) error {
 	if def.Name == "" {
 		return amqperr.Preconditionf("a vhost needs a name")
 	}
-	if err := cmp.Or(checkShort("vhost name", def.Name), checkDefaultQueueType(def.DefaultQueueType)); err != nil {
+	if err := cmp.Or(checkShort("vhost name", def.Name), policy.CheckDefaultQueueType(def.DefaultQueueType)); err != nil {
 		return err
 	}
 	in, missing := p.in(def.Name)
@@ -145,13 +155,6 @@ func (p *plan) addVHost(def catalog.VHost) error {
 	return nil
 }
 
-func checkDefaultQueueType(name string) error {
-	if !slices.Contains([]string{"", "undefined", "classic", "quorum"}, name) {
-		return amqperr.Preconditionf("unsupported default queue type '%s'; use classic or quorum", name)
-	}
-	return nil
-}
-
 func checkUser(def catalog.User) error {
 	if def.Name == "" {
 		return amqperr.Preconditionf("a user needs a name")
@@ -159,17 +162,11 @@ func checkUser(def catalog.User) error {
 	if !slices.Contains([]string{"", catalog.HashSHA256, catalog.HashSHA512, catalog.HashMD5}, def.HashAlgorithm) {
 		return amqperr.Preconditionf("unsupported password hashing algorithm '%s' for user '%s'", def.HashAlgorithm, def.Name)
 	}
-	for key, n := range def.Limits {
-		if key != limitConnections && key != limitChannels {
-			return amqperr.Preconditionf("Unrecognised terms %s in user-limits", erlangPairs(map[string]any{key: n}))
-		}
-	}
-	return nil
+	return policy.CheckLimitNames(def.Limits, auth.LimitConnections, auth.LimitChannels)
 }
 
 func (p *plan) addGrant(vhost, user string, patterns ...string) error {
-	in, err := p.in(vhost)
-	if err != nil {
+	if _, err := p.in(vhost); err != nil {
 		return err
 	}
 	if _, ok := p.broker.catalog.User(user); !ok && !p.users[user] {
@@ -180,7 +177,6 @@ func (p *plan) addGrant(vhost, user string, patterns ...string) error {
 			return amqperr.Preconditionf("invalid_regexp: %.200q: %s", text, err)
 		}
 	}
-	in.grantsChange = true
 	return nil
 }
 
@@ -195,105 +191,70 @@ func (p *plan) setParameter(def catalog.Parameter) error {
 	return err
 }
 
-func (p *plan) carryOut() error {
-	b := p.broker
-	vhosts := slices.SortedFunc(maps.Values(p.vhosts), func(a, b *vhostPlan) int { return strings.Compare(a.def.Name, b.def.Name) })
-	stored := b.parametersByVHost()
-	for _, in := range vhosts {
-		in.planSettings(stored[in.def.Name])
-	}
-	if err := p.commit(vhosts); err != nil {
-		return err
-	}
-	for _, in := range vhosts {
-		if in.created {
-			b.mu.Lock()
-			b.vhosts[in.def.Name] = in.vhost
-			b.mu.Unlock()
+// addTopologies comes last. It locks the vhosts, so that no client changes a topology between its check and its change.
+func (p *plan) addTopologies() error {
+	stored := sync.OnceValue(p.broker.parametersByVHost)
+	for _, name := range slices.Sorted(maps.Keys(p.vhosts)) {
+		in := p.vhosts[name]
+		if len(in.topology) == 0 {
+			continue
 		}
-		if in.grantsChange {
-			in.vhost.revoke()
+		t := topologyPlan{
+			change: p.change, vhost: in.vhost, settings: in.settings(stored),
+			exchanges: map[string]*Exchange{}, queues: map[string]catalog.Queue{},
 		}
-	}
-	// A new limit drops messages, which must not outlast a policy that a crash forgets.
-	err := b.SyncDefinitions()
-	for _, in := range vhosts {
-		if len(in.parameters) > 0 {
-			in.vhost.applyPolicies()
+		if !in.created {
+			p.change.lock(in.vhost)
+		}
+		for _, def := range in.topology {
+			if err := t.add(def); err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
 }
 
-func (in *vhostPlan) planSettings(stored []catalog.Parameter) {
-	in.settings = in.vhost.settings.Load()
+// settings returns those that the vhost will have.
+func (in *vhostPlan) settings(stored func() map[string][]catalog.Parameter) *policy.Settings {
 	if !in.redefined && len(in.parameters) == 0 {
-		return
+		return in.vhost.settings.Load()
 	}
-	parameters := slices.DeleteFunc(stored, func(p catalog.Parameter) bool {
+	parameters := slices.DeleteFunc(stored()[in.def.Name], func(p catalog.Parameter) bool {
 		_, replaced := in.parameters[[2]string{p.Component, p.Name}]
 		return replaced
 	})
-	for _, p := range in.parameters {
-		if p.Value != nil {
-			parameters = append(parameters, p)
-		}
-	}
-	in.settings = in.vhost.broker.newSettings(in.def, parameters)
-}
-
-// commit locks the vhosts, which are sorted, so that no client changes a topology between its check and its change.
-func (p *plan) commit(vhosts []*vhostPlan) error {
-	for _, in := range vhosts {
-		in.vhost.mu.Lock()
-		defer in.vhost.mu.Unlock()
-		if err := in.topology.check(in.vhost, in.settings); err != nil {
-			return err
-		}
-		p.commands = append(p.commands, in.topology.commands...)
-	}
-	if err := p.broker.define(p.commands...); err != nil {
-		return err
-	}
-	p.broker.forgetVerdicts()
-	for _, in := range vhosts {
-		in.vhost.settings.Store(in.settings)
-		in.vhost.version++
-		in.topology.install(in.vhost)
-	}
-	return nil
+	return in.vhost.broker.newSettings(in.def, slices.AppendSeq(parameters, maps.Values(in.parameters)))
 }
 
 // Undefine deletes the vhost, user, permission, topic permission or parameter with a definition's
 // key, and closes the connections of a vhost or a user. It blocks until that is durable.
 func (b *Broker) Undefine(def catalog.Definition) error {
-	return b.agree(func() error { return b.undefine(def) })
+	return b.define(func(p *plan) error {
+		p.change.delete(def, true)
+		return p.checkDeletion(def)
+	})
 }
 
-func (b *Broker) undefine(def catalog.Definition) error {
-	b.defining.Lock()
-	defer b.defining.Unlock()
-	p := plan{broker: b, vhosts: map[string]*vhostPlan{}, commands: []catalog.Command{catalog.Delete(def)}}
-	var err error
+func (p *plan) checkDeletion(def catalog.Definition) error {
+	b := p.broker
 	switch def := def.(type) {
 	case catalog.VHost:
-		return b.deleteVHost(def.Name)
-	case catalog.User:
-		return b.deleteUser(def.Name)
-	case catalog.Permission:
-		err = cmp.Or(p.addGrant(def.VHost, def.User), mustExist(b, def, "permission"))
-	case catalog.TopicPermission:
-		err = cmp.Or(p.addGrant(def.VHost, def.User), mustExist(b, def, "topic permission"))
-	case catalog.Parameter:
-		def.Value = nil
-		err = cmp.Or(p.setParameter(def), mustExist(b, def, "parameter"))
-	default:
-		err = amqperr.Preconditionf("cannot undefine a %T", def)
-	}
-	if err != nil {
+		in, err := p.in(def.Name)
+		if err == nil && in.def.Protected {
+			return fmt.Errorf("virtual host '%s' is %w", def.Name, ErrProtected)
+		}
 		return err
+	case catalog.User:
+		return mustExist(b, def, "user "+def.Name)
+	case catalog.Permission:
+		return cmp.Or(p.addGrant(def.VHost, def.User), mustExist(b, def, "permission"))
+	case catalog.TopicPermission:
+		return cmp.Or(p.addGrant(def.VHost, def.User), mustExist(b, def, "topic permission"))
+	case catalog.Parameter:
+		return cmp.Or(p.setParameter(def), mustExist(b, def, "parameter"))
 	}
-	return p.carryOut()
+	return amqperr.Preconditionf("cannot undefine a %T", def)
 }
 
 func mustExist[T catalog.Definition](b *Broker, def T, what string) error {
@@ -301,59 +262,4 @@ func mustExist[T catalog.Definition](b *Broker, def T, what string) error {
 		return amqperr.Errorf(frame.NotFound, "%s not found", what)
 	}
 	return nil
-}
-
-func (b *Broker) deleteUser(name string) error {
-	def := catalog.User{Name: name}
-	if err := mustExist(b, def, "user "+name); err != nil {
-		return err
-	}
-	if err := b.define(catalog.Delete(def)); err != nil {
-		return err
-	}
-	b.forgetVerdicts()
-	b.expelUser(name)
-	return b.SyncDefinitions()
-}
-
-func (b *Broker) deleteVHost(name string) error {
-	v := b.VHost(name)
-	if v == nil {
-		return amqperr.Errorf(frame.NotFound, "vhost %s not found", name)
-	}
-	if def, _ := b.catalog.VHost(name); def.Protected {
-		return fmt.Errorf("virtual host '%s' is %w", name, ErrProtected)
-	}
-	var queues []*Queue
-	v.mu.Lock()
-	err := b.define(catalog.Delete(catalog.VHost{Name: name}))
-	if err == nil {
-		queues = v.dissolve()
-	}
-	v.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	b.closeVHost(v)
-	for _, q := range queues {
-		q.destroy()
-	}
-	return b.SyncDefinitions()
-}
-
-// dissolve needs mu. It follows the vhost's deletion from the catalog, and returns its queues, which nothing can reach any more.
-func (v *VHost) dissolve() []*Queue {
-	v.deleted.Store(true)
-	v.broker.forgetVerdicts()
-	v.counters[queuesDeleted].Add(uint64(len(v.queues)))
-	queues := slices.Collect(maps.Values(v.queues))
-	for _, x := range v.exchanges {
-		queues = x.appendHiddenQueue(queues)
-	}
-	clear(v.queues)
-	clear(v.exchanges)
-	v.version++
-	v.roster.tracking = false
-	v.broker.watch.settingsChanged()
-	return queues
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/simdisk"
 )
 
@@ -24,7 +25,7 @@ func shop() []catalog.Definition {
 		catalog.Binding{VHost: "shop", Source: "amq.fanout", Destination: "x", ToExchange: true},
 		catalog.Queue{VHost: "shop", Name: "q", Durable: true},
 		catalog.Exchange{VHost: "shop", Name: "x", Type: "direct", Durable: true},
-		parameter("shop", broker.ComponentPolicy, "p", `{"pattern":"q","definition":{"max-length":1}}`),
+		parameter("shop", policy.ComponentPolicy, "p", `{"pattern":"q","definition":{"max-length":1}}`),
 		parameter("", "", "cluster_name", `"c"`),
 		catalog.Permission{VHost: "shop", User: "ann", Configure: ".*", Write: ".*", Read: ".*"},
 		queue("outside"),
@@ -76,8 +77,8 @@ func TestOneBadDefinitionChangesNothing(t *testing.T) {
 		`[{<<"x">>,1}] in user-limits`:               catalog.User{Name: "z", Limits: map[string]int64{"x": 1}},
 		"component odd not found":                    parameter("shop", "odd", "n", "1"),
 		"not JSON":                                   parameter("", "", "n", "{"),
-		`should be a number, actually was <<"2">>`:   parameter("shop", broker.ComponentVHostLimits, "limits", `{"max-queues":"2"}`),
-		"queue limit in vhost 'shop' (0) is reached": parameter("shop", broker.ComponentVHostLimits, "limits", `{"max-queues":0}`),
+		`should be a number, actually was <<"2">>`:   parameter("shop", policy.ComponentVHostLimits, "limits", `{"max-queues":"2"}`),
+		"queue limit in vhost 'shop' (0) is reached": parameter("shop", policy.ComponentVHostLimits, "limits", `{"max-queues":0}`),
 	} {
 		if got := refusal(s.Define(append(shop(), bad)...)); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q in it", got, want)
@@ -143,7 +144,7 @@ func TestDeletingAVHostOrAUserClosesItsConnections(t *testing.T) {
 func TestLimits(t *testing.T) {
 	s := serve(t)
 	s.grant("/", "ann", ".*", ".*", ".*")
-	limits := parameter("/", broker.ComponentVHostLimits, broker.VHostLimitsName, `{"max-connections":1,"max-queues":1}`)
+	limits := parameter("/", policy.ComponentVHostLimits, policy.VHostLimitsName, `{"max-connections":1,"max-queues":1}`)
 	s.define(limits)
 	first := s.dial("/", "ann")
 	s.refused(second(s.tryDial("/", "guest")), "530 NOT_ALLOWED - access to vhost '/' refused for user 'guest': connection limit (1) is reached")

@@ -98,27 +98,3 @@ func TestUnusedQueueExpiresAfterARestart(t *testing.T) {
 		}
 	}
 }
-
-func TestEndedConsumersLeaveTheLineForSharedCredit(t *testing.T) {
-	r := newRig(t, nil)
-	r.publish(letter("first"), letter("second"))
-	k := &taker{rig: r}
-	k.Session, r.takers = r.client.NewSession(k), []*taker{k}
-	k.SetPrefetch(1, true)
-	subscribe := func(tag string) {
-		_, err := k.Consume(r.worker, Subscription{Queue: "q", Tag: tag})
-		r.must(err)
-	}
-	subscribe("stays")
-	first := k.expect("first")[0]
-	for range 100 {
-		subscribe("goes")
-		k.Cancel(r.worker, "goes")
-	}
-	if len(k.hungry) != 1 {
-		t.Fatalf("%d consumers are in line, want 1", len(k.hungry))
-	}
-	k.settle(first, Ack)
-	k.Session.Deliver(r.worker, k) // this turn only hands out the credit
-	k.expect("second")
-}

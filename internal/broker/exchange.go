@@ -8,10 +8,18 @@ import (
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/router"
 )
 
-const alternateArgument = "alternate-exchange"
+const (
+	alternateArgument = "alternate-exchange"
+	// An exchange of delayedType keeps messages in a queue of its own, with their delay
+	// as their TTL, and routes them when they expire. So it costs what a queue does.
+	delayedType = "x-delayed-message"
+)
+
+var errDefaultExchange = amqperr.Errorf(frame.AccessRefused, "operation not permitted on the default exchange")
 
 // Exchange routes messages. VHost.mu guards its bindings, policy and alternate; the rest never changes.
 type Exchange struct {
@@ -22,14 +30,14 @@ type Exchange struct {
 	// outbound are the bindings of which it is the source.
 	outbound map[binding]struct{}
 
-	policy    *Applied
+	policy    *policy.Applied
 	alternate string
 	hashed    func(*message.Publishing, []byte) []byte // what a consistent-hash exchange hashes, if not the routing key
 	held      *Queue                                   // where a delayed exchange keeps messages
 	seen      *keyCache                                // of a deduplicating exchange
 	// intercept, if set, sees each message first, and reports whether that is the end of its routing here.
-	intercept func(*routing, *message.Publishing) bool
-	watch     *lookout
+	intercept func(r *routing, p *message.Publishing, now int64) bool
+	watch     *changeWatch
 
 	id                    uint64 // tells tallies apart
 	publishIn, publishOut atomic.Uint64
@@ -45,7 +53,7 @@ func (v *VHost) newExchange(def catalog.Exchange) (*Exchange, error) {
 	}
 	if value, ok := def.Arguments.Get(alternateArgument); ok {
 		if value.Kind != 'S' {
-			return nil, invalidType(v.exchangeName(def.Name), alternateArgument, value)
+			return nil, policy.InvalidType(v.exchangeName(def.Name), alternateArgument, value)
 		}
 		x.alternate = string(value.Data)
 	}
@@ -80,30 +88,44 @@ func routingKind(def catalog.Exchange) (router.Kind, error) {
 	return kind, nil
 }
 
-// addExchange needs mu.
-func (v *VHost) addExchange(x *Exchange) {
-	if x.def.Type == delayedType {
-		x.held = v.newQueue(catalog.Queue{VHost: v.name, Name: x.def.Name, ID: x.def.QueueID, Durable: x.def.Durable}, plainRules)
-		x.held.releaseTo = x
+func delayedRoutingType(arguments frame.Table) (string, error) {
+	v, _ := arguments.Get("x-delayed-type")
+	switch {
+	case v.Kind != 'S':
+		return "", amqperr.Preconditionf("Invalid argument, 'x-delayed-type' must be an existing exchange type")
+	case string(v.Data) == delayedType:
+		return "", amqperr.Preconditionf("Invalid argument, 'x-delayed-message' can't be used for 'x-delayed-type'")
 	}
-	if keepsKeysOnDisk(x.def) {
-		x.seen.stored = v.newKeyQueue(x.def)
-	}
-	x.id = uint64(len(v.exchanges))
-	x.govern(v.settings.Load().forExchange(x.def.Name))
-	v.exchanges[x.def.Name] = x
-	v.broker.watch.topologyChanged()
+	return string(v.Data), nil
 }
 
-// appendHiddenQueue appends the queue in which the exchange keeps delayed messages or keys, if it has one.
-func (x *Exchange) appendHiddenQueue(queues []*Queue) []*Queue {
-	switch {
-	case x.held != nil:
-		return append(queues, x.held)
-	case x.seen != nil && x.seen.stored != nil:
-		return append(queues, x.seen.stored)
+// addExchange needs mu. It makes an exchange that has been defined.
+func (v *VHost) addExchange(def catalog.Exchange) error {
+	x, err := v.newExchange(def)
+	if err != nil {
+		return err
 	}
-	return queues
+	if def.Type == delayedType {
+		x.held = v.newQueue(catalog.Queue{VHost: v.name, Name: def.Name, ID: def.QueueID, Durable: def.Durable}, policy.Plain, x)
+	}
+	if keepsKeysOnDisk(def) {
+		x.seen.stored = v.newKeyStore(def)
+	}
+	x.id = uint64(len(v.exchanges))
+	x.setPolicy(v.settings.Load().ForExchange(def.Name))
+	v.exchanges[def.Name] = x
+	v.broker.watch.topologyChanged()
+	return nil
+}
+
+// destroy drops the delayed messages or the stored keys of an exchange that has been taken out of its vhost.
+func (x *Exchange) destroy() {
+	if x.held != nil {
+		x.held.destroy()
+	}
+	if x.seen != nil && x.seen.stored != nil {
+		x.seen.stored.destroy()
+	}
 }
 
 // DeclareExchange creates an exchange, or checks that the one of its name is equivalent.
@@ -121,13 +143,11 @@ func (c *Client) DeclareExchange(def catalog.Exchange) error {
 	if err := c.authorize(Configure, name); err != nil {
 		return err
 	}
-	return c.agree(func() error { return c.declareExchange(name, def) })
+	return c.change(func(change *change) error { return c.planDeclareExchange(change, name, def) })
 }
 
-func (c *Client) declareExchange(name amqperr.Resource, def catalog.Exchange) error {
+func (c *Client) planDeclareExchange(change *change, name amqperr.Resource, def catalog.Exchange) error {
 	v := c.vhost
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	if x := v.exchanges[def.Name]; x != nil {
 		return x.checkEquivalent(name, def)
 	}
@@ -137,13 +157,7 @@ func (c *Client) declareExchange(name amqperr.Resource, def catalog.Exchange) er
 	if err := c.authorizeDiversion(name, def.Arguments, alternateArgument); err != nil {
 		return err
 	}
-	x, err := v.prepareExchange(def)
-	if err == nil && v.broker.catalogues(def.Durable) {
-		err = v.broker.define(catalog.Put(x.def))
-	}
-	if err == nil {
-		v.addExchange(x)
-	}
+	_, err := v.planExchange(change, def)
 	return err
 }
 
@@ -158,7 +172,7 @@ func (x *Exchange) checkEquivalent(name amqperr.Resource, def catalog.Exchange) 
 	case def.Internal != x.def.Internal:
 		return name.Inequivalent("internal", def.Internal, x.def.Internal)
 	}
-	return compareArgument(name, alternateArgument, def.Arguments, x.def.Arguments)
+	return policy.CompareArgument(name, alternateArgument, def.Arguments, x.def.Arguments)
 }
 
 // CheckExchange is a passive declare.
@@ -166,11 +180,11 @@ func (c *Client) CheckExchange(name string) error {
 	if name == "" {
 		return errDefaultExchange
 	}
-	return c.agree(func() error {
+	return c.agree(func() (Proposal, error) {
 		if c.vhost.findExchange(name) == nil {
-			return c.vhost.exchangeName(name).NotFound()
+			return nil, c.vhost.exchangeName(name).NotFound()
 		}
-		return nil
+		return nil, nil
 	})
 }
 
@@ -186,12 +200,10 @@ func (c *Client) DeleteExchange(name string, ifUnused bool) error {
 	if err := c.CheckExchangeAccess(Configure, name); err != nil {
 		return err
 	}
-	return c.agree(func() error { return v.deleteExchange(name, ifUnused) })
+	return c.change(func(change *change) error { return v.planDeleteExchange(change, name, ifUnused) })
 }
 
-func (v *VHost) deleteExchange(name string, ifUnused bool) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+func (v *VHost) planDeleteExchange(c *change, name string, ifUnused bool) error {
 	x := v.exchanges[name]
 	if x == nil {
 		return nil
@@ -199,7 +211,7 @@ func (v *VHost) deleteExchange(name string, ifUnused bool) error {
 	if ifUnused && len(x.outbound) > 0 {
 		return amqperr.Preconditionf("%s in use", v.exchangeName(name))
 	}
-	r := removal{vhost: v}
+	r := removal{change: c}
 	r.exchange(x)
-	return r.finish()
+	return nil
 }

@@ -39,7 +39,7 @@ func (b *Broker) SetFault(name string, spec faults.Spec) (created bool, err erro
 		case faults.Drop:
 			return b.startDrops(f)
 		case faults.Alarm:
-			return b.Alarms.feign(f)
+			return b.Alarms.simulate(f)
 		}
 		return nil
 	})
@@ -101,25 +101,25 @@ func (b *Broker) drop(f *faults.Fault) {
 	}
 }
 
-// feigned is an alarm that a fault has raised. It has watchers of its own, so that it blocks only its scope.
-type feigned struct {
+// simulated is an alarm that a fault has raised. It has watchers of its own, so that it blocks only its scope.
+type simulated struct {
 	Alarms
 	*faults.Fault
 }
 
-func (a *Alarms) feign(f *faults.Fault) (undo func()) {
-	alarm := &feigned{Fault: f}
+func (a *Alarms) simulate(f *faults.Fault) (undo func()) {
+	alarm := &simulated{Fault: f}
 	alarm.Set(f.Resource, true)
-	change := func(edit func([]*feigned) []*feigned) {
+	change := func(edit func([]*simulated) []*simulated) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		a.feigned = edit(a.feigned)
-		a.updateRinging()
+		a.simulated = edit(a.simulated)
+		a.updateActive()
 	}
-	change(func(all []*feigned) []*feigned { return append(all, alarm) })
+	change(func(all []*simulated) []*simulated { return append(all, alarm) })
 	return func() {
-		change(func(all []*feigned) []*feigned {
-			return slices.DeleteFunc(all, func(other *feigned) bool { return other == alarm })
+		change(func(all []*simulated) []*simulated {
+			return slices.DeleteFunc(all, func(other *simulated) bool { return other == alarm })
 		})
 		alarm.Set(f.Resource, false)
 	}
@@ -130,7 +130,7 @@ func (c *Client) Alarms() *Alarms {
 	a := &c.vhost.broker.Alarms
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, alarm := range a.feigned {
+	for _, alarm := range a.simulated {
 		if len(a.shortOf) == 0 && alarm.Covers(c.vhost.name, "") {
 			return &alarm.Alarms
 		}

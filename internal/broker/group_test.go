@@ -6,8 +6,9 @@ import (
 	"testing"
 
 	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
 func numberArguments(values map[string]int64) (arguments frame.Table) {
@@ -37,7 +38,7 @@ func (r *rig) getAll() (bodies string) {
 func TestPriorityOrdersGroupsAndNotTheirMessages(t *testing.T) {
 	for name, arguments := range map[string]frame.Table{
 		"classic": numberArguments(map[string]int64{"x-max-priority": 9}),
-		"quorum":  frame.AppendField(nil, typeArgument, frame.String("quorum")),
+		"quorum":  frame.AppendField(nil, policy.TypeArgument, frame.String("quorum")),
 		"JMS":     frame.AppendField(nil, JMSPriorityArgument, frame.Bool(true)),
 	} {
 		for _, restart := range []bool{false, true} {
@@ -56,20 +57,6 @@ func TestPriorityOrdersGroupsAndNotTheirMessages(t *testing.T) {
 				r.consume(Subscription{}).expect("a3", "d1")
 			})
 		}
-	}
-}
-
-func TestTooManyGroupsCostPriorityAndNotOrder(t *testing.T) {
-	g := laneGroups{latest: map[uint64]index.Seq{}}
-	for group := range uint64(maxLaneGroups + 1) {
-		g.latest[group] = 5
-	}
-	g.sweep(5, 6)
-	r := newRig(t, nil)
-	q, err := r.client.findQueue("q")
-	r.must(err)
-	if len(g.latest) != 0 || !q.mayHoldGroup(&g, 1) {
-		t.Errorf("%d groups are listed, and those before %d are unknown", len(g.latest), g.unknown)
 	}
 }
 
@@ -105,7 +92,7 @@ func TestGetPassesAGroupThatWaitsForItsRetry(t *testing.T) {
 	r.publish(member("a1", 0))
 	_, err := r.client.Get("q", 1, Requeue, -1)
 	r.must(err)
-	backlog := make([]*message.Publishing, 3*siftEffort)
+	backlog := make([]*message.Publishing, 3*queue.SearchEffort)
 	for i := range backlog {
 		backlog[i] = member("a"+strconv.Itoa(i+2), 0)
 	}

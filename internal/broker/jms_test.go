@@ -6,6 +6,8 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
 func TestGrantedCreditIsUsedOnce(t *testing.T) {
@@ -31,10 +33,10 @@ func TestOnlyRequeueCountsADelivery(t *testing.T) {
 	k := r.consume(Subscription{})
 	d := k.expect("m")[0]
 	for _, step := range []struct {
-		verdict Outcome
+		outcome Outcome
 		returns uint16
 	}{{Release, 0}, {Requeue, 1}, {Release, 1}, {Requeue, 2}} {
-		k.settle(d, step.verdict)
+		k.settle(d, step.outcome)
 		d = k.expect("m")[0]
 		if d.Returns != step.returns || d.Redelivered != (step.returns > 0) {
 			t.Fatalf("after %+v it has %d returns, redelivered %v", step, d.Returns, d.Redelivered)
@@ -78,7 +80,7 @@ func TestBrowserSeesASnapshotAndTakesNothing(t *testing.T) {
 	scheduled := letter("scheduled")
 	scheduled.Delay = 5000
 	r.publish(letter("held"), letter("acked"), scheduled)
-	r.publish(append(slices.Repeat([]*message.Publishing{letter("hay", "skip", "yes")}, 2*siftEffort), letter("last"))...)
+	r.publish(append(slices.Repeat([]*message.Publishing{letter("hay", "skip", "yes")}, 2*queue.SearchEffort), letter("last"))...)
 	r.restart(false)
 	k := r.consume(Subscription{Credited: true})
 	k.Grant(r.worker, k.consumer, 2)
@@ -100,14 +102,14 @@ func TestBrowserSeesASnapshotAndTakesNothing(t *testing.T) {
 		}
 	}
 	r.background.Wait()
-	if live := k.consumer.queue.Index.Live().Count; !slices.Equal(seen, []string{"held", "last"}) || live != 2*siftEffort+4 {
+	if live := k.consumer.queue.local.messages.Len(); !slices.Equal(seen, []string{"held", "last"}) || live != 2*queue.SearchEffort+4 {
 		t.Errorf("saw %q, and left %d", seen, live)
 	}
 }
 
-func TestDivertMovesAMessageOrLeavesIt(t *testing.T) {
+func TestPoisonMovesAMessageOrLeavesIt(t *testing.T) {
 	r := newRig(t, nil)
-	r.declare(message.DeadLetterQueue, frame.AppendField(frame.AppendField(nil, "x-max-length", frame.Long(0)), "x-overflow", frame.String(overflowReject)))
+	r.declare(message.DeadLetterQueue, frame.AppendField(frame.AppendField(nil, "x-max-length", frame.Long(0)), "x-overflow", frame.String(policy.RejectPublish)))
 	r.publish(letter("m"))
 	k := r.consume(Subscription{})
 	divert := func() error {

@@ -1,14 +1,11 @@
 package broker
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
-	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/catalog"
-	"github.com/leveretmq/leveret/internal/message"
-	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
 // ErrCatalogLost stops a start that would take every stored message for garbage.
@@ -23,26 +20,23 @@ func (b *Broker) load() error {
 	for _, def := range catalog.All[catalog.VHost](b.catalog) {
 		v := b.newVHost(def.Name)
 		v.settings.Store(b.newSettings(def, parameters[def.Name]))
-		v.governExchanges()
+		v.applyExchangePolicies()
 		b.vhosts[def.Name] = v
 	}
 	var queues []*Queue
 	for _, def := range catalog.All[catalog.Queue](b.catalog) {
 		if v := b.vhosts[def.VHost]; v != nil {
-			q, err := v.loadQueue(def)
+			q, err := v.addQueue(def)
 			if err != nil {
 				return fmt.Errorf("the catalog holds a bad definition: %w", err)
 			}
 			queues = append(queues, q)
-			if q.behind.Load() != nil {
-				queues = append(queues, q.behind.Load().queue)
-			}
 		}
 	}
 	var caches []*keyCache
 	for _, def := range catalog.All[catalog.Exchange](b.catalog) {
 		if v := b.vhosts[def.VHost]; v != nil {
-			if err := v.loadExchange(def); err != nil {
+			if err := v.addExchange(def); err != nil {
 				return fmt.Errorf("the catalog holds a bad definition: %w", err)
 			}
 			x := v.exchanges[def.Name]
@@ -61,28 +55,11 @@ func (b *Broker) load() error {
 			}
 		}
 	}
-	b.store.Add(&b.marks.Queue, marksID, true, &b.marks)
+	b.store.Add(&b.producers.Queue, producersID, true, &b.producers)
 	if err := b.store.Recover(); err != nil {
 		return err
 	}
 	return b.resume(queues, caches)
-}
-
-// loadQueue and loadExchange need mu. They add what the catalog has already.
-func (v *VHost) loadQueue(def catalog.Queue) (*Queue, error) {
-	rules, err := parseRules(v.queueName(def.Name), def.Arguments)
-	if err != nil {
-		return nil, err
-	}
-	return v.addQueue(def, rules), nil
-}
-
-func (v *VHost) loadExchange(def catalog.Exchange) error {
-	x, err := v.newExchange(def)
-	if err == nil {
-		v.addExchange(x)
-	}
-	return err
 }
 
 func (b *Broker) seed() error {
@@ -105,20 +82,15 @@ func (b *Broker) seed() error {
 // resume restores what queues and key caches derive from their messages, and sets their timers.
 func (b *Broker) resume(queues []*Queue, caches []*keyCache) error {
 	w := b.NewWorker()
-	defer w.reader.Release()
+	defer w.Reader.Release()
 	for _, q := range queues {
-		q.Lock()
-		q.recovered = uint64(q.Index.Live().Count)
-		err := q.rememberKeys(w)
-		q.schedule()
-		q.Unlock()
-		if err != nil {
-			return err
+		for _, messages := range q.copies() {
+			if err := messages.Recovered(&w.Work); err != nil {
+				return err
+			}
 		}
-		if !q.def.Durable && q.releaseTo == nil { // a cluster's catalog has these too
-			q.vhost.mu.Lock()
-			q.vhost.discardQueue(q, nil)
-			q.vhost.mu.Unlock()
+		if !q.def.Durable && !q.Delays() { // a cluster's catalog has these too
+			q.deleteUnused(q.local.Messages(), queue.Condition{})
 		}
 	}
 	for _, cache := range caches {
@@ -126,19 +98,5 @@ func (b *Broker) resume(queues []*Queue, caches []*keyCache) error {
 			return err
 		}
 	}
-	return b.marks.recall(w)
-}
-
-// readAll needs the queue's lock. It visits every unsettled message. One that damage has lost is empty.
-func (w *Worker) readAll(q *store.Queue, visit func(index.Seq, *message.Message)) (err error) {
-	failure := q.Index.Each(0, func(item index.Item, _ bool) bool {
-		var m message.Message
-		err = w.reader.Read(q, &item, &m)
-		if err == nil || store.IsLoss(err) {
-			err = nil
-			visit(item.Seq, &m)
-		}
-		return err == nil
-	})
-	return cmp.Or(err, failure)
+	return b.producers.recall(w)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/segment"
 )
 
@@ -21,32 +22,18 @@ type Room struct {
 // It does not expire meanwhile. If it refuses messages at its length limit, it takes them beyond that: they were over it there too.
 // Only the node that serves the queue can do either. Calls for one queue must not overlap.
 func (q *Queue) MakeRoom() (room Room, done func()) {
-	b, served := q.vhost.broker, q.withMessages()
-	served.Lock()
-	before, during := served.rules, *served.rules
-	during.expires = unlimited
-	if served.serves() && during.overflow != overflowDropHead {
-		during.maxLength, during.maxBytes = unlimited, unlimited
-	}
-	if before != plainRules {
-		served.rules = &during
-	}
-	served.Unlock()
-
+	b := q.vhost.broker
+	during, restore := q.messages().Relax()
 	b.RefreshStats()
 	info := q.Info()
 	room = Room{
-		Messages: max(during.maxLength-int64(info.Ready), 0), Bytes: during.maxBytes - info.ReadyBytes,
-		Tight: during.maxBytes != unlimited && info.Ready > 0,
+		Messages: max(during.MaxLength-int64(info.Ready), 0), Bytes: during.MaxBytes - info.ReadyBytes,
+		Tight: during.MaxBytes != policy.Unlimited && info.Ready > 0,
 	}
 	return room, func() {
 		w := b.borrowWorker()
 		defer b.returnWorker(w)
-		served.Lock()
-		defer served.unlock(w)
-		if served.rules == &during { // or else a policy has changed them
-			served.rules, served.usedAt = before, w.now
-		}
+		restore(&w.Work)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/internal/store"
 )
@@ -75,7 +76,7 @@ func TestStoredPatternsThatAreRefusedMatchNothing(t *testing.T) {
 	b, log := openStored(t,
 		catalog.Permission{VHost: "/", User: "ann", Configure: balanced, Write: ".*"},
 		catalog.TopicPermission{VHost: "/", User: "ann", Exchange: "amq.topic", Write: "^" + balanced},
-		Policy{VHost: "/", Name: "cap", Pattern: balanced, Definition: map[string]any{"max-length": 1}}.Parameter())
+		policy.Policy{VHost: "/", Name: "cap", Pattern: balanced, Definition: map[string]any{"max-length": 1}}.Parameter())
 	v := b.VHost("/")
 	ann := connectAnn(t, b)
 	if ann.CheckQueueAccess(Configure, "q") == nil || ann.topicGuard(Write, v.exchanges["amq.topic"]).check([]byte("q")) == nil {
@@ -84,7 +85,7 @@ func TestStoredPatternsThatAreRefusedMatchNothing(t *testing.T) {
 	if err := ann.CheckQueueAccess(Write, "q"); err != nil {
 		t.Errorf("the permission's other pattern is lost: %v", err)
 	}
-	if len(b.Policies("/", false)) != 1 || v.settings.Load().policies[0].coversQueue("q", false) {
+	if len(b.Policies("/", false)) != 1 || v.settings.Load().ForQueue("q", policy.Classic) != nil {
 		t.Error("the policy must be listed, and apply to nothing")
 	}
 	if text := log.String(); strings.Count(text, "allows nothing") != 2 || !strings.Contains(text, "user=ann") || !strings.Contains(text, "policy=cap") {

@@ -12,15 +12,15 @@ import (
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
-func policy(name, pattern string, priority int64, definition string) broker.Policy {
-	p := broker.Policy{VHost: "/", Name: name, Pattern: pattern, Priority: priority}
+func policy(name, pattern string, priority int64, definition string) policy.Policy {
+	p := policy.Policy{VHost: "/", Name: name, Pattern: pattern, Priority: priority}
 	if err := json.Unmarshal([]byte(definition), &p.Definition); err != nil {
 		panic(err)
 	}
 	return p
 }
 
-func operatorPolicy(name, pattern, definition string) broker.Policy {
+func operatorPolicy(name, pattern, definition string) policy.Policy {
 	p := policy(name, pattern, 0, definition)
 	p.Operator = true
 	return p
@@ -44,7 +44,7 @@ var badPolicies = []struct{ component, value, want string }{
 func TestARefusalShowsOnlyTheTopOfADeepValue(t *testing.T) {
 	s := serve(t)
 	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
-	s.refused(s.Define(parameter("/", broker.ComponentPolicy, "p", deep)), "406 PRECONDITION_FAILED - Validation failed\n\np not a list [[[[[[[[...]]]]]]]]\n")
+	s.refused(s.Define(parameter("/", policy.ComponentPolicy, "p", deep)), "406 PRECONDITION_FAILED - Validation failed\n\np not a list [[[[[[[[...]]]]]]]]\n")
 }
 
 func TestBadPoliciesAreRefusedInRabbitMQsWords(t *testing.T) {

@@ -37,7 +37,7 @@ func (s *Session) publish(w *Worker, p *message.Publishing) (routed bool, err er
 			return false, err
 		}
 	}
-	w.route.find(s.exchange, p, w.now)
+	w.route.find(s.exchange, p, w.Now)
 	t := w.tallies.publishes(s, s.exchange)
 	t.published, t.enqueued = t.published+1, t.enqueued+len(w.route.queues)
 	if len(w.route.queues) > 0 {
@@ -54,8 +54,8 @@ func (s *Session) publish(w *Worker, p *message.Publishing) (routed bool, err er
 func (s *Session) resolveExchange(name []byte) error {
 	v := s.client.vhost
 	x := v.exchanges[string(name)]
-	if s.client.funnel != "" {
-		x = s.client.funnelAs(name)
+	if s.client.onlyQueue != "" {
+		x = s.client.redirectingExchange(name)
 	} else if x == nil {
 		return cmp.Or(s.client.CheckExchangeAccess(Write, string(name)), v.exchangeName(string(name)).NotFound())
 	}
@@ -66,7 +66,7 @@ func (s *Session) resolveExchange(name []byte) error {
 	if x.def.Internal {
 		return amqperr.Errorf(frame.AccessRefused, "cannot publish to internal %s", v.exchangeName(x.def.Name))
 	}
-	s.exchange, s.guard, s.traced = x, guard, v.settings.Load().tracing
+	s.exchange, s.guard, s.traced = x, guard, v.settings.Load().Tracing
 	return nil
 }
 

@@ -1,238 +1,188 @@
 package broker
 
 import (
+	"errors"
+	"slices"
 	"sync/atomic"
 
-	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/selector"
-	"github.com/leveretmq/leveret/internal/store"
 )
 
-// retryAfter is how long, in milliseconds, a queue waits after storage or a dead-letter target has refused it.
-const retryAfter = 1000
-
-// Queue is a queue. The lock of its stored part guards every field from rules on.
+// Queue is a queue as its vhost has it: a definition, bindings and a Backend. In a cluster every node has every Queue.
 type Queue struct {
-	store.Queue
 	endpoint
-	vhost     *VHost
-	def       catalog.Queue // its Paused is as it was at the start: see suspended
-	owner     *Client       // of an exclusive queue
-	releaseTo *Exchange     // of the queue in which a delayed exchange holds messages
-	// These follow from the definition, so routing may read them without the lock.
-	durable, quorum, deduplicates bool
-	selector                      *selector.Selector
+	vhost   *VHost
+	def     catalog.Queue // its Paused is as it was at the start: see Definition
+	owner   *Client       // of an exclusive queue
+	delayed *Exchange     // of the queue in which a delayed exchange holds messages
 
-	// In a cluster. away says that it is a stub. It is set, for good, under VHost.mu and the queue's lock.
-	away      atomic.Bool
-	placement atomic.Pointer[placement]
-	behind    atomic.Pointer[replica] // of a stub: this node's replica
-	reported  atomic.Pointer[queueFigures]
-	replica   *replica // of the hidden Queue that is one
+	// These follow from the definition, so routing reads them with no lock.
+	kind                  policy.QueueType
+	durable, deduplicates bool
+	selector              *selector.Selector
 
-	rules *rules
-	// term rises whenever the queue takes all its messages back.
-	term      uint64
-	condemned bool // its deletion awaits the cluster
-
-	policy  *Applied
-	deleted bool
-	// paused counts the consumers that are leaving. Nothing is dispatched until their messages are back.
-	paused    int
-	suspended bool // by Pause
-
-	consumers  []*Consumer // oldest first
-	rotations  []rotation  // highest priority first
-	active     *Consumer   // under x-single-active-consumer
-	sieve      *sieve
-	groupLanes []*laneGroups
-
-	doomed   []doomed // taken, and on their way out
-	stuck    []doomed // whose dead-letter target has refused them
-	refusing []*Queue // the targets that have done so since the last retry
-	burying  bool
-	leaving  index.Totals // all that are taken, and that no consumer holds
-	keys     *liveKeys
-
-	counts    [queueCounters]uint64
-	recovered uint64 // the messages that it had at the start
-
-	timer   index.Timer[*Queue]
-	timerAt int64
-	usedAt  int64
-	// retryAt is when to try the stuck messages again, and brokenUntil storage.
-	retryAt, brokenUntil int64
-	// progress is closed when a load or a round of dead-lettering ends.
-	progress chan struct{}
+	// local is the Backend until SetBackend. After that it serves nobody, and still has the rules.
+	// It is nil for the address of a reply on another node.
+	local   *Local
+	backend atomic.Pointer[Backend]
+	hosted  atomic.Pointer[Hosted]
+	policy  atomic.Pointer[policy.Applied]
 }
 
-func (v *VHost) newQueue(def catalog.Queue, r *rules) *Queue {
-	return v.newStoredQueue(def, r, def.ID, nil)
-}
-
-func (v *VHost) newStoredQueue(def catalog.Queue, r *rules, storedID uint64, of *replica) *Queue {
-	b := v.broker
+func (v *VHost) newQueue(def catalog.Queue, rules *policy.Rules, delayed *Exchange) *Queue {
 	q := &Queue{
-		vhost: v, def: def, rules: r, usedAt: b.clock.now(), replica: of, suspended: def.Paused,
-		durable: def.Durable && b.store.Durable(), quorum: r.quorum, deduplicates: r.deduplicate, selector: r.selector,
+		vhost: v, def: def, delayed: delayed,
+		kind: rules.Type, durable: def.Durable && v.broker.store.Durable(), deduplicates: rules.Deduplicate, selector: rules.Selector,
 	}
-	q.queue, q.timer.Value = q, q
-	if q.deduplicates {
-		q.keys = newLiveKeys()
-	}
-	b.store.Add(&q.Queue, storedID, def.Durable, q)
+	q.queue = q
+	q.local = q.openLocal(def.ID, nil, rules, def.Paused)
 	return q
 }
 
-func (q *Queue) name() amqperr.Resource {
-	if q.releaseTo != nil {
+// ID returns that of the queue's definition. If its top bit is set the queue is transient, and a later run may reuse it.
+func (q *Queue) ID() uint64 { return q.def.ID }
+
+// Name returns the queue's name.
+func (q *Queue) Name() string { return q.def.Name }
+
+// VHost returns the name of the queue's vhost.
+func (q *Queue) VHost() string { return q.def.VHost }
+
+// Type returns the queue's type.
+func (q *Queue) Type() policy.QueueType { return q.kind }
+
+// Policy returns what governs the queue, or nil.
+func (q *Queue) Policy() *policy.Applied { return q.policy.Load() }
+
+// Durable reports whether the queue is to outlast its node.
+func (q *Queue) Durable() bool { return q.def.Durable }
+
+// Definition returns the queue's, as it is now.
+func (q *Queue) Definition() catalog.Queue {
+	def := q.def
+	def.Paused = q.local.messages.Paused()
+	return def
+}
+
+// Resource names the queue in errors.
+func (q *Queue) Resource() amqperr.Resource {
+	if q.Delays() {
 		return q.vhost.exchangeName(q.def.Name)
 	}
 	return q.vhost.queueName(q.def.Name)
 }
 
-// String names the queue as RabbitMQ's messages do.
-func (q *Queue) String() string { return q.name().String() }
+func (q *Queue) String() string { return q.Resource().String() }
 
-// Loaded is the store's call.
-func (q *Queue) Loaded(err error) {
-	b := q.vhost.broker
-	w := b.borrowWorker()
-	defer b.returnWorker(w)
-	q.Lock()
-	if err != nil {
-		q.breakDown(err, w.now)
-	} else {
-		q.signalProgress()
+// Delays implements queue.Target.
+func (q *Queue) Delays() bool { return q.delayed != nil }
+
+// Rejects implements queue.Target.
+func (q *Queue) Rejects(size uint32) bool { return q.local != nil && q.local.messages.Rejects(size) }
+
+func (q *Queue) rules() *policy.Rules {
+	if q.local == nil {
+		return policy.Plain
 	}
-	q.unlock(w)
+	return q.local.messages.Rules()
 }
 
-// breakDown rests a queue whose messages cannot be read for now, as when descriptors have run out.
-func (q *Queue) breakDown(err error, now int64) {
-	q.vhost.broker.log.Error("cannot read messages; will try again", "queue", q.String(), "error", err)
-	q.brokenUntil = now + retryAfter
+// Backend returns the one that this node's clients use.
+func (q *Queue) Backend() Backend {
+	if backend := q.backend.Load(); backend != nil {
+		return *backend
+	}
+	return q.local
 }
 
-// unlock does all that a change to the queue may have made due, and unlocks it.
-// Dead-lettering needs other locks, so that is left for w.finish.
-func (q *Queue) unlock(w *Worker) {
-	defer q.Unlock()
-	q.dispatch(w.now)
-	if len(q.doomed) > 0 {
-		if q.deleted || !q.rules.deadLetters && q.releaseTo == nil {
-			q.dropDoomed()
-		} else if !q.burying {
-			q.burying = true
-			w.graves = append(w.graves, q)
+// Hosted returns the Backend that keeps the queue's messages on this node, or nil.
+func (q *Queue) Hosted() Hosted {
+	if q.backend.Load() == nil {
+		return q.local
+	}
+	if hosted := q.hosted.Load(); hosted != nil {
+		return *hosted
+	}
+	return nil
+}
+
+// First returns the Local that the queue began with. After SetBackend it keeps the messages that it had, for its successor to take.
+func (q *Queue) First() *Local { return q.local }
+
+// SetBackend replaces the first Backend for good. The caller is a Cluster, within QueueAdded or QueuePlaced.
+func (q *Queue) SetBackend(backend Backend) {
+	q.backend.Store(&backend) // first, so that whoever finds the Local out of service finds this one
+	w := q.vhost.broker.borrowWorker()
+	defer q.vhost.broker.returnWorker(w)
+	q.local.messages.Lock()
+	defer q.local.messages.Unlock()
+	q.local.messages.Reset(&w.Work, false)
+}
+
+// SetHosted follows SetBackend. It says what keeps a copy of the messages on this node, which may be nil.
+func (q *Queue) SetHosted(hosted Hosted) { q.hosted.Store(&hosted) }
+
+// messages returns the queue's messages on this node. If it has none here, they are empty and do not serve.
+func (q *Queue) messages() *queue.Queue {
+	if hosted := q.Hosted(); hosted != nil {
+		return hosted.Base().Messages()
+	}
+	return q.local.Messages()
+}
+
+// copies returns all that this node has of the queue, each of which must follow its rules.
+func (q *Queue) copies() []*queue.Queue {
+	return slices.Compact([]*queue.Queue{q.local.Messages(), q.messages()})
+}
+
+// try calls the queue's Backend, and its successor if it has just been replaced.
+func (q *Queue) try(call func(Backend) error) error {
+	backend := q.Backend()
+	err := call(backend)
+	if err != nil && errors.Is(err, queue.ErrNotServing) && q.Backend() != backend {
+		return call(q.Backend())
+	}
+	return err
+}
+
+// manage is try for a client's call of Managing. A queue that is being deleted is not found.
+func (c *Client) manage(q *Queue, call func(Backend) error) error {
+	return q.missingIfDeleted(q.try(func(backend Backend) (err error) {
+		if !backend.Remote() {
+			return call(backend)
 		}
-	}
-	if q.brokenUntil == 0 && (len(q.consumers) > 0 || q.overflowing()) {
-		q.Prefetch()
-	}
-	q.Flush()
-	if q.replica != nil {
-		q.replica.propose()
-	}
-	q.schedule()
+		c.block(func() { err = call(backend) })
+		return err
+	}))
 }
 
-// settle forgets a taken message. A replica does so once a majority has agreed.
-func (q *Queue) settle(seq index.Seq, size uint32) {
-	if q.replica == nil || q.deleted {
-		q.Settle(seq, size)
-	} else if q.replica.reign != 0 {
-		q.replica.open.settle(seq, 1)
+func (q *Queue) missingIfDeleted(err error) error {
+	if errors.Is(err, queue.ErrDeleting) {
+		return q.Resource().NotFound()
 	}
-	q.releaseKey(seq)
+	return err
 }
 
-// settleAll is settle for each of items.
-func (q *Queue) settleAll(items []index.Item) {
-	if q.replica != nil {
-		for i := range items {
-			q.settle(items[i].Seq, items[i].Size)
-		}
-		return
-	}
-	q.SettleAll(items)
-	if q.keys != nil {
-		for i := range items {
-			q.keys.release(items[i].Seq)
-		}
-	}
-}
-
-// purgeReady returns how many messages it has dropped.
-func (q *Queue) purgeReady() (count int, err error) {
-	q.Lock()
-	defer q.Unlock()
-	if !q.serves() {
-		return 0, errMoved
-	}
-	count = q.Index.Ready().Count
-	if q.replica == nil {
-		q.purge()
-		return count, nil
-	}
-	q.Index.TakeAll(func(first index.Seq, count int) {
-		q.replica.open.settle(first, uint64(count))
-		for i := 0; i < count && q.keys != nil; i++ {
-			q.keys.release(first + index.Seq(i))
-		}
-	})
-	q.replica.propose()
-	return count, nil
-}
-
-func (q *Queue) purge() {
-	q.Purge()
-	q.Flush()
-	q.forgetPurgedKeys()
-	q.vhost.broker.timers.stir()
-}
-
-// destroy empties a queue that has been taken out of its vhost. Messages that
-// consumers hold stay until they are settled or put back.
+// destroy empties a queue that has been taken out of its vhost.
 func (q *Queue) destroy() {
-	if q.placement.Load() != nil {
-		q.vhost.broker.cluster.Load().exit(q)
+	if c := q.vhost.broker.Cluster(); c != nil {
+		c.QueueRemoved(q)
 	}
-	q.Lock()
-	defer q.Unlock()
-	q.deleted, q.keys = true, nil
-	q.Remove()
-	q.purge()
-	q.doomed, q.stuck = append(q.doomed, q.stuck...), nil
-	q.dropDoomed()
-	for _, c := range q.consumers {
-		c.orphaned, c.prev, c.next = true, nil, nil
-		c.enlist()
+	if backend := q.backend.Load(); backend != nil {
+		(*backend).Destroy()
 	}
-	q.consumers, q.rotations, q.active = nil, nil, nil
-	q.signalProgress()
-	q.vhost.broker.timers.stop(&q.timer)
+	q.local.Destroy()
 }
 
-// awaitProgress returns a function that blocks until the queue's background work has moved on.
-func (q *Queue) awaitProgress() func() {
-	if q.progress == nil {
-		q.progress = make(chan struct{})
-	}
-	progress, done := q.progress, q.vhost.broker.done
-	return func() {
-		select {
-		case <-progress:
-		case <-done:
-		}
-	}
+// queueOwner is a Queue as its messages call it.
+type queueOwner struct{ *Queue }
+
+func (o queueOwner) DeleteUnused(messages *queue.Queue, when queue.Condition) {
+	o.deleteUnused(messages, when)
 }
 
-func (q *Queue) signalProgress() {
-	if q.progress != nil {
-		close(q.progress)
-		q.progress = nil
-	}
-}
+func (o queueOwner) EnsureDeadLetterQueue() error { return o.vhost.ensureDeadLetterQueue() }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
 // Link is a front end's side of a connection. Any goroutine may call its methods.
@@ -83,9 +85,9 @@ func (c *Client) account(connections, channels int) {
 func (c *Client) Register(peer Peer, link Link) error {
 	v, b := c.vhost, c.vhost.broker
 	r := &b.registry
-	c.id, c.peer, c.link, c.connectedAt = r.lastID.Add(1), peer, link, b.clock.wall(b.clock.now())
+	c.id, c.peer, c.link, c.connectedAt = r.lastID.Add(1), peer, link, b.clock.wall(b.clock.Now())
 	c.name = fmt.Sprintf("%v -> %v", peer.Remote, peer.Local)
-	vhostLimit, userLimit := v.settings.Load().maxConnections, c.limits().Connections
+	vhostLimit, userLimit := v.settings.Load().MaxConnections, c.limits().Connections
 	r.mu.Lock()
 	var err error
 	switch {
@@ -144,7 +146,7 @@ func (c *Client) SetBlocked(blocked bool) { c.blocked.Store(blocked) }
 
 // NewSession starts a session, numbered after the client's last.
 func (c *Client) NewSession(waker Waker) *Session {
-	s, _ := c.openSession(0, waker, unlimited) // only a limit refuses
+	s, _ := c.openSession(0, waker, policy.Unlimited) // only a limit refuses
 	return s
 }
 
@@ -155,7 +157,7 @@ func (c *Client) OpenChannel(number uint16, waker Waker) (*Session, error) {
 
 func (c *Client) openSession(number uint16, waker Waker, limit int64) (*Session, error) {
 	r := &c.vhost.broker.registry
-	s := &Session{client: c, waker: waker, id: r.lastID.Add(1), number: number}
+	s := &Session{client: c, id: r.lastID.Add(1), number: number, channel: queue.Channel{Waker: waker}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !c.listed {

@@ -2,27 +2,21 @@ package broker
 
 import (
 	"errors"
-	"time"
 
+	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
-// removal plans to take things out of a locked vhost, with all that depends on them, as one change to the catalog.
+// removal plans to take things out of a locked vhost, with all that depends on them.
 type removal struct {
-	vhost    *VHost
-	commands []catalog.Command
-	bindings map[binding]struct{}
-	// losses counts the bindings that auto-delete exchanges lose.
-	losses    map[*Exchange]int
+	change    *change
+	bindings  map[binding]struct{}
 	exchanges map[*Exchange]struct{}
-	queues    []*Queue
-}
-
-func (r *removal) undefine(def catalog.Definition, durable bool) {
-	if r.vhost.broker.catalogues(durable) {
-		r.commands = append(r.commands, catalog.Delete(def))
-	}
+	// losses counts the bindings that auto-delete exchanges lose.
+	losses map[*Exchange]int
 }
 
 func (r *removal) binding(b binding) {
@@ -33,12 +27,13 @@ func (r *removal) binding(b binding) {
 		r.bindings, r.losses = map[binding]struct{}{}, map[*Exchange]int{}
 	}
 	r.bindings[b] = struct{}{}
-	r.undefine(b.definition())
-	if b.source.def.AutoDelete {
-		r.losses[b.source]++
-		if r.losses[b.source] == len(b.source.outbound) {
-			r.exchange(b.source)
-		}
+	r.change.delete(b.definition())
+	if !b.source.def.AutoDelete {
+		return
+	}
+	r.losses[b.source]++
+	if r.losses[b.source] == len(b.source.outbound) {
+		r.exchange(b.source)
 	}
 }
 
@@ -56,47 +51,19 @@ func (r *removal) exchange(x *Exchange) {
 	for b := range x.inbound {
 		r.binding(b)
 	}
-	r.undefine(x.def, x.def.Durable)
+	r.change.delete(x.def, x.def.Durable)
 }
 
 func (r *removal) queue(q *Queue) {
 	for b := range q.inbound {
 		r.binding(b)
 	}
-	r.queues = append(r.queues, q)
-	if isReplyName(q.def.Name) {
-		return
-	}
-	r.undefine(q.def, q.def.Durable)
-	if r.vhost.broker.Clustered() {
-		r.undefine(catalog.Placement{VHost: q.def.VHost, Name: q.def.Name}, true)
-	}
+	r.change.delete(q.def, q.def.Durable)
+	r.change.delete(catalog.Placement{VHost: q.def.VHost, Name: q.def.Name}, false)
 }
 
-// finish empties the queues only after the catalog has their deletion, so that
-// no crash can leave a queue that is defined and has lost its messages.
-func (r *removal) finish() error {
-	v := r.vhost
-	if err := v.broker.define(r.commands...); err != nil {
-		return err
-	}
-	for b := range r.bindings {
-		b.detach()
-	}
-	for _, q := range r.queues {
-		v.unlinkQueue(q)
-	}
-	for x := range r.exchanges {
-		r.queues = v.unlinkExchange(x, r.queues)
-	}
-	for _, q := range r.queues {
-		q.destroy()
-	}
-	return nil
-}
-
-// unlinkExchange needs mu. It appends the exchange's hidden queue, if it has one.
-func (v *VHost) unlinkExchange(x *Exchange, queues []*Queue) []*Queue {
+// unlinkExchange needs mu.
+func (v *VHost) unlinkExchange(x *Exchange) {
 	delete(v.exchanges, x.def.Name)
 	v.version++
 	for b := range x.outbound {
@@ -106,17 +73,13 @@ func (v *VHost) unlinkExchange(x *Exchange, queues []*Queue) []*Queue {
 		b.detach()
 	}
 	v.broker.watch.topologyChanged()
-	return x.appendHiddenQueue(queues)
 }
 
 // unlinkQueue needs mu.
 func (v *VHost) unlinkQueue(q *Queue) {
-	if v.queues[q.def.Name] == q {
-		delete(v.queues, q.def.Name)
-		v.roster.note(q.def.Name)
-		v.counters[queuesDeleted].Add(1)
-	}
-	delete(v.replies, q.def.Name)
+	delete(v.queues, q.def.Name)
+	v.sorted.note(q.def.Name)
+	v.counters[queuesDeleted].Add(1)
 	if q.owner != nil {
 		delete(q.owner.exclusive, q)
 	}
@@ -126,78 +89,90 @@ func (v *VHost) unlinkQueue(q *Queue) {
 	v.broker.watch.topologyChanged()
 }
 
-// removeQueue needs mu. It deletes a queue that this node serves unless veto, which runs under the queue's
-// lock and may be nil, objects. It returns how many messages were ready. In a cluster the queue
-// is only condemned: it takes no more consumers, and goes once the cluster has agreed.
-func (v *VHost) removeQueue(q *Queue, veto func() error) (ready int, err error) {
-	c := v.broker.cluster.Load()
-	later := c != nil && !isReplyName(q.def.Name)
-	q.Lock()
-	gone := q.deleted || q.condemned
-	if !q.serves() {
-		err = errMoved
-	} else if veto != nil && !gone {
-		err = veto()
-	}
-	ready = q.Index.Ready().Count
-	if err == nil && !gone {
-		q.deleted, q.condemned = !later, later
-	}
-	q.Unlock()
-	if err != nil || gone {
-		return 0, err
-	}
-	if later {
-		c.spawn(func() { c.execute(q) })
-		return ready, nil
-	}
-	r := removal{vhost: v}
-	r.queue(q)
-	return ready, r.finish()
-}
+// listed needs VHost.mu. It reports whether the queue is still the vhost's of its name.
+func (q *Queue) listed() bool { return q.vhost.queues[q.def.Name] == q }
 
-// execute deletes a condemned queue, unless a change of leader pardons it first.
-func (c *cluster) execute(q *Queue) {
-	for {
-		_, err := c.submit(func() error {
-			q.Lock()
-			condemned := q.condemned
-			q.Unlock()
-			if !condemned {
-				return nil
-			}
-			return q.public().undefine()
-		})
-		if err == nil || !c.pause(time.Second/2, nil) {
-			return
-		}
-	}
-}
-
-// undefine is an attempt at deleting a queue, whatever its state.
-func (q *Queue) undefine() error {
-	v := q.vhost
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.queues[q.def.Name] != q {
-		return nil
-	}
-	r := removal{vhost: v}
-	r.queue(q)
-	return r.finish()
-}
-
-// discardQueue needs mu. It is removeQueue for a deletion that no client asked for.
-func (v *VHost) discardQueue(q *Queue, still func() bool) {
-	_, err := v.removeQueue(q, func() error {
-		if still != nil && !still() {
-			return errSpared
+// ProposeDeletion is an Attempt at deleting the queue, whatever its state.
+func (q *Queue) ProposeDeletion() (Proposal, error) {
+	return q.vhost.propose(func(c *change) error {
+		if q.listed() {
+			r := removal{change: c}
+			r.queue(q)
 		}
 		return nil
 	})
-	if err != nil && !errors.Is(err, errSpared) && !errors.Is(err, errMoved) {
-		v.broker.log.Error("cannot delete a queue", "queue", q.String(), "error", err)
+}
+
+// deleteUnused is a deletion that no client waits for. It does nothing unless the messages serve the queue, and the condition holds.
+func (q *Queue) deleteUnused(messages *queue.Queue, when queue.Condition) {
+	if _, spared := messages.Close(when); spared != nil {
+		return
+	}
+	if err := q.finishDeletion(messages); err != nil {
+		q.vhost.broker.log.Error("cannot delete a queue", "queue", q.String(), "error", err)
 	}
 }
 
-var errSpared = amqperr.Preconditionf("the queue is in use again")
+// finishDeletion follows the Close of a queue's messages. In a cluster the queue goes in the background, unless a new leader spares it first.
+func (q *Queue) finishDeletion(messages *queue.Queue) error {
+	if q.IsReply() {
+		q.vhost.removeReplyQueue(q)
+		return nil
+	}
+	b := q.vhost.broker
+	attempt := func() (Proposal, error) {
+		if !messages.Closed() {
+			return nil, nil
+		}
+		return q.ProposeDeletion()
+	}
+	done, err := b.tryAlone(attempt)
+	if !done {
+		b.Cluster().AgreeEventually(attempt)
+	} else if err != nil {
+		messages.Reopen()
+	}
+	return err
+}
+
+// DeleteQueue deletes a queue, and returns how many messages were ready in it. A missing one is no error.
+func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (ready int, err error) {
+	if err := c.CheckQueueAccess(Configure, name); err != nil {
+		return 0, err
+	}
+	var asked *Queue
+	err = c.agree(func() (Proposal, error) {
+		q, err := c.findQueue(name)
+		if q == nil || asked != nil && q != asked {
+			return nil, nil
+		}
+		if err == nil && asked == nil {
+			asked = q
+			ready, err = q.prepareDeletion(queue.Condition{IfUnused: ifUnused, IfEmpty: ifEmpty})
+		}
+		if err != nil && !errors.Is(err, queue.ErrDeleting) {
+			return nil, err
+		}
+		return q.ProposeDeletion()
+	})
+	return ready, err
+}
+
+// prepareDeletion needs the node that serves the queue only for a condition. Without one, a queue can be deleted while that is down.
+func (q *Queue) prepareDeletion(when queue.Condition) (ready int, err error) {
+	const unsupported = "cannot delete %s. queue.delete operations with %s flag set are not supported by quorum queues"
+	switch {
+	case q.kind == policy.Quorum && when.IfUnused:
+		return 0, amqperr.Errorf(frame.NotImplemented, unsupported, q, "if-unused")
+	case q.kind == policy.Quorum && when.IfEmpty:
+		return 0, amqperr.Errorf(frame.NotImplemented, unsupported, q, "if-empty")
+	case !when.IfUnused && !when.IfEmpty:
+		status, _ := q.status(false)
+		return status.Ready, nil
+	}
+	err = q.try(func(backend Backend) (err error) {
+		ready, err = backend.Delete(when)
+		return err
+	})
+	return ready, err
+}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
 // Direct reply-to. A requester consumes from replyName, and gets a queue that
@@ -19,6 +21,9 @@ const (
 func isReplyName(name string) bool {
 	return name == replyName || strings.HasPrefix(name, replyName+".")
 }
+
+// IsReply reports whether the queue is one of direct reply-to.
+func (q *Queue) IsReply() bool { return isReplyName(q.def.Name) }
 
 var replyAddressLength = len(UniqueName(replyPrefix))
 
@@ -35,21 +40,29 @@ func (s *Session) openReplyQueue(sub Subscription) (*Queue, error) {
 		return nil, amqperr.Preconditionf("reply consumer cannot acknowledge")
 	}
 	v := s.client.vhost
-	c := v.broker.cluster.Load()
-	def := catalog.Queue{VHost: v.name, Name: UniqueName(replyPrefix), ID: v.newQueueID(false), AutoDelete: true}
+	c := v.broker.Cluster()
+	def := catalog.Queue{VHost: v.name, Name: UniqueName(replyPrefix), ID: v.broker.newQueueID(false), AutoDelete: true}
 	if c != nil {
 		address := decodeReplyAddress([]byte(def.Name))
-		binary.BigEndian.PutUint32(address[8:], c.self)
+		binary.BigEndian.PutUint32(address[8:], c.Self())
 		def.Name, def.ID = replyPrefix+base64.RawURLEncoding.EncodeToString(address[:]), replyID(address)
 	}
-	s.replies, s.replyAddress = v.newQueue(def, plainRules), []byte(def.Name)
+	s.replies, s.replyAddress = v.newQueue(def, policy.Plain, nil), []byte(def.Name)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if c != nil {
-		c.enter(s.replies, catalog.Placement{Home: c.self})
+		c.QueueAdded(s.replies)
 	}
 	v.replies[def.Name] = s.replies
 	return s.replies, nil
+}
+
+// removeReplyQueue is the deletion of one, which no definition has to follow.
+func (v *VHost) removeReplyQueue(q *Queue) {
+	v.mu.Lock()
+	delete(v.replies, q.def.Name)
+	v.mu.Unlock()
+	q.destroy()
 }
 
 // In a cluster, an address holds its queue's id and then its node's. No other queue's id has both top bits.
@@ -60,30 +73,33 @@ func decodeReplyAddress(key []byte) (address [16]byte) {
 	return address
 }
 
-// replyStub returns a stub for an address that another node has handed out, or nil.
-func (v *VHost) replyStub(key []byte) *Queue {
-	c := v.broker.cluster.Load()
+// remoteReplyQueue returns a way to an address that another node has handed out, or nil.
+func (v *VHost) remoteReplyQueue(key []byte) *Queue {
+	c := v.broker.Cluster()
 	if c == nil || !isReplyAddress(key) {
 		return nil
 	}
 	address := decodeReplyAddress(key)
-	node := binary.BigEndian.Uint32(address[8:])
-	if node == c.self || c.forgotten(node) {
+	q := &Queue{vhost: v, def: catalog.Queue{VHost: v.name, Name: string(key), ID: replyID(address)}}
+	backend := c.ReplyBackend(q, binary.BigEndian.Uint32(address[8:]))
+	if backend == nil {
 		return nil
 	}
-	q := &Queue{vhost: v, def: catalog.Queue{VHost: v.name, Name: string(key), ID: replyID(address)}}
 	q.queue = q
-	q.away.Store(true)
-	q.placement.Store(&placement{Placement: catalog.Placement{Home: node}})
+	q.backend.Store(&backend)
 	return q
 }
 
 // checkReplyQueue answers a declare, by which a responder can ask whether the requester still listens.
 func (c *Client) checkReplyQueue(name string) (QueueStatus, error) {
 	v := c.vhost
-	if q := v.replyStub([]byte(name)); q != nil {
-		answer, err := c.ask(q, &request{Op: opStatus})
-		return answer.Status, err
+	if q := v.remoteReplyQueue([]byte(name)); q != nil {
+		var status queue.Status
+		err := c.manage(q, func(backend Backend) (err error) {
+			status, err = backend.Status(false)
+			return err
+		})
+		return QueueStatus{Name: name, Ready: status.Ready, Consumers: status.Consumers}, err
 	}
 	v.mu.RLock()
 	defer v.mu.RUnlock()

@@ -10,6 +10,7 @@ import (
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/rig"
 )
 
@@ -40,7 +41,7 @@ func TestBrowsePagesThroughAColdBacklog(t *testing.T) {
 	}
 	doomed := seen[2*index.ChunkSize].ID
 	s.ok(s.operator.DeleteMessage("q", doomed))
-	for _, id := range []broker.MessageID{doomed, {}, {Position: index.Position{Seq: 1<<64 - 1}}} {
+	for _, id := range []message.ID{doomed, {}, {Position: index.Position{Seq: 1<<64 - 1}}} {
 		s.refused(s.operator.DeleteMessage("q", id), fmt.Sprintf("404 NOT_FOUND - no ready message %s in queue 'q' in vhost '/'", id))
 	}
 	s = s.restart()
@@ -66,7 +67,7 @@ func TestBrowseGoesByPriorityAndLeavesHeldMessagesAlone(t *testing.T) {
 	s.equal("the pages", listed, []string{"7 false", "4 true", "1 true"})
 	held := s.browse("q")[0].ID
 	s.equal("refused", s.operator.DeleteMessage("q", held) != nil, true)
-	s.equal("the move of it", sure(s.operator.Move("q", "to", broker.Selection{IDs: []broker.MessageID{held}})), broker.Transferred{Skipped: 1})
+	s.equal("the move of it", sure(s.operator.Move("q", "to", broker.Selection{IDs: []message.ID{held}})), broker.Transferred{Skipped: 1})
 	s.equal("the move of all", sure(s.operator.Move("q", "to", broker.Selection{})), broker.Transferred{Moved: 2})
 	s.equal("unacknowledged", s.info("q").Unacked, 1)
 }
@@ -76,7 +77,7 @@ func TestMoveLeavesWhatTheTargetRefuses(t *testing.T) {
 	s.define(queue("q"), queue("to", "x-max-length", 3, "x-overflow", "reject-publish"))
 	s.put("q", "1", "2", "3", "4", "5")
 	third := s.browse("q")[2].ID
-	s.equal("by number", sure(s.operator.Move("q", "to", broker.Selection{IDs: []broker.MessageID{third, third, {Position: index.Position{Seq: 99}}}})), broker.Transferred{Moved: 1, Skipped: 2})
+	s.equal("by number", sure(s.operator.Move("q", "to", broker.Selection{IDs: []message.ID{third, third, {Position: index.Position{Seq: 99}}}})), broker.Transferred{Moved: 1, Skipped: 2})
 	s.equal("the first", sure(s.operator.Move("q", "to", broker.Selection{Limit: 1})), broker.Transferred{Moved: 1})
 	s.equal("the rest", sure(s.operator.Move("q", "to", broker.Selection{})), broker.Transferred{Moved: 1, Skipped: 2})
 	s.holds("to", "3", "1", "2")
@@ -241,7 +242,7 @@ func BenchmarkBrowseDeepQueue(b *testing.B) {
 	first := s.browse("q")[0].ID.Position.Seq
 	for i := 0; b.Loop(); i++ {
 		after := first + index.Seq(i*7_654_321%(count-101))
-		page, _, err := s.operator.Browse("q", broker.MessageID{Position: index.Position{Seq: after, Arrival: after}}, 100, -1)
+		page, _, err := s.operator.Browse("q", message.ID{Position: index.Position{Seq: after, Arrival: after}}, 100, -1)
 		if err != nil || len(page) != 100 {
 			b.Fatal(len(page), err)
 		}

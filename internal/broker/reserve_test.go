@@ -9,10 +9,11 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
 )
 
 func refusingAbove(limit string, n int64) frame.Table {
-	return frame.AppendField(frame.AppendField(nil, limit, frame.Long(n)), "x-overflow", frame.String(overflowReject))
+	return frame.AppendField(frame.AppendField(nil, limit, frame.Long(n)), "x-overflow", frame.String(policy.RejectPublish))
 }
 
 func letterFor(queue, body string, headers ...string) *message.Publishing {

@@ -192,7 +192,7 @@ func (k *taker) expect(want ...string) []Delivery {
 	return got
 }
 
-func (k *taker) settle(d Delivery, verdict Outcome) {
-	k.rig.must(k.Settle(k.rig.worker, d.Tag, false, verdict))
+func (k *taker) settle(d Delivery, outcome Outcome) {
+	k.rig.must(k.Settle(k.rig.worker, d.Tag, false, outcome))
 	k.rig.must(k.rig.worker.Commit().Err)
 }

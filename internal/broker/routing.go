@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/router"
 )
 
@@ -14,12 +16,11 @@ type routing struct {
 	vhost *VHost
 
 	// The answer. Routed can be true with no queue, for a reply whose requester has gone.
-	queues                        []*Queue
-	routed                        bool
-	delay                         int64
-	durable, quorum, deduplicates bool // of any of the queues
-	selective                     bool // likewise
-	changed                       bool // queues differs from what the Worker last saw
+	queues    []*Queue
+	routed    bool
+	summary   queue.Route
+	selective bool // any of the queues has a selector
+	changed   bool // queues differs from what the Worker last saw
 
 	// The question, if the answer depended on nothing else.
 	exchange *Exchange
@@ -55,7 +56,7 @@ func (r *routing) find(start *Exchange, p *message.Publishing, now int64) {
 		return
 	}
 	r.before, r.queues = r.queues, r.before[:0]
-	r.routed, r.delay, r.exchange = false, 0, start
+	r.routed, r.summary.Hold, r.exchange = false, 0, start
 	r.exchanges = append(r.exchanges[:0], start)
 	for i := 0; i < len(r.exchanges); i++ {
 		r.visit(r.exchanges[i], p, now)
@@ -72,18 +73,20 @@ func (r *routing) find(start *Exchange, p *message.Publishing, now int64) {
 		r.summarize()
 	}
 	if r.selective {
-		r.applySelectors(p)
+		r.applySelectors(p, now)
 	}
 }
 
+// summarize leaves the counts in the summary to the Worker, which knows the backends.
 func (r *routing) summarize() {
-	r.selective = anySelective(r.queues)
-	r.changed, r.durable, r.quorum, r.deduplicates = true, false, false, false
+	r.selective, r.changed = anySelective(r.queues), true
+	sum := queue.Route{Hold: r.summary.Hold}
 	for _, q := range r.queues {
-		r.durable = r.durable || q.durable
-		r.quorum = r.quorum || q.quorum && q.durable
-		r.deduplicates = r.deduplicates || q.deduplicates
+		sum.Durable = sum.Durable || q.durable
+		sum.AlwaysDurable = sum.AlwaysDurable || q.durable && q.kind == policy.Quorum
+		sum.Deduplicates = sum.Deduplicates || q.deduplicates
 	}
+	r.summary = sum
 }
 
 // keep narrows the answer to the queues that pass a test.
@@ -99,7 +102,7 @@ func (r *routing) keep(test func(*Queue) bool) {
 func (r *routing) visit(x *Exchange, p *message.Publishing, now int64) {
 	if x.intercept != nil {
 		r.exchange = nil
-		if x.intercept(r, p) {
+		if x.intercept(r, p, now) {
 			return
 		}
 	}
@@ -108,8 +111,8 @@ func (r *routing) visit(x *Exchange, p *message.Publishing, now int64) {
 		r.exchange = nil
 	}
 	if x.held != nil {
-		r.delay = message.DelayOf(p.Decoded.Headers)
-		if r.delay > 0 {
+		r.summary.Hold = message.DelayOf(p.Decoded.Headers)
+		if r.summary.Hold > 0 {
 			r.add(&x.held.endpoint)
 			return
 		}
@@ -145,7 +148,7 @@ func (r *routing) match(x *Exchange, key []byte, p *message.Publishing) {
 	} else if q := r.vhost.replies[string(key)]; q != nil {
 		r.matches = append(r.matches, &q.endpoint)
 	} else if isReplyAddress(key) {
-		if q := r.vhost.replyStub(key); q != nil {
+		if q := r.vhost.remoteReplyQueue(key); q != nil {
 			r.matches = append(r.matches, &q.endpoint)
 		}
 		r.routed = true
@@ -185,4 +188,19 @@ func (r *routing) repeats(e *endpoint) bool {
 	_, seen := r.seen[e]
 	r.seen[e] = struct{}{}
 	return seen
+}
+
+// applySelectors drops from the answer the queues whose selector a message does not match.
+func (r *routing) applySelectors(p *message.Publishing, now int64) {
+	r.exchange = nil
+	r.fields.ShowPublishing(p, r.vhost.broker.clock.wall(now))
+	r.keep(func(q *Queue) bool {
+		r.fields.ShowPlace(q.def.Name, 0, false)
+		return q.selector == nil || q.selector.Matches(&r.fields)
+	})
+	r.fields = message.Fields{}
+}
+
+func anySelective(queues []*Queue) bool {
+	return slices.ContainsFunc(queues, func(q *Queue) bool { return q.selector != nil })
 }

@@ -185,7 +185,7 @@ func bodiesOf(messages []broker.QueuedMessage) (bodies []string) {
 
 func (s *served) browse(queue string) []broker.QueuedMessage {
 	s.t.Helper()
-	page, _, err := s.operator.Browse(queue, broker.MessageID{}, 1000, -1)
+	page, _, err := s.operator.Browse(queue, message.ID{}, 1000, -1)
 	s.ok(err)
 	return page
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 )
 
 func TestCountersAgreeAtEveryLevel(t *testing.T) {
@@ -164,7 +165,7 @@ func TestAdministrationBesideTraffic(t *testing.T) {
 			s.Consumers("")
 			s.Bindings("")
 			s.Exchanges("")
-			_, _, err := s.operator.Browse("q", broker.MessageID{}, 10, 1)
+			_, _, err := s.operator.Browse("q", message.ID{}, 10, 1)
 			for _, err := range []error{
 				err, s.operator.Pause("q", true), s.Define(shop()...), s.operator.Pause("q", false), s.Undefine(catalog.VHost{Name: "shop"}),
 				s.Define(catalog.VHost{Name: "/", Tracing: i%2 == 0}, policy("p", "", 0, fmt.Sprintf(`{"max-length":%d}`, 9999+i)).Parameter(),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
 // The longest waits between ticks, in milliseconds. An idle broker should hardly wake.
@@ -17,19 +18,19 @@ const (
 	stayBusy = 500
 )
 
-// timers holds one timer for each queue that has something to do at a set time.
+// timers implements queue.Timers. It holds one timer for each queue that has something to do at a set time.
 type timers struct {
-	sooner  chan struct{} // tells Run to tick now
-	busy    chan struct{} // see Broker.Busy
-	stirred atomic.Bool
+	sooner chan struct{} // tells Run to tick now
+	busy   chan struct{} // see Broker.Busy
+	active atomic.Bool
 
 	mu        sync.Mutex
-	wheel     index.Wheel[*Queue]
+	wheel     index.Wheel[*queue.Queue]
 	wakeAt    int64
 	busyUntil int64
 }
 
-func (t *timers) set(timer *index.Timer[*Queue], at int64) {
+func (t *timers) Set(timer *index.Timer[*queue.Queue], at int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.wheel.Set(timer, at)
@@ -38,20 +39,20 @@ func (t *timers) set(timer *index.Timer[*Queue], at int64) {
 	}
 }
 
-func (t *timers) stop(timer *index.Timer[*Queue]) {
+func (t *timers) Stop(timer *index.Timer[*queue.Queue]) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.wheel.Stop(timer)
 }
 
-// stir says that the store has been given work, which needs frequent ticks.
-func (t *timers) stir() {
-	if t.stirred.Load() {
+// NoteActivity says that the store has been given work, which needs frequent ticks.
+func (t *timers) NoteActivity() {
+	if t.active.Load() {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.stirred.Store(true)
+	t.active.Store(true)
 	if t.wakeAt > t.busyUntil {
 		t.wake()
 	}
@@ -65,10 +66,10 @@ func (t *timers) wake() {
 	}
 }
 
-func (t *timers) advance(now int64) (due []*Queue, next int64) {
+func (t *timers) advance(now int64) (due []*queue.Queue, next int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.stirred.Swap(false) {
+	if t.active.Swap(false) {
 		t.busyUntil = now + stayBusy
 		select {
 		case t.busy <- struct{}{}:
@@ -98,19 +99,19 @@ func (b *Broker) Run() {
 		case <-timer.C:
 		case <-b.timers.sooner:
 		}
-		timer.Reset(time.Duration(b.Tick()-b.clock.now()) * time.Millisecond)
+		timer.Reset(time.Duration(b.Tick()-b.clock.Now()) * time.Millisecond)
 	}
 }
 
 // Tick starts the background work that is due, and returns when it should next be called.
 func (b *Broker) Tick() (next int64) {
 	b.followWallClock()
-	now := b.clock.now()
+	now := b.clock.Now()
 	due, next := b.timers.advance(now)
 	for queues := range slices.Chunk(due, 64) {
 		b.store.Go(func() {
 			for _, q := range queues {
-				q.attend()
+				q.Tick()
 			}
 		})
 	}

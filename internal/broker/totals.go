@@ -1,7 +1,5 @@
 package broker
 
-import "github.com/leveretmq/leveret/index"
-
 // Totals sum up a vhost or the node. Counters, Churn and the bytes include all that has closed or been deleted.
 type Totals struct {
 	Connections, Channels, Consumers, Exchanges, Queues int
@@ -27,7 +25,7 @@ func (v *volume) add(t Traffic) { v.recv, v.send = v.recv+t.RecvBytes, v.send+t.
 
 // Totals returns those of a vhost, or with "" of the node. It visits every queue and connection.
 func (b *Broker) Totals(vhost string) (t Totals) {
-	vhosts, n, bytes, clients := b.census(vhost, &t)
+	vhosts, n, bytes, clients := b.countAll(vhost, &t)
 	for _, c := range clients {
 		bytes.add(c.link.Traffic())
 	}
@@ -41,8 +39,8 @@ func (b *Broker) Totals(vhost string) (t Totals) {
 	return t
 }
 
-// census reads under both locks, so that a vhost or a connection that is ending counts exactly once.
-func (b *Broker) census(vhost string, t *Totals) (vhosts []*VHost, n counts, bytes volume, clients []*Client) {
+// countAll reads under both locks, so that a vhost or a connection that is ending counts exactly once.
+func (b *Broker) countAll(vhost string, t *Totals) (vhosts []*VHost, n counts, bytes volume, clients []*Client) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	b.registry.mu.Lock()
@@ -83,16 +81,13 @@ func (v *VHost) sumQueues(t *Totals) {
 	t.Exchanges += len(v.exchanges)
 	v.mu.RUnlock()
 	for _, q := range v.sortedQueues() {
-		q.Lock()
-		ready, unacked := q.depth()
-		t.Consumers += len(q.ownConsumers())
-		q.Unlock()
-		if q.away.Load() {
-			f := q.clusterFigures()
-			ready, unacked = index.Totals{Count: f.Ready, Bytes: f.ReadyBytes}, index.Totals{Count: f.Unacked, Bytes: f.UnackedBytes}
-		}
+		backend := q.Backend()
+		depth := backend.Depth()
 		t.Queues++
-		t.Ready, t.ReadyBytes = t.Ready+ready.Count, t.ReadyBytes+ready.Bytes
-		t.Unacked, t.UnackedBytes = t.Unacked+unacked.Count, t.UnackedBytes+unacked.Bytes
+		t.Consumers += len(backend.Consumers())
+		t.Ready += depth.Ready.Count
+		t.ReadyBytes += depth.Ready.Bytes
+		t.Unacked += depth.Unacked.Count
+		t.UnackedBytes += depth.Unacked.Bytes
 	}
 }

@@ -20,7 +20,7 @@ type trace struct {
 func (s *Session) tracePublish(w *Worker, p *message.Publishing) {
 	var names [][]byte
 	for _, q := range w.route.queues {
-		if q.releaseTo == nil {
+		if q.delayed == nil {
 			names = append(names, []byte(q.def.Name))
 		}
 	}
@@ -92,7 +92,7 @@ func (w *Worker) sendTraces() {
 		p := message.Publishing{Message: t.message}
 		sender.route.enter(t.vhost)
 		if x := t.vhost.exchanges[traceExchange]; x != nil && p.Reopen() == nil {
-			sender.route.find(x, &p, sender.now)
+			sender.route.find(x, &p, sender.Now)
 			if len(sender.route.queues) > 0 {
 				sender.stage(&p)
 			}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 )
 
 // reservedPrefix starts the names that only the broker may create.
@@ -20,9 +21,9 @@ type VHost struct {
 	broker *Broker
 	name   string
 
-	settings atomic.Pointer[settings] // replaced under mu
-	deleted  atomic.Bool              // set under mu
-	roster   roster
+	settings atomic.Pointer[policy.Settings] // replaced under mu
+	deleted  atomic.Bool                     // set under mu
+	sorted   sortedQueueList
 	// The registry's lock guards these.
 	usage       usage
 	pastTraffic volume // of its closed connections
@@ -58,11 +59,9 @@ func (b *Broker) newVHost(name string) *VHost {
 	v.settings.Store(b.newSettings(catalog.VHost{}, nil))
 	for _, def := range predeclared {
 		def.VHost, def.Durable = name, true
-		x, err := v.newExchange(def)
-		if err != nil {
+		if err := v.addExchange(def); err != nil {
 			panic(err)
 		}
-		v.addExchange(x)
 	}
 	return v
 }

@@ -70,7 +70,7 @@ func TestDeletingAWaitingMessageFreesItsGroup(t *testing.T) {
 	r.requeueFirst(1)
 	k := r.consume(Subscription{})
 	k.expect()
-	page, _, err := r.client.Browse("q", MessageID{}, 1, -1)
+	page, _, err := r.client.Browse("q", message.ID{}, 1, -1)
 	r.must(err)
 	if !page[0].Ready {
 		t.Error("a message that no consumer holds is not shown as ready")

@@ -12,6 +12,8 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/mesh"
+	"github.com/leveretmq/leveret/internal/placement"
+	"github.com/leveretmq/leveret/internal/remote"
 )
 
 const (
@@ -25,9 +27,9 @@ func (c *Cluster) OpenBroker(ctx context.Context, opts broker.Options) (*broker.
 	if err := c.prepare(ctx); err != nil {
 		return nil, errors.Join(err, c.releaseCatalog())
 	}
-	opts.Catalog, opts.Node = c.catalog, c.identity.get().Node
+	opts.Catalog = c.catalog
 	c.applying.Lock()
-	b, err := broker.Open(opts)
+	b, err := placement.Open(opts, c.identity.get().Node)
 	c.broker.Store(b)
 	c.applying.Unlock()
 	if err != nil {
@@ -117,7 +119,7 @@ func (m *membership) awaitPeers(ctx context.Context) error {
 
 func (c *Cluster) joinBroker() error {
 	m, id := c.member.Load(), c.identity.get()
-	err := c.broker.Load().Join(broker.Cluster{
+	err := placement.Join(c.broker.Load(), placement.Options{
 		Self: m.self, Host: m.host, Definitions: m.group, Dial: m.dialBroker, Reachable: m.reachable, Suspect: id.Suspect, Force: id.Forcing,
 		Damaged: func() error { return c.identity.edit(func(id *identity) { id.Suspect = true }) },
 		Repaired: func() {
@@ -132,7 +134,7 @@ func (c *Cluster) joinBroker() error {
 	return c.identity.edit(func(id *identity) { id.Forcing = false })
 }
 
-func (m *membership) dialBroker(node uint32) (broker.PeerLink, error) {
+func (m *membership) dialBroker(node uint32) (remote.Link, error) {
 	conn, err := m.mesh.Dial(node, mesh.Broker)
 	if err != nil {
 		return nil, err
@@ -144,7 +146,7 @@ func (c *Cluster) servePeer(from uint32, conn net.Conn) {
 	if b := c.broker.Load(); b != nil && b.Clustered() {
 		link := mesh.NewLink(conn)
 		defer link.Drain()
-		b.ServePeer(from, link)
+		placement.Of(b).Serve(from, link)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/placement"
 	"github.com/leveretmq/leveret/segment"
 )
 
@@ -29,7 +30,7 @@ func (c *Cluster) Forget(ctx context.Context, name string) (queues []string, err
 		return nil, fmt.Errorf("the broker on %s is running: run stop_app there first", name)
 	}
 	if b := c.broker.Load(); b != nil {
-		queues, _ = b.QueuesOn(node)
+		queues = placement.Of(b).QueuesOn(node)
 	}
 	if err := m.remove(ctx, node); err != nil {
 		return nil, err

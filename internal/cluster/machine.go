@@ -39,7 +39,7 @@ func (m machine) apply(commands []catalog.Command) error {
 	}
 	defer m.syncMembers()
 	if b := m.cluster.broker.Load(); b != nil {
-		return b.Follow(commands)
+		return b.Apply(commands)
 	}
 	return m.catalog.Apply(commands...)
 }

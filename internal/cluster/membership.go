@@ -14,6 +14,7 @@ import (
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/consensus"
 	"github.com/leveretmq/leveret/internal/mesh"
+	"github.com/leveretmq/leveret/internal/placement"
 	"github.com/leveretmq/leveret/segment"
 )
 
@@ -179,7 +180,7 @@ func (m *membership) peerChanged(node uint32) {
 	m.cluster.shareAlarms()
 	m.cluster.opts.Changed()
 	if b := m.cluster.broker.Load(); b != nil {
-		b.PeerChanged(node)
+		placement.Of(b).PeerChanged(node)
 	}
 }
 

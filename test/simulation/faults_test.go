@@ -20,7 +20,7 @@ var activities = [...]struct{ name, function string }{
 	{"reclaiming", "segment.(*Log).Reclaim"},
 	{"compaction", "store.(*Store).packSegment"},
 	{"transaction", "broker.Commit.Apply"},
-	{"dead-lettering", "broker.(*Queue).bury"},
+	{"dead-lettering", "queue.(*Queue).sendDeadLetters"},
 	{"definitions", "catalog.(*Catalog).Flush"},
 	{"recovery", "simulation.boot"},
 	{"stop", "simulation.(*machine).stop"},

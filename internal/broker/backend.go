@@ -1,0 +1,132 @@
+package broker
+
+import (
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/queue"
+)
+
+// Backend is what holds a queue's messages: Local on this node, a replica in package quorum, or a proxy in package remote.
+// The broker crosses it once for each queue of a batch, and never for one message.
+//
+// A method that returns queue.ErrNotServing has had no effect. If the queue has a new Backend by then, that is asked instead.
+type Backend interface {
+	Producing
+	Consuming
+	Managing
+	// Destroy follows the queue's deletion.
+	Destroy()
+}
+
+// Producing is the way into a Backend. Only Site may block.
+type Producing interface {
+	// Direct reports whether it takes messages from the store's batch. If not, the batch keeps them encoded.
+	Direct() bool
+	// Reserve is queue.Queue.Reserve, if the room can be known here.
+	Reserve(w *Worker, share *queue.Share) (refused *queue.Staged)
+	// Enqueue takes the queue's share of a batch, which has begun in the store, and notes the outcome in the batch's Receipt.
+	// It reports false if it has been replaced, and then has made the share fit for a Backend that is not Direct.
+	Enqueue(w *Worker, share *queue.Share) (served bool)
+	// Site returns where a transaction's messages for the queue would be committed.
+	Site() (Site, error)
+}
+
+// Consuming is the way out of a Backend. Subscribe and Get wait only through Session.Block.
+type Consuming interface {
+	// Subscribe starts a consumer. Its messages come through Session.Deliver, never during this call.
+	Subscribe(w *Worker, c *Consumer) (Source, error)
+	// Get is as Session.Get.
+	Get(w *Worker, s *Session, autoAck bool, got func(d *Delivery, remaining int)) (wait func(), err error)
+	// Consumers returns those whose clients are on this node, oldest first.
+	Consumers() []ConsumerState
+}
+
+// ConsumerState is a snapshot of a consumer, which any goroutine may read.
+type ConsumerState struct {
+	Consumer *Consumer
+	Source   Source
+	queue.ConsumerStats
+}
+
+// Managing is what else is asked of a Backend. Most methods are as those of queue.Queue.
+type Managing interface {
+	// Remote reports whether every method below, except Depth and Stats, waits for another node.
+	Remote() bool
+	// Status may count as a use of the queue.
+	Status(use bool) (queue.Status, error)
+	// Purge with mustSync survives a crash only after Broker.Sync.
+	Purge() (count int, mustSync bool, err error)
+	// Delete begins the queue's deletion if a condition holds, and sees to it that the definition goes.
+	Delete(when queue.Condition) (ready int, err error)
+	OpenCursor() (Cursor, error)
+
+	// These block on any Backend, and return once their effect is durable.
+	Browse(after message.ID, count, maxBody int) (page []queue.Listed, more bool, err error)
+	Message(id message.ID, maxBody int) (queue.Listed, error)
+	Drop(id message.ID) error
+	Move(target string, which Selection) (Transferred, error)
+	Replay(which Selection) (Transferred, error)
+
+	// These answer from memory.
+	Depth() queue.Depth
+	Stats() queue.Stats
+}
+
+// Hosted is a Backend that keeps its messages on this node, and so can serve the clients of other nodes.
+type Hosted interface {
+	Backend
+	Base() *Local
+}
+
+// Adopter is a Backend that takes over the consumers of the one that it has replaced, unnoticed by their clients.
+type Adopter interface {
+	// Adopt does not block. It takes the credit that a Credited consumer has left.
+	Adopt(c *Consumer, credit int) Source
+}
+
+// Site is a place that commits its part of a transaction whole or not at all. Nil is this node. Sites are only compared.
+type Site any
+
+// Source is a Backend's side of one consumer. The consumer's session calls it.
+type Source interface {
+	// Grant and Drained are as those of Session.
+	Grant(w *Worker, count int)
+	Drained(w *Worker) (drained bool, wait func())
+	// Withdraw stops deliveries. Close follows, once the session has put back whatever it is going to.
+	Withdraw(w *Worker)
+	Close(w *Worker)
+	// Expel ends the consumer as if its queue had been deleted. Any goroutine may call it.
+	Expel()
+}
+
+// Settler is a Backend's side of the deliveries that one Holder has.
+type Settler interface {
+	// Settle applies the first settlement, which is its own, and as many of the next as it can in one step. It returns how many.
+	// With inBatch they are part of the worker's batch, which has begun in the store.
+	Settle(w *Worker, settlements []Settlement, inBatch bool) (count int)
+	// Read blocks for a message that is held.
+	Read(w *Worker, item *index.Item, m *message.Message) error
+	// Site returns where a transaction's outcomes would be committed, and whether the messages are known to have been taken back.
+	Site() (site Site, lost bool)
+}
+
+// Cursor is a Backend's side of a Browser.
+type Cursor interface {
+	// Next borrows a message if the outcome is index.Taken. With index.Cold it returns a function to run off the loop.
+	Next(w *Worker) (d *Delivery, outcome index.Outcome, wait func(), err error)
+}
+
+// Outbox gathers what one Worker's batch has for other nodes, so that each gets it in one piece.
+type Outbox interface {
+	// Send passes on all that has been gathered, and adds the outcome to the future of the batch's Receipt.
+	Send(w *Worker, atomic bool)
+}
+
+// Feed brings one session the deliveries of queues that are served elsewhere. The session calls it.
+type Feed interface {
+	// Deliver is as Session.Deliver.
+	Deliver(w *Worker, sink Sink) (done bool)
+	SetSharedPrefetch(count int64)
+	// Close has all that the session holds put back.
+	Close()
+}

@@ -1,0 +1,106 @@
+package broker
+
+import (
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/queue"
+)
+
+// Holder has the unacknowledged deliveries that one consumer has got by one way. When a queue is served
+// somewhere new its consumer gets another Holder, so that an outcome for an earlier delivery cannot go there.
+type Holder struct {
+	settler  Settler
+	local    *localConsumer // the settler, if it is one
+	consumer *Consumer
+
+	ruled   bool // the queue has arguments or a policy
+	traced  bool
+	timeout int64
+
+	slot  uint32 // in the session's unackedSet, while count is above zero
+	count int
+}
+
+// learn copies what the session must know of a queue's rules for each delivery.
+func (h *Holder) learn(r *policy.Rules) {
+	c := h.consumer
+	h.ruled, h.timeout = r != policy.Plain, c.timeout(r)
+	h.traced = c.queue.vhost.settings.Load().Tracing && !c.session.proxy
+}
+
+// The rest of this file is for a Backend whose deliveries come through a Feed.
+
+// NewHolder returns a Holder of the consumer's next deliveries.
+func (c *Consumer) NewHolder(settler Settler) *Holder {
+	h := &Holder{settler: settler, consumer: c}
+	h.learn(c.queue.rules())
+	return h
+}
+
+// NewGetHolder is NewHolder for the delivery of a Get.
+func (s *Session) NewGetHolder(q *Queue, autoAck bool, settler Settler) *Holder {
+	return s.newGetter(q, autoAck).NewHolder(settler)
+}
+
+// Settler returns what NewHolder was given.
+func (h *Holder) Settler() Settler { return h.settler }
+
+// Accept readies a delivery for a Sink, and gives it its tag. The delivery's Settlement will have the same ref.
+func (h *Holder) Accept(w *Worker, d *Delivery, ref uint64) {
+	c := h.consumer
+	s := c.session
+	s.unacked.lastTag++
+	d.Tag = s.unacked.lastTag
+	if !c.options.AutoAck {
+		s.unacked.add(h, &index.Item{Seq: max(d.Seq, 1), Segment: uint32(ref >> 32), Offset: uint32(ref)})
+		s.watch(d.Tag, d.Tag, w.Now, h.timeout)
+	}
+	how := queue.Delivered
+	if c.Tag == "" {
+		how = queue.Fetched
+	}
+	w.tallies.consumes(s).deliver(how, c.options.AutoAck, d.Redelivered)
+	if c.queue.vhost.settings.Load().Tracing {
+		s.traceDelivery(w, c.queue, d)
+	}
+	d.ConvertFor(s.client.format)
+}
+
+// RefOf returns what Accept was given for the delivery of an item.
+func RefOf(item *index.Item) uint64 { return uint64(item.Segment)<<32 | uint64(item.Offset) }
+
+// Session returns the consumer's.
+func (c *Consumer) Session() *Session { return c.session }
+
+// Options returns what has been asked of the consumer, and the arguments from which some of that was read. Neither may be changed.
+func (c *Consumer) Options() (*queue.ConsumerOptions, frame.Table) { return &c.options, c.arguments }
+
+// End takes a consumer that its Source has ended off its session, and tells the sink.
+func (c *Consumer) End(sink Sink) {
+	c.session.forget(c)
+	sink.Cancelled(c)
+}
+
+// Feed returns the session's, which newFeed makes if there is none yet.
+func (s *Session) Feed(newFeed func(*Session) Feed) Feed {
+	if s.feed == nil {
+		s.feed = newFeed(s)
+	}
+	return s.feed
+}
+
+// RequestDelivery asks the session's owner for a call of Deliver. Any goroutine may call it.
+func (s *Session) RequestDelivery() { s.channel.Wake() }
+
+// SharedPrefetch returns the limit that all the session's consumers share, or zero.
+func (s *Session) SharedPrefetch() int64 { return s.channel.Limit() }
+
+// Block runs a job that waits, without holding up the session's event loop. The session may have closed when it returns.
+func (s *Session) Block(job func()) { s.client.block(job) }
+
+// Closed reports whether Close has been called.
+func (s *Session) Closed() bool { return s.closed }
+
+// CountEmptyGet notes that a Get has found nothing.
+func (s *Session) CountEmptyGet() { s.count(counter(queue.FetchedEmpty), 1) }

@@ -1,0 +1,150 @@
+package broker
+
+import (
+	"container/list"
+	"encoding/binary"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+const (
+	// producersID is the stored queue of the producers' numbers. The catalog's ids never get this far.
+	producersID = 1 << 62
+	// maxProducers bounds the numbers that producers leave when they vanish. The one longest unused goes.
+	maxProducers = 64 << 10
+)
+
+// producers says how far each producer that may send a message twice has got. Its latest sequence number is stored in the
+// same group as the message, so no crash parts them, and it outlives the message. The stored queue's lock guards all.
+type producers struct {
+	store.Queue
+	byProducer map[string]*list.Element
+	order      list.List // of *sequence
+}
+
+type sequence struct {
+	producer string
+	number   int64
+	seq      index.Seq
+	ref      store.Ref
+}
+
+// Loaded implements store.Owner. The numbers are read only at the start.
+func (*producers) Loaded(error) {}
+
+func (*producers) String() string { return "the producers' sequence numbers" }
+
+// NoteSequence notes that p, which has just been published outside a transaction, has a number in its producer's rising sequence.
+func (w *Worker) NoteSequence(p *message.Publishing, producer string, number int64) {
+	last := len(w.Batch.Staged) - 1
+	if last < 0 || w.Batch.Staged[last].Token != p.Token {
+		return
+	}
+	if len(w.sequences) == 0 {
+		w.unstoredSequences = w.broker.Clustered()
+	}
+	if !w.unstoredSequences && w.broker.store.Durable() && !w.Batch.Staged[last].Durable() {
+		return // a number must not survive a crash that its message does not
+	}
+	if n := len(w.sequences); n > 0 && w.sequences[n-1].producer == producer {
+		w.sequences[n-1].number = number
+	} else {
+		w.sequences = append(w.sequences, sequence{producer: producer, number: number})
+	}
+}
+
+// LastSequence returns the last number that a producer has had stored, or zero. It comes before the producer's first NoteSequence.
+func (b *Broker) LastSequence(producer string) (number int64) {
+	if b.Clustered() {
+		number = b.pendingSequences.begin(producer)
+	}
+	b.producers.Lock()
+	defer b.producers.Unlock()
+	if e := b.producers.byProducer[producer]; e != nil {
+		return max(number, e.Value.(*sequence).number)
+	}
+	return number
+}
+
+// ForgetProducer forgets a producer that has ended.
+func (b *Broker) ForgetProducer(producer string) {
+	b.pendingSequences.forget(producer)
+	b.producers.Lock()
+	defer b.producers.Unlock()
+	if e := b.producers.byProducer[producer]; e != nil {
+		b.producers.drop(e)
+		b.producers.Flush()
+		b.timers.NoteActivity()
+	}
+}
+
+func (all *producers) drop(e *list.Element) {
+	m := all.order.Remove(e).(*sequence)
+	all.Settle(m.seq, 0)
+	delete(all.byProducer, m.producer)
+}
+
+func (all *producers) put(m sequence) {
+	if e := all.byProducer[m.producer]; e != nil {
+		all.Settle(e.Value.(*sequence).seq, 0)
+		*e.Value.(*sequence) = m
+		all.order.MoveToBack(e)
+		return
+	}
+	kept := m
+	all.byProducer[m.producer] = all.order.PushBack(&kept)
+	if all.order.Len() > maxProducers {
+		all.drop(all.order.Front())
+	}
+}
+
+// stageSequences comes before the batch begins.
+func (w *Worker) stageSequences() {
+	var buf [128]byte
+	for i := range w.sequences {
+		m := &w.sequences[i]
+		body := append(binary.LittleEndian.AppendUint64(buf[:0], uint64(m.number)), m.producer...)
+		m.ref = w.Batch.Store.Add(&message.Message{Body: body}, true, 1)
+	}
+	w.Batch.Store.PlanSettles(len(w.sequences))
+}
+
+// storeSequences comes after the queues have had their say. A second copy is better than taking a refused message for stored.
+func (w *Worker) storeSequences() {
+	if len(w.sequences) == 0 || w.unstoredSequences || len(w.Batch.Receipt.Refused) > 0 {
+		return
+	}
+	all := &w.broker.producers
+	all.Lock()
+	defer all.Unlock()
+	for i := range w.sequences {
+		w.sequences[i].seq = w.Batch.Store.Append(&all.Queue, w.sequences[i].ref, 0, 0, 0, w.Now)
+	}
+	w.Batch.Store.Log(&all.Queue)
+	for _, m := range w.sequences {
+		all.put(m)
+	}
+	w.Batch.Store.LogSettled(&all.Queue)
+}
+
+// recall reads the numbers back, after a restart.
+func (all *producers) recall(w *Worker) error {
+	all.Lock()
+	defer all.Unlock()
+	var found []sequence
+	err := w.Reader.Each(&all.Queue, func(seq index.Seq, stored *message.Message) {
+		m := sequence{seq: seq}
+		if len(stored.Body) > 8 {
+			m.number, m.producer = int64(binary.LittleEndian.Uint64(stored.Body)), string(stored.Body[8:])
+		}
+		found = append(found, m)
+	})
+	all.byProducer = map[string]*list.Element{}
+	for _, m := range found {
+		all.put(m)
+	}
+	all.Flush()
+	return err
+}

@@ -1,0 +1,121 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/queue"
+)
+
+// Receiver stores batches that another node has routed, in the queues that this node hosts. One goroutine uses it.
+type Receiver struct{ worker *Worker }
+
+// NewReceiver returns a Receiver.
+func (b *Broker) NewReceiver() Receiver {
+	w := b.NewWorker()
+	w.hosting = true
+	return Receiver{w}
+}
+
+// Stage adds a message to the batch. With durable, it is synced whatever its delivery mode.
+func (r Receiver) Stage(queues []*Queue, p *message.Publishing, durable bool) {
+	r.worker.stageFor(queues, p, durable)
+}
+
+// Abort forgets the batch.
+func (r Receiver) Abort() { r.worker.forgetStaged() }
+
+// Commit ends the batch. Moving is as in queue.Batch.
+func (r Receiver) Commit(moving bool) Receipt {
+	w := r.worker
+	w.ReadClock()
+	w.Batch.Moving, w.Batch.AllOrNothing = moving && len(w.Batch.Staged) > 0, false
+	return w.Commit()
+}
+
+// CommitTransaction ends the batch together with the outcomes that settle gives the worker through ProxySession.Settle.
+// If that fails, nothing is stored.
+//
+// If they go to several logs, the outcomes must wait until the messages are safe. Then finish
+// is not nil: it blocks for that, commits them, and returns the receipt of the whole.
+func (r Receiver) CommitTransaction(allOrNothing bool, settle func(*Worker) error) (receipt Receipt, finish func(Receipt) Receipt) {
+	w := r.worker
+	w.ReadClock()
+	w.resetReceipt()
+	w.Batch.AllOrNothing = allOrNothing
+	if allOrNothing {
+		if refusal, ok := w.reserve(); !ok { // before the outcomes are taken, so that their deliveries stay with the client
+			return w.fail(refusedCommit(refusal)), nil
+		}
+	}
+	if err := settle(w); err != nil {
+		return w.fail(err), nil
+	}
+	if len(w.targets) == 0 || len(w.settlements) == 0 || !w.spansLogs() || w.settlesStale() {
+		return w.commitHeld(), nil
+	}
+	b, later := w.broker, w.settlements
+	w.settlements = nil
+	return w.commitHeld(), func(stored Receipt) Receipt {
+		w := b.borrowWorker()
+		defer b.returnWorker(w)
+		return w.settleAfter(stored, later, w.commitHeld)
+	}
+}
+
+// hostedQueues returns those to which the batch has messages or outcomes.
+func (w *Worker) hostedQueues() map[*queue.Queue]struct{} {
+	all := map[*queue.Queue]struct{}{}
+	for i := range w.targets {
+		if hosted, ok := w.targets[i].backend.(Hosted); ok {
+			all[hosted.Base().Messages()] = struct{}{}
+		}
+	}
+	for i := range w.settlements {
+		all[w.settlements[i].Holder.local.state.Queue()] = struct{}{}
+	}
+	return all
+}
+
+// spansLogs reports whether one part of the batch could be stored without another.
+// A journaled queue has a log of its own, and all others share one.
+func (w *Worker) spansLogs() bool {
+	var own, shared int
+	for q := range w.hostedQueues() {
+		if q.Journaled() {
+			own++
+		} else {
+			shared = 1
+		}
+	}
+	return own+shared > 1
+}
+
+func (w *Worker) settlesStale() bool {
+	return slices.ContainsFunc(w.settlements, func(s Settlement) bool { return s.Holder.local.state.Stale() })
+}
+
+// commitHeld commits a transaction as one step of each queue's journal, unless one of its messages has been taken back.
+func (w *Worker) commitHeld() Receipt {
+	epochs := map[*queue.Queue]uint64{}
+	for q := range w.hostedQueues() {
+		if q.Journaled() {
+			epochs[q] = q.Hold()
+		}
+	}
+	// The future comes first, for the commit would otherwise end it before the journals have been released.
+	future := w.broker.env.NewFuture(len(epochs) + 1)
+	var receipt Receipt
+	if w.settlesStale() {
+		receipt = w.fail(ErrTakenBack)
+	} else {
+		future.Expect()
+		receipt = w.commit(future, true)
+	}
+	for q, epoch := range epochs {
+		q.Release(epoch, future)
+	}
+	future.Resolve(nil, nil)
+	receipt.Future = future
+	return receipt
+}

@@ -1,0 +1,127 @@
+package broker
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/queue"
+)
+
+// ErrTakenBack fails a transaction that settles a message which its consumer no longer holds.
+var ErrTakenBack = amqperr.Errorf(frame.PreconditionFailed, "the transaction settles a message that has gone back to its queue, because a node was lost")
+
+// distributed reports whether a transaction has a message or an outcome for a queue that is served elsewhere.
+func (w *Worker) distributed() bool {
+	return w.broker.Clustered() && (slices.ContainsFunc(w.targets, func(t target) bool { return t.queue.Backend().Remote() }) ||
+		slices.ContainsFunc(w.settlements, func(s Settlement) bool { return s.Holder.local == nil }))
+}
+
+// commitDistributed blocks. What one site serves is committed there as one batch. If there are
+// several, the outcomes follow only once every message is safe, so a failure can repeat a message and not lose one.
+func (w *Worker) commitDistributed() Receipt {
+	siteOf, count, err := w.findSites()
+	if err != nil {
+		return w.fail(err)
+	}
+	commit := func() Receipt { return w.commit(nil, true) }
+	if count <= 1 {
+		return commit().Await()
+	}
+	if w.Batch.AllOrNothing {
+		if err := w.storeRefusable(siteOf); err != nil {
+			return w.fail(err)
+		}
+	}
+	settlements := w.settlements
+	w.settlements = nil
+	return w.settleAfter(commit(), settlements, commit)
+}
+
+// findSites blocks. It returns the site of each target, and how many sites the whole transaction has.
+func (w *Worker) findSites() (siteOf map[*Queue]Site, count int, err error) {
+	siteOf = map[*Queue]Site{}
+	sites := map[Site]bool{}
+	for i := range w.targets {
+		q := w.targets[i].queue
+		site, err := q.Backend().Site()
+		if errors.Is(err, queue.ErrDeleting) {
+			continue
+		} else if err != nil {
+			return nil, 0, err
+		}
+		siteOf[q], sites[site] = site, true
+	}
+	for i := range w.settlements {
+		s := &w.settlements[i]
+		site, lost := s.Holder.settler.Site()
+		if now, known := siteOf[s.queue()]; lost || known && now != site {
+			return nil, 0, ErrTakenBack
+		}
+		sites[site] = true
+	}
+	return siteOf, len(sites), nil
+}
+
+// storeRefusable blocks. It reserves room on this node, and then stores the messages of each other site that has a queue
+// which may refuse them, ahead of the rest. So a refusal leaves nothing behind, unless two other sites have such queues.
+func (w *Worker) storeRefusable(siteOf map[*Queue]Site) error {
+	if refusal, ok := w.reserve(); !ok {
+		return refusedCommit(refusal)
+	}
+	first := true
+	for i := range w.targets {
+		t := &w.targets[i]
+		site := siteOf[t.queue]
+		if site == nil || !t.backend.Remote() || len(t.Messages) == 0 || !t.queue.rules().Rejects() {
+			continue
+		}
+		err := w.storeAhead(func(q *Queue) bool { return siteOf[q] == site })
+		if err != nil && first && errors.Is(err, ErrCommitRefused) {
+			return err
+		} else if err != nil {
+			return partial(err)
+		}
+		first = false
+	}
+	return nil
+}
+
+// storeAhead blocks while another site stores the messages of some targets, which then leave the batch.
+func (w *Worker) storeAhead(chosen func(*Queue) bool) error {
+	for i := range w.targets {
+		if t := &w.targets[i]; t.backend.Remote() && chosen(t.queue) {
+			t.backend.Enqueue(w, &t.Share)
+			t.Messages = nil
+		}
+	}
+	w.Outbox.Send(w, true)
+	receipt := w.Batch.Receipt
+	w.Batch.Receipt = Receipt{}
+	receipt.Future.Resolve(nil, nil)
+	return failureOf(receipt.Await())
+}
+
+// settleAfter blocks. It commits a transaction's settlements once its messages are safe, or else puts their messages back.
+func (w *Worker) settleAfter(stored Receipt, settlements []Settlement, commit func() Receipt) Receipt {
+	stored = w.broker.AwaitDurable(stored)
+	stored.Refused = slices.Clone(stored.Refused)
+	w.settlements = settlements
+	switch err := failureOf(stored); {
+	case errors.Is(err, ErrPartialCommit):
+		w.undoSettlements(err)
+	case err != nil:
+		return w.fail(partial(err))
+	}
+	settled := commit().Await()
+	return Receipt{At: settled.At, Refused: stored.Refused, Err: partial(settled.Err), Wait: stored.Wait}
+}
+
+// partial is for a transaction over several sites or logs, of which some may have done their part.
+func partial(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &amqperr.Error{Code: frame.InternalError, Text: "the transaction spans nodes or replicated queues, and may have taken effect in part", Cause: err}
+}

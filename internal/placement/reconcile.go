@@ -1,0 +1,254 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/consensus"
+)
+
+const (
+	// surveyPause keeps a stream of events from making one survey follow another.
+	surveyPause = 100 * time.Millisecond
+	// abandonAfter is how long a node is out of reach before its transient queues are deleted.
+	abandonAfter = 5 * time.Second
+	// replaceMissingAfter is how long a replica may be missing from its group before it is replaced.
+	replaceMissingAfter = 10 * time.Second
+	changesAtOnce       = 64
+)
+
+// reconciler surveys all queues, again and again.
+type reconciler struct {
+	*Node
+	// downSince has the members that are out of reach.
+	downSince map[uint32]time.Time
+	// lowest says that no node in reach has a lower id, so that this one clears up after those that have gone.
+	lowest bool
+	// unfinished asks for another survey, whether or not anything happens.
+	unfinished bool
+	changes    sync.WaitGroup
+	slots      chan struct{}
+}
+
+// missing is since when a group has lacked a replica that its placement lists.
+type missing struct {
+	id    consensus.ReplicaID
+	since time.Time
+}
+
+// reconcile moves placements toward what members and policies ask for. Each queue is its leader's, or its home's, to change.
+func (n *Node) reconcile() {
+	c := &reconciler{Node: n, downSince: map[uint32]time.Time{}, slots: make(chan struct{}, changesAtOnce)}
+	for wait := time.Duration(0); n.tasks.Sleep(wait, n.unreconciled); {
+		began := time.Now()
+		c.survey()
+		wait = time.Hour
+		if c.unfinished {
+			wait = time.Second / 2
+		}
+		n.tasks.Sleep(min(surveyPause+4*time.Since(began), time.Second), nil)
+	}
+}
+
+func (c *reconciler) survey() {
+	c.unfinished = !c.hasMajority()
+	if c.unfinished {
+		clear(c.downSince)
+		return
+	}
+	c.lowest = true
+	for _, m := range c.allMembers() {
+		if c.Reachable(m.ID) {
+			delete(c.downSince, m.ID)
+			c.lowest = c.lowest && m.ID >= c.self
+		} else if c.downSince[m.ID].IsZero() {
+			c.downSince[m.ID] = time.Now()
+		}
+	}
+	for _, q := range c.allQueues() {
+		p, r := q.placement.Load(), q.replica.Load()
+		switch {
+		case c.lowest && c.abandoned(q, p):
+			c.change(q, q.ProposeDeletion)
+		case r != nil:
+			c.reconcileReplica(r)
+		case p.soleNode() == c.self:
+			c.edit(q, func(p *placement) {
+				if d := q.demand(p); d.count > 1 && slices.ContainsFunc(c.candidates(d), func(node uint32) bool { return node != c.self }) {
+					p.replicate()
+				}
+			})
+		}
+	}
+	c.changes.Wait()
+}
+
+// abandoned reports whether no node will ever serve a queue again.
+func (c *reconciler) abandoned(q *placed, p *placement) bool {
+	if since, down := c.downSince[p.Home]; down && !q.Durable() && !c.Forgotten(p.Home) {
+		c.unfinished = true
+		return time.Since(since) > abandonAfter
+	}
+	return !slices.ContainsFunc(p.nodes(), func(node uint32) bool { return !c.Forgotten(node) })
+}
+
+func (c *reconciler) change(q *placed, attempt broker.Attempt) {
+	c.unfinished = true
+	c.slots <- struct{}{}
+	c.changes.Go(func() {
+		defer func() { <-c.slots }()
+		if c.hasMajority() {
+			_, err := c.submit(attempt)
+			c.log.Debug("reconciled a queue", "queue", q.String(), "error", err)
+		}
+	})
+}
+
+func (c *reconciler) edit(q *placed, edit func(p *placement)) {
+	checked := func(p *placement) error {
+		edit(p)
+		return nil
+	}
+	if _, changed, _ := q.placement.Load().edited(checked); changed {
+		c.change(q, func() (broker.Proposal, error) { return q.propose(checked) })
+	}
+}
+
+func (c *reconciler) reconcileReplica(r *replica) {
+	if r.damaged.Load() {
+		c.edit(r.queue, func(p *placement) { c.renewDamaged(p, r) })
+		return
+	}
+	g := r.Group()
+	if g == nil {
+		return
+	}
+	p, status := r.queue.placement.Load(), g.Status()
+	if c.stranded(r, p, status.Members) {
+		c.log.Warn("the queue's other replicas are gone for good, so this one goes on alone", "queue", r.queue.String())
+		r.force.Store(true)
+		c.review(r)
+	} else if status.Leader == r.id() {
+		rejected := c.rejected(r, p, status.Members)
+		c.unfinished = c.unfinished || slices.ContainsFunc(p.Replicas, func(other catalog.Replica) bool {
+			return (other.Joining || other.Leaving) && c.Reachable(other.Node)
+		})
+		c.edit(r.queue, func(next *placement) {
+			if next.version == p.version { // or status may be older than it
+				c.reshape(r, next, status.Members, rejected)
+			}
+		})
+	}
+}
+
+// renewDamaged gives a damaged replica up, but only while the others can stand in for it.
+func (c *reconciler) renewDamaged(p *placement, r *replica) {
+	established := 0
+	for _, other := range p.Replicas {
+		switch {
+		case other.Node == c.self || c.Forgotten(other.Node):
+		case p.instanceOn(other.Node) != other.Instance || !other.Joining && !c.Reachable(other.Node):
+			return
+		case !other.Joining:
+			established++
+		}
+	}
+	if established > 0 && p.instanceOn(c.self) == r.instance {
+		p.renew(r.id())
+	}
+}
+
+// stranded reports whether a replica needs votes that can never come: every other voter has been forgotten or replaced.
+func (c *reconciler) stranded(r *replica, p *placement, members consensus.Members) bool {
+	if len(members.Voters) < 2 || !slices.Contains(members.Voters, r.id()) {
+		return false
+	}
+	dead := func(id consensus.ReplicaID) bool {
+		return c.Forgotten(id.Node()) || p.instanceOn(id.Node()) > id.Instance()
+	}
+	for _, voter := range members.Voters {
+		if voter != r.id() && !dead(voter) {
+			return false
+		}
+	}
+	// Any other live replica may have become a voter without this one's knowing, except a dead voter's successor.
+	return !slices.ContainsFunc(p.Replicas, func(other catalog.Replica) bool {
+		successor := slices.ContainsFunc(members.Voters, func(voter consensus.ReplicaID) bool { return voter.Node() == other.Node })
+		return !successor && !dead(replicaID(other))
+	})
+}
+
+func belongs(id consensus.ReplicaID, m consensus.Members) bool {
+	return slices.Contains(m.Voters, id) || slices.Contains(m.Learners, id)
+}
+
+// rejected returns a replica that its group will not take, as after force_boot, or zero.
+func (c *reconciler) rejected(r *replica, p *placement, members consensus.Members) consensus.ReplicaID {
+	i := slices.IndexFunc(p.Replicas, func(other catalog.Replica) bool {
+		return !other.Leaving && !belongs(replicaID(other), members) && c.Reachable(other.Node)
+	})
+	if i < 0 {
+		r.missing = missing{}
+		return 0
+	}
+	other := p.Replicas[i]
+	c.unfinished = true
+	if r.missing.id != replicaID(other) {
+		r.missing = missing{replicaID(other), time.Now()}
+	}
+	if other.Joining && time.Since(r.missing.since) < replaceMissingAfter {
+		return 0
+	}
+	return r.missing.id
+}
+
+// reshape is the leader's: it records what the group has done, and then asks for the replicas that the queue should have.
+func (c *reconciler) reshape(r *replica, p *placement, members consensus.Members, rejected consensus.ReplicaID) {
+	if rejected != 0 {
+		p.renew(rejected)
+	}
+	p.Replicas = slices.DeleteFunc(p.Replicas, func(other catalog.Replica) bool { return other.Leaving && !belongs(replicaID(other), members) })
+	d := r.queue.demand(p)
+	var staying []*catalog.Replica
+	var unwanted []int
+	for i := range p.Replicas {
+		other := &p.Replicas[i]
+		other.Joining = other.Joining && !slices.Contains(members.Voters, replicaID(*other))
+		if m, known := c.member(other.Node); !other.Leaving && known && d.allows(m) {
+			staying = append(staying, other)
+		} else if !other.Leaving {
+			unwanted = append(unwanted, i)
+		}
+	}
+	// A surplus goes from the end: the leader stays, and then those that are up to date.
+	worth := func(other *catalog.Replica) int {
+		return weightIf(other.Node == c.self, 4) | weightIf(!other.Joining, 2) | weightIf(c.Reachable(other.Node), 1)
+	}
+	slices.SortStableFunc(staying, func(a, b *catalog.Replica) int { return cmp.Compare(worth(b), worth(a)) })
+	for _, other := range staying[min(d.count, len(staying)):] {
+		other.Leaving = true
+	}
+	count := len(staying)
+	if count < d.count {
+		for _, node := range c.candidates(d) {
+			if count < d.count && p.instanceOn(node) == 0 {
+				p.add(node)
+				count++
+			}
+		}
+	}
+	for _, i := range unwanted {
+		p.Replicas[i].Leaving = count > 0 || c.Forgotten(p.Replicas[i].Node)
+	}
+}
+
+func weightIf(holds bool, weight int) int {
+	if holds {
+		return weight
+	}
+	return 0
+}

@@ -1,0 +1,86 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/remote"
+)
+
+// statsFresh is how long the reports of other nodes are good for.
+const statsFresh = time.Second
+
+// RefreshStats implements broker.Cluster.
+func (n *Node) RefreshStats() {
+	n.refreshing.Lock()
+	defer n.refreshing.Unlock()
+	if time.Since(n.refreshed) < statsFresh {
+		return
+	}
+	n.peers.FetchReports(func(report *remote.Report) {
+		if q := n.queue(report.ID); q != nil && q.proxy.Load() != nil {
+			q.proxy.Load().SetReport(report)
+		}
+	})
+	n.refreshed = time.Now()
+}
+
+// Reports implements remote.Cluster.
+func (n *Node) Reports() (all []remote.Report) {
+	for _, q := range n.allQueues() {
+		hosted := q.Hosted()
+		if hosted == nil {
+			continue
+		}
+		if stats := hosted.Stats(); stats.Serving {
+			all = append(all, remote.Report{ID: q.ID(), Stats: stats, Lags: q.ownLags()})
+		}
+	}
+	return all
+}
+
+// ownLags returns nothing unless this node leads the queue.
+func (q *placed) ownLags() (lags []remote.Lag) {
+	r := q.replica.Load()
+	if r == nil {
+		return nil
+	}
+	if g := r.Group(); g != nil {
+		for id, lag := range g.Status().Lag {
+			lags = append(lags, remote.Lag{Node: id.Node(), Entries: lag})
+		}
+	}
+	return lags
+}
+
+// Describe implements broker.Cluster.
+func (n *Node) Describe(described *broker.Queue, info *broker.QueueInfo) {
+	q := n.queue(described.ID())
+	if q == nil {
+		return
+	}
+	p, leader := q.placement.Load(), n.leader(q)
+	info.Node, info.Down = cmp.Or(p.soleNode(), leader), leader == 0
+	if info.Down {
+		info.State = "down"
+	}
+	replicas := p.staying()
+	if !p.replicated() && q.Type() == policy.Quorum {
+		replicas = []catalog.Replica{{Node: p.Home}}
+	}
+	lags := q.ownLags()
+	if proxy := q.proxy.Load(); proxy != nil && leader != n.self {
+		lags = proxy.Report().Lags
+	}
+	for _, r := range replicas {
+		member := broker.MemberInfo{Node: r.Node, Online: n.Reachable(r.Node), Joining: r.Joining}
+		if i := slices.IndexFunc(lags, func(lag remote.Lag) bool { return lag.Node == r.Node }); i >= 0 {
+			member.Lag = lags[i].Entries
+		}
+		info.Members = append(info.Members, member)
+	}
+}

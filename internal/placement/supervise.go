@@ -1,0 +1,247 @@
+package placement
+
+import (
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/consensus"
+	"github.com/leveretmq/leveret/internal/queue"
+	"github.com/leveretmq/leveret/internal/quorum"
+	"github.com/leveretmq/leveret/internal/remote"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+// replica is one that this node holds, and its quorum.Supervisor.
+type replica struct {
+	*quorum.Replica
+	node     *Node
+	queue    *placed
+	instance uint32
+	created  time.Time
+
+	retired, damaged atomic.Bool
+	// force asks for it to be started as its group's only voter, and filling says that it is taking over the queue's earlier messages.
+	force, filling atomic.Bool
+	missing        missing // reconcile's
+}
+
+func (r *replica) id() consensus.ReplicaID { return consensus.Replica(r.node.self, r.instance) }
+
+func (n *Node) addReplica(q *placed, instance uint32) {
+	r := &replica{node: n, queue: q, instance: instance, created: time.Now()}
+	r.Replica = quorum.NewReplica(n.broker.Env(), q.Queue, instance, r)
+	q.replica.Store(r)
+	q.SetHosted(r.Replica)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.replicas[r] = struct{}{}
+}
+
+func (n *Node) retireReplica(q *placed) {
+	if r := q.replica.Swap(nil); r != nil {
+		q.SetHosted(nil)
+		r.retired.Store(true)
+		n.review(r)
+	}
+}
+
+func (n *Node) allReplicas() []*replica {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Collect(maps.Keys(n.replicas))
+}
+
+func (r *replica) Leading(term uint64) {
+	r.node.peers.AnnounceLeader(r.queue.ID(), term)
+	r.node.unreconciled.Notify()
+}
+
+func (r *replica) Aligned() { r.node.unreconciled.Notify() }
+
+func (r *replica) Damaged() bool {
+	if !r.hasPeers() {
+		return false
+	}
+	if !r.damaged.Swap(true) {
+		r.node.review(r)
+	}
+	return true
+}
+
+func (r *replica) hasPeers() bool {
+	return slices.ContainsFunc(r.queue.placement.Load().Replicas, func(other catalog.Replica) bool {
+		return other.Node != r.node.self && !r.node.Forgotten(other.Node)
+	})
+}
+
+// noticeDamage distrusts every replica if recovery finds damage, which may have been in any of them.
+func (n *Node) noticeDamage(store.Damage) {
+	if !n.joined.Load() {
+		n.suspect.Store(true)
+	}
+}
+
+// prune comes before any replica starts. It forgets the groups that have left this node, and decides how the others start.
+func (n *Node) prune() {
+	groups := map[uint64]bool{0: true}
+	for _, r := range n.allReplicas() {
+		groups[r.queue.ID()] = true
+		if n.options.Force || n.suspect.Load() && !r.hasPeers() {
+			r.force.Store(true)
+		} else if n.suspect.Load() {
+			r.damaged.Store(true)
+		}
+	}
+	n.options.Host.Prune(func(group uint64) bool { return groups[group] })
+}
+
+// review asks supervise to look at a replica.
+func (n *Node) review(r *replica) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.toSupervise = append(n.toSupervise, r)
+	n.unsupervised.Notify()
+}
+
+// supervise starts and stops this node's replicas, as their placements say.
+func (n *Node) supervise() {
+	for wait := time.Duration(0); n.tasks.Sleep(wait, n.unsupervised); {
+		n.mu.Lock()
+		todo := n.toSupervise
+		n.toSupervise = nil
+		n.mu.Unlock()
+		wait = time.Hour
+		if err := n.superviseAll(todo); err != nil {
+			n.log.Error("cannot start or stop replicas; will try again", "error", err)
+			wait = time.Second
+			n.mu.Lock()
+			n.toSupervise = append(todo, n.toSupervise...)
+			n.mu.Unlock()
+		}
+	}
+	for _, r := range n.allReplicas() {
+		r.Stop((*consensus.Group).Stop)
+	}
+}
+
+func (n *Node) superviseAll(todo []*replica) error {
+	// A replica that a crash took out of the catalog, or put back, would start again with its votes forgotten.
+	if err := n.broker.SyncDefinitions(); err != nil {
+		return err
+	}
+	if !n.suspect.Load() && slices.ContainsFunc(todo, func(r *replica) bool { return r.damaged.Load() && !r.retired.Load() }) {
+		if err := n.options.Damaged(); err != nil {
+			return err
+		}
+		n.suspect.Store(true)
+	}
+	for _, r := range todo {
+		r.supervise()
+	}
+	if n.suspect.Load() && !slices.ContainsFunc(n.allReplicas(), func(r *replica) bool { return r.damaged.Load() }) {
+		n.suspect.Store(false)
+		n.options.Repaired()
+		n.log.Info("the replicas that were not to be trusted have been replaced")
+	}
+	return nil
+}
+
+func (r *replica) supervise() {
+	n := r.node
+	switch {
+	case r.filling.Load():
+	case r.retired.Load():
+		r.Stop((*consensus.Group).Drop)
+		r.Destroy()
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.replicas, r)
+	case r.damaged.Load():
+		n.log.Warn("this node's replica is not to be trusted, and will be replaced once the others are in reach", "queue", r.queue.String())
+		r.Stop((*consensus.Group).Stop)
+		n.unreconciled.Notify()
+	case r.queue.First().Messages().Len() > 0:
+		r.filling.Store(true)
+		n.tasks.Go(r.fill)
+	default:
+		r.start()
+	}
+}
+
+func (r *replica) start() {
+	p, force := r.queue.placement.Load(), r.force.Swap(false)
+	if force {
+		r.Stop((*consensus.Group).Stop)
+	}
+	if r.Group() == nil {
+		options := consensus.GroupOptions{ID: r.queue.ID(), Self: r.id(), Filled: p.Converted, Force: force}
+		for _, founder := range p.Founders {
+			options.Founders = append(options.Founders, replicaID(founder))
+		}
+		r.Start(r.node.options.Host, options)
+	}
+	wanted := consensus.Members{Version: p.version}
+	for _, other := range p.staying() {
+		wanted.Voters = append(wanted.Voters, replicaID(other))
+	}
+	r.Group().Want(wanted)
+}
+
+// fill moves the messages that the queue had before it was replicated into its first replica, which starts only then.
+func (r *replica) fill() {
+	n, source := r.node, r.queue.First().Messages()
+	waits := quorum.BeginFill(source)
+	for source.Len() > 0 && !r.retired.Load() && n.tasks.Context().Err() == nil {
+		if err := r.Fill(source, waits); err != nil {
+			n.log.Error("cannot copy messages into a replica; will try again", "queue", r.queue.String(), "error", err)
+			n.tasks.Sleep(time.Second, nil)
+		}
+	}
+	for n.broker.Sync() != nil {
+		if !n.tasks.Sleep(time.Second, nil) {
+			break
+		}
+	}
+	r.filling.Store(false)
+	n.review(r)
+}
+
+func (n *Node) replicaOf(id uint64) *replica {
+	if q := n.queue(id); q != nil {
+		return q.replica.Load()
+	}
+	return nil
+}
+
+// AwaitFirstLeader implements remote.Cluster. It keeps the publishers of a queue that is becoming replicated from being refused.
+func (n *Node) AwaitFirstLeader(id uint64) {
+	r := n.replicaOf(id)
+	if r == nil {
+		return
+	}
+	if p := r.queue.placement.Load(); !p.Converted || p.Home != n.self {
+		return
+	}
+	for time.Since(r.created) < remote.Patience && !r.HasLed() {
+		if !n.tasks.Sleep(remote.RetryPause/10, nil) {
+			return
+		}
+	}
+}
+
+// TransferLeadership implements remote.Cluster.
+func (n *Node) TransferLeadership(id uint64, to uint32) error {
+	r := n.replicaOf(id)
+	if r == nil {
+		return queue.ErrNotServing
+	}
+	g := r.Group()
+	if g == nil {
+		return queue.ErrNotServing
+	}
+	g.Transfer(consensus.Replica(to, r.queue.placement.Load().instanceOn(to)))
+	return nil
+}

@@ -1,0 +1,152 @@
+package queue
+
+import (
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
+)
+
+// Enqueue offers the queue its share of a batch, which has begun in the store.
+// If the queue does not serve, it reports false and does nothing. A deleted queue drops the messages.
+func (q *Queue) Enqueue(w *Work, share *Share) (served bool) {
+	q.Lock()
+	defer q.unlock(w)
+	if q.deleted && !q.Journaled() {
+		return true
+	}
+	if !q.serving {
+		return false
+	}
+	b := &w.Batch
+	q.journal.BeginBatch(w, share)
+	if q.rules == policy.Plain && !q.config.Delays && !q.Journaled() && !b.extras {
+		q.admitPlain(w, share.Messages)
+	} else {
+		for _, i := range share.Messages {
+			q.admit(w, share, i)
+		}
+	}
+	q.journal.EndBatch(w, share)
+	if b.instant { // a TTL of zero is one chance to be delivered
+		b.instant = false
+		q.dispatch(w.Now)
+		q.expire(w)
+	}
+	if len(q.dead) >= MaxDeadLetters && q.sending {
+		b.Receipt.Wait = q.awaitProgress()
+	}
+	return true
+}
+
+// admitPlain is the fast path of a queue with no rule to apply. It appends runs of messages that are in one log and have no TTL all at once.
+func (q *Queue) admitPlain(w *Work, messages []int32) {
+	b := &w.Batch
+	q.counts[Published] += uint64(len(messages))
+	for len(messages) > 0 {
+		first := &b.Staged[messages[0]]
+		if first.TTL != message.NoTTL {
+			b.Store.Append(&q.Stored, first.ref, 0, first.size, deadline(first.TTL, w.Now), w.Now)
+			b.instant = b.instant || first.TTL == 0
+			messages = messages[1:]
+			continue
+		}
+		all, durable, places := b.Staged, first.ref.Durable(), b.places[:0]
+		for _, i := range messages {
+			m := &all[i]
+			if m.TTL != message.NoTTL || m.ref.Durable() != durable {
+				break
+			}
+			places = append(places, m.ref.Place(m.size))
+		}
+		b.Store.AppendAll(&q.Stored, durable, places, w.Now)
+		b.places = places
+		messages = messages[len(places):]
+	}
+}
+
+// admit takes one message at a time, because whether there is room for
+// it, and which consumer gets it, depends on what became of the one before.
+func (q *Queue) admit(w *Work, share *Share, i int32) {
+	b := &w.Batch
+	m := &b.Staged[i]
+	if !q.accepts(w, share, i) {
+		return
+	}
+	ttl := min(m.TTL, q.rules.TTL)
+	if q.config.Delays {
+		ttl = m.hold
+	}
+	seq := q.journal.Append(w, i, Admission{
+		Deadline: deadline(ttl, w.Now), Until: m.delayedUntil(ttl, w.Now), Size: m.size, Priority: q.levelOf(m), Grouped: m.grouped,
+	})
+	if m.grouped {
+		q.noteLevel(m, seq)
+	}
+	if q.keys != nil && m.key >= 0 {
+		q.keys.add(b.keys[m.key], seq)
+	}
+	if q.Journaled() { // which calls Arrived later
+		return
+	}
+	q.dispatch(w.Now)
+	if ttl == 0 {
+		b.instant = true
+		q.expire(w)
+	}
+	q.trim(w)
+}
+
+// accepts refuses a message that is a duplicate, or for which there is no room.
+func (q *Queue) accepts(w *Work, share *Share, i int32) bool {
+	r, b := q.rules, &w.Batch
+	m := &b.Staged[i]
+	if b.Reserved {
+		share.Unreserve()
+	}
+	if (r.Rejects() && !b.Reserved || b.Moving) && q.lacksRoom(q.incoming(), m) {
+		deadLettered := r.Overflow == policy.RejectPublishDLX && r.DeadLetters && !b.Moving
+		if deadLettered {
+			q.keepRejected(w, i)
+		}
+		b.Refuse(share.Target, i, deadLettered)
+		return false
+	}
+	if q.keys != nil && m.key >= 0 && q.keys.has(b.keys[m.key]) {
+		if !b.AllOrNothing {
+			b.Refuse(share.Target, i, true)
+		}
+		return false
+	}
+	return true
+}
+
+// deadline rounds up, so that a message never expires early.
+func deadline(ttl, now int64) int64 {
+	if ttl == message.NoTTL {
+		return 0
+	}
+	return now + ttl + min(ttl, 1)
+}
+
+// delayedUntil returns when a message with a TTL ends its delay, or zero.
+func (m *Staged) delayedUntil(ttl, now int64) int64 {
+	switch {
+	case m.Delay == 0:
+		return 0
+	case ttl <= m.Delay:
+		return deadline(ttl, now) + 1 // it comes back only to expire
+	}
+	return deadline(m.Delay, now)
+}
+
+// priorityLevel returns the lane of a message's priority. Quorum queues have two.
+func priorityLevel(r *policy.Rules, m *Staged) uint8 {
+	switch {
+	case r.Type == policy.Quorum:
+		return min(m.priority/5, 1)
+	case r.JMSPriority && !m.hasPriority:
+		return message.DefaultJMSPriority
+	case r.JMSPriority:
+		return min(m.priority, message.MaxJMSPriority)
+	}
+	return min(m.priority, r.MaxPriority)
+}

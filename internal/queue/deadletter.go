@@ -1,0 +1,291 @@
+package queue
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+const (
+	// MaxDeadLetters is the backlog of dead letters at which a queue's publishers, and its expiry, wait.
+	MaxDeadLetters = 64 << 10
+	// RoundSize is the most messages that are copied to other queues in one round, which also ends at about a full batch of bytes.
+	RoundSize = 1024
+)
+
+// deadLetters are the messages that have been taken, and are on their way out of a queue.
+// Those of a delayed exchange leave the same way, when their delay expires.
+type deadLetters struct {
+	dead     []deadLetter
+	refused  []deadLetter // by their targets
+	refusing []Target     // those that have done so since the last retry
+	retryAt  int64
+	// sending says that a goroutine has undertaken to send them. There is one at a time, which keeps them in order.
+	sending bool
+	leaving index.Totals // all that are taken, and that no consumer holds
+}
+
+type deadLetter struct {
+	item   index.Item
+	reason message.Reason
+	// only, if not nil, are the targets that have yet to take it.
+	only []Target
+}
+
+// markDead notes that a taken message must leave. unlock sees to the rest.
+func (q *Queue) markDead(item index.Item, why message.Reason) {
+	q.dead = append(q.dead, deadLetter{item: item, reason: why})
+	q.noteLeaving(item, 1)
+	q.releaseKey(item.Seq)
+}
+
+func (q *Queue) noteLeaving(item index.Item, sign int) {
+	q.leaving.Count += sign
+	q.leaving.Bytes += int64(sign) * int64(item.Size)
+}
+
+// settleLeaving removes a message that was leaving.
+func (q *Queue) settleLeaving(item index.Item) {
+	q.noteLeaving(item, -1)
+	q.settle(item.Seq, item.Size)
+}
+
+// hasExchange reports whether the messages that leave the queue go to an exchange.
+func (q *Queue) hasExchange(r *policy.Rules) bool { return r.DeadLetters || q.config.Delays }
+
+// startDeadLettering needs the lock. It drops the dead messages, or sees to it that they are sent.
+func (q *Queue) startDeadLettering(w *Work) {
+	switch {
+	case q.deleted:
+		q.dropDead()
+	case q.sending:
+	case q.hasExchange(q.rules):
+		q.sending = true
+		w.pending = append(w.pending, q)
+	case !slices.ContainsFunc(q.dead, func(letter deadLetter) bool { return q.mayBeExpiredJMS(letter, q.rules) }):
+		q.dropDead()
+	case !q.env.Stopping(): // or else they expire again after the restart
+		q.sending = true
+		q.sendInBackground() // it may have to create a queue, which no event loop can wait for
+	}
+}
+
+func (q *Queue) dropDead() {
+	for i := range q.dead {
+		q.settleLeaving(q.dead[i].item)
+	}
+	q.dead = q.dead[:0]
+	if cap(q.dead) > 16 {
+		q.dead = nil
+	}
+}
+
+// mayBeExpiredJMS reports whether a letter must be read to see if it belongs in message.DeadLetterQueue.
+// What expires in a subscription that ends with its subscriber is dropped, as it would be at that end.
+func (q *Queue) mayBeExpiredJMS(letter deadLetter, r *policy.Rules) bool {
+	if letter.reason != message.Expired || q.config.Name == message.DeadLetterQueue || q.config.AutoDelete && !q.config.Durable {
+		return false
+	}
+	return letter.item.Seq.Lane().Durable() || r.JMSPriority || !q.env.Store.Durable()
+}
+
+// rejectedLetter is a message that reject-publish-dlx has turned away. Its publisher gets a nack, so it needs no care for crashes.
+type rejectedLetter struct {
+	queue   *Queue
+	rules   *policy.Rules
+	message message.Message
+}
+
+func (q *Queue) keepRejected(w *Work, staged int32) {
+	var m message.Message
+	if q.readStaged(w, staged, &m) {
+		w.rejected = append(w.rejected, rejectedLetter{q, q.rules, m.Clone()})
+	}
+}
+
+// HasDeadLetters reports whether SendDeadLetters has anything to do.
+func (w *Work) HasDeadLetters() bool { return len(w.pending)+len(w.rejected) > 0 }
+
+// SendDeadLetters does the dead-lettering that the Work has undertaken. No lock may be held.
+//
+// On an event loop it does one small round for each queue, so that the usual few letters have arrived before the
+// client's next command, and leaves the rest to the background. If the router's commits block, it leaves them all.
+func (w *Work) SendDeadLetters(commitsBlock bool) {
+	workers := w.Batch.env.Workers
+	sender := workers.Borrow() // for this Work's Receipt is not yet read
+	defer workers.Return(sender)
+	sender.MayBlock = w.MayBlock
+	for _, letter := range w.rejected {
+		letter.queue.routeDeadLetter(sender, letter.rules, &message.Publishing{Message: letter.message}, deadLetter{reason: message.MaxLength})
+	}
+	if len(w.rejected) > 0 {
+		sender.Router.Commit()
+	}
+	for _, q := range w.pending {
+		if commitsBlock || !q.sendDeadLetters(sender) {
+			q.sendInBackground()
+		}
+	}
+	clear(w.pending)
+	w.pending, w.rejected = w.pending[:0], nil
+}
+
+func (q *Queue) sendInBackground() {
+	q.env.background(func(w *Work) {
+		w.MayBlock = true
+		q.sendDeadLetters(w)
+	})
+}
+
+// sendDeadLetters is for the goroutine that has set sending. It reports whether it has finished, and cleared that.
+func (q *Queue) sendDeadLetters(w *Work) (finished bool) {
+	for first := true; ; first = false {
+		round, finished := q.takeRound(w, first)
+		if len(round.letters) == 0 {
+			return finished
+		}
+		for len(round.letters) > 0 {
+			if wait := q.sendBatch(w, &round); wait != nil && w.MayBlock {
+				q.env.Store.CatchUp() // not wait, for two queues that dead-letter to each other would wait for ever
+			}
+		}
+		w.Now = q.env.Clock.Now()
+	}
+}
+
+// round is some dead letters, and the state of their queue when they were taken.
+type round struct {
+	letters []deadLetter
+	rules   *policy.Rules
+	epoch   uint64
+}
+
+// takeRound returns no letters if there is nothing more to do, or nothing more that an event loop may do.
+func (q *Queue) takeRound(w *Work, first bool) (r round, finished bool) {
+	q.Lock()
+	defer q.Unlock()
+	if len(q.dead) == 0 || q.env.Stopping() { // what is left stays in its queue, and dies again after the restart
+		q.sending = false
+		q.signalProgress()
+		return round{}, true
+	}
+	count := 0
+	for size := 0; count < min(len(q.dead), RoundSize) && size < FullBatch; count++ {
+		size += int(q.dead[count].item.Size)
+	}
+	if !w.MayBlock && (!first || !q.hasExchange(q.rules) || q.dead[count-1].item.Size > FullBatch) {
+		return round{}, false
+	}
+	r = round{q.dead[:count:count], q.rules, q.epoch}
+	q.dead = q.dead[count:]
+	if len(q.dead) == 0 {
+		q.dead = nil
+	}
+	return r, false
+}
+
+// sendBatch publishes as many of a round's letters as fill a batch, and then settles those that need no second try.
+func (q *Queue) sendBatch(w *Work, r *round) (wait func()) {
+	q.Lock()
+	refusing := slices.Clip(q.refusing)
+	q.Unlock()
+	again := q.routeLetters(w, r, refusing)
+	letters := r.letters[:len(again)]
+	r.letters = r.letters[len(again):]
+	receipt := w.Router.CommitCopies(q)
+	refusing = noteRefusals(receipt.Refused, r.rules, letters, again, refusing)
+
+	q.Lock()
+	defer q.unlock(w)
+	q.refusing = refusing
+	for i := 0; i < len(letters) && q.epoch == r.epoch; i++ {
+		if (again[i] || receipt.Err != nil) && !q.deleted {
+			q.keepForRetry(letters[i], w.Now)
+		} else {
+			q.settleLeaving(letters[i].item)
+		}
+	}
+	if len(q.dead) < MaxDeadLetters/2 {
+		q.signalProgress()
+	}
+	return receipt.Wait
+}
+
+// routeLetters stages copies until the batch is full. It returns, for each letter that it has dealt with, whether that needs another try.
+func (q *Queue) routeLetters(w *Work, r *round, refusing []Target) (again []bool) {
+	again = make([]bool, len(r.letters))
+	hasDeadLetterQueue := sync.OnceValue(q.ensureDeadLetterQueue)
+	var p message.Publishing
+	for i := range r.letters {
+		letter := &r.letters[i]
+		if i > 0 && w.Router.MustCommit() {
+			return again[:i]
+		}
+		if !q.hasExchange(r.rules) && !q.mayBeExpiredJMS(*letter, r.rules) {
+			continue
+		}
+		if letter.stillRefused(refusing) {
+			again[i] = true
+			continue
+		}
+		p.Token = uint64(i)
+		switch err := w.Reader.Read(&q.Stored, &letter.item, &p.Message); {
+		case err != nil:
+			again[i] = !store.IsLoss(err)
+		case q.config.Delays:
+			q.routeDelayed(w, &p, *letter)
+		case r.rules.DeadLetters:
+			again[i] = !q.routeDeadLetter(w, r.rules, &p, *letter) && r.rules.AtLeastOnce
+		default:
+			again[i] = !q.routeExpiredJMS(w, &p, hasDeadLetterQueue)
+		}
+	}
+	return again
+}
+
+// routeDeadLetter reports whether there was a route.
+func (q *Queue) routeDeadLetter(w *Work, r *policy.Rules, p *message.Publishing, letter deadLetter) (routed bool) {
+	if p.Reopen() != nil {
+		return true // properties were checked on their way in, so there is nothing to try again
+	}
+	history := p.RecordDeath(message.Death{
+		Queue: q.config.Name, Reason: letter.reason, Time: q.env.wall(w.Now), Exchange: r.DeadExchange, Key: r.DeadKey,
+	})
+	routed, _ = w.Router.Route(q.config.Owner, r.DeadExchange, p, func(target Target) bool {
+		return letter.isOwedTo(target) && (target.Delays() || !history.Cycles(target.Name()))
+	})
+	return routed
+}
+
+func (q *Queue) routeDelayed(w *Work, p *message.Publishing, letter deadLetter) {
+	if p.Reopen() == nil {
+		p.EndDelay()
+		w.Router.Route(q.config.Owner, q.config.Name, p, letter.isOwedTo)
+	}
+}
+
+// routeExpiredJMS reports false if the message belongs in message.DeadLetterQueue, and cannot go there now.
+func (q *Queue) routeExpiredJMS(w *Work, p *message.Publishing, hasDeadLetterQueue func() bool) (done bool) {
+	cause, belongs := p.ExpiredAsJMS()
+	if !belongs {
+		return true
+	}
+	if !hasDeadLetterQueue() {
+		return false
+	}
+	p.RecordFailure(q.config.Name, cause)
+	_, staged := w.Router.Route(q.config.Owner, "", p, nil)
+	return staged
+}
+
+func (q *Queue) ensureDeadLetterQueue() bool {
+	err := q.config.Owner.EnsureDeadLetterQueue()
+	if err != nil {
+		q.env.Log.Error("cannot create "+message.DeadLetterQueue+" for expired messages; will try again", "queue", q.String(), "error", err)
+	}
+	return err == nil
+}

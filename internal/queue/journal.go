@@ -1,0 +1,178 @@
+package queue
+
+import (
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+// Journal is the way by which a queue's messages come and go. The rules decide, and the journal makes it so:
+// at once for a queue that has none of its own, and otherwise when it calls Insert or changes Stored.
+//
+// Its methods are called under the queue's lock, except Repair, and must not block.
+type Journal interface {
+	// BeginBatch, Append for each message that the rules admit, and EndBatch, take a queue's share of a batch.
+	BeginBatch(w *Work, share *Share)
+	// Append returns the Seq that the message will have.
+	Append(w *Work, staged int32, a Admission) index.Seq
+	EndBatch(w *Work, share *Share)
+	// Pending is what has been appended, and is not in the queue yet.
+	Pending() index.Totals
+
+	// Settle and SettleAll remove messages that have been taken.
+	Settle(seq index.Seq, size uint32)
+	SettleAll(items []index.Item)
+	// Purge removes every message that has not been taken. It tells settled of each run that stays in the index for now.
+	Purge(settled func(first index.Seq, count int))
+	// Return records how often a message has come back, and its retry time if it has one.
+	Return(item index.Item, returns uint16, until int64)
+
+	// Flush comes before the queue is unlocked.
+	Flush()
+	// Notify resolves one part of a future once all changes so far have taken effect.
+	Notify(f *Future)
+	// Hold keeps the changes that follow together, until the matching Release.
+	Hold()
+	Release()
+	// Repair hears that a stored message is damaged, and reports whether a sound copy will replace it.
+	Repair() bool
+}
+
+// Admission is what the rules have decided for a message.
+type Admission struct {
+	// Deadline is when it expires, and Until when its delay ends. Zero is none.
+	Deadline, Until int64
+	Size            uint32
+	Priority        uint8
+	Grouped         bool
+}
+
+// Journaled reports whether the queue has a Journal of its own. If not, it shares the store's log with all such queues.
+func (q *Queue) Journaled() bool { return q.config.Journal != nil }
+
+// Update runs a journal's change under the lock, and then does whatever that has made due.
+func (q *Queue) Update(w *Work, change func()) {
+	q.Lock()
+	defer q.unlock(w)
+	change()
+}
+
+// Insert needs the lock, and the store's batch begun. It puts an admitted message at the end of its lane.
+func (q *Queue) Insert(w *Work, ref store.Ref, a Admission) index.Seq {
+	seq := w.Batch.Store.Append(&q.Stored, ref, a.Priority, a.Size, a.Deadline, w.Now)
+	if a.Grouped {
+		q.messages.Mark(seq)
+	}
+	if a.Until != 0 {
+		q.messages.Withhold(seq, a.Size, a.Until)
+		q.Stored.NoteReturn(seq, 0, a.Until)
+	}
+	q.counts[Published]++
+	return seq
+}
+
+// Arrived needs the lock. It follows the Insert of messages that were admitted at an earlier time.
+func (q *Queue) Arrived(w *Work, admitted int64) {
+	q.dispatch(admitted) // as of then, for a TTL of zero is one chance to be delivered
+	q.expire(w)
+	q.trim(w)
+}
+
+// PutBack needs the lock. It undoes a Take from Stored.
+func (q *Queue) PutBack(item index.Item) { q.putBack(item.Seq, item.Size) }
+
+// Epoch needs the lock. It counts the calls of Reset.
+func (q *Queue) Epoch() uint64 { return q.epoch }
+
+// Reset needs the lock. It takes back every message that is out, and says whether the queue serves from now on.
+// Its consumers end as moved, and their outcomes for the messages that they still hold are ignored.
+func (q *Queue) Reset(w *Work, serving bool) {
+	q.epoch++
+	q.serving, q.closing, q.usedAt = serving, false, w.Now
+	for _, c := range q.consumers {
+		if c.inbox != nil {
+			recycle(c.inbox)
+		}
+		c.inbox, c.opening, c.moved = nil, nil, true
+		q.closeCursor(c)
+	}
+	q.cancelConsumers()
+	if q.filter != nil {
+		q.filter.selectors, q.filter.preferred, q.filter.groups = 0, nil, groups{}
+		q.forgetRetries()
+	}
+	q.groupLanes, q.keys = nil, nil
+	q.dead, q.refused, q.leaving = nil, nil, index.Totals{}
+	q.messages.Reclaim()
+	q.signalProgress()
+	if serving && q.rules.Deduplicate {
+		q.keys = newLiveKeys()
+		if err := q.recallKeys(w); err != nil {
+			q.suspendReads(err, w.Now)
+		}
+	}
+}
+
+// Barrier blocks until all changes so far have taken effect.
+func (q *Queue) Barrier() error {
+	f := q.env.NewFuture(1)
+	q.Lock()
+	q.journal.Notify(f)
+	q.Unlock()
+	return Receipt{Future: f}.Await().Err
+}
+
+// Hold makes one atomic step of all the changes until Release. It returns the queue's epoch, for that.
+func (q *Queue) Hold() (epoch uint64) {
+	q.Lock()
+	defer q.Unlock()
+	q.journal.Hold()
+	return q.epoch
+}
+
+// Release resolves one part of a future by what becomes of the changes since Hold.
+func (q *Queue) Release(epoch uint64, f *Future) {
+	q.Lock()
+	defer q.Unlock()
+	q.journal.Release()
+	if q.epoch == epoch {
+		q.journal.Notify(f)
+	} else {
+		f.Resolve(nil, ErrUnknownOutcome)
+	}
+	q.journal.Flush()
+}
+
+// direct is the Journal of a queue that has none of its own. The store's batch is what keeps its changes together.
+type direct struct{ q *Queue }
+
+func (d direct) Append(w *Work, staged int32, a Admission) index.Seq {
+	return d.q.Insert(w, w.Batch.Staged[staged].ref, a)
+}
+
+func (d direct) EndBatch(w *Work, _ *Share) {
+	w.Batch.Store.Log(&d.q.Stored)
+	if w.Batch.extras {
+		w.Batch.Store.LogWaits(&d.q.Stored)
+	}
+}
+
+func (d direct) Purge(func(index.Seq, int)) {
+	d.q.Stored.Purge()
+	d.q.Stored.Flush()
+	d.q.forgetPurgedKeys()
+	d.q.env.Timers.NoteActivity()
+}
+
+func (d direct) Return(item index.Item, returns uint16, until int64) {
+	d.q.Stored.NoteReturn(item.Seq, returns, until)
+}
+
+func (d direct) Settle(seq index.Seq, size uint32) { d.q.Stored.Settle(seq, size) }
+func (d direct) SettleAll(items []index.Item)      { d.q.Stored.SettleAll(items) }
+func (direct) Notify(f *Future)                    { f.Resolve(nil, nil) }
+func (direct) Pending() index.Totals               { return index.Totals{} }
+func (direct) Repair() bool                        { return false }
+func (direct) BeginBatch(*Work, *Share)            {}
+func (direct) Flush()                              {}
+func (direct) Hold()                               {}
+func (direct) Release()                            {}

@@ -1,0 +1,84 @@
+package queue
+
+import (
+	"sync/atomic"
+
+	"github.com/leveretmq/leveret/index"
+)
+
+// A transaction must know that every queue will take its messages before it gives any of them one, and it may hold
+// only one queue's lock at a time. So it first reserves room in each. Other publishers count that room as used.
+
+// reservations is the room that transactions have reserved in a queue.
+type reservations struct{ count, bytes atomic.Int64 }
+
+func (r *reservations) addTo(t index.Totals) index.Totals {
+	t.Count += int(r.count.Load())
+	t.Bytes += r.bytes.Load()
+	return t
+}
+
+// reservation is one transaction's part of that.
+type reservation struct {
+	in   *reservations
+	room index.Totals
+}
+
+// Unreserve gives back the room that Reserve has taken for the share, if any. It needs no lock.
+func (s *Share) Unreserve() {
+	if r := &s.reservation; r.in != nil {
+		r.in.count.Add(int64(-r.room.Count))
+		r.in.bytes.Add(-r.room.Bytes)
+		*r = reservation{}
+	}
+}
+
+// Reserve makes sure that there is room for a share. If there is not, it returns the first message that would be refused.
+func (q *Queue) Reserve(w *Work, share *Share) (refused *Staged) {
+	q.Lock()
+	defer q.Unlock()
+	b := &w.Batch
+	// A subscription or a reply queue may go at any time, but a sender counts on a durable queue that it has named.
+	if (q.deleted || q.closing) && b.AllOrNothing && share.Named && q.config.Durable && len(share.Messages) > 0 {
+		return &b.Staged[share.Messages[0]]
+	}
+	if !q.rules.Rejects() || q.deleted || !q.serving {
+		return nil
+	}
+	ahead := q.incoming()
+	var credit, room index.Totals
+	if ahead.Count == 0 && !q.Journaled() {
+		credit = q.idleCredit(len(share.Messages))
+	}
+	for _, i := range share.Messages {
+		m := &b.Staged[i]
+		if q.lacksRoom(index.Totals{Count: ahead.Count + room.Count, Bytes: ahead.Bytes + room.Bytes}, m) {
+			return m
+		}
+		if credit.Count > 0 && credit.Bytes > 0 && m.Delay == 0 && !m.grouped {
+			credit.Count--
+			credit.Bytes -= int64(m.size) + DeliveryOverhead
+		} else {
+			room.Count++
+			room.Bytes += int64(m.size)
+		}
+	}
+	q.reserved.count.Add(int64(room.Count))
+	q.reserved.bytes.Add(room.Bytes)
+	share.reservation = reservation{&q.reserved, room}
+	return nil
+}
+
+// idleCredit returns how much would go straight to waiting consumers, and so needs no room.
+func (q *Queue) idleCredit(most int) (credit index.Totals) {
+	if q.messages.HasReady() || !q.dispatches() || q.filter != nil {
+		return credit
+	}
+	for _, c := range q.consumers {
+		if c.next != nil && c.hasCredit() && c.channel.limit.Load() == 0 {
+			credit.Count += min(c.prefetch-c.unsettled, most)
+			credit.Bytes += int64(inboxBytes - c.backlog)
+		}
+	}
+	return credit
+}

@@ -1,0 +1,118 @@
+package quorum
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/store"
+)
+
+// An entry of a queue's Raft log is a version and then records. docs/raft-log-format.md has the layout.
+const entryVersion = 1
+
+const (
+	recordEnqueue = iota + 1
+	recordSettle
+	recordReturn
+	// recordSkipped is never written. It stands for an enqueue that a follower passes over.
+	recordSkipped
+)
+
+// maxEnqueueHead is what the numbers of an enqueue record take at most.
+const maxEnqueueHead = 2 + 3*binary.MaxVarintLen64
+
+var errBadEntry = errors.New("an entry of a queue's log is malformed, or of a newer format")
+
+// entry is one being written.
+type entry struct {
+	data []byte
+	// The run of settled messages that is still growing.
+	first index.Seq
+	count uint64
+}
+
+func (e *entry) empty() bool { return len(e.data) == 0 && e.count == 0 }
+
+func (e *entry) add(numbers ...uint64) {
+	if len(e.data) == 0 {
+		e.data = append(e.data, entryVersion)
+	}
+	e.data = appendNumbers(e.data, numbers...)
+}
+
+// enqueue takes a message as message.Message.AppendTo wrote it.
+func (e *entry) enqueue(seq index.Seq, deadline, until int64, grouped bool, message []byte) {
+	var flags uint64
+	if grouped {
+		flags = 1
+	}
+	e.add(recordEnqueue, uint64(seq), uint64(deadline), uint64(until), flags)
+	e.data = append(e.data, message...)
+}
+
+func (e *entry) settle(first index.Seq, count uint64) {
+	if first != e.first+index.Seq(e.count) {
+		e.end()
+		e.first = first
+	}
+	e.count += count
+}
+
+func (e *entry) returned(seq index.Seq, size uint32, returns uint16, until int64) {
+	e.add(recordReturn, uint64(seq), uint64(size), uint64(returns), uint64(until))
+}
+
+func (e *entry) end() []byte {
+	if e.count > 0 {
+		e.add(recordSettle, uint64(e.first), e.count)
+	}
+	e.first, e.count = 0, 0
+	return e.data
+}
+
+// record is a part of an entry that has been read.
+type record struct {
+	kind            uint8
+	grouped         bool
+	returns         uint16
+	seq             index.Seq
+	count           uint64 // of a return, the message's size
+	deadline, until int64
+	message         message.Message
+	ref             store.Ref
+}
+
+func parseEntry(records []record, data []byte) ([]record, error) {
+	f := entryReader{rest: data}
+	if f.number() != entryVersion {
+		return records, errBadEntry
+	}
+	for f.more() {
+		records = append(records, record{})
+		rec := &records[len(records)-1]
+		rec.kind, rec.seq = uint8(f.upTo(recordReturn)), index.Seq(f.number())
+		switch rec.kind {
+		case recordEnqueue:
+			rec.deadline, rec.until, rec.grouped = int64(f.upTo(math.MaxInt64)), int64(f.upTo(math.MaxInt64)), f.upTo(1) != 0
+			if !rec.message.Decode(f.bytes()) {
+				f.fail()
+			}
+		case recordSettle:
+			rec.count = f.number()
+		case recordReturn:
+			rec.count, rec.returns, rec.until = f.upTo(math.MaxUint32), uint16(f.upTo(math.MaxUint16)), int64(f.upTo(math.MaxInt64))
+		default:
+			f.fail()
+		}
+		if !rec.seq.Lane().Durable() {
+			f.fail()
+		}
+	}
+	if f.failed {
+		return records, errBadEntry
+	}
+	return records, nil
+}

@@ -1,0 +1,51 @@
+package quorum
+
+import "encoding/binary"
+
+// entryReader reads the numbers of an entry. After a failure it gives zeros.
+type entryReader struct {
+	rest   []byte
+	failed bool
+}
+
+func (f *entryReader) more() bool { return len(f.rest) > 0 }
+
+func (f *entryReader) fail() { f.rest, f.failed = nil, true }
+
+func (f *entryReader) number() uint64 {
+	n, size := binary.Uvarint(f.rest)
+	if size <= 0 {
+		f.fail()
+		return 0
+	}
+	f.rest = f.rest[size:]
+	return n
+}
+
+// upTo is number, which fails beyond a limit.
+func (f *entryReader) upTo(limit uint64) uint64 {
+	if n := f.number(); n <= limit {
+		return n
+	}
+	f.fail()
+	return 0
+}
+
+// bytes borrows a field that lies behind its length.
+func (f *entryReader) bytes() []byte {
+	size := f.number()
+	if size > uint64(len(f.rest)) {
+		f.fail()
+		return nil
+	}
+	field := f.rest[:size]
+	f.rest = f.rest[size:]
+	return field
+}
+
+func appendNumbers(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		b = binary.AppendUvarint(b, n)
+	}
+	return b
+}

@@ -1,0 +1,190 @@
+package quorum
+
+import (
+	"slices"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/queue"
+)
+
+const (
+	// Changes gather into one entry while this many are on their way to a majority, until it has entryBytes.
+	entriesAhead = 2
+	entryBytes   = 256 << 10
+)
+
+// journal is the leader's side of a replica: the queue.Journal that turns changes into proposals. The queue's lock guards it.
+type journal struct {
+	replica *Replica
+	// term is zero unless the replica leads.
+	term     uint64
+	next     []index.Seq // of each lane to which this term has appended
+	open     draft
+	proposed []draft
+	pending  index.Totals
+	holds    int
+	tokens   []uint64 // of the messages that the present batch has appended
+}
+
+// draft is an entry that has not been applied.
+type draft struct {
+	entry
+	messages index.Totals
+	since    int64 // when its first message was admitted
+	// An entry's times are on the wall clock, which the nodes share. If it is timed, skew is what converted them.
+	skew    int64
+	timed   bool
+	waiters []waiter
+}
+
+// waiter is a part of a future, and the messages that it is for, if any.
+type waiter struct {
+	future *queue.Future
+	target queue.Target
+	tokens []uint64
+}
+
+func (w waiter) fail(cause error) {
+	if len(w.tokens) == 0 {
+		w.future.Resolve(nil, cause)
+		return
+	}
+	refused := make([]queue.Refusal, len(w.tokens))
+	for i, token := range w.tokens {
+		refused[i] = queue.Refusal{Token: token, Cause: cause, Queue: w.target}
+	}
+	w.future.Resolve(refused, nil)
+}
+
+// reset begins a term, or with zero ends one. What has not been applied by now may yet be, under another leader.
+func (j *journal) reset(term uint64) {
+	for _, d := range append(j.proposed, j.open) {
+		for _, w := range d.waiters {
+			w.fail(queue.ErrUnknownOutcome)
+		}
+	}
+	*j = journal{replica: j.replica, term: term, holds: j.holds}
+}
+
+func (j *journal) BeginBatch(w *queue.Work, share *queue.Share) {
+	size := 0
+	for _, i := range share.Messages {
+		encoded, _ := w.Batch.Encoded(i)
+		size += maxEnqueueHead + len(encoded)
+	}
+	j.open.data = slices.Grow(j.open.data, size)
+	j.tokens = make([]uint64, 0, len(share.Messages))
+}
+
+func (j *journal) Append(w *queue.Work, staged int32, a queue.Admission) index.Seq {
+	seq := j.nextSeq(index.LaneOf(a.Priority, true))
+	encoded, _ := w.Batch.Encoded(staged)
+	j.open.enqueue(seq, j.wall(a.Deadline), j.wall(a.Until), a.Grouped, encoded)
+	j.open.messages.Count++
+	j.open.messages.Bytes += int64(a.Size)
+	j.pending.Count++
+	j.pending.Bytes += int64(a.Size)
+	j.tokens = append(j.tokens, w.Batch.Staged[staged].Token)
+	return seq
+}
+
+func (j *journal) nextSeq(lane index.Lane) index.Seq {
+	i := slices.IndexFunc(j.next, func(seq index.Seq) bool { return seq.Lane() == lane })
+	if i < 0 {
+		i = len(j.next)
+		j.next = append(j.next, j.replica.messages.Stored.Index.Next(lane))
+	}
+	j.next[i]++
+	return j.next[i] - 1
+}
+
+func (j *journal) EndBatch(w *queue.Work, share *queue.Share) {
+	if j.open.since == 0 || w.Now < j.open.since {
+		j.open.since = w.Now
+	}
+	j.notify(waiter{w.Batch.Expect(), share.Target, j.tokens})
+	j.tokens = nil
+}
+
+// wall converts a deadline for the open entry.
+func (j *journal) wall(deadline int64) int64 {
+	if !j.open.timed {
+		j.open.skew, j.open.timed = j.replica.env.Clock.Skew(), true
+	}
+	return shifted(deadline, -j.open.skew)
+}
+
+func (j *journal) Pending() index.Totals { return j.pending }
+
+func (j *journal) Settle(seq index.Seq, _ uint32) {
+	if j.term != 0 {
+		j.open.settle(seq, 1)
+	}
+}
+
+func (j *journal) SettleAll(items []index.Item) {
+	for i := range items {
+		j.Settle(items[i].Seq, 0)
+	}
+}
+
+func (j *journal) Purge(settled func(first index.Seq, count int)) {
+	j.replica.messages.Stored.Index.TakeAll(func(first index.Seq, count int) {
+		j.open.settle(first, uint64(count))
+		settled(first, count)
+	})
+}
+
+func (j *journal) Return(item index.Item, returns uint16, until int64) {
+	j.open.returned(item.Seq, item.Size, returns, j.wall(until))
+}
+
+// Flush proposes the open entry, unless it is better left to grow.
+func (j *journal) Flush() {
+	if j.open.empty() || j.holds > 0 || len(j.proposed) >= entriesAhead && len(j.open.data) < entryBytes {
+		return
+	}
+	g := j.replica.Group()
+	if g == nil { // Start will call again
+		return
+	}
+	g.Propose(j.term, j.open.end())
+	j.open.entry = entry{}
+	j.proposed = append(j.proposed, j.open)
+	j.open = draft{}
+}
+
+func (j *journal) Notify(f *queue.Future) { j.notify(waiter{future: f}) }
+
+func (j *journal) notify(w waiter) {
+	switch {
+	case j.term == 0:
+		w.fail(queue.ErrUnknownOutcome)
+	case !j.open.empty():
+		j.open.waiters = append(j.open.waiters, w)
+	case len(j.proposed) > 0:
+		last := &j.proposed[len(j.proposed)-1]
+		last.waiters = append(last.waiters, w)
+	default:
+		w.future.Resolve(nil, nil)
+	}
+}
+
+// applied follows the oldest proposal into the queue.
+func (j *journal) applied(w *queue.Work) {
+	d := j.proposed[0]
+	j.proposed[0] = draft{}
+	j.proposed = j.proposed[1:]
+	j.pending.Count -= d.messages.Count
+	j.pending.Bytes -= d.messages.Bytes
+	if d.messages.Count > 0 {
+		j.replica.messages.Arrived(w, d.since)
+	}
+	for _, waiter := range d.waiters {
+		waiter.future.Resolve(nil, nil)
+	}
+}
+
+func (j *journal) Hold()        { j.holds++ }
+func (j *journal) Release()     { j.holds-- }
+func (j *journal) Repair() bool { return j.replica.supervisor.Damaged() }

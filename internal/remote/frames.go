@@ -1,0 +1,279 @@
+package remote
+
+import (
+	"errors"
+	"math"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/queue"
+	"github.com/leveretmq/leveret/internal/wire"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// frameKind is the first byte of a frame. Numbered fields follow it. A frame of an unknown kind is passed over.
+type frameKind byte
+
+const (
+	// From the node that has the client.
+	frameRequest frameKind = iota + 1
+	framePublish
+	frameSettle
+	// From the node that serves the queue.
+	frameReply
+	framePublished
+	frameDeliver
+	frameLeader
+)
+
+// The fields of framePublish. Each message is the last of the fields that describe it.
+const (
+	publishID wire.Field = iota + 1
+	publishProgress
+	publishAtomic
+	publishMoving
+	publishAllOrNothing
+	publishSettlements // as in frameSettle
+	publishQueues      // packed ids, which hold for the next message and those after it
+	publishDurable
+	publishDelay
+	publishTTL // one more than it is
+	publishMessage
+)
+
+// The fields of frameDeliver. A delivery or an ending is the last of the fields that describe it.
+const (
+	deliverSession  wire.Field = iota + 1
+	deliverConsumer            // holds for the rest of the frame, or until the next
+	deliverRedelivered
+	deliverFirstOfGroup
+	deliverReturns
+	deliverSeq
+	deliverMessage
+	deliverEnding
+)
+
+// The values of deliverEnding.
+const (
+	endingCancelled = iota + 1
+	endingMoved
+)
+
+// The fields of frameSettle, each of which may be repeated, and those inside them.
+const (
+	settleRun wire.Field = iota + 1
+	settleWindow
+)
+
+const (
+	runSession wire.Field = iota + 1
+	runOutcome
+	runFirst
+	runCount // of a window, the bytes that are given back
+)
+
+// appendMessage appends a field that holds a message as it is stored.
+func appendMessage(b []byte, field wire.Field, m *message.Message) []byte {
+	return m.AppendTo(protowire.AppendTag(b, field, protowire.BytesType))
+}
+
+// appendDelivery leaves out the Tag, for both ends count those.
+func appendDelivery(b []byte, d *broker.Delivery) []byte {
+	b = wire.AppendBool(b, deliverRedelivered, d.Redelivered)
+	b = wire.AppendBool(b, deliverFirstOfGroup, d.FirstOfGroup)
+	b = wire.AppendUint(b, deliverReturns, uint64(d.Returns))
+	b = wire.AppendUint(b, deliverSeq, uint64(d.Seq))
+	return appendMessage(b, deliverMessage, &d.Message)
+}
+
+// deliveries reads the fields of frameDeliver.
+type deliveries struct {
+	wire.Reader
+	consumer uint64
+}
+
+// next reads a delivery into d, or else an ending. It reports false at the end of the frame, or after an error.
+func (r *deliveries) next(d *broker.Delivery) (ending uint64, ok bool) {
+	d.Redelivered, d.FirstOfGroup, d.Returns, d.Seq = false, false, 0, 0
+	for r.Next() {
+		switch r.Field() {
+		case deliverConsumer:
+			r.consumer = r.Uint()
+		case deliverRedelivered:
+			d.Redelivered = r.Bool()
+		case deliverFirstOfGroup:
+			d.FirstOfGroup = r.Bool()
+		case deliverReturns:
+			d.Returns = uint16(r.Uint())
+		case deliverSeq:
+			d.Seq = index.Seq(r.Uint())
+		case deliverEnding:
+			return max(r.Uint(), endingCancelled), r.Err() == nil
+		case deliverMessage:
+			if !d.Decode(r.Bytes()) {
+				r.Fail()
+			}
+			return 0, r.Err() == nil
+		}
+	}
+	return 0, false
+}
+
+// windowCost is what a delivery takes of its session's window. Both ends work it out, so it depends on the message alone.
+func windowCost(d *broker.Delivery) int { return d.Size() + 16 }
+
+// run is an outcome for consecutive deliveries of a session.
+type run struct {
+	session      uint64
+	outcome      queue.Outcome
+	first, count uint64
+}
+
+func (r run) appendTo(b []byte, field wire.Field) []byte {
+	b, start := wire.Begin(b, field)
+	b = wire.AppendUint(b, runSession, r.session)
+	b = wire.AppendUint(b, runOutcome, uint64(r.outcome))
+	b = wire.AppendUint(b, runFirst, r.first)
+	b = wire.AppendUint(b, runCount, r.count)
+	wire.End(b, start)
+	return b
+}
+
+func parseRun(b []byte) (r run, err error) {
+	in := wire.NewReader(b)
+	for in.Next() {
+		switch in.Field() {
+		case runSession:
+			r.session = in.Uint()
+		case runOutcome:
+			r.outcome = queue.Outcome(min(in.Uint(), math.MaxUint8))
+		case runFirst:
+			r.first = in.Uint()
+		case runCount:
+			r.count = in.Uint()
+		}
+	}
+	if r.outcome > queue.PassedOn || r.count == 0 || r.count > math.MaxInt32 {
+		in.Fail()
+	}
+	return r, in.Err()
+}
+
+// runs writes the fields of frameSettle, with one run for consecutive tags.
+type runs struct {
+	b    []byte
+	open run
+}
+
+func (r *runs) add(session uint64, outcome queue.Outcome, tag uint64) {
+	if o := &r.open; session != o.session || outcome != o.outcome || tag != o.first+o.count || o.count == math.MaxInt32 {
+		r.end()
+		r.open = run{session: session, outcome: outcome, first: tag}
+	}
+	r.open.count++
+}
+
+func (r *runs) end() []byte {
+	if r.open.count > 0 {
+		r.b = r.open.appendTo(r.b, settleRun)
+	}
+	r.open = run{}
+	return r.b
+}
+
+// leader is the body of frameLeader.
+type leader struct{ queue, term uint64 }
+
+func (l *leader) fields(c *codec) {
+	number(c, 1, &l.queue)
+	number(c, 2, &l.term)
+}
+
+// published is the body of framePublished.
+type published struct {
+	id       uint64
+	failure  failure
+	refusals []refusal
+}
+
+func (p *published) fields(c *codec) {
+	number(c, 1, &p.id)
+	c.nested(2, p.failure.fields)
+	repeated(c, 3, &p.refusals, (*refusal).fields)
+}
+
+// refusal names a message by the place of its first offer among all the frame's, and then one of its queues.
+type refusal struct {
+	offer, queue uint64
+	final        bool
+	cause        failure
+}
+
+func (r *refusal) fields(c *codec) {
+	number(c, 1, &r.offer)
+	number(c, 2, &r.queue)
+	c.bool(3, &r.final)
+	c.nested(4, r.cause.fields)
+}
+
+// failure is an error on its way to another node.
+type failure struct {
+	// kind is for the errors that the other node acts on. One that it does not know leaves the code and the text.
+	kind uint8
+	code frame.ReplyCode
+	text string
+}
+
+const (
+	failedNotServing = iota + 1
+	failedDeleting
+	failedUnknownOutcome
+	failedCommitRefused
+)
+
+func (f *failure) fields(c *codec) {
+	number(c, 1, &f.kind)
+	number(c, 2, &f.code)
+	c.string(3, &f.text)
+}
+
+func failureOf(err error) failure {
+	if err == nil {
+		return failure{}
+	}
+	known, ok := errors.AsType[*amqperr.Error](err)
+	if !ok {
+		return failureOf(amqperr.Storage(err))
+	}
+	f := failure{code: known.Code, text: known.Text}
+	switch {
+	case errors.Is(err, queue.ErrNotServing):
+		f.kind = failedNotServing
+	case errors.Is(err, queue.ErrDeleting):
+		f.kind = failedDeleting
+	case errors.Is(err, queue.ErrUnknownOutcome):
+		f.kind = failedUnknownOutcome
+	case errors.Is(err, broker.ErrCommitRefused) && known.Code == frame.ResourceError:
+		f.kind = failedCommitRefused
+	}
+	return f
+}
+
+func (f failure) err() error {
+	switch {
+	case f == failure{}:
+		return nil
+	case f.kind == failedNotServing:
+		return queue.ErrNotServing
+	case f.kind == failedDeleting:
+		return queue.ErrDeleting
+	case f.kind == failedUnknownOutcome:
+		return queue.ErrUnknownOutcome
+	case f.kind == failedCommitRefused:
+		return &amqperr.Error{Code: f.code, Text: f.text, Cause: broker.ErrCommitRefused}
+	}
+	return &amqperr.Error{Code: f.code, Text: f.text}
+}

@@ -1,0 +1,221 @@
+package remote
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/queue"
+)
+
+// Proxy is the broker.Backend of a queue that is served by another node, or by whichever replica leads it.
+type Proxy struct {
+	peers *Peers
+	queue *broker.Queue
+	// home is the node of a queue that is not replicated, and else zero.
+	home     atomic.Uint32
+	deleted  atomic.Bool
+	reported atomic.Pointer[Report]
+
+	mu        sync.Mutex
+	consumers []*consumer // oldest first
+}
+
+var _ broker.Adopter = (*Proxy)(nil)
+
+// NewProxy returns the Proxy of a queue. Home is as for SetHome.
+func (p *Peers) NewProxy(q *broker.Queue, home uint32) *Proxy {
+	proxy := &Proxy{peers: p, queue: q}
+	proxy.SetHome(home)
+	return proxy
+}
+
+// SetHome says which node serves the queue. With zero it is whichever has announced that it leads.
+func (p *Proxy) SetHome(node uint32) { p.home.Store(node) }
+
+// Node returns the node that serves the queue, or zero if none is in reach.
+func (p *Proxy) Node() uint32 {
+	if c := p.peers.routes.find(p); c != nil {
+		return c.node
+	}
+	return 0
+}
+
+// Direct implements broker.Backend.
+func (*Proxy) Direct() bool { return false }
+
+// Remote implements broker.Backend.
+func (*Proxy) Remote() bool { return true }
+
+// Reserve implements broker.Backend. Only the serving node knows of the queue's room, and it reserves that itself.
+func (*Proxy) Reserve(*broker.Worker, *queue.Share) *queue.Staged { return nil }
+
+// Enqueue implements broker.Backend.
+func (p *Proxy) Enqueue(w *broker.Worker, share *queue.Share) bool {
+	if len(share.Messages) > 0 {
+		o := outboxOf(w)
+		o.shares = append(o.shares, outboundShare{p, share.Messages})
+	}
+	return true
+}
+
+// Site implements broker.Backend.
+func (p *Proxy) Site() (broker.Site, error) {
+	if c := p.peers.routes.await(p, time.Now().Add(Patience)); c != nil {
+		return c, nil
+	}
+	if p.deleted.Load() {
+		return nil, queue.ErrDeleting
+	}
+	return nil, broker.ErrUnreachable
+}
+
+// Destroy implements broker.Backend.
+func (p *Proxy) Destroy() {
+	p.mu.Lock()
+	p.deleted.Store(true)
+	consumers := p.consumers
+	p.consumers = nil
+	p.mu.Unlock()
+	p.peers.routes.forget(p)
+	for _, c := range consumers {
+		c.feed.end(c)
+	}
+}
+
+// retry blocks until try has had an answer from the node that serves the queue, or Patience has run out.
+// All its own waiting goes through block.
+func (p *Proxy) retry(block func(job func()), try func(*client) error) error {
+	routes, group := &p.peers.routes, p.peers.tasks
+	for deadline := time.Now().Add(Patience); ; {
+		c := routes.find(p)
+		if c == nil {
+			block(func() { c = routes.await(p, deadline) })
+		}
+		if p.deleted.Load() {
+			return queue.ErrDeleting
+		}
+		if c == nil {
+			return p.outOfReach()
+		}
+		if err := try(c); !errors.Is(err, queue.ErrNotServing) {
+			return err
+		}
+		if time.Until(deadline) <= 0 || group.Context().Err() != nil {
+			return p.outOfReach()
+		}
+		block(func() { group.Sleep(RetryPause, nil) })
+	}
+}
+
+func (p *Proxy) outOfReach() error {
+	q, home := p.queue, p.home.Load()
+	if home == 0 {
+		return amqperr.Errorf(frame.ResourceError, "%s has no leader: a majority of its replicas is out of reach", q)
+	}
+	kind := "queue"
+	if q.Durable() {
+		kind = "durable queue"
+	}
+	return amqperr.Errorf(frame.NotFound, "home node '%s' of %s '%s' in vhost '%s' is down or inaccessible",
+		p.peers.cluster.NodeName(home), kind, q.Name(), q.VHost())
+}
+
+// ask blocks for the answer of the node that serves the queue.
+func (p *Proxy) ask(o op, arguments, result record) error {
+	return p.retry(func(job func()) { job() }, func(c *client) error {
+		err := c.ask(request{op: o, queue: p.queue.ID()}, arguments, result)
+		if errors.Is(err, queue.ErrUnknownOutcome) && o.repeatable() {
+			return queue.ErrNotServing
+		}
+		return err
+	})
+}
+
+// Status implements broker.Backend.
+func (p *Proxy) Status(use bool) (queue.Status, error) {
+	var result statusResult
+	err := p.ask(opStatus, &flag{use}, &result)
+	return queue.Status(result), err
+}
+
+// Purge implements broker.Backend.
+func (p *Proxy) Purge() (count int, mustSync bool, err error) {
+	var result amount
+	err = p.ask(opPurge, nil, &result)
+	return int(result.n), false, err
+}
+
+// Delete implements broker.Backend.
+func (p *Proxy) Delete(when queue.Condition) (ready int, err error) {
+	var result amount
+	err = p.ask(opDelete, (*deleteArguments)(&when), &result)
+	return int(result.n), err
+}
+
+// Browse implements broker.Backend.
+func (p *Proxy) Browse(after message.ID, count, maxBody int) ([]queue.Listed, bool, error) {
+	var result browseResult
+	err := p.ask(opBrowse, &browseArguments{after, count, maxBody}, &result)
+	return result.page, result.more, err
+}
+
+// Message implements broker.Backend.
+func (p *Proxy) Message(id message.ID, maxBody int) (queue.Listed, error) {
+	var result listed
+	err := p.ask(opMessage, &browseArguments{id: id, maxBody: maxBody}, &result)
+	return queue.Listed(result), err
+}
+
+// Drop implements broker.Backend.
+func (p *Proxy) Drop(id message.ID) error { return p.ask(opDrop, &browseArguments{id: id}, nil) }
+
+// Move implements broker.Backend.
+func (p *Proxy) Move(target string, which queue.Selection) (queue.Transferred, error) {
+	return p.transfer(opMove, target, which)
+}
+
+// Replay implements broker.Backend.
+func (p *Proxy) Replay(which queue.Selection) (queue.Transferred, error) {
+	return p.transfer(opReplay, "", which)
+}
+
+func (p *Proxy) transfer(o op, target string, which queue.Selection) (queue.Transferred, error) {
+	var result transferResult
+	err := p.ask(o, &transferArguments{target, which, which.IDs != nil}, &result)
+	return queue.Transferred(result), err
+}
+
+// TransferLeadership blocks while it asks the queue's leader to hand over to the replica on a node.
+func (p *Proxy) TransferLeadership(to uint32) error {
+	return p.ask(opTransferLeadership, &amount{int64(to)}, nil)
+}
+
+// SetReport keeps what the serving node has said of the queue.
+func (p *Proxy) SetReport(r *Report) { p.reported.Store(r) }
+
+// Report returns what SetReport was last given, or an empty one.
+func (p *Proxy) Report() Report {
+	if r := p.reported.Load(); r != nil {
+		return *r
+	}
+	return Report{}
+}
+
+// Stats implements broker.Backend. They are fresh if this node leads the queue, and otherwise as last reported.
+func (p *Proxy) Stats() queue.Stats {
+	if hosted := p.queue.Hosted(); hosted != nil {
+		if stats := hosted.Stats(); stats.Serving {
+			return stats
+		}
+	}
+	return p.Report().Stats
+}
+
+// Depth implements broker.Backend.
+func (p *Proxy) Depth() queue.Depth { return p.Stats().Depth }
