@@ -50,7 +50,7 @@ linters:
         front-ends:
           files: ["!$test", "!**/{simcluster,rig,node}/*"]
           deny:
-            - pkg: github.com/leveretmq/leveret/internal/amqp
+            - pkg: github.com/leveretmq/leveret/internal/amqp$
             - pkg: github.com/leveretmq/leveret/internal/openwire$
             - pkg: github.com/leveretmq/leveret/internal/stomp
         codec:
@@ -62,20 +62,40 @@ linters:
           deny:
             - pkg: github.com/leveretmq/leveret/internal/front
             - pkg: github.com/leveretmq/leveret/netio
+        placement:
+          files: ["!$test", "!**/{admin,cluster}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/placement
+        quorum:
+          files: ["!$test", "!**/placement/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/quorum
+        remote:
+          files: ["!$test", "!**/{cluster,placement}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/remote
         broker:
-          files: ["!$test", "!**/{simcluster,rig,check,node,api,admin,bridge,cluster,amqp,openwire,stomp,front}/*"]
+          files: ["!$test", "!**/{simcluster,rig,check,node,api,admin,bridge,cluster,placement,quorum,remote,amqp,openwire,stomp,front}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/broker
+        queue:
+          files: ["!$test", "!**/{placement,quorum,remote,broker}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/queue
+        policy:
+          files: ["!$test", "!**/{node,api,admin,bridge,config,simcluster,placement,broker,queue}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/policy
         catalog:
-          files: ["!$test", "!**/{simcluster,rig,check,ctl,node,api,admin,bridge,cluster,amqp,openwire,stomp,broker,auth}/*"]
+          files: ["!$test", "!**/{simcluster,rig,check,ctl,node,api,admin,bridge,cluster,amqp,openwire,stomp,placement,broker,policy,auth}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/catalog
         store:
-          files: ["!$test", "!**/{simcluster,rig,check,node,openwire,broker}/*"]
+          files: ["!$test", "!**/{simcluster,rig,check,node,placement,quorum,broker,queue}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/store
         consensus:
-          files: ["!$test", "!**/{cluster,broker}/*"]
+          files: ["!$test", "!**/{cluster,placement,quorum}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/consensus
         mesh:
@@ -91,7 +111,7 @@ linters:
           deny:
             - pkg: github.com/leveretmq/leveret/internal/faults
         selector:
-          files: ["!$test", "!**/{openwire,stomp,broker}/*"]
+          files: ["!$test", "!**/{openwire,stomp,remote,broker,queue,policy,message}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/selector
         tablejson:
@@ -103,7 +123,7 @@ linters:
           deny:
             - pkg: github.com/leveretmq/leveret/router
         index:
-          files: ["!$test", "!**/{api,admin,broker,store}/*"]
+          files: ["!$test", "!**/{quorum,remote,broker,queue,store,message}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/index
         # These two rules are the other way round: they name the packages that may not.
@@ -112,7 +132,7 @@ linters:
           deny:
             - pkg: github.com/leveretmq/leveret/internal
         leaves:
-          files: ["**/{netio,frame,segment,index,textfile,version,clock}/*", "!$test"]
+          files: ["**/{netio,frame,segment,index,textfile,version,clock,wire,tasks}/*", "!$test"]
           deny:
             - pkg: github.com/leveretmq/leveret
   exclusions:

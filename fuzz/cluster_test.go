@@ -45,7 +45,8 @@ func FuzzClusterPort(f *testing.F) {
 	for kind := range byte(24) {
 		fields := numberFields(uint64(kind), 0, uint64(consensus.Replica(2, 1)), uint64(consensus.Replica(1, 1)), 1, 1, 1, 1)
 		f.Add(byte(atRaftFrame), wire.AppendBytes(nil, 1, fields))
-		f.Add(byte(atBrokerFrame), []byte{kind, 1, 1, 1, 0, 0, 0, 0})
+		f.Add(byte(atBrokerFrame), append([]byte{kind}, numberFields(1, 1, 0, 1, 1)...))
+		f.Add(byte(atBrokerFrame), append([]byte{1}, numberFields(1, uint64(kind), 0, 1, 1, 1)...)) // a request of each op
 	}
 	f.Add(byte(atRaftStream), raftStream(numberFields(0, uint64(consensus.Replica(1, 1)))))
 

@@ -9,6 +9,7 @@ import (
 	"github.com/leveretmq/leveret/internal/admin"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/tablejson"
 )
 
@@ -125,7 +126,13 @@ func (w *queueWriter) write(e *encoder) {
 	e.messageStats(&w.reading, queueMeasures, w.history.messages)
 }
 
-var queueTypes = map[string]frame.Value{"classic": frame.String("classic"), "quorum": frame.String("quorum")}
+var queueTypes = func() map[string]frame.Value {
+	values := map[string]frame.Value{}
+	for _, name := range policy.QueueTypeNames() {
+		values[name] = frame.String(name)
+	}
+	return values
+}()
 
 func (w *queueWriter) typedArguments() frame.Table {
 	typeName, known := queueTypes[w.info.Type]

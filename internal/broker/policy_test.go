@@ -10,9 +10,10 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/policy"
 )
 
-func policy(name, pattern string, priority int64, definition string) policy.Policy {
+func newPolicy(name, pattern string, priority int64, definition string) policy.Policy {
 	p := policy.Policy{VHost: "/", Name: name, Pattern: pattern, Priority: priority}
 	if err := json.Unmarshal([]byte(definition), &p.Definition); err != nil {
 		panic(err)
@@ -21,7 +22,7 @@ func policy(name, pattern string, priority int64, definition string) policy.Poli
 }
 
 func operatorPolicy(name, pattern, definition string) policy.Policy {
-	p := policy(name, pattern, 0, definition)
+	p := newPolicy(name, pattern, 0, definition)
 	p.Operator = true
 	return p
 }
@@ -58,12 +59,12 @@ func TestWhichPolicyGoverns(t *testing.T) {
 	s := serve(t)
 	quorum := []any{"x-queue-type", "quorum"}
 	s.define(queue("a"), queue("ab"), queue("ab.quorum", quorum...), queue("b"), queue("b.quorum", quorum...), queue("c"))
-	exchanges := policy("exchanges", "", 9, `{"federation-upstream-set":"all"}`)
+	exchanges := newPolicy("exchanges", "", 9, `{"federation-upstream-set":"all"}`)
 	exchanges.ApplyTo = "exchanges"
 	s.define(
-		policy("low", "^a", 0, `{"max-length":5,"message-ttl":100,"overflow":"reject-publish"}`).Parameter(),
-		policy("mirrors", "^ab", 1, `{"ha-mode":"all"}`).Parameter(),
-		policy("poison", "^b", 1, `{"delivery-limit":3}`).Parameter(),
+		newPolicy("low", "^a", 0, `{"max-length":5,"message-ttl":100,"overflow":"reject-publish"}`).Parameter(),
+		newPolicy("mirrors", "^ab", 1, `{"ha-mode":"all"}`).Parameter(),
+		newPolicy("poison", "^b", 1, `{"delivery-limit":3}`).Parameter(),
 		operatorPolicy("cap", "^a$", `{"max-length":9,"message-ttl":50,"overflow":"drop-head","expires":9999999}`).Parameter(),
 		exchanges.Parameter(),
 	)
@@ -88,7 +89,7 @@ func TestPolicyAgainstArguments(t *testing.T) {
 	s.define(queue("looser", "x-max-length", 3), queue("stricter", "x-max-length", 1), queue("dead"), queue("own"),
 		queue("diverted", "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "own"),
 		queue("classic", "x-overflow", "reject-publish"), queue("quorum", "x-overflow", "reject-publish", "x-queue-type", "quorum"))
-	s.define(policy("p", "^(?!dead|own)", 0, `{"max-length":2,"overflow":"drop-head","dead-letter-exchange":"","dead-letter-routing-key":"dead"}`).Parameter())
+	s.define(newPolicy("p", "^(?!dead|own)", 0, `{"max-length":2,"overflow":"drop-head","dead-letter-exchange":"","dead-letter-routing-key":"dead"}`).Parameter())
 	for _, name := range []string{"looser", "stricter", "diverted", "quorum"} {
 		s.put(name, name, "2", "3")
 	}
@@ -105,7 +106,7 @@ func TestPolicyActsOnWhatExists(t *testing.T) {
 	s.define(queue("q"), queue("dead"), queue("idle"), catalog.Binding{VHost: "/", Source: "amq.fanout", Destination: "dead"})
 	const count = 20_000 // more than one slice of trimming
 	s.fill("q", count)
-	limit := policy("limit", "^q$", 0, `{"max-length":2,"dead-letter-exchange":"amq.fanout"}`).Parameter()
+	limit := newPolicy("limit", "^q$", 0, `{"max-length":2,"dead-letter-exchange":"amq.fanout"}`).Parameter()
 	s.define(limit)
 	s.holds("q", "19998", "19999")
 	s.becomes("dead letters", func() any { return s.info("dead").Ready }, count-2)
@@ -113,14 +114,14 @@ func TestPolicyActsOnWhatExists(t *testing.T) {
 	s.put("q", "more")
 	s.holds("q", "19998", "19999", "more")
 
-	alternate := policy("alternate", "^(amq.direct)?$", 0, `{"alternate-exchange":"amq.fanout"}`).Parameter()
+	alternate := newPolicy("alternate", "^(amq.direct)?$", 0, `{"alternate-exchange":"amq.fanout"}`).Parameter()
 	s.define(alternate)
 	s.equal("routed", sure(s.operator.Publish(testMessage("amq.direct", "k", ""))), true)
 	s.equal("routed by the default exchange", sure(s.operator.Publish(testMessage("", "absent", ""))), false)
 	s.ok(s.Undefine(alternate))
 	s.equal("routed", sure(s.operator.Publish(testMessage("amq.direct", "k", ""))), false)
 
-	s.define(policy("expiry", "^idle$", 0, `{"expires":1}`).Parameter(), policy("ttl", "^q$", 0, `{"message-ttl":0,"dead-letter-routing-key":"k"}`).Parameter())
+	s.define(newPolicy("expiry", "^idle$", 0, `{"expires":1}`).Parameter(), newPolicy("ttl", "^q$", 0, `{"message-ttl":0,"dead-letter-routing-key":"k"}`).Parameter())
 	s.becomes("the idle queue's absence", func() any { return s.Queue("/", "idle") == nil }, true)
 	s.put("q", "brief")
 	s.holds("q", "19998", "19999", "more")
@@ -132,7 +133,7 @@ func TestConsumerTimeoutByPolicyReachesALiveConsumer(t *testing.T) {
 	ch := s.channel()
 	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
 	sure(ch.Consume("q", "", false, false, false, false, nil))
-	s.define(policy("p", "", 0, `{"consumer-timeout":1}`).Parameter())
+	s.define(newPolicy("p", "", 0, `{"consumer-timeout":1}`).Parameter())
 	s.put("q", "held")
 	s.equal("the code", receive(t, closed).Code, amqp.PreconditionFailed)
 }

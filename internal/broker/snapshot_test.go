@@ -168,7 +168,7 @@ func TestAdministrationBesideTraffic(t *testing.T) {
 			_, _, err := s.operator.Browse("q", message.ID{}, 10, 1)
 			for _, err := range []error{
 				err, s.operator.Pause("q", true), s.Define(shop()...), s.operator.Pause("q", false), s.Undefine(catalog.VHost{Name: "shop"}),
-				s.Define(catalog.VHost{Name: "/", Tracing: i%2 == 0}, policy("p", "", 0, fmt.Sprintf(`{"max-length":%d}`, 9999+i)).Parameter(),
+				s.Define(catalog.VHost{Name: "/", Tracing: i%2 == 0}, newPolicy("p", "", 0, fmt.Sprintf(`{"max-length":%d}`, 9999+i)).Parameter(),
 					catalog.Permission{VHost: "/", User: "guest", Write: fmt.Sprint("amq|", i), Read: "q"}),
 			} {
 				if err != nil {

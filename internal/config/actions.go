@@ -7,12 +7,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/resources"
 )
 
 const maxMilliseconds = int64(math.MaxInt64 / time.Millisecond)
 
-var queueTypes = map[string]string{"classic": "classic", "quorum": "quorum"}
+func queueTypes() map[string]string {
+	words := map[string]string{}
+	for _, name := range policy.QueueTypeNames() {
+		words[name] = name
+	}
+	return words
+}
 
 // parsed returns the action that stores a value in a field.
 func parsed[T any](field func(*Config) *T, parse func(string) (T, error)) action {

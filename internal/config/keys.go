@@ -71,7 +71,7 @@ var keys = []row{
 	{"disk_free_limit.relative", share(math.MaxInt16, diskFreeLimit)},
 	{"disk_free_limit.absolute", size(diskFreeLimit)},
 	{"total_memory_available_override_value", size(totalMemory)},
-	{"default_queue_type", word(func(c *Config) *string { return &c.DefaultQueueType }, queueTypes)},
+	{"default_queue_type", word(func(c *Config) *string { return &c.DefaultQueueType }, queueTypes())},
 
 	{"cluster_formation.classic_config.nodes.*", addClusterNode},
 	{"distribution.listener.interface", setClusterInterface},

@@ -116,9 +116,12 @@ func (c *client) receivePublished(body []byte) error {
 // receiveDeliveries hands a frame to its session, which comes before any delivery in it.
 func (c *client) receiveDeliveries(body []byte) error {
 	in := wire.NewReader(body)
-	for in.Next() && in.Field() != deliverSession {
+	var id uint64
+	for id == 0 && in.Next() {
+		if in.Field() == deliverSession {
+			id = in.Uint()
+		}
 	}
-	id := in.Uint()
 	c.mu.Lock()
 	s := c.sessions[id]
 	c.mu.Unlock()
