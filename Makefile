@@ -43,8 +43,10 @@ bench:
 	go test -run '^$$' -bench . -benchmem ./...
 
 fuzz:
-	for target in $$(go test -list '^Fuzz' ./fuzz | grep '^Fuzz'); do \
-		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) ./fuzz || exit 1; \
+	for package in $$(grep -rl --include='*_test.go' '^func Fuzz' fuzz internal | xargs -n1 dirname | sort -u); do \
+		for target in $$(go test -list '^Fuzz' ./$$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) ./$$package || exit 1; \
+		done; \
 	done
 
 # The console's bundle is committed, so only these two targets need Node. The tests also need Chromium.
