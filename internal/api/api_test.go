@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/admin"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/store"
@@ -116,5 +117,26 @@ func TestLogsHoldNoSecrets(t *testing.T) {
 	f.expect(204, nearby, "guest:guest", "POST definitions", `{"users":[{"name":"v","password":"s3cret"}]}`)
 	if log := f.log.String(); strings.Contains(log, "s3cret") || !strings.Contains(log, "HTTP access denied") {
 		t.Errorf("the log:\n%s", log)
+	}
+}
+
+func TestPeerIsToldWhatAnOutsiderMaySee(t *testing.T) {
+	f := newFixture(t)
+	if err := f.broker.Define(catalog.VHost{Name: "a&b"}); err != nil {
+		t.Fatal(err)
+	}
+	// The catalog's guest is an administrator, which this one must not become on the way.
+	outsider := &auth.Summary{User: "guest", Roles: []string{"management"}, VHosts: []string{"a&b"}}
+	actor, err := f.handler.opts.Admin.Resume(t.Context(), outsider, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{"vhosts?columns=name": `[{"name":"a&b"}]`, "users": "Not administrator user"} {
+		r, w := httptest.NewRequest(http.MethodGet, "/api/"+path, nil), httptest.NewRecorder()
+		r.Header = (&call{actor: actor}).callerHeader()
+		f.handler.Peer().ServeHTTP(w, r)
+		if !strings.Contains(w.Body.String(), want) {
+			t.Errorf("%s: got %s, want %s", path, w.Body, want)
+		}
 	}
 }

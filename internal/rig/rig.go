@@ -1,4 +1,4 @@
-// Package rig serves AMQP and STOMP on loopback from storage that a test chooses,
+// Package rig serves AMQP, STOMP and OpenWire on loopback from storage that a test chooses,
 // such as a simulated disk or tiny segments, which a node has no settings for.
 package rig
 
@@ -14,8 +14,10 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/amqp"
+	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/openwire"
 	"github.com/leveretmq/leveret/internal/stomp"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/netio"
@@ -32,15 +34,37 @@ type Options struct {
 	Loops int
 	// Now replaces the clock of the broker's background work.
 	Now func() int64
+	// Authenticator is the broker's option of that name.
+	Authenticator func(*auth.Users) auth.Authenticator
+	// Logger, if set, gets the log of the front ends.
+	Logger *slog.Logger
 }
 
 // Rig is a running broker. A panic in it, or any report of damage, fails the test.
 type Rig struct {
 	*broker.Broker
-	Address, URL string
-	STOMPAddress string
+	Address, URL                  string
+	STOMPAddress, OpenWireAddress string
 	// Stop can be called again, and is when the test ends.
 	Stop func() error
+
+	engine  *netio.Engine
+	servers []Server
+}
+
+// Server is a front end.
+type Server interface {
+	Accept(*netio.Conn) netio.Handler
+	Close()
+}
+
+// Serve gives a front end a port until Stop, and returns its address.
+func (r *Rig) Serve(t testing.TB, s Server) string {
+	t.Helper()
+	listener, err := r.engine.Listen("127.0.0.1:0", nil, s.Accept)
+	check(t, err)
+	r.servers = append(r.servers, s)
+	return listener.Addr().String()
 }
 
 // In returns the Dirs of a data directory.
@@ -67,7 +91,7 @@ func Start(t testing.TB, opts Options) *Rig {
 	quiet, size := slog.New(slog.DiscardHandler), cmp.Or(opts.SegmentSize, 256<<10)
 	definitions, err := catalog.Open(catalog.Options{Dir: opts.Dirs("catalog")})
 	check(t, err)
-	b, err := broker.Open(broker.Options{Catalog: definitions, Logger: quiet, Now: opts.Now, Store: store.Options{
+	b, err := broker.Open(broker.Options{Catalog: definitions, Logger: quiet, Now: opts.Now, Authenticator: opts.Authenticator, Store: store.Options{
 		Dir: opts.Dirs("messages"), Scratch: opts.Dirs("scratch"), SegmentSize: size, ScratchSize: size,
 		Damaged: func(d store.Damage) { t.Errorf("damage was reported: %s: %v", d.Queue, d.Err) },
 	}})
@@ -76,25 +100,24 @@ func Start(t testing.TB, opts Options) *Rig {
 		Loops: cmp.Or(opts.Loops, 1), Logger: quiet, OnPanic: func(cause any) { t.Errorf("the broker panicked: %v", cause) },
 	})
 	check(t, err)
-	server := amqp.NewServer(amqp.Options{Broker: b, Loops: engine.Loops(), Logger: quiet})
-	listener, err := engine.Listen("127.0.0.1:0", nil, server.Accept)
-	check(t, err)
-	stompServer := stomp.NewServer(stomp.Options{Broker: b, Engine: engine, Logger: quiet})
-	stompListener, err := engine.Listen("127.0.0.1:0", nil, stompServer.Accept)
-	check(t, err)
+	r, log := &Rig{Broker: b, engine: engine}, cmp.Or(opts.Logger, quiet)
+	r.Address = r.Serve(t, amqp.NewServer(amqp.Options{Broker: b, Loops: engine.Loops(), Logger: log}))
+	r.URL = "amqp://guest:guest@" + r.Address + "/"
+	r.STOMPAddress = r.Serve(t, stomp.NewServer(stomp.Options{Broker: b, Engine: engine, Logger: log}))
+	r.OpenWireAddress = r.Serve(t, openwire.NewServer(openwire.Options{Broker: b, Loops: engine.Loops(), Logger: log}))
 	var running sync.WaitGroup
 	running.Go(b.Run)
-	address := listener.Addr().String()
-	stop := sync.OnceValue(func() error {
+	r.Stop = sync.OnceValue(func() error {
 		b.Interrupt()
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
 		_ = engine.Stop(ctx) // its only error says that slow clients were cut off
-		server.Close()
-		stompServer.Close()
+		for _, s := range r.servers {
+			s.Close()
+		}
 		running.Wait()
 		return errors.Join(b.Close(), definitions.Close())
 	})
-	t.Cleanup(func() { _ = stop() }) // a test that cares has asked already
-	return &Rig{Broker: b, Address: address, URL: "amqp://guest:guest@" + address + "/", STOMPAddress: stompListener.Addr().String(), Stop: stop}
+	t.Cleanup(func() { _ = r.Stop() }) // a test that cares has asked already
+	return r
 }
