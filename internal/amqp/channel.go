@@ -212,8 +212,8 @@ func (ch *channel) forget() {
 	ch.conn.recent = nil
 }
 
-// later runs a job that blocks on another goroutine, and then calls then on the loop, unless the channel has closed.
-func (ch *channel) later(id frame.MethodID, job, then func() error) {
+// runOffLoop runs a job that blocks on another goroutine, and then calls then on the loop, unless the channel has closed.
+func (ch *channel) runOffLoop(id frame.MethodID, job, then func() error) {
 	ch.busy = true
 	var err error
 	ch.conn.OffLoop(func() { err = job() }, func() { ch.finishWait(id, err, then) })
@@ -244,7 +244,7 @@ func (ch *channel) endWait() {
 
 // replyAfter sends a reply once a job has succeeded.
 func (ch *channel) replyAfter(id frame.MethodID, job func() error, reply method) {
-	ch.later(id, job, func() error {
+	ch.runOffLoop(id, job, func() error {
 		ch.send(reply)
 		return nil
 	})

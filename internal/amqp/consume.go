@@ -71,7 +71,7 @@ func (ch *channel) getFrom(queue string, autoAck bool) error {
 		empty = false
 	})
 	if wait != nil {
-		ch.later(frame.IDBasicGet, func() error { wait(); return nil }, func() error {
+		ch.runOffLoop(frame.IDBasicGet, func() error { wait(); return nil }, func() error {
 			ch.conn.Suspendable(func() { ch.conn.report(ch, during(frame.IDBasicGet, ch.getFrom(queue, autoAck))) })
 			return nil
 		})

@@ -20,10 +20,10 @@ func (ch *channel) timedOut(timeout time.Duration) {
 		ch.id, timeout.Milliseconds()))
 }
 
-// Congested implements broker.Outlet.
+// Congested implements broker.Sink.
 func (ch *channel) Congested() bool { return ch.conn.Net.Congested() }
 
-// Deliver implements broker.Outlet.
+// Deliver implements broker.Sink.
 func (ch *channel) Deliver(consumer *broker.Consumer, d *broker.Delivery) (congested bool) {
 	var m frame.BasicDeliver // filled in place, for a copy of it would stall on the stores just made
 	m.ConsumerTag, m.DeliveryTag, m.Redelivered = consumer.Tag, d.Tag, d.Redelivered
@@ -37,7 +37,7 @@ func (ch *channel) Deliver(consumer *broker.Consumer, d *broker.Delivery) (conge
 	return out.Congested()
 }
 
-// Cancelled implements broker.Outlet.
+// Cancelled implements broker.Sink.
 func (ch *channel) Cancelled(consumer *broker.Consumer) {
 	if ch.conn.wantsCancels {
 		ch.send(frame.BasicCancel{ConsumerTag: consumer.Tag, NoWait: true})

@@ -22,7 +22,7 @@ const (
 	awaitingOpen
 )
 
-// handshakeFrameMax keeps what a stranger can make us buffer small.
+// handshakeFrameMax bounds what a client can make us buffer before its login.
 const handshakeFrameMax = 8 << 10
 
 // protocolHeader09 is AMQP 0-9, which RabbitMQ serves as 0-9-1.

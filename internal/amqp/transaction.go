@@ -57,7 +57,7 @@ func (ch *channel) applied(receipt broker.Receipt) error {
 	if b.Synced(receipt.At) && receipt.Future == nil {
 		return finish()
 	}
-	ch.later(frame.IDTxCommit, func() error {
+	ch.runOffLoop(frame.IDTxCommit, func() error {
 		receipt = b.AwaitDurable(receipt)
 		return nil
 	}, finish)

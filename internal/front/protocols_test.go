@@ -147,7 +147,7 @@ func TestParsingStopsWhileOutputIsBackedUp(t *testing.T) {
 				if len(rest) == 0 {
 					rest = flood
 				}
-				return listed.Info().SendPending >= backlogCap*3/4
+				return n == 0 && listed.Info().SendPending >= backlogCap*3/4 // the broker has stopped reading
 			})
 			if pending := listed.Info().SendPending; pending > backlogCap+4096 {
 				t.Errorf("%d bytes of output are waiting", pending)

@@ -6,12 +6,14 @@
 //	conn.go      the phases of a connection, reading, and closing
 //	login.go     logging in, entering a vhost and being listed
 //	takeover.go  one connection for each client id
-//	batch.go     committing what a read has published, and waiting out a resource alarm or a slow disk
-//	confirms.go  answering publishes in order once they are durable
+//	batch.go     committing what a read has published, large messages, and waiting for a slow disk
+//	alarm.go     holding publishers while memory or disk is short
+//	confirms.go  answering publishes in order once they are durable, with syncs.go and replies.go
 //	dispatch.go  deliveries, turns among consumers, and consumer timeouts
 //	timer.go     heartbeats and deadlines
 //	jobs.go      work that blocks, which runs off the loop
 //	suspend.go   commands that wait for other nodes
+//	websocket.go a WebSocket as the connection's socket
 //
 // Invariants:
 //   - A Conn is used only on its event loop, and calls back only there.

@@ -41,7 +41,8 @@ func (c *Conn) Claim(id string, then func(error)) {
 	}
 }
 
-// claim returns the holder of an id, which is wanted if the id was free. If it is another connection of the same user, retry is called when that has gone.
+// claim takes an id if it is free, and returns whoever then holds it.
+// If that is another connection of the same user, retry is called once it has gone.
 func (s *Server) claim(wanted *claim, retry func()) (holder *claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -15,8 +15,12 @@ type Heartbeat struct {
 	From time.Time
 }
 
-// consumerTimeoutCheck is how often a running consumer timeout is looked at.
-const consumerTimeoutCheck = time.Second
+const (
+	// consumerTimeoutCheck is how often a running consumer timeout is looked at.
+	consumerTimeoutCheck = time.Second
+	// longestTimer keeps credentials that expire centuries from now within a time.Duration.
+	longestTimer = 24 * time.Hour
+)
 
 // SetHeartbeat starts heartbeats, which go on until the connection ends.
 func (c *Conn) SetHeartbeat(h Heartbeat) {
@@ -70,6 +74,9 @@ func (c *Conn) checkHeartbeats(now time.Time) {
 
 func (c *Conn) setTimer() {
 	at := c.deadline
+	if latest := c.Now().Add(longestTimer); at.After(latest) {
+		at = latest
+	}
 	if pause := c.checkInterval(); pause > 0 {
 		check := onGrid(c.Now(), pause)
 		if at.IsZero() || check.Before(at) {

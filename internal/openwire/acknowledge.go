@@ -70,35 +70,35 @@ func (k *consumer) appendMeant(places []int, m *codec.MessageAck, transacted boo
 // settle gives the outcomes of an acknowledgement, or leaves them to its transaction.
 func (k *consumer) settle(places []int, m *codec.MessageAck, t *transaction) {
 	w := &k.window
-	var diversions []func() error
+	var deadLetters []func() error
 	for _, i := range places {
 		d := &w.entries[i]
 		switch {
 		case k.browser != nil:
 		case m.Type == codec.AckExpired: // even if a transaction has it, for a client may acknowledge before it looks at the time
-			k.tell(d.tag, broker.Expire)
-		case d.promised:
+			k.settleTag(d.tag, broker.Expire)
+		case d.ackPending:
 			continue
 		case t != nil:
-			t.promise(k, d)
+			t.deferAck(k, d)
 			continue
 		case m.Type == codec.AckPoison && d.persistent:
-			diversions = append(diversions, k.divert(d.tag, m.PoisonCause))
+			deadLetters = append(deadLetters, k.deadLetter(d.tag, m.PoisonCause))
 		case m.Type == codec.AckPoison: // ActiveMQ drops these too
-			k.tell(d.tag, broker.Reject)
+			k.settleTag(d.tag, broker.Reject)
 		default:
-			k.tell(d.tag, broker.Ack)
+			k.settleTag(d.tag, broker.Ack)
 		}
 		w.settle(d)
 	}
-	w.tidy()
-	if diversions != nil {
-		k.conn.awaitDiversions(diversions)
+	w.compact()
+	if deadLetters != nil {
+		k.conn.awaitDeadLetters(deadLetters)
 	}
 }
 
-// divert returns the job that moves a poison message to the dead-letter queue. Its cause stays text.
-func (k *consumer) divert(tag uint64, cause codec.Exception) func() error {
+// deadLetter returns the job that moves a poison message to the dead-letter queue. Its cause stays text.
+func (k *consumer) deadLetter(tag uint64, cause codec.Exception) func() error {
 	text := string(codec.ToUTF8(cause.Class)) + ": " + string(codec.ToUTF8(cause.Message))
 	job, err := k.session.Poison(tag, text[:min(len(text), maxExceptionText)])
 	if err != nil {
@@ -107,7 +107,7 @@ func (k *consumer) divert(tag uint64, cause codec.Exception) func() error {
 	return job
 }
 
-func (c *connection) awaitDiversions(jobs []func() error) {
+func (c *connection) awaitDeadLetters(jobs []func() error) {
 	var err error
 	c.Await(func() {
 		for _, job := range jobs {

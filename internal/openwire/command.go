@@ -8,7 +8,7 @@ import (
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
 
-// errLater is what a handler returns if it will conclude the command itself.
+// errLater is what a handler returns if it will answer the command itself.
 var errLater = errors.New("the answer comes later")
 
 func (c *connection) receiveCommand(h codec.Header, fields []byte) {
@@ -18,7 +18,7 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) {
 		return
 	}
 	if h.Type == codec.TypeConnectionControl && c.negotiated { // says only that the client uses failover
-		c.conclude(h, nil)
+		c.answer(h, nil)
 		return
 	}
 	command := codec.New(h.Type)
@@ -46,7 +46,7 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) {
 			c.SendHeartbeat()
 		}
 	case h.Type == codec.TypeShutdownInfo:
-		c.conclude(h, nil)
+		c.answer(h, nil)
 		c.Commit()
 		c.Close()
 	case suspendable:
@@ -56,7 +56,7 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) {
 	case isLogin:
 		c.login(h, info)
 	case h.Type == codec.TypeRemoveInfo: // a client that could not log in still tidies up
-		c.conclude(h, nil)
+		c.answer(h, nil)
 	default:
 		c.reject(h, security.errorf("the client has not logged in"))
 	}
@@ -71,7 +71,7 @@ func asksOtherNodes(command codec.Command) bool {
 }
 
 func (c *connection) perform(h codec.Header, command codec.Command) {
-	c.conclude(h, c.call(h, command))
+	c.answer(h, c.call(h, command))
 	c.Commit() // or its answer would share the fate of later messages
 }
 

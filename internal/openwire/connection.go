@@ -67,7 +67,7 @@ func (c *connection) maxFrame() int {
 	if c.Running() {
 		return c.server.maxFrameSize()
 	}
-	return strangerFrameSize
+	return loginFrameSize
 }
 
 func (c *connection) receiveFrames(data []byte) (used, need int) {
@@ -108,7 +108,7 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 			} else {
 				c.Net.CountAck(int(c.loop.ack.Count))
 			}
-			c.conclude(h, c.acknowledge(&c.loop.ack))
+			c.answer(h, c.acknowledge(&c.loop.ack))
 		}
 	default:
 		// Whatever came before this command must have taken effect.
@@ -127,8 +127,8 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 	return true
 }
 
-// conclude answers a command: a failure at once, and a success with its batch.
-func (c *connection) conclude(h codec.Header, err error) {
+// answer reports the failure of a command at once, and its success when its batch is durable.
+func (c *connection) answer(h codec.Header, err error) {
 	switch {
 	case errors.Is(err, errLater):
 	case err != nil:
@@ -138,8 +138,8 @@ func (c *connection) conclude(h codec.Header, err error) {
 	}
 }
 
-// concludeWhenDefined answers a command once the definitions that it has changed are durable.
-func (c *connection) concludeWhenDefined(h codec.Header) error {
+// answerWhenDefined answers a command once the definitions that it has changed are durable.
+func (c *connection) answerWhenDefined(h codec.Header) error {
 	b := c.Broker
 	if !b.DefinitionsDirty() {
 		return nil
@@ -210,7 +210,7 @@ func (c *connection) CloseWith(reason error) {
 
 // reject refuses a command. From a client that has not logged in, it is also the last.
 func (c *connection) reject(h codec.Header, err error) {
-	c.conclude(h, err)
+	c.answer(h, err)
 	if !c.Running() {
 		c.LogClose(err)
 		c.Close()

@@ -83,7 +83,7 @@ func (c *connection) addConsumer(h codec.Header, m *codec.ConsumerInfo) error {
 	c.consumers[id] = k
 	k.replenish()
 	k.dispatcher.Run() // ahead of the answer, for a receiveNoWait that follows it
-	return c.concludeWhenDefined(h)
+	return c.answerWhenDefined(h)
 }
 
 func (c *connection) queueOf(d codec.Destination) (string, error) {
@@ -147,16 +147,16 @@ func (c *connection) removeConsumer(id objectID, lastDelivered int64) {
 		return
 	}
 	k.pull.end()
-	c.breakPromises(k)
+	c.failPendingAcks(k)
 	k.dispatcher.Stop()
 	// Session.Close counts a delivery for whatever is left.
 	if k.source != nil && lastDelivered != codec.LastDeliveredUnknown && lastDelivered != 0 {
 		k.session.Grant(w, k.source, -k.credit)
 		for _, d := range k.window.live() {
 			if !d.settled && (d.read || d.number <= lastDelivered) {
-				k.tell(d.tag, broker.Requeue)
+				k.settleTag(d.tag, broker.Requeue)
 			} else if !d.settled {
-				k.tell(d.tag, broker.Release)
+				k.settleTag(d.tag, broker.Release)
 			}
 		}
 		w.Commit()
@@ -165,8 +165,8 @@ func (c *connection) removeConsumer(id objectID, lastDelivered int64) {
 	k.window = window{}
 }
 
-// tell gives the broker a outcome on a delivery of the window.
-func (k *consumer) tell(tag uint64, outcome broker.Outcome) {
+// settleTag settles one delivery of the window in the broker.
+func (k *consumer) settleTag(tag uint64, outcome broker.Outcome) {
 	_ = k.session.Settle(k.conn.Worker, tag, false, outcome) // fails only for an unknown tag
 }
 
@@ -212,7 +212,7 @@ func (k *consumer) Dispatch() (done bool) {
 	}
 	if len(k.unwanted) > 0 {
 		for _, tag := range k.unwanted {
-			k.tell(tag, broker.Ack)
+			k.settleTag(tag, broker.Ack)
 		}
 		k.unwanted = k.unwanted[:0]
 		w.Commit()
@@ -259,10 +259,10 @@ func (k *consumer) sendNothing() {
 	k.conn.send(codec.TypeMessageDispatch, &codec.MessageDispatch{Consumer: k.id, Destination: k.destination})
 }
 
-// Congested implements broker.Outlet.
+// Congested implements broker.Sink.
 func (k *consumer) Congested() bool { return k.conn.Net.Congested() }
 
-// Deliver implements broker.Outlet.
+// Deliver implements broker.Sink.
 func (k *consumer) Deliver(_ *broker.Consumer, d *broker.Delivery) (congested bool) {
 	c, o := k.conn, &k.conn.loop.outbound
 	k.credit = max(k.credit-1, 0)
@@ -310,7 +310,7 @@ func (k *consumer) address(m *codec.Message) (moved bool) {
 	return true
 }
 
-// Cancelled implements broker.Outlet.
+// Cancelled implements broker.Sink.
 func (k *consumer) Cancelled(*broker.Consumer) {
 	k.ended = true
 	k.conn.sendError(invalidDestination.errorf("the queue '%s' has been deleted, or may no longer be read", k.queue))

@@ -73,9 +73,9 @@ func TestStoredEnvelopeStaysReadable(t *testing.T) {
 		"0000000000000000050000000000000000000001" + strings.Repeat("00", 42))
 	must(t, err)
 	for _, kind := range []byte{0x1c, 0x9c} {
-		hidden := frame.AppendField(nil, "jms", frame.Value{Kind: 'x', Data: append([]byte{kind}, fields...)})
+		annotations := frame.AppendField(nil, "jms", frame.Value{Kind: 'x', Data: append([]byte{kind}, fields...)})
 		out := &outbound{maxBody: testMaxBody}
-		own := out.convert(&message.Message{Format: 1, Annotations: hidden, Properties: []byte{0, 0}, Body: []byte("hi")}, 0)
+		own := out.convert(&message.Message{Format: 1, Annotations: annotations, Properties: []byte{0, 0}, Body: []byte("hi")}, 0)
 		m := &out.dispatch.Message
 		if !own || out.dispatch.Type != codec.TypeTextMessage || string(m.Content) != "hi" || !m.Sized || string(m.Destination.Name) != "q" ||
 			string(new(idText).text(&m.ID)) != "c:1:2:3" || !m.Persistent || m.Priority != 5 {

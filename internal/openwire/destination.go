@@ -178,5 +178,5 @@ func (c *connection) changeDestination(h codec.Header, m *codec.DestinationInfo)
 	if err != nil {
 		return err
 	}
-	return c.concludeWhenDefined(h)
+	return c.answerWhenDefined(h)
 }

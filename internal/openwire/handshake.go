@@ -66,7 +66,7 @@ func (c *connection) login(h codec.Header, m *codec.ConnectionInfo) {
 	c.Authenticate(credentials, func(err error) {
 		if err != nil {
 			c.LogClose(err)
-			c.conclude(h, security.errorf("User name [%s] or password is invalid.", credentials.Name))
+			c.answer(h, security.errorf("User name [%s] or password is invalid.", credentials.Name))
 			c.Close()
 			return
 		}
@@ -91,12 +91,12 @@ func (c *connection) claimIDs(h codec.Header, who identity, mechanism string) {
 		}
 		if err != nil {
 			c.Logout(loginTimeout)
-			c.conclude(h, err)
+			c.answer(h, err)
 			return
 		}
 		c.identity = who
 		err = c.start(mechanism)
-		c.conclude(h, err)
+		c.answer(h, err)
 		if err != nil {
 			c.LogClose(err)
 			c.Close()

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// hiddenEnvelope is the message's type, then the message as OpenWire encodes it, less what the stored one has anyway.
-	hiddenEnvelope = "jms"
+	// envelopeAnnotation is the message's type, then the message as OpenWire encodes it, less what the stored one has anyway.
+	envelopeAnnotation = "jms"
 	// verbatim, a bit of that type, says that the body is a text that is the same in both encodings, and so needs no second look on its way out.
 	verbatim = 0x80
 
@@ -55,12 +55,12 @@ type inbound struct {
 	inflater   io.ReadCloser
 	inflated   bytes.Buffer
 
-	number                    [8]byte
-	headers, hidden, others   frame.Table
-	rest                      codec.Map
-	id                        idText
-	replyTo, ttl, wire, props []byte
-	text                      []byte
+	number                       [8]byte
+	headers, annotations, others frame.Table
+	rest                         codec.Map
+	id                           idText
+	replyTo, ttl, wire, props    []byte
+	text                         []byte
 }
 
 // convert returns a message without its address. It is valid until the next call, and borrows m's bytes.
@@ -82,13 +82,13 @@ func (in *inbound) convert(kind codec.Type, m *codec.Message, now int64, maxBody
 	if err := in.setHeaders(m); err != nil {
 		return nil, err
 	}
-	in.hidden = in.hidden[:0]
+	in.annotations = in.annotations[:0]
 	in.setProperties(now)
-	in.hideForSelectors()
+	in.annotateForSelectors()
 	in.wire = in.codec.AppendFields(append(in.wire[:0], in.kind), m)
-	in.hidden = frame.AppendField(in.hidden, hiddenEnvelope, frame.Value{Kind: 'x', Data: in.wire})
+	in.annotations = frame.AppendField(in.annotations, envelopeAnnotation, frame.Value{Kind: 'x', Data: in.wire})
 	in.props = p.Decoded.Append(in.props[:0])
-	p.Annotations, p.Properties = in.hidden, in.props
+	p.Annotations, p.Properties = in.annotations, in.props
 	size := len(p.Body) + len(in.wire) + len(in.headers)
 	if size > maxBody+envelopeRoom/2 { // its delivery, which adds to it, must fit the frame that a client accepts
 		return nil, resourceAllocation.errorf("the message's body and properties are over the limit of %d bytes", maxBody+envelopeRoom/2)
@@ -255,7 +255,7 @@ func (in *inbound) scheduleText(v codec.Value) []byte {
 	return []byte("of another type")
 }
 
-// setProperties maps the JMS headers. Those that only selectors read go in the hidden table, under their JMS names.
+// setProperties maps the JMS headers. Those that only selectors read go in the annotations, under their JMS names.
 func (in *inbound) setProperties(now int64) {
 	p, e := &in.publishing, in.envelope
 	d := &p.Decoded
@@ -269,16 +269,16 @@ func (in *inbound) setProperties(now int64) {
 	in.setOrHide("JMSType", frame.HasType, &d.Type, e.JMSType)
 	if e.Timestamp > 0 {
 		d.Present, d.Timestamp = d.Present|frame.HasTimestamp, uint64(e.Timestamp/1000)
-		in.hideLong(message.AnnotationTime, e.Timestamp)
+		in.annotateLong(message.AnnotationTime, e.Timestamp)
 	}
 	if e.GroupSequence != 0 {
-		in.hideLong("JMSXGroupSeq", int64(e.GroupSequence))
+		in.annotateLong("JMSXGroupSeq", int64(e.GroupSequence))
 	}
 	if e.Expiration > 0 { // as in ActiveMQ, a delayed message starts to age when it is released
 		e.Expiration = min(e.Expiration, now+maxSpan) + p.Delay
 		in.ttl = strconv.AppendInt(in.ttl[:0], min(max(e.Expiration-now, 0), maxSpan), 10)
 		setText(d, frame.HasExpiration, &d.Expiration, in.ttl)
-		in.hideLong(message.AnnotationExpiration, e.Expiration)
+		in.annotateLong(message.AnnotationExpiration, e.Expiration)
 	}
 	in.replyTo = in.replyTo[:0]
 	if e.ReplyTo.Type == codec.TypeTopic {
@@ -290,22 +290,22 @@ func (in *inbound) setProperties(now int64) {
 	}
 }
 
-// hideForSelectors keeps what selectors could find only in the envelope, which the broker cannot read.
-func (in *inbound) hideForSelectors() {
+// annotateForSelectors keeps what selectors could find only in the envelope, which the broker cannot read.
+func (in *inbound) annotateForSelectors() {
 	e := in.envelope
 	if len(in.others) > 0 {
-		in.hidden = frame.AppendField(in.hidden, message.AnnotationProperties, frame.Nested(in.others))
+		in.annotations = frame.AppendField(in.annotations, message.AnnotationProperties, frame.Nested(in.others))
 	}
 	if e.OriginalDestination.Type != 0 {
-		in.hideDestination(message.AnnotationDestination, e.OriginalDestination)
+		in.annotateDestination(message.AnnotationDestination, e.OriginalDestination)
 	}
 	if e.ReplyTo.Type != 0 && (len(in.replyTo) == 0 || isComposite(e.ReplyTo)) {
-		in.hideDestination("JMSReplyTo", e.ReplyTo)
+		in.annotateDestination("JMSReplyTo", e.ReplyTo)
 	}
 }
 
-// hideDestination writes a destination as ActiveMQ does. A composite has no scheme of its own.
-func (in *inbound) hideDestination(name string, d codec.Destination) {
+// annotateDestination writes a destination as ActiveMQ does. A composite has no scheme of its own.
+func (in *inbound) annotateDestination(name string, d codec.Destination) {
 	in.text = in.text[:0]
 	for scheme, kind := range schemes {
 		if kind == d.Type && !isComposite(d) {
@@ -313,7 +313,7 @@ func (in *inbound) hideDestination(name string, d codec.Destination) {
 		}
 	}
 	in.text = append(in.text, codec.ToUTF8(d.Name)...)
-	in.hidden = frame.AppendField(in.hidden, name, frame.Value{Kind: 'S', Data: in.text})
+	in.annotations = frame.AppendField(in.annotations, name, frame.Value{Kind: 'S', Data: in.text})
 }
 
 func setText(d *frame.Properties, flag frame.PropertyFlags, field *[]byte, text []byte) {
@@ -328,13 +328,13 @@ func (in *inbound) setOrHide(name string, flag frame.PropertyFlags, field *[]byt
 	}
 	text = codec.ToUTF8(text)
 	if len(text) > maxName {
-		in.hidden = frame.AppendField(in.hidden, name, frame.Value{Kind: 'S', Data: text})
+		in.annotations = frame.AppendField(in.annotations, name, frame.Value{Kind: 'S', Data: text})
 	} else {
 		setText(&in.publishing.Decoded, flag, field, text)
 	}
 }
 
-func (in *inbound) hideLong(name string, n int64) {
+func (in *inbound) annotateLong(name string, n int64) {
 	be.PutUint64(in.number[:], uint64(n))
-	in.hidden = frame.AppendField(in.hidden, name, frame.Value{Kind: 'l', Data: in.number[:]})
+	in.annotations = frame.AppendField(in.annotations, name, frame.Value{Kind: 'l', Data: in.number[:]})
 }

@@ -30,7 +30,7 @@ type outbound struct {
 func (o *outbound) convert(stored *message.Message, now int64) (ownID bool) {
 	d, m := &o.decoded, &o.dispatch.Message
 	_ = d.Decode(stored.Properties) // they were checked on their way in
-	envelope, _ := frame.Table(stored.Annotations).Get(hiddenEnvelope)
+	envelope, _ := frame.Table(stored.Annotations).Get(envelopeAnnotation)
 	ownID = stored.Format == message.JMS && len(envelope.Data) > 0 && o.codec.Decode(envelope.Data[1:], m) == nil
 	if ownID {
 		o.dispatch.Type = codec.Type(envelope.Data[0] &^ verbatim)

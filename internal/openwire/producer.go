@@ -17,9 +17,10 @@ import (
 type producer struct {
 	ack      codec.ProducerAck
 	windowed bool
-	// mark names, to the broker, a producer that may send a message again. Those up to stored it has already.
-	mark   string
-	stored int64
+	// key is set if the producer may resend after a failover. The broker keeps its producer sequence
+	// under that key, and already has its messages up to lastStored.
+	key        string
+	lastStored int64
 }
 
 // sender is the working memory of one goroutine that sends.
@@ -51,16 +52,16 @@ func (c *connection) addProducer(m *codec.ProducerInfo) error {
 	p := &producer{windowed: m.Window > 0}
 	p.ack.Producer = codec.ID{Connection: []byte(c.id), Session: id.session, Value: id.value}
 	if c.faultTolerant {
-		p.mark = fmt.Sprintf("%q %s:%d:%d", c.User(), c.id, id.session, id.value)
-		p.stored = c.Broker.LastSequence(p.mark)
+		p.key = fmt.Sprintf("%q %s:%d:%d", c.User(), c.id, id.session, id.value)
+		p.lastStored = c.Broker.LastSequence(p.key)
 	}
 	c.producers[id] = p
 	return nil
 }
 
 func (c *connection) removeProducer(id objectID) {
-	if p := c.producers[id]; p != nil && p.mark != "" {
-		c.Broker.ForgetProducer(p.mark)
+	if p := c.producers[id]; p != nil && p.key != "" {
+		c.Broker.ForgetProducer(p.key)
 	}
 	delete(c.producers, id)
 }
@@ -70,7 +71,7 @@ type sending struct {
 	reply
 	session     *broker.Session
 	transaction *transaction
-	mark        string
+	producerKey string
 	token       uint64
 	copies      int // that have been published
 }
@@ -130,7 +131,7 @@ func (c *connection) admit(m *codec.Message, out *sending) (repeated bool, err e
 		out.producer, out.size = p, int32(m.WindowSize())
 	}
 	if m.Persistent && out.transaction == nil {
-		out.mark, repeated = p.mark, p.stored > 0 && m.ID.Sequence <= p.stored
+		out.producerKey, repeated = p.key, p.lastStored > 0 && m.ID.Sequence <= p.lastStored
 	}
 	return repeated, checkParts(m.Destination)
 }
@@ -172,8 +173,8 @@ func (c *connection) publish(s *sender, m *codec.Message, out *sending, commit f
 			err = invalidDestination.errorf("the queue '%s' has just been deleted", p.RoutingKey)
 		}
 	}
-	if routed && out.mark != "" {
-		s.worker.NoteSequence(p, out.mark, m.ID.Sequence)
+	if routed && out.producerKey != "" {
+		s.worker.NoteSequence(p, out.producerKey, m.ID.Sequence)
 	}
 	return err
 }

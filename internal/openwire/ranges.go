@@ -6,8 +6,8 @@ import "github.com/leveretmq/leveret/internal/openwire/codec"
 // Most clients read in the order of dispatch, so that is a range of the window. But one with messagePrioritySupported
 // takes the highest priority that has arrived, and nothing on the wire says which kind a client is.
 //
-// So a message counts as acknowledged only if it must have been read in both orders. The others that may be meant are
-// suspects. They are settled once there are no more of them than acknowledgements unaccounted for, or else come again.
+// So a message counts as acknowledged only if it must have been read in both orders. The others that may be meant are marked
+// maybeAcked. They are settled once the client has acknowledged as many unidentified messages as are marked. Otherwise they are redelivered.
 
 // span is an acknowledgement's place in the window.
 type span struct {
@@ -108,7 +108,7 @@ func (w *window) hasRead(i, last int) bool {
 	return i <= last && w.entries[i].priority >= w.entries[last].priority
 }
 
-// identify appends the places of the messages that a span must mean. With remember, it also keeps and resolves suspects.
+// identify appends the places of the messages that a span must mean. With remember, it also sets and resolves maybeAcked.
 // With lenient, the count may be too low, as it is when a topic's listener has thrown in a dups-ok session.
 func (w *window) identify(places []int, s span, remember, lenient bool) []int {
 	if w.isRange(s) && (w.unaccounted == 0 || !remember) {
@@ -120,13 +120,13 @@ func (w *window) identify(places []int, s span, remember, lenient bool) []int {
 	}
 	var possible, earlier []int
 	for i := w.head; i < len(w.entries); i++ {
-		suspect := remember && w.entries[i].suspect && !w.entries[i].settled
+		marked := remember && w.entries[i].maybeAcked && !w.entries[i].settled
 		switch {
 		case i == s.last || i == s.first && s.named:
 			places = append(places, i)
-		case (suspect || w.mayMean(s, i)) && w.hasRead(i, s.last):
+		case (marked || w.mayMean(s, i)) && w.hasRead(i, s.last):
 			earlier = append(earlier, i)
-		case suspect || s.count > 2 && w.mayMean(s, i):
+		case marked || s.count > 2 && w.mayMean(s, i):
 			possible = append(possible, i)
 		}
 	}
@@ -143,7 +143,7 @@ func (w *window) identify(places []int, s span, remember, lenient bool) []int {
 		unaccounted -= len(earlier)
 	}
 	if remember {
-		w.suspect(possible, unaccounted, s.current)
+		w.markMaybeAcked(possible, unaccounted, s.current)
 	}
 	return places
 }
@@ -154,10 +154,10 @@ func (w *window) markAllRead(places []int) {
 	}
 }
 
-// suspect replaces the suspects, of which some number have been acknowledged. A number that does not add up is forgotten.
-func (w *window) suspect(places []int, acknowledged int, trusted bool) {
+// markMaybeAcked replaces the set of marked messages, and notes how many of them the client has acknowledged. A count that cannot be right is dropped.
+func (w *window) markMaybeAcked(places []int, acknowledged int, trusted bool) {
 	for i := range w.live() {
-		w.live()[i].suspect = false
+		w.live()[i].maybeAcked = false
 	}
 	w.unaccounted = 0
 	if !trusted || acknowledged <= 0 || acknowledged >= len(places) {
@@ -165,6 +165,6 @@ func (w *window) suspect(places []int, acknowledged int, trusted bool) {
 	}
 	w.unaccounted = acknowledged
 	for _, i := range places {
-		w.entries[i].suspect = true
+		w.entries[i].maybeAcked = true
 	}
 }

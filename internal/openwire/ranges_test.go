@@ -50,7 +50,7 @@ func (c *readingClient) acknowledge(t *testing.T) {
 		}
 		c.window.settle(d)
 	}
-	c.window.tidy()
+	c.window.compact()
 	c.read = nil
 }
 

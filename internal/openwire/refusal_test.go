@@ -34,7 +34,7 @@ func TestSenselessBytesEndOnlyTheirConnection(t *testing.T) {
 		peer  *peer
 		bytes []byte
 	}{
-		{s.dial(nil), be.AppendUint32(nil, strangerFrameSize+1)},
+		{s.dial(nil), be.AppendUint32(nil, loginFrameSize+1)},
 		{s.connect(), be.AppendUint32(nil, testMaxBody+envelopeRoom+1)},
 		{s.connect(), []byte{0xFF, 0xFF, 0xFF, 0xFF}},
 		{s.connect(), []byte{0, 0, 0, 0}},

@@ -3,7 +3,7 @@
 // Invariants:
 //   - A connection and its consumers are touched only on their event loop, or by a job that it awaits.
 //   - What one read has sent and acknowledged is committed as one batch, before any other command takes effect.
-//   - A message is stored with AMQP properties. What only JMS needs is in its hidden table.
+//   - A message is stored with AMQP properties. What only JMS needs is in its annotations.
 //   - An exception that goes out has a class from a fixed list, for old clients construct any class that is named.
 package openwire
 
@@ -23,8 +23,8 @@ import (
 
 // Limits on what a client may send.
 const (
-	// strangerFrameSize keeps what a client can make us buffer before its login small.
-	strangerFrameSize = 32 << 10
+	// loginFrameSize bounds what a client can make us buffer before its login.
+	loginFrameSize = 32 << 10
 	// envelopeRoom is what a frame may hold beyond the largest body.
 	envelopeRoom = 1 << 20
 	// maxObjects bounds each of a connection's consumers, producers, transactions and temporary destinations.

@@ -117,5 +117,5 @@ func (c *connection) unsubscribe(h codec.Header, m *codec.RemoveSubscriptionInfo
 	if _, err := c.Client.DeleteQueue(queue, true, false); err != nil {
 		return err
 	}
-	return c.concludeWhenDefined(h)
+	return c.answerWhenDefined(h)
 }

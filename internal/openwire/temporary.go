@@ -25,7 +25,7 @@ type temporary struct {
 	name string
 }
 
-// temporaries is the temporary destinations of all connections. Its lock also guards each connection's news.
+// temporaries is the temporary destinations of all connections. Its lock also guards each connection's changes.
 type temporaries struct {
 	mu       sync.Mutex
 	live     map[temporary]bool
@@ -37,9 +37,9 @@ type advisories struct {
 	conn       *connection
 	dispatcher front.Dispatcher
 	consumers  map[*consumer]struct{}
-	// news says which destinations have come or gone. Opposites cancel, so a stalled client costs bounded memory.
-	news   map[temporary]bool
-	posted bool
+	// changes says which destinations have come or gone. A creation and a deletion cancel out, so a stalled client costs bounded memory.
+	changes map[temporary]bool
+	posted  bool
 	// foreign has the destinations of other nodes that the client has been told of, and foreignOrder has them oldest first.
 	foreign      map[temporary]struct{}
 	foreignOrder []temporary
@@ -98,14 +98,14 @@ func (all *temporaries) change(t temporary, add bool) {
 	}
 	for c := range all.watchers {
 		a := &c.advisories
-		if _, pending := a.news[t]; pending {
-			delete(a.news, t)
+		if _, pending := a.changes[t]; pending {
+			delete(a.changes, t)
 			continue
 		}
-		if a.news == nil {
-			a.news = map[temporary]bool{}
+		if a.changes == nil {
+			a.changes = map[temporary]bool{}
 		}
-		a.news[t] = add
+		a.changes[t] = add
 		if !a.posted {
 			a.posted = true
 			a.dispatcher.Wake()
@@ -149,7 +149,7 @@ func (c *connection) unwatch(k *consumer) {
 		all.mu.Lock()
 		defer all.mu.Unlock()
 		delete(all.watchers, c)
-		a.news, a.posted = nil, false
+		a.changes, a.posted = nil, false
 	}
 }
 
@@ -159,11 +159,11 @@ func (c *connection) sendAdvisories() {
 		return
 	}
 	all.mu.Lock()
-	news := a.news
-	a.news, a.posted = nil, false
+	changes := a.changes
+	a.changes, a.posted = nil, false
 	all.mu.Unlock()
 	for k := range a.consumers {
-		k.advise(news)
+		k.advise(changes)
 	}
 }
 
@@ -184,21 +184,21 @@ func (c *connection) adviseOfForeign(d codec.Destination) {
 	if a.foreign == nil {
 		a.foreign = map[temporary]struct{}{}
 	}
-	news := map[temporary]bool{t: true}
+	changes := map[temporary]bool{t: true}
 	a.foreign[t], a.foreignOrder = struct{}{}, append(a.foreignOrder, t)
 	if len(a.foreignOrder) > maxObjects {
-		news[a.foreignOrder[0]] = false
+		changes[a.foreignOrder[0]] = false
 		delete(a.foreign, a.foreignOrder[0])
 		a.foreignOrder = a.foreignOrder[1:]
 	}
 	for k := range a.consumers {
-		k.advise(news)
+		k.advise(changes)
 	}
 }
 
-func (k *consumer) advise(news map[temporary]bool) {
+func (k *consumer) advise(changes map[temporary]bool) {
 	c := k.conn
-	for t, added := range news {
+	for t, added := range changes {
 		topic := advisoryTopics[t.kind]
 		if !strings.Contains(string(k.destination.Name), topic) {
 			continue

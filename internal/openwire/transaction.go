@@ -14,41 +14,41 @@ const maxSpare = 64
 // transaction is the open work of a transacted JMS session.
 type transaction struct {
 	// session holds its messages.
-	session  *broker.Session
-	promises []promise
+	session     *broker.Session
+	pendingAcks []pendingAck
 	// failure is why it cannot commit.
 	failure error
 	acks    broker.Acks
 }
 
-// promise is an acknowledgement that waits for its transaction.
-type promise struct {
+// pendingAck is an acknowledgement that waits for its transaction.
+type pendingAck struct {
 	consumer *consumer
 	number   int64
 }
 
-func (t *transaction) promise(k *consumer, d *dispatched) {
-	d.promised = true
+func (t *transaction) deferAck(k *consumer, d *dispatched) {
+	d.ackPending = true
 	k.window.markRead(d)
-	t.promises = append(t.promises, promise{k, d.number})
+	t.pendingAcks = append(t.pendingAcks, pendingAck{k, d.number})
 }
 
-// breakPromises fails the transactions that have acknowledged messages of a consumer that is going.
-func (c *connection) breakPromises(k *consumer) {
-	if !slices.ContainsFunc(k.window.live(), func(d dispatched) bool { return d.promised && !d.settled }) {
+// failPendingAcks fails the transactions that have acknowledged messages of a consumer that is going.
+func (c *connection) failPendingAcks(k *consumer) {
+	if !slices.ContainsFunc(k.window.live(), func(d dispatched) bool { return d.ackPending && !d.settled }) {
 		return
 	}
 	for _, t := range c.transactions {
-		before := len(t.promises)
-		t.promises = slices.DeleteFunc(t.promises, func(p promise) bool { return p.consumer == k })
-		if len(t.promises) < before {
+		before := len(t.pendingAcks)
+		t.pendingAcks = slices.DeleteFunc(t.pendingAcks, func(p pendingAck) bool { return p.consumer == k })
+		if len(t.pendingAcks) < before {
 			t.failure = cmp.Or(t.failure, errUnmatched)
 		}
 	}
 }
 
 // entry returns nil if the message has expired since.
-func (p promise) entry() *dispatched {
+func (p pendingAck) entry() *dispatched {
 	w := &p.consumer.window
 	i := w.search(p.number)
 	if i == len(w.entries) || w.entries[i].number != p.number || w.entries[i].settled {
@@ -91,8 +91,8 @@ func (c *connection) transact(h codec.Header, m *codec.TransactionInfo) error {
 	if m.Step == codec.Commit && t.failure == nil {
 		return c.commitTransaction(h, t)
 	}
-	defer c.retire(t)
-	t.withdrawPromises()
+	defer c.recycle(t)
+	t.undoPendingAcks()
 	if err := t.session.Rollback(); m.Step == codec.Rollback {
 		return err
 	}
@@ -113,7 +113,7 @@ func (c *connection) begin(number int64) error {
 	return nil
 }
 
-func (c *connection) retire(t *transaction) {
+func (c *connection) recycle(t *transaction) {
 	*t = transaction{session: t.session, acks: t.acks}
 	if len(c.spare) < maxSpare {
 		c.spare = append(c.spare, t)
@@ -122,20 +122,20 @@ func (c *connection) retire(t *transaction) {
 	}
 }
 
-// withdrawPromises leaves the messages with their consumers, for the client delivers them again by itself.
-func (t *transaction) withdrawPromises() {
-	for _, p := range t.promises {
+// undoPendingAcks leaves the messages with their consumers, for the client delivers them again by itself.
+func (t *transaction) undoPendingAcks() {
+	for _, p := range t.pendingAcks {
 		if d := p.entry(); d != nil {
-			d.promised = false
+			d.ackPending = false
 		}
 	}
 }
 
-func (t *transaction) keepPromises() {
-	for _, p := range t.promises {
+func (t *transaction) settlePendingAcks() {
+	for _, p := range t.pendingAcks {
 		if d := p.entry(); d != nil {
 			p.consumer.window.settle(d)
-			p.consumer.window.tidy()
+			p.consumer.window.compact()
 		}
 	}
 }
@@ -149,7 +149,7 @@ type committing struct {
 func (c *connection) commitTransaction(h codec.Header, t *transaction) error {
 	commit, _ := t.session.EndTransaction() // the session is transactional
 	commit = commit.AllOrNothing()
-	for _, p := range t.promises {
+	for _, p := range t.pendingAcks {
 		if d := p.entry(); d != nil {
 			_ = t.acks.Add(commit, p.consumer.session, d.tag) // fails only for an unknown tag
 		}
@@ -178,10 +178,10 @@ func (c *connection) finishCommit() broker.Receipt {
 	}
 	c.committing = committing{}
 	if t.acks.Finish(c.Worker, receipt.Err) {
-		t.withdrawPromises()
+		t.undoPendingAcks()
 	} else {
-		t.keepPromises()
+		t.settlePendingAcks()
 	}
-	c.retire(t)
+	c.recycle(t)
 	return receipt
 }

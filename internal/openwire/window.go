@@ -27,10 +27,10 @@ type dispatched struct {
 
 	persistent bool
 	priority   uint8
-	// suspect says that an acknowledgement may have meant it.
-	suspect bool
-	// read says that it no longer counts against the prefetch, and promised that an open transaction has acknowledged it.
-	read, promised, settled bool
+	// maybeAcked says that an acknowledgement may have meant it.
+	maybeAcked bool
+	// read says that it no longer counts against the prefetch, and ackPending that an open transaction has acknowledged it.
+	read, ackPending, settled bool
 }
 
 // window lists a consumer's unsettled messages, in the order of their dispatch.
@@ -40,7 +40,7 @@ type window struct {
 	cursor  int // those before it are read
 	settled int
 	unread  int
-	// unaccounted is how many of the suspects the client has acknowledged.
+	// unaccounted is how many of the maybeAcked messages the client has acknowledged.
 	unaccounted int
 }
 
@@ -112,8 +112,8 @@ func (w *window) settle(d *dispatched) {
 	w.settled++
 }
 
-// tidy closes up the list once half of it is waste, so an entry is moved a constant number of times.
-func (w *window) tidy() {
+// compact removes the settled entries once they are half of the list, so an entry is moved a constant number of times.
+func (w *window) compact() {
 	for w.head < len(w.entries) && w.entries[w.head].settled {
 		w.head++
 	}

@@ -20,10 +20,10 @@ func (c *connection) timedOut(timeout time.Duration) {
 	c.report(amqperr.Errorf(frame.PreconditionFailed, "delivery acknowledgement timed out. Timeout value used: %d ms", timeout.Milliseconds()), nil)
 }
 
-// Congested implements broker.Outlet.
+// Congested implements broker.Sink.
 func (c *connection) Congested() bool { return c.Net.Congested() }
 
-// Deliver implements broker.Outlet.
+// Deliver implements broker.Sink.
 func (c *connection) Deliver(consumer *broker.Consumer, d *broker.Delivery) (congested bool) {
 	s, l := c.subscriptions[consumer.Tag], c.loop
 	out := append(c.Net.Buffer(), "MESSAGE\n"...)
@@ -56,7 +56,7 @@ func (c *connection) Deliver(consumer *broker.Consumer, d *broker.Delivery) (con
 	return c.Net.Congested()
 }
 
-// Cancelled implements broker.Outlet.
+// Cancelled implements broker.Sink.
 func (c *connection) Cancelled(consumer *broker.Consumer) {
 	p := problemf("Server cancelled subscription", "The server has canceled a subscription.\nNo more messages will be delivered for %q.\n", describe(consumer.Tag))
 	p.subscription = c.subscriptions[consumer.Tag].id

@@ -18,7 +18,7 @@ import (
 
 const (
 	supportedVersions = "1.0,1.1,1.2"
-	// loginFrameMax keeps what a stranger can make us buffer small.
+	// loginFrameMax bounds what a client can make us buffer before its login.
 	loginFrameMax = 8 << 10
 	// leastHeartbeat is RabbitMQ's.
 	leastHeartbeat = time.Second
