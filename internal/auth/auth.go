@@ -4,7 +4,7 @@
 // Principal gives its Rights in a vhost. Users is the Authenticator for the catalog's users.
 //
 // Invariants:
-//   - A method that takes a context may block, so no event loop calls it.
+//   - A method that takes a context may block, so no event loop calls it. Those of Users and its principals never do.
 //   - Every other method answers from memory, and may be called under a vhost's lock.
 //   - A principal's name need not be that of a user in the catalog, and may be the name of a different one.
 package auth

@@ -12,7 +12,8 @@ import (
 )
 
 // A login has three steps: Authenticate, Connect and Register. The first two may wait for an outside
-// backend, so they hold the input, run off the loop, and call back unless the connection has ended.
+// backend, so they hold the input and run off the loop. They call back unless the connection has ended,
+// and do so before they return if there is nothing to wait for.
 
 // Admit lets a connection from inside the process into a vhost. It may block.
 type Admit func(vhost string) (*broker.Client, error)
@@ -37,6 +38,12 @@ func (c *Conn) Authenticate(credentials auth.Credentials, then func(error)) {
 
 // Connect enters a vhost as the user whom Authenticate has accepted, and sets Client.
 func (c *Conn) Connect(vhost string, then func(error)) {
+	if auth.InCatalog(c.principal) { // its rights are in memory, which saves each connection a second trip off the loop
+		var err error
+		c.Client, err = c.Broker.Connect(context.Background(), c.principal, vhost)
+		then(err)
+		return
+	}
 	ctx := c.loginContext()
 	var client *broker.Client // holds nothing until Register, so it may be dropped
 	var err error

@@ -69,8 +69,10 @@ func TestHangingLoginHoldsUpNobody(t *testing.T) {
 			t.Fatal("a login has stopped hanging")
 		}
 		must(t, f.Stop())
-		if receive(t, results) == nil || receive(t, results) == nil {
-			t.Error("a login succeeded")
+		for range hanging {
+			if receive(t, results) == nil {
+				t.Error("a login succeeded")
+			}
 		}
 	})
 }
@@ -136,6 +138,13 @@ func TestParsingStopsWhileOutputIsBackedUp(t *testing.T) {
 			socket := dial(t, p.address(f))
 			must(t, p.client(socket).login("guest", "guest"))
 			listed, flood := f.Connections("/")[0], bytes.Repeat(requests[p.name], 1<<17)
+			// The kernel's buffers are filled first, or they would take up what one read asks for beyond the cap.
+			for listed.Info().SendPending < backlogCap/2 {
+				before := listed.Info().RecvBytes
+				n, err := socket.Write(flood[:1000*len(requests[p.name])])
+				must(t, err)
+				eventually(t, "the read", func() bool { return listed.Info().RecvBytes >= before+uint64(n) })
+			}
 			rest := flood
 			eventually(t, "the backlog", func() bool {
 				must(t, socket.SetWriteDeadline(time.Now().Add(10*time.Millisecond)))
