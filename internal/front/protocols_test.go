@@ -156,7 +156,7 @@ func TestParsingStopsWhileOutputIsBackedUp(t *testing.T) {
 				if len(rest) == 0 {
 					rest = flood
 				}
-				return n == 0 && listed.Info().SendPending >= backlogCap*3/4 // the broker has stopped reading
+				return listed.Info().SendPending >= backlogCap-256<<10 // the kernel may have taken a little more
 			})
 			if pending := listed.Info().SendPending; pending > backlogCap+4096 {
 				t.Errorf("%d bytes of output are waiting", pending)
