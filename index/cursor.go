@@ -47,8 +47,8 @@ func (q *Queue) Rewind() {
 	}
 }
 
-// Pass hides from a cursor a message that Peek has shown. For a snapshot, it must have been a Peek with the same cursor.
-func (q *Queue) Pass(k *Cursor, seq Seq) {
+// Skip hides from a cursor a message that Peek has shown. For a snapshot, it must have been a Peek with the same cursor.
+func (q *Queue) Skip(k *Cursor, seq Seq) {
 	if k.until != nil {
 		k.from[seq.Lane()] = seq + 1
 	} else if c, slot, ok := q.find(seq); ok {
@@ -56,10 +56,10 @@ func (q *Queue) Pass(k *Cursor, seq Seq) {
 	}
 }
 
-// Hide is Pass for every cursor from NewCursor.
+// Hide is Skip for every cursor from NewCursor.
 func (q *Queue) Hide(seq Seq) {
 	for _, k := range q.cursors {
-		q.Pass(k, seq)
+		q.Skip(k, seq)
 	}
 }
 
@@ -95,7 +95,7 @@ func (k *Cursor) reveal(c *chunk, slot int) {
 }
 
 // Peek is Take for a cursor, except that the message stays where it is: see
-// Claim and Pass. After Cold, WantedBy says what to load.
+// Claim and Skip. After Cold, WantedBy says what to load.
 func (q *Queue) Peek(k *Cursor, now int64, item *Item) Outcome {
 	if missing := 2*len(q.levels) - len(k.from); missing > 0 {
 		k.from = append(k.from, make([]Seq, missing)...)

@@ -47,7 +47,7 @@ func TestCursorsAgreeWithModel(t *testing.T) {
 					t.Fatalf("seed %d, step %d: saw %x (%v), want place %d", seed, step, item.Seq, found, i)
 				}
 				if found && action < 10 {
-					q.Pass(cursors[who], item.Seq)
+					q.Skip(cursors[who], item.Seq)
 					all[i].passed[who] = true
 				} else if found {
 					q.Claim(item.Seq, item.Size)
@@ -80,7 +80,7 @@ func TestCursorLeavesLittleOfABacklogInMemory(t *testing.T) {
 	fill(q, log, count, noDeadline)
 	k, seen := q.NewCursor(), 0
 	for item, found := peekLoaded(t, q, k); found; item, found = peekLoaded(t, q, k) {
-		q.Pass(k, item.Seq)
+		q.Skip(k, item.Seq)
 		seen++
 	}
 	if seen != count || q.cached > maxCached+2*ChunkSize {

@@ -83,8 +83,8 @@ func (q *Queue) TakeAll(taken func(first Seq, count int)) (all Totals) {
 	return all
 }
 
-// Reclaim puts back every taken message, because their consumers have gone. All that are unsettled count as perhaps delivered.
-func (q *Queue) Reclaim() {
+// RequeueAll puts back every taken message, because their consumers have gone. All that are unsettled count as perhaps delivered.
+func (q *Queue) RequeueAll() {
 	q.ready = Totals{}
 	for ln := range q.lanes {
 		ln.ready = 0

@@ -50,7 +50,7 @@ func TestReclaimPutsBackWhatIsTakenAndKeepsWaits(t *testing.T) {
 	expectSeqs(t, takeRest(t, q), first, first+2, first+3)
 	q.SettleRange(first+2, 1)
 
-	q.Reclaim()
+	q.RequeueAll()
 	again := takeRest(t, q)
 	expectSeqs(t, again, first, first+3)
 	if slices.ContainsFunc(again, func(item Item) bool { return !item.Redelivered }) {

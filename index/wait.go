@@ -76,8 +76,8 @@ func (q *Queue) forgetWait(c *chunk, slot int) (w wait, waited bool) {
 	return w, true
 }
 
-// Withhold has a message that has just been appended wait until a time.
-func (q *Queue) Withhold(seq Seq, size uint32, until int64) {
+// Delay has a message that has just been appended wait until a time.
+func (q *Queue) Delay(seq Seq, size uint32, until int64) {
 	q.Claim(seq, size)
 	if c, slot, ok := q.find(seq); ok {
 		q.beginWait(c, slot, size, until)

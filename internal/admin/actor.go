@@ -99,28 +99,28 @@ func (a *Actor) Require(r Role) error {
 	return nil
 }
 
-// sees reports whether the actor may look at what is in a vhost.
-func (a *Actor) sees(vhost string) bool {
+// canSee reports whether the actor may look at what is in a vhost.
+func (a *Actor) canSee(vhost string) bool {
 	return a.Has(Administrator) || a.mayUse(vhost)
 }
 
 func (a *Actor) mayUse(vhost string) bool { return a.principal.Rights(a.ctx, vhost) != nil }
 
-// look refuses a vhost that is missing or that the actor does not see.
-func (a *Actor) look(vhost string) error {
+// checkVisible refuses a vhost that is missing or that the actor does not see.
+func (a *Actor) checkVisible(vhost string) error {
 	switch {
 	case a.broker.VHost(vhost) == nil:
 		return ErrNotFound
-	case !a.sees(vhost):
+	case !a.canSee(vhost):
 		return deniedVHost
 	}
 	return nil
 }
 
-// seen lists what the actor sees of one vhost or, for "", of all. It leaves the slice from list unchanged.
-func seen[T any](a *Actor, vhost string, list func(vhost string) []T, vhostOf func(T) string) ([]T, error) {
+// listVisible lists what the actor sees of one vhost or, for "", of all. It leaves the slice from list unchanged.
+func listVisible[T any](a *Actor, vhost string, list func(vhost string) []T, vhostOf func(T) string) ([]T, error) {
 	if vhost != "" {
-		if err := a.look(vhost); err != nil {
+		if err := a.checkVisible(vhost); err != nil {
 			return nil, err
 		}
 	}
@@ -132,7 +132,7 @@ func seen[T any](a *Actor, vhost string, list func(vhost string) []T, vhostOf fu
 	last, allowed := "", false
 	for _, item := range all {
 		if in := vhostOf(item); in != last {
-			last, allowed = in, a.sees(in)
+			last, allowed = in, a.canSee(in)
 		}
 		if allowed {
 			kept = append(kept, item)
@@ -141,8 +141,8 @@ func seen[T any](a *Actor, vhost string, list func(vhost string) []T, vhostOf fu
 	return kept, nil
 }
 
-// act runs do as a client of a vhost. Even an administrator needs permissions there.
-func (a *Actor) act(vhost string, do func(*broker.Client) error) (err error) {
+// asClient runs do as a client of a vhost. Even an administrator needs permissions there.
+func (a *Actor) asClient(vhost string, do func(*broker.Client) error) (err error) {
 	if a.broker.VHost(vhost) == nil {
 		return errNoVHost
 	}
@@ -173,7 +173,7 @@ func (a *Actor) CheckLimits(vhost string) error {
 
 // change is act for a change to the topology, which it makes durable.
 func (a *Actor) change(vhost string, do func(*broker.Client) error) error {
-	if err := a.act(vhost, do); err != nil {
+	if err := a.asClient(vhost, do); err != nil {
 		return err
 	}
 	return a.broker.SyncDefinitions()

@@ -39,7 +39,7 @@ func (a *Actor) Links(vhost string, shovels bool) ([]bridge.Status, error) {
 	if err := a.Require(Monitoring); err != nil {
 		return nil, err
 	}
-	return seen(a, vhost, func(vhost string) []bridge.Status { return a.service.links(vhost, shovels) }, func(s bridge.Status) string { return s.VHost })
+	return listVisible(a, vhost, func(vhost string) []bridge.Status { return a.service.links(vhost, shovels) }, func(s bridge.Status) string { return s.VHost })
 }
 
 func (s *Service) links(vhost string, shovels bool) []bridge.Status {
@@ -53,7 +53,7 @@ func (s *Service) links(vhost string, shovels bool) []bridge.Status {
 
 // RestartLink has the shovel of a name, or else the federation link of an id, connect afresh.
 func (a *Actor) RestartLink(vhost, which string, shovel bool) error {
-	if err := cmp.Or(a.Require(Monitoring), a.reach(Policymaker, vhost)); err != nil {
+	if err := cmp.Or(a.Require(Monitoring), a.checkAccess(Policymaker, vhost)); err != nil {
 		return err
 	}
 	for _, link := range a.service.links(vhost, shovel) {
@@ -99,7 +99,7 @@ func (a *Actor) Defaults() ([]catalog.Definition, error) {
 // Pull moves the messages of the queue of the same name at a URI into a queue. See bridge.Manager.Pull.
 // The URI gives origin its address. An error is a refusal to begin. How the pull itself ended is in the result.
 func (a *Actor) Pull(ctx context.Context, vhost, queue, uri string, origin bridge.Origin, report func(bridge.Pulled)) (result bridge.Pulled, err error) {
-	if err := a.reach(Administrator, vhost); err != nil {
+	if err := a.checkAccess(Administrator, vhost); err != nil {
 		return result, err
 	}
 	q := a.broker.Queue(vhost, queue)

@@ -99,7 +99,7 @@ type sharedTrend struct {
 
 type sharedSample struct {
 	Since, At int64
-	Figures   Stats
+	Stats     Stats
 }
 
 // shareable drops queues' lengths, which are the cluster's, and resources, which do not add up.
@@ -135,7 +135,7 @@ func (sum *Summary) Include(share Share) {
 	for _, shared := range share.Trends {
 		s := series{observed: shared.Observed}
 		for _, one := range shared.Samples {
-			s.samples = append(s.samples, sample{one.Since, one.At, string(one.Figures.pack(nil))})
+			s.samples = append(s.samples, sample{one.Since, one.At, string(one.Stats.pack(nil))})
 		}
 		if len(s.samples) > 0 {
 			sum.follow(s)

@@ -17,7 +17,7 @@ func (a *Actor) ownOr(r Role, user string) error {
 
 // Connections lists the connections to a vhost, or for "" to any. Only a monitor sees those of other users.
 func (a *Actor) Connections(vhost string) ([]broker.ConnectionInfo, error) {
-	if err := a.reach(Management, vhost); err != nil {
+	if err := a.checkAccess(Management, vhost); err != nil {
 		return nil, err
 	}
 	var infos []broker.ConnectionInfo
@@ -77,7 +77,7 @@ func (a *Actor) CloseConnectionsOf(user, reason string) error {
 
 // Channels lists the channels in a vhost, or for "" in any. Only a monitor sees those of other users.
 func (a *Actor) Channels(vhost string) ([]broker.ChannelInfo, error) {
-	if err := a.reach(Management, vhost); err != nil {
+	if err := a.checkAccess(Management, vhost); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(a.broker.Channels(vhost), func(ch broker.ChannelInfo) bool { return a.ownOr(Monitoring, ch.User) != nil }), nil

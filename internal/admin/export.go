@@ -18,7 +18,7 @@ const QueueTypeArgument = "x-queue-type"
 
 // ExportDefinitions returns the definitions of one vhost, or for "" of the whole broker.
 func (a *Actor) ExportDefinitions(vhost string) (*Definitions, error) {
-	if err := a.reach(Administrator, vhost); err != nil {
+	if err := a.checkAccess(Administrator, vhost); err != nil {
 		return nil, err
 	}
 	d := &Definitions{

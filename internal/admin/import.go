@@ -41,7 +41,7 @@ func (a *Actor) ImportDefinitions(file []byte) error { return a.ImportVHostDefin
 // ImportVHostDefinitions puts a file's queues, exchanges, bindings, policies and
 // parameters into one vhost, whichever they name. For "" it is ImportDefinitions.
 func (a *Actor) ImportVHostDefinitions(vhost string, file []byte) error {
-	if err := a.reach(Administrator, vhost); err != nil {
+	if err := a.checkAccess(Administrator, vhost); err != nil {
 		return err
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)

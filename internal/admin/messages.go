@@ -7,7 +7,7 @@ import (
 
 // Publish sends a message, waits until it is safe, and reports whether any queue took it.
 func (a *Actor) Publish(vhost string, m broker.Message) (routed bool, err error) {
-	err = a.act(vhost, func(c *broker.Client) error {
+	err = a.asClient(vhost, func(c *broker.Client) error {
 		if err := checkShort("routing key", m.RoutingKey); err != nil {
 			return err
 		}
@@ -19,7 +19,7 @@ func (a *Actor) Publish(vhost string, m broker.Message) (routed bool, err error)
 
 // TestRoute finds where a message would go, and sends nothing.
 func (a *Actor) TestRoute(vhost string, m broker.Message) (route broker.Route, err error) {
-	err = a.act(vhost, func(c *broker.Client) error {
+	err = a.asClient(vhost, func(c *broker.Client) error {
 		if err := checkShort("routing key", m.RoutingKey); err != nil {
 			return err
 		}
@@ -30,9 +30,9 @@ func (a *Actor) TestRoute(vhost string, m broker.Message) (route broker.Route, e
 }
 
 // Get takes messages as a consumer would, and then settles them. A negative maxBody leaves the bodies whole.
-func (a *Actor) Get(vhost, queue string, count int, verdict broker.Outcome, maxBody int) (messages []broker.QueuedMessage, err error) {
-	err = a.act(vhost, func(c *broker.Client) error {
-		messages, err = c.Get(queue, count, verdict, maxBody)
+func (a *Actor) Get(vhost, queue string, count int, outcome broker.Outcome, maxBody int) (messages []broker.QueuedMessage, err error) {
+	err = a.asClient(vhost, func(c *broker.Client) error {
+		messages, err = c.Get(queue, count, outcome, maxBody)
 		return err
 	})
 	return messages, err
@@ -40,7 +40,7 @@ func (a *Actor) Get(vhost, queue string, count int, verdict broker.Outcome, maxB
 
 // Browse reads a page of a queue's messages without disturbing them, and reports whether more follow.
 func (a *Actor) Browse(vhost, queue string, after message.ID, count, maxBody int) (page []broker.QueuedMessage, more bool, err error) {
-	err = a.act(vhost, func(c *broker.Client) error {
+	err = a.asClient(vhost, func(c *broker.Client) error {
 		page, more, err = c.Browse(queue, after, count, maxBody)
 		return err
 	})
@@ -49,7 +49,7 @@ func (a *Actor) Browse(vhost, queue string, after message.ID, count, maxBody int
 
 // Message reads one message without disturbing it.
 func (a *Actor) Message(vhost, queue string, id message.ID, maxBody int) (m broker.QueuedMessage, err error) {
-	err = a.act(vhost, func(c *broker.Client) error {
+	err = a.asClient(vhost, func(c *broker.Client) error {
 		m, err = c.Message(queue, id, maxBody)
 		return err
 	})
@@ -58,13 +58,13 @@ func (a *Actor) Message(vhost, queue string, id message.ID, maxBody int) (m brok
 
 // DeleteMessage drops one ready message.
 func (a *Actor) DeleteMessage(vhost, queue string, id message.ID) error {
-	err := a.act(vhost, func(c *broker.Client) error { return c.DeleteMessage(queue, id) })
+	err := a.asClient(vhost, func(c *broker.Client) error { return c.DeleteMessage(queue, id) })
 	return a.audit(orNotFound(err), "deleted a message", "vhost", vhost, "queue", queue, "id", id.String())
 }
 
 // Move sends ready messages to the end of another queue.
 func (a *Actor) Move(vhost, queue, target string, which broker.Selection) (result broker.Transferred, err error) {
-	err = a.act(vhost, func(c *broker.Client) error {
+	err = a.asClient(vhost, func(c *broker.Client) error {
 		result, err = c.Move(queue, target, which)
 		return err
 	})
@@ -73,7 +73,7 @@ func (a *Actor) Move(vhost, queue, target string, which broker.Selection) (resul
 
 // Replay sends dead letters back to the queues that dead-lettered them.
 func (a *Actor) Replay(vhost, queue string, which broker.Selection) (result broker.Transferred, err error) {
-	err = a.act(vhost, func(c *broker.Client) error {
+	err = a.asClient(vhost, func(c *broker.Client) error {
 		result, err = c.Replay(queue, which)
 		return err
 	})

@@ -53,10 +53,10 @@ func (a *Actor) ExchangeTypes() []string {
 
 // CheckAliveness sends a message through a vhost, by a queue that only this check uses.
 func (a *Actor) CheckAliveness(vhost string) error {
-	if err := a.look(vhost); err != nil {
+	if err := a.checkVisible(vhost); err != nil {
 		return err
 	}
-	return a.act(vhost, func(c *broker.Client) error {
+	return a.asClient(vhost, func(c *broker.Client) error {
 		const queue = "aliveness-test" // the name that permissions written for RabbitMQ allow
 		a.service.aliveness.Lock()
 		defer a.service.aliveness.Unlock()

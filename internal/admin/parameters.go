@@ -24,21 +24,21 @@ func writerOf(component string) Role {
 	return Policymaker
 }
 
-// reach refuses an actor who lacks a role, or who does not see the vhost, if there is one.
-func (a *Actor) reach(r Role, vhost string) error {
+// checkAccess refuses an actor who lacks a role, or who does not see the vhost, if there is one.
+func (a *Actor) checkAccess(r Role, vhost string) error {
 	if err := a.Require(r); err != nil || vhost == "" {
 		return err
 	}
-	return a.look(vhost)
+	return a.checkVisible(vhost)
 }
 
 // Parameters lists the parameters of a component in a vhost, policies aside. An empty name matches all.
 func (a *Actor) Parameters(component, vhost string) ([]catalog.Parameter, error) {
-	if err := a.reach(Policymaker, vhost); err != nil {
+	if err := a.checkAccess(Policymaker, vhost); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(catalog.All[catalog.Parameter](a.broker.Catalog()), func(p catalog.Parameter) bool {
-		return p.VHost == "" || vhost != "" && p.VHost != vhost || !a.sees(p.VHost) ||
+		return p.VHost == "" || vhost != "" && p.VHost != vhost || !a.canSee(p.VHost) ||
 			p.Component != component && (component != "" || p.Component == policy.ComponentPolicy)
 	}), nil
 }
@@ -53,7 +53,7 @@ func (a *Actor) GlobalParameters() ([]catalog.Parameter, error) {
 
 // Parameter finds the parameter, policy or global parameter that has the key fields of key.
 func (a *Actor) Parameter(key catalog.Parameter) (catalog.Parameter, error) {
-	if err := a.reach(Policymaker, key.VHost); err != nil {
+	if err := a.checkAccess(Policymaker, key.VHost); err != nil {
 		return catalog.Parameter{}, err
 	}
 	return find(a, Policymaker, key)
@@ -68,7 +68,7 @@ func (a *Actor) PutParameter(p catalog.Parameter) (created bool, err error) {
 	if p.VHost != "" && a.broker.VHost(p.VHost) == nil {
 		return false, errNoVHost
 	}
-	if err = cmp.Or(a.reach(role, p.VHost), a.checkBridge(p)); err == nil {
+	if err = cmp.Or(a.checkAccess(role, p.VHost), a.checkBridge(p)); err == nil {
 		created, err = put(a, role, p)
 	}
 	return created, a.audit(err, "set a parameter", "vhost", p.VHost, "component", p.Component, "name", p.Name)
@@ -77,7 +77,7 @@ func (a *Actor) PutParameter(p catalog.Parameter) (created bool, err error) {
 // DeleteParameter deletes a parameter, policy or global parameter.
 func (a *Actor) DeleteParameter(key catalog.Parameter) error {
 	role := writerOf(key.Component)
-	err := a.reach(role, key.VHost)
+	err := a.checkAccess(role, key.VHost)
 	if err == nil {
 		err = a.remove(role, key)
 	}
@@ -87,12 +87,12 @@ func (a *Actor) DeleteParameter(key catalog.Parameter) error {
 // Policies lists the policies, or the operator policies, of a vhost or for "" of all that the actor sees.
 func (a *Actor) Policies(vhost string, operator bool) ([]policy.Policy, error) {
 	list := func(vhost string) []policy.Policy { return a.broker.Policies(vhost, operator) }
-	return seen(a, vhost, list, func(p policy.Policy) string { return p.VHost })
+	return listVisible(a, vhost, list, func(p policy.Policy) string { return p.VHost })
 }
 
 // Policy finds a policy or an operator policy.
 func (a *Actor) Policy(vhost, name string, operator bool) (policy.Policy, error) {
-	if err := a.reach(writerOf(PolicyComponent(operator)), vhost); err != nil {
+	if err := a.checkAccess(writerOf(PolicyComponent(operator)), vhost); err != nil {
 		return policy.Policy{}, err
 	}
 	for _, p := range a.broker.Policies(vhost, operator) {

@@ -17,7 +17,7 @@ func (s grantScope) covers(vhost, user string) bool {
 func (a *Actor) checkScope(s grantScope) error {
 	err := a.Require(Administrator)
 	if err == nil && s.vhost != "" {
-		err = a.look(s.vhost)
+		err = a.checkVisible(s.vhost)
 	}
 	if err == nil && s.user != "" {
 		_, err = a.User(s.user)

@@ -139,7 +139,7 @@ func (a *Actor) CriticalQueues() (seen []broker.QueueInfo, some bool) {
 		}
 		if hasReplicaOn(&q, a.Self().ID) && 2*others <= len(q.Members) {
 			some = true
-			if a.sees(q.VHost) {
+			if a.canSee(q.VHost) {
 				seen = append(seen, q)
 			}
 		}

@@ -10,12 +10,12 @@ import (
 // Queues lists the queues of a vhost, or for "" of all that the actor sees. The caller must not change the slice.
 func (a *Actor) Queues(vhost string) ([]*broker.Queue, error) {
 	a.broker.RefreshStats()
-	return seen(a, vhost, a.broker.Queues, (*broker.Queue).VHost)
+	return listVisible(a, vhost, a.broker.Queues, (*broker.Queue).VHost)
 }
 
 // Queue finds a queue.
 func (a *Actor) Queue(vhost, name string) (*broker.Queue, error) {
-	if err := a.look(vhost); err != nil {
+	if err := a.checkVisible(vhost); err != nil {
 		return nil, err
 	}
 	if q := a.broker.Queue(vhost, name); q != nil {
@@ -53,7 +53,7 @@ func (a *Actor) DeleteQueue(vhost, name string, ifUnused, ifEmpty bool) (count i
 // PurgeQueue drops a queue's ready messages, and returns how many there were.
 func (a *Actor) PurgeQueue(vhost, name string) (count int, err error) {
 	durable := false
-	err = a.act(vhost, func(c *broker.Client) error {
+	err = a.asClient(vhost, func(c *broker.Client) error {
 		count, durable, err = c.PurgeQueue(name)
 		return err
 	})
@@ -71,12 +71,12 @@ func (a *Actor) PauseQueue(vhost, name string, paused bool) error {
 
 // Exchanges lists the exchanges of a vhost, or for "" of all that the actor sees.
 func (a *Actor) Exchanges(vhost string) ([]broker.ExchangeInfo, error) {
-	return seen(a, vhost, a.broker.Exchanges, func(x broker.ExchangeInfo) string { return x.VHost })
+	return listVisible(a, vhost, a.broker.Exchanges, func(x broker.ExchangeInfo) string { return x.VHost })
 }
 
 // Exchange finds an exchange.
 func (a *Actor) Exchange(vhost, name string) (broker.ExchangeInfo, error) {
-	if err := a.look(vhost); err != nil {
+	if err := a.checkVisible(vhost); err != nil {
 		return broker.ExchangeInfo{}, err
 	}
 	if x, ok := a.broker.Exchange(vhost, name); ok {
@@ -108,12 +108,12 @@ func (a *Actor) DeleteExchange(vhost, name string, ifUnused bool) error {
 
 // Bindings lists the bindings of a vhost, or for "" of all that the actor sees.
 func (a *Actor) Bindings(vhost string) ([]catalog.Binding, error) {
-	return seen(a, vhost, a.broker.Bindings, func(b catalog.Binding) string { return b.VHost })
+	return listVisible(a, vhost, a.broker.Bindings, func(b catalog.Binding) string { return b.VHost })
 }
 
 // BindingsFrom lists the bindings of which an exchange is the source.
 func (a *Actor) BindingsFrom(vhost, exchange string) ([]catalog.Binding, error) {
-	if err := a.look(vhost); err != nil {
+	if err := a.checkVisible(vhost); err != nil {
 		return nil, err
 	}
 	return a.broker.BindingsFrom(vhost, exchange), nil
@@ -121,7 +121,7 @@ func (a *Actor) BindingsFrom(vhost, exchange string) ([]catalog.Binding, error) 
 
 // BindingsTo lists the bindings that lead to a queue or an exchange.
 func (a *Actor) BindingsTo(vhost, name string, toExchange bool) ([]catalog.Binding, error) {
-	if err := a.look(vhost); err != nil {
+	if err := a.checkVisible(vhost); err != nil {
 		return nil, err
 	}
 	return a.broker.BindingsTo(vhost, name, toExchange), nil
@@ -150,5 +150,5 @@ func (a *Actor) Unbind(def catalog.Binding) error {
 
 // Consumers lists the consumers of a vhost, or for "" of all that the actor sees.
 func (a *Actor) Consumers(vhost string) ([]broker.ConsumerInfo, error) {
-	return seen(a, vhost, a.broker.Consumers, func(c broker.ConsumerInfo) string { return c.VHost })
+	return listVisible(a, vhost, a.broker.Consumers, func(c broker.ConsumerInfo) string { return c.VHost })
 }

@@ -49,7 +49,7 @@ func (m vhostMetadata) applyTo(v catalog.VHost) catalog.VHost {
 
 // VHosts lists the vhosts in which the actor has permissions or, to a monitor, all.
 func (a *Actor) VHosts() []catalog.VHost {
-	return slices.DeleteFunc(catalog.All[catalog.VHost](a.broker.Catalog()), func(v catalog.VHost) bool { return !a.Has(Monitoring) && !a.sees(v.Name) })
+	return slices.DeleteFunc(catalog.All[catalog.VHost](a.broker.Catalog()), func(v catalog.VHost) bool { return !a.Has(Monitoring) && !a.canSee(v.Name) })
 }
 
 // VHost finds a vhost.
@@ -120,7 +120,7 @@ func (a *Actor) limitsOf(vhost string) (limits Limits) {
 // VHostLimits lists the vhosts that have limits: one, or for "" all that VHosts lists.
 func (a *Actor) VHostLimits(vhost string) ([]VHostLimits, error) {
 	visible := vhost == "" || a.Has(Monitoring) && a.broker.VHost(vhost) != nil
-	if err := a.look(vhost); err != nil && !visible {
+	if err := a.checkVisible(vhost); err != nil && !visible {
 		return nil, err
 	}
 	var all []VHostLimits

@@ -22,7 +22,6 @@ type Message struct {
 type QueuedMessage struct {
 	Message
 	Size        int // of the whole body
-	Format      message.Format
 	Redelivered bool
 	Remaining   int // set by Get: how many were ready behind it
 
@@ -37,14 +36,13 @@ type QueuedMessage struct {
 var ErrRejected = amqperr.Preconditionf("a queue rejected the message: it is full, or has a duplicate")
 
 func newQueuedMessage(m queue.Listed) QueuedMessage {
-	format := m.Format
 	if whole := len(m.Body) == m.Size; whole {
 		m.ConvertFor(message.AMQP091)
 		m.Size = len(m.Body)
 	}
 	copied := QueuedMessage{
 		Message: Message{Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey), Body: m.Body},
-		Size:    m.Size, Format: format, Redelivered: m.Redelivered,
+		Size:    m.Size, Redelivered: m.Redelivered,
 		ID: m.ID, Ready: m.Ready, Returns: int(m.Returns), Annotations: m.Annotations,
 	}
 	_ = copied.Properties.Decode(m.Properties) // they were checked on their way in

@@ -171,7 +171,7 @@ func (in *vhostChange) applyQueue(def catalog.Queue, deleted bool) error {
 		return nil
 	}
 	if q := v.queues[def.Name]; q != nil {
-		for _, messages := range q.copies() {
+		for _, messages := range q.allMessages() {
 			messages.SetPaused(def.Paused)
 		}
 		in.redefined = append(in.redefined, q)
@@ -184,7 +184,6 @@ func (in *vhostChange) applyQueue(def catalog.Queue, deleted bool) error {
 	if def.Exclusive {
 		v.broker.giveToClaimant(q)
 	}
-	v.counters[queuesCreated].Add(1)
 	in.added = append(in.added, q)
 	return nil
 }
@@ -253,6 +252,7 @@ func (in *vhostChange) conclude() {
 	for _, removed := range in.removed {
 		removed.destroy()
 	}
+	v.counters[queuesCreated].Add(uint64(len(in.added)))
 	for _, q := range in.added {
 		q.local.messages.Touch()
 		if q.def.Exclusive && q.owner == nil { // whoever declared it has given up, or is on the node that serves it

@@ -20,12 +20,12 @@ type Backend interface {
 
 // Producing is the way into a Backend. Only Site may block.
 type Producing interface {
-	// Direct reports whether it takes messages from the store's batch. If not, the batch keeps them encoded.
-	Direct() bool
+	// UsesStoreBatch reports whether it takes messages from the store's batch. If not, the batch keeps them encoded.
+	UsesStoreBatch() bool
 	// Reserve is queue.Queue.Reserve, if the room can be known here.
 	Reserve(w *Worker, share *queue.Share) (refused *queue.Staged)
 	// Enqueue takes the queue's share of a batch, which has begun in the store, and notes the outcome in the batch's Receipt.
-	// It reports false if it has been replaced, and then has made the share fit for a Backend that is not Direct.
+	// It reports false if it has been replaced, and then has made the share fit for a Backend that does not use the store's batch.
 	Enqueue(w *Worker, share *queue.Share) (served bool)
 	// Site returns where a transaction's messages for the queue would be committed.
 	Site() (Site, error)

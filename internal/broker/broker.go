@@ -6,11 +6,11 @@
 //   - A Session, and a Worker, is used by one goroutine at a time.
 //   - No call that a front end makes on an event loop waits for a sync, or for a cold read
 //     on behalf of a consumer. Such a call returns a function to run elsewhere instead.
-//   - Definitions take effect only in change.apply.
+//   - Definitions take effect only by the code in apply.go: at the start, on a lone node and in a cluster.
 //   - Every operation of a Client or a Session passes Client.authorize, which denies by default.
 //
-// Lock order: Broker.defining, Broker.mu, a sortedQueueList, VHost.mu, a store batch,
-// one queue, then a session's channel, the timers or the registry.
+// Lock order: Broker.defining, a sortedQueueList, VHost.mu, a store batch, one queue, then a session's
+// channel or the timers. Broker.mu and then the registry may be taken under VHost.mu.
 package broker
 
 import (
@@ -105,7 +105,7 @@ type Broker struct {
 	producers        producers
 	pendingSequences pendingSequences
 	watch            changeWatch
-	faults           faults.Board
+	faults           faults.Registry
 	workers          sync.Pool
 	done             chan struct{}
 	env              queue.Env

@@ -42,7 +42,7 @@ func (w *Worker) fail(err error) Receipt {
 
 func (w *Worker) conclude() Receipt {
 	r := &w.Batch.Receipt
-	w.settleSightings(r.Err == nil)
+	w.resolveKeys(r.Err == nil)
 	r.Future.Resolve(nil, nil)
 	if r.Err != nil {
 		w.undoSettlements(r.Err)

@@ -76,7 +76,7 @@ func TestADelayedMessageDoesNotWaitInVain(t *testing.T) {
 			r.advance(200)
 			r.advance(2 * queue.RetryAfter)
 			r.expectQueued("a ")
-			if r.broker.VHost("/").findExchange("later").held.local.messages.Len() > 0 || r.readyIn("dead") != tc.dead {
+			if r.broker.VHost("/").findExchange("later").delayQueue.local.messages.Len() > 0 || r.readyIn("dead") != tc.dead {
 				t.Errorf("the exchange still has the message, or there are %d dead letters", r.readyIn("dead"))
 			}
 		})

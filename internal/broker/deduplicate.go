@@ -59,26 +59,26 @@ func newKeyCache(arguments frame.Table) (*keyCache, error) {
 	return c, nil
 }
 
-// sightings are what deduplicating exchanges have made of one batch.
-type sightings struct {
-	fresh    []sighting
-	doubtful []sighting // duplicates of messages that had not been taken yet
-	repeated bool
+// seenKeys are what deduplicating exchanges have made of one batch.
+type seenKeys struct {
+	fresh     []seenKey
+	ofPending []seenKey // duplicates of messages that had not been taken yet
+	repeated  bool
 }
 
-type sighting struct {
+type seenKey struct {
 	cache *keyCache
 	entry *cachedKey
 	token uint64
 }
 
-// settleSightings keeps deduplication from losing a message. The key of one that
+// resolveKeys keeps deduplication from losing a message. The key of one that
 // was not taken is forgotten, or its retry would be confirmed and dropped; and
 // a duplicate is confirmed only when its original is durable. If that may yet be
 // refused or rolled back, the duplicate is refused.
-func (w *Worker) settleSightings(stored bool) {
-	seen := &w.route.sightings
-	if len(seen.fresh)+len(seen.doubtful) == 0 && !seen.repeated {
+func (w *Worker) resolveKeys(stored bool) {
+	seen := &w.route.seenKeys
+	if len(seen.fresh)+len(seen.ofPending) == 0 && !seen.repeated {
 		return
 	}
 	if seen.repeated && stored {
@@ -88,7 +88,7 @@ func (w *Worker) settleSightings(stored bool) {
 		later, known := *seen, slices.Clone(w.Batch.Receipt.Refused)
 		b := w.broker
 		t.Review(func(refused []Refusal) []Refusal {
-			refused, unsaved := later.judge(slices.Concat(known, refused), true)
+			refused, unsaved := later.resolve(slices.Concat(known, refused), true)
 			if len(unsaved) > 0 { // whoever ends the future may be inside a batch
 				b.store.Go(func() {
 					w := b.borrowWorker()
@@ -99,23 +99,23 @@ func (w *Worker) settleSightings(stored bool) {
 			}
 			return refused[len(known):]
 		})
-		*seen = sightings{}
+		*seen = seenKeys{}
 		return
 	}
-	var unsaved []sighting
-	w.Batch.Receipt.Refused, unsaved = seen.judge(w.Batch.Receipt.Refused, stored)
+	var unsaved []seenKey
+	w.Batch.Receipt.Refused, unsaved = seen.resolve(w.Batch.Receipt.Refused, stored)
 	// A confirm that waits for the disk anyway covers its key too.
 	if at := w.saveKeys(unsaved); w.Batch.Receipt.At != 0 {
 		w.Batch.Receipt.At = max(w.Batch.Receipt.At, at)
 	}
 	clear(seen.fresh)
-	clear(seen.doubtful)
-	seen.fresh, seen.doubtful, seen.repeated = seen.fresh[:0], seen.doubtful[:0], false
+	clear(seen.ofPending)
+	seen.fresh, seen.ofPending, seen.repeated = seen.fresh[:0], seen.ofPending[:0], false
 }
 
-// judge takes all that queues have refused, and appends the duplicates that must be refused too.
+// resolve takes all that queues have refused, and appends the duplicates that must be refused too.
 // It also returns the new keys that belong on disk.
-func (seen *sightings) judge(refusals []Refusal, stored bool) (_ []Refusal, unsaved []sighting) {
+func (seen *seenKeys) resolve(refusals []Refusal, stored bool) (_ []Refusal, unsaved []seenKey) {
 	if len(seen.fresh) > 0 {
 		refused := map[uint64]bool{}
 		for _, refusal := range refusals {
@@ -132,7 +132,7 @@ func (seen *sightings) judge(refusals []Refusal, stored bool) (_ []Refusal, unsa
 			}
 		}
 	}
-	for _, s := range seen.doubtful {
+	for _, s := range seen.ofPending {
 		if stored && !s.cache.isTaken(s.entry) {
 			refusals = append(refusals, Refusal{Token: s.token})
 		}
@@ -195,7 +195,7 @@ func (c *keyCache) fit() {
 }
 
 // repeats reports whether a message is a duplicate, and remembers it if not.
-func (c *keyCache) repeats(p *message.Publishing, now int64, seen *sightings) bool {
+func (c *keyCache) repeats(p *message.Publishing, now int64, seen *seenKeys) bool {
 	headers := p.Decoded.Headers
 	key, ok := message.DeduplicationKey(headers)
 	if !ok {
@@ -211,27 +211,27 @@ func (c *keyCache) repeats(p *message.Publishing, now int64, seen *sightings) bo
 	if original := c.byKey[key]; original != nil && original.in == &c.order && original.until > now {
 		seen.repeated = true
 		if !original.taken {
-			seen.doubtful = append(seen.doubtful, sighting{c, original, p.Token})
+			seen.ofPending = append(seen.ofPending, seenKey{c, original, p.Token})
 		}
 		return true
 	}
 	fresh := &cachedKey{key: key, until: now + min(ttl, message.MaxTTL)}
 	c.pending++
 	c.insert(fresh)
-	seen.fresh = append(seen.fresh, sighting{c, fresh, p.Token})
+	seen.fresh = append(seen.fresh, seenKey{c, fresh, p.Token})
 	return false
 }
 
-// foreignDoubt finds a duplicate whose original is in another batch, which may yet be rolled back.
-func (seen *sightings) foreignDoubt() (token uint64, found bool) {
-	if len(seen.doubtful) == 0 {
+// uncommittedOriginal finds a duplicate whose original is in another batch, which may yet be rolled back.
+func (seen *seenKeys) uncommittedOriginal() (token uint64, found bool) {
+	if len(seen.ofPending) == 0 {
 		return 0, false
 	}
 	own := make(map[*cachedKey]bool, len(seen.fresh))
 	for _, s := range seen.fresh {
 		own[s.entry] = true
 	}
-	for _, s := range seen.doubtful {
+	for _, s := range seen.ofPending {
 		if !own[s.entry] && !s.cache.isTaken(s.entry) {
 			return s.token, true
 		}

@@ -59,7 +59,7 @@ func (s *keyStore) destroy() {
 
 // saveKeys stores the keys of messages that have been taken, and returns the position that covers them.
 // If storage refuses, they hold until the next restart.
-func (w *Worker) saveKeys(taken []sighting) (at segment.Position) {
+func (w *Worker) saveKeys(taken []seenKey) (at segment.Position) {
 	if len(taken) == 0 {
 		return 0
 	}

@@ -30,11 +30,11 @@ type Exchange struct {
 	// outbound are the bindings of which it is the source.
 	outbound map[binding]struct{}
 
-	policy    *policy.Applied
-	alternate string
-	hashed    func(*message.Publishing, []byte) []byte // what a consistent-hash exchange hashes, if not the routing key
-	held      *Queue                                   // where a delayed exchange keeps messages
-	seen      *keyCache                                // of a deduplicating exchange
+	policy     *policy.Applied
+	alternate  string
+	hashed     func(*message.Publishing, []byte) []byte // what a consistent-hash exchange hashes, if not the routing key
+	delayQueue *Queue                                   // where a delayed exchange keeps messages
+	seen       *keyCache                                // of a deduplicating exchange
 	// intercept, if set, sees each message first, and reports whether that is the end of its routing here.
 	intercept func(r *routing, p *message.Publishing, now int64) bool
 	watch     *changeWatch
@@ -106,7 +106,7 @@ func (v *VHost) addExchange(def catalog.Exchange) error {
 		return err
 	}
 	if def.Type == delayedType {
-		x.held = v.newQueue(catalog.Queue{VHost: v.name, Name: def.Name, ID: def.QueueID, Durable: def.Durable}, policy.Plain, x)
+		x.delayQueue = v.newQueue(catalog.Queue{VHost: v.name, Name: def.Name, ID: def.QueueID, Durable: def.Durable}, policy.Plain, x)
 	}
 	if keepsKeysOnDisk(def) {
 		x.seen.stored = v.newKeyStore(def)
@@ -120,8 +120,8 @@ func (v *VHost) addExchange(def catalog.Exchange) error {
 
 // destroy drops the delayed messages or the stored keys of an exchange that has been taken out of its vhost.
 func (x *Exchange) destroy() {
-	if x.held != nil {
-		x.held.destroy()
+	if x.delayQueue != nil {
+		x.delayQueue.destroy()
 	}
 	if x.seen != nil && x.seen.stored != nil {
 		x.seen.stored.destroy()

@@ -23,8 +23,8 @@ type ExchangeInfo struct {
 // info needs vhost.mu.
 func (x *Exchange) info() ExchangeInfo {
 	info := ExchangeInfo{Exchange: x.def, Applied: x.policy.OrZero(), PublishIn: x.publishIn.Load(), PublishOut: x.publishOut.Load()}
-	if x.held != nil {
-		info.Delayed = x.held.local.messages.Len()
+	if x.delayQueue != nil {
+		info.Delayed = x.delayQueue.local.messages.Len()
 	}
 	return info
 }

@@ -14,7 +14,7 @@ type Aborter interface {
 	Abort()
 }
 
-func (c *Client) exposed() bool {
+func (c *Client) subjectToFaults() bool {
 	_, ok := c.link.(Aborter)
 	return ok
 }
@@ -94,7 +94,7 @@ func (b *Broker) drop(f *faults.Fault) {
 		}
 	}
 	for _, c := range b.Connections(f.VHost) {
-		if c.exposed() && (f.Queue == "" || consuming[c]) && f.Strikes() {
+		if c.subjectToFaults() && (f.Queue == "" || consuming[c]) && f.Fires() {
 			c.unlist()
 			c.link.(Aborter).Abort()
 		}

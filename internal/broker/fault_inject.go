@@ -12,7 +12,7 @@ func (w *Worker) injectFaults(active []*faults.Fault) {
 	if w.MayBlock {
 		return
 	}
-	fromClient := slices.ContainsFunc(w.tallies.slots[:], func(t tally) bool { return t.exchange != nil && t.session.client.exposed() })
+	fromClient := slices.ContainsFunc(w.tallies.slots[:], func(t tally) bool { return t.exchange != nil && t.session.client.subjectToFaults() })
 	var delay faults.Millis
 	for _, f := range active {
 		switch {
@@ -48,7 +48,7 @@ func (w *Worker) hitBy(f *faults.Fault) []bool {
 		}
 	}
 	for i, inScope := range hit {
-		hit[i] = inScope && f.Strikes()
+		hit[i] = inScope && f.Fires()
 	}
 	return hit
 }
@@ -71,7 +71,7 @@ func (w *Worker) nack(f *faults.Fault) {
 func (w *Worker) loseAcks(f *faults.Fault) {
 	for i := range w.settlements {
 		s := &w.settlements[i]
-		if c := s.Holder.consumer; s.Outcome == Ack && c.session.client.exposed() && c.queue.coveredBy(f) && f.Strikes() {
+		if c := s.Holder.consumer; s.Outcome == Ack && c.session.client.subjectToFaults() && c.queue.coveredBy(f) && f.Fires() {
 			s.Outcome = Requeue
 		}
 	}

@@ -109,7 +109,7 @@ func (b *Broker) WouldRefuse(vhost string, p *message.Publishing, count int, byt
 		r.find(x, p, b.clock.Now())
 	}
 	r.leave()
-	r.sightings.judge(nil, false) // a deduplicating exchange must not remember it
+	r.seenKeys.resolve(nil, false) // a deduplicating exchange must not remember it
 	return slices.ContainsFunc(r.queues, func(q *Queue) bool { return q.rules().Rejects() && !q.HasRoom(count, bytes) })
 }
 

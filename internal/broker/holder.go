@@ -14,9 +14,9 @@ type Holder struct {
 	local    *localConsumer // the settler, if it is one
 	consumer *Consumer
 
-	ruled   bool // the queue has arguments or a policy
-	traced  bool
-	timeout int64
+	hasRules bool // the queue has arguments or a policy
+	traced   bool
+	timeout  int64
 
 	slot  uint32 // in the session's unackedSet, while count is above zero
 	count int
@@ -25,7 +25,7 @@ type Holder struct {
 // learn copies what the session must know of a queue's rules for each delivery.
 func (h *Holder) learn(r *policy.Rules) {
 	c := h.consumer
-	h.ruled, h.timeout = r != policy.Plain, c.timeout(r)
+	h.hasRules, h.timeout = r != policy.Plain, c.timeout(r)
 	h.traced = c.queue.vhost.settings.Load().Tracing && !c.session.proxy
 }
 
@@ -52,7 +52,7 @@ func (h *Holder) Accept(w *Worker, d *Delivery, ref uint64) {
 	s := c.session
 	s.unacked.lastTag++
 	d.Tag = s.unacked.lastTag
-	if !c.options.AutoAck {
+	if !c.options.AutoAck { // the message has no position on this node, so those two fields carry ref
 		s.unacked.add(h, &index.Item{Seq: max(d.Seq, 1), Segment: uint32(ref >> 32), Offset: uint32(ref)})
 		s.watch(d.Tag, d.Tag, w.Now, h.timeout)
 	}

@@ -1,8 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/queue"
@@ -16,50 +19,33 @@ func (b *Broker) load() error {
 	if err := b.seed(); err != nil {
 		return err
 	}
-	parameters := b.parametersByVHost()
+	parameters, vhosts := b.parametersByVHost(), map[string]*vhostChange{}
 	for _, def := range catalog.All[catalog.VHost](b.catalog) {
 		v := b.newVHost(def.Name)
 		v.settings.Store(b.newSettings(def, parameters[def.Name]))
 		v.applyExchangePolicies()
-		b.vhosts[def.Name] = v
+		b.vhosts[def.Name], vhosts[def.Name] = v, &vhostChange{vhost: v}
 	}
-	var queues []*Queue
-	for _, def := range catalog.All[catalog.Queue](b.catalog) {
-		if v := b.vhosts[def.VHost]; v != nil {
-			q, err := v.addQueue(def)
-			if err != nil {
-				return fmt.Errorf("the catalog holds a bad definition: %w", err)
-			}
-			queues = append(queues, q)
-		}
-	}
-	var caches []*keyCache
-	for _, def := range catalog.All[catalog.Exchange](b.catalog) {
-		if v := b.vhosts[def.VHost]; v != nil {
-			if err := v.addExchange(def); err != nil {
-				return fmt.Errorf("the catalog holds a bad definition: %w", err)
-			}
-			x := v.exchanges[def.Name]
-			if x.held != nil {
-				queues = append(queues, x.held)
-			}
-			if keepsKeysOnDisk(def) {
-				caches = append(caches, x.seen)
-			}
-		}
-	}
-	for _, def := range catalog.All[catalog.Binding](b.catalog) {
-		if v := b.vhosts[def.VHost]; v != nil {
-			if link, err := v.resolve(def); err == nil {
-				link.attach()
-			}
-		}
+	err := cmp.Or(loadAll[catalog.Queue](b, vhosts), loadAll[catalog.Exchange](b, vhosts), loadAll[catalog.Binding](b, vhosts))
+	if err != nil {
+		return fmt.Errorf("the catalog holds a bad definition: %w", err)
 	}
 	b.store.Add(&b.producers.Queue, producersID, true, &b.producers)
 	if err := b.store.Recover(); err != nil {
 		return err
 	}
-	return b.resume(queues, caches)
+	return b.resume()
+}
+
+func loadAll[T catalog.Definition](b *Broker, vhosts map[string]*vhostChange) error {
+	for _, def := range catalog.All[T](b.catalog) {
+		if in := vhosts[vhostOf(def)]; in != nil {
+			if err := in.apply(edit{def: def}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (b *Broker) seed() error {
@@ -80,23 +66,42 @@ func (b *Broker) seed() error {
 }
 
 // resume restores what queues and key caches derive from their messages, and sets their timers.
-func (b *Broker) resume(queues []*Queue, caches []*keyCache) error {
+func (b *Broker) resume() error {
 	w := b.NewWorker()
 	defer w.Reader.Release()
-	for _, q := range queues {
-		for _, messages := range q.copies() {
-			if err := messages.Recovered(&w.Work); err != nil {
+	for _, v := range b.vhostsNamed("") {
+		for _, q := range slices.Collect(maps.Values(v.queues)) {
+			if err := q.resume(w); err != nil {
 				return err
 			}
 		}
-		if !q.def.Durable && !q.Delays() { // a cluster's catalog has these too
-			q.deleteUnused(q.local.Messages(), queue.Condition{})
-		}
-	}
-	for _, cache := range caches {
-		if err := cache.recall(w); err != nil {
-			return err
+		for _, x := range v.allExchanges() {
+			if err := x.resume(w); err != nil {
+				return err
+			}
 		}
 	}
 	return b.producers.recall(w)
+}
+
+func (q *Queue) resume(w *Worker) error {
+	for _, messages := range q.allMessages() {
+		if err := messages.Recovered(&w.Work); err != nil {
+			return err
+		}
+	}
+	if !q.def.Durable && !q.Delays() { // a cluster's catalog has these too
+		q.deleteUnused(q.local.Messages(), queue.Condition{})
+	}
+	return nil
+}
+
+func (x *Exchange) resume(w *Worker) error {
+	if x.delayQueue != nil {
+		return x.delayQueue.resume(w)
+	}
+	if keepsKeysOnDisk(x.def) {
+		return x.seen.recall(w)
+	}
+	return nil
 }

@@ -36,8 +36,8 @@ func (l *Local) Base() *Local { return l }
 // Messages returns the queue's rules and state.
 func (l *Local) Messages() *queue.Queue { return &l.messages }
 
-// Direct implements Backend.
-func (l *Local) Direct() bool { return !l.messages.Journaled() }
+// UsesStoreBatch implements Backend.
+func (l *Local) UsesStoreBatch() bool { return !l.messages.Journaled() }
 
 // Reserve implements Backend.
 func (l *Local) Reserve(w *Worker, share *queue.Share) *queue.Staged {
@@ -75,7 +75,7 @@ func (l *Local) Purge() (count int, mustSync bool, err error) {
 
 // Delete implements Backend.
 func (l *Local) Delete(when queue.Condition) (ready int, err error) {
-	if ready, err = l.messages.Close(when); err != nil {
+	if ready, err = l.messages.BeginDeletion(when); err != nil {
 		return 0, err
 	}
 	return ready, l.queue.finishDeletion(&l.messages)

@@ -51,7 +51,7 @@ func (w *Worker) copyPoison(h *Holder, item *index.Item, cause string) error {
 	from := h.consumer.queue
 	p.RecordFailure(from.def.Name, cause)
 	_, staged := w.Router.Route(queueOwner{from}, "", &p, nil)
-	receipt := w.commitCopies(from.Backend().Direct())
+	receipt := w.commitCopies(from.Backend().UsesStoreBatch())
 	if receipt.Err == nil && (!staged || len(receipt.Refused) > 0) {
 		return amqperr.Preconditionf("%s refused the message", from.vhost.queueName(message.DeadLetterQueue))
 	}

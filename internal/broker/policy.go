@@ -65,7 +65,7 @@ func (v *VHost) applyPolicies() {
 		applied := s.ForQueue(q.def.Name, q.kind)
 		q.policy.Store(applied)
 		rules := applied.Rules(q.Resource(), q.kind, q.def.Arguments)
-		for _, messages := range q.copies() {
+		for _, messages := range q.allMessages() {
 			for !messages.SetRules(&w.Work, rules) && !v.broker.env.Stopping() {
 				w.finish()
 				w.ReadClock()

@@ -110,8 +110,8 @@ func (q *Queue) Hosted() Hosted {
 	return nil
 }
 
-// First returns the Local that the queue began with. After SetBackend it keeps the messages that it had, for its successor to take.
-func (q *Queue) First() *Local { return q.local }
+// Original returns the Local that the queue began with. After SetBackend it keeps the messages that it had, for its successor to take.
+func (q *Queue) Original() *Local { return q.local }
 
 // SetBackend replaces the first Backend for good. The caller is a Cluster, within QueueAdded or QueuePlaced.
 func (q *Queue) SetBackend(backend Backend) {
@@ -134,8 +134,8 @@ func (q *Queue) messages() *queue.Queue {
 	return q.local.Messages()
 }
 
-// copies returns all that this node has of the queue, each of which must follow its rules.
-func (q *Queue) copies() []*queue.Queue {
+// allMessages returns all that this node has of the queue, each of which must follow its rules.
+func (q *Queue) allMessages() []*queue.Queue {
 	return slices.Compact([]*queue.Queue{q.local.Messages(), q.messages()})
 }
 

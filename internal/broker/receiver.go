@@ -52,14 +52,14 @@ func (r Receiver) CommitTransaction(allOrNothing bool, settle func(*Worker) erro
 		return w.fail(err), nil
 	}
 	if len(w.targets) == 0 || len(w.settlements) == 0 || !w.spansLogs() || w.settlesStale() {
-		return w.commitHeld(), nil
+		return w.commitJournaled(), nil
 	}
 	b, later := w.broker, w.settlements
 	w.settlements = nil
-	return w.commitHeld(), func(stored Receipt) Receipt {
+	return w.commitJournaled(), func(stored Receipt) Receipt {
 		w := b.borrowWorker()
 		defer b.returnWorker(w)
-		return w.settleAfter(stored, later, w.commitHeld)
+		return w.settleAfter(stored, later, w.commitJournaled)
 	}
 }
 
@@ -95,12 +95,12 @@ func (w *Worker) settlesStale() bool {
 	return slices.ContainsFunc(w.settlements, func(s Settlement) bool { return s.Holder.local.state.Stale() })
 }
 
-// commitHeld commits a transaction as one step of each queue's journal, unless one of its messages has been taken back.
-func (w *Worker) commitHeld() Receipt {
+// commitJournaled commits a transaction as one step of each queue's journal, unless one of its messages has been taken back.
+func (w *Worker) commitJournaled() Receipt {
 	epochs := map[*queue.Queue]uint64{}
 	for q := range w.hostedQueues() {
 		if q.Journaled() {
-			epochs[q] = q.Hold()
+			epochs[q] = q.BeginAtomic()
 		}
 	}
 	// The future comes first, for the commit would otherwise end it before the journals have been released.
@@ -113,7 +113,7 @@ func (w *Worker) commitHeld() Receipt {
 		receipt = w.commit(future, true)
 	}
 	for q, epoch := range epochs {
-		q.Release(epoch, future)
+		q.EndAtomic(epoch, future)
 	}
 	future.Resolve(nil, nil)
 	receipt.Future = future

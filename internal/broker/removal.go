@@ -105,7 +105,7 @@ func (q *Queue) ProposeDeletion() (Proposal, error) {
 
 // deleteUnused is a deletion that no client waits for. It does nothing unless the messages serve the queue, and the condition holds.
 func (q *Queue) deleteUnused(messages *queue.Queue, when queue.Condition) {
-	if _, spared := messages.Close(when); spared != nil {
+	if _, spared := messages.BeginDeletion(when); spared != nil {
 		return
 	}
 	if err := q.finishDeletion(messages); err != nil {
@@ -113,7 +113,7 @@ func (q *Queue) deleteUnused(messages *queue.Queue, when queue.Condition) {
 	}
 }
 
-// finishDeletion follows the Close of a queue's messages. In a cluster the queue goes in the background, unless a new leader spares it first.
+// finishDeletion follows the BeginDeletion of a queue's messages. In a cluster the queue goes in the background, unless a new leader spares it first.
 func (q *Queue) finishDeletion(messages *queue.Queue) error {
 	if q.IsReply() {
 		q.vhost.removeReplyQueue(q)
@@ -121,7 +121,7 @@ func (q *Queue) finishDeletion(messages *queue.Queue) error {
 	}
 	b := q.vhost.broker
 	attempt := func() (Proposal, error) {
-		if !messages.Closed() {
+		if !messages.Deleting() {
 			return nil, nil
 		}
 		return q.ProposeDeletion()
@@ -130,7 +130,7 @@ func (q *Queue) finishDeletion(messages *queue.Queue) error {
 	if !done {
 		b.Cluster().AgreeEventually(attempt)
 	} else if err != nil {
-		messages.Reopen()
+		messages.CancelDeletion()
 	}
 	return err
 }

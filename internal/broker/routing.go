@@ -31,7 +31,7 @@ type routing struct {
 	matches   []*endpoint
 	seen      map[*endpoint]struct{}
 	buf       []byte
-	sightings sightings
+	seenKeys  seenKeys
 	fields    message.Fields
 }
 
@@ -56,7 +56,7 @@ func (r *routing) find(start *Exchange, p *message.Publishing, now int64) {
 		return
 	}
 	r.before, r.queues = r.queues, r.before[:0]
-	r.routed, r.summary.Hold, r.exchange = false, 0, start
+	r.routed, r.summary.ExchangeDelay, r.exchange = false, 0, start
 	r.exchanges = append(r.exchanges[:0], start)
 	for i := 0; i < len(r.exchanges); i++ {
 		r.visit(r.exchanges[i], p, now)
@@ -80,7 +80,7 @@ func (r *routing) find(start *Exchange, p *message.Publishing, now int64) {
 // summarize leaves the counts in the summary to the Worker, which knows the backends.
 func (r *routing) summarize() {
 	r.selective, r.changed = anySelective(r.queues), true
-	sum := queue.Route{Hold: r.summary.Hold}
+	sum := queue.Route{ExchangeDelay: r.summary.ExchangeDelay}
 	for _, q := range r.queues {
 		sum.Durable = sum.Durable || q.durable
 		sum.AlwaysDurable = sum.AlwaysDurable || q.durable && q.kind == policy.Quorum
@@ -107,18 +107,18 @@ func (r *routing) visit(x *Exchange, p *message.Publishing, now int64) {
 		}
 	}
 	r.matches = r.matches[:0]
-	if x.held != nil || x.seen != nil || x.hashed != nil || x.kind == router.Headers {
+	if x.delayQueue != nil || x.seen != nil || x.hashed != nil || x.kind == router.Headers {
 		r.exchange = nil
 	}
-	if x.held != nil {
-		r.summary.Hold = message.DelayOf(p.Decoded.Headers)
-		if r.summary.Hold > 0 {
-			r.add(&x.held.endpoint)
+	if x.delayQueue != nil {
+		r.summary.ExchangeDelay = message.DelayOf(p.Decoded.Headers)
+		if r.summary.ExchangeDelay > 0 {
+			r.add(&x.delayQueue.endpoint)
 			return
 		}
 	}
 	switch {
-	case x.seen != nil && x.seen.repeats(p, now, &r.sightings):
+	case x.seen != nil && x.seen.repeats(p, now, &r.seenKeys):
 	case x.hashed != nil:
 		r.buf = x.hashed(p, r.buf[:0])
 		r.match(x, r.buf, p)

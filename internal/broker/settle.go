@@ -71,7 +71,7 @@ func (s *Session) stageSettlements(w *Worker, taken []unacked, outcome Outcome) 
 			delete(s.getters, h.consumer.queue)
 		}
 		w.settlements = append(w.settlements, Settlement{h, taken[i].item(), outcome})
-		w.orderMatters = w.orderMatters || outcome != Ack || h.ruled
+		w.orderMatters = w.orderMatters || outcome != Ack || h.hasRules
 	}
 	if outcome.PutsBack() { // a queue must have all of them back before it hands out any
 		slices.SortStableFunc(w.settlements[start:], func(a, b Settlement) int { return cmp.Compare(a.queue().def.ID, b.queue().def.ID) })

@@ -85,7 +85,7 @@ func (s *Session) rollback() {
 	if t.worker != nil {
 		t.worker.forgetStaged()
 		t.worker.tallies, t.worker.traces = tallies{}, nil
-		t.worker.settleSightings(false)
+		t.worker.resolveKeys(false)
 		s.client.vhost.broker.returnWorker(t.worker)
 	}
 	s.resetTransaction()
@@ -103,7 +103,7 @@ func (s *Session) EndTransaction() (Commit, error) {
 	if t == nil {
 		return Commit{}, errNotTransactional
 	}
-	c := Commit{worker: t.worker, size: t.bytes, undefined: t.messages > 0 && s.client.vhost.broker.DefinitionsDirty()}
+	c := Commit{worker: t.worker, size: t.bytes, awaitsDefinitions: t.messages > 0 && s.client.vhost.broker.DefinitionsDirty()}
 	if c.worker == nil {
 		c.worker = s.client.vhost.broker.borrowWorker()
 	}

@@ -28,15 +28,17 @@ func refusedCommit(refusal Refusal) error {
 type Commit struct {
 	worker *Worker
 	size   int // about how many bytes Apply will write
-	// undefined says that a queue of its messages may not be durable yet. A crash could then keep the rest without them.
-	undefined bool
+	// awaitsDefinitions says that a queue of its messages may not be durable yet. A crash could then keep the rest without them.
+	awaitsDefinitions bool
 }
 
 // largeCommit is the size from which storing a transaction would hold up an event loop.
 const largeCommit = 1 << 20
 
 // Blocks reports whether Apply must be called off the event loop.
-func (c Commit) Blocks() bool { return c.size >= largeCommit || c.undefined || c.worker.distributed() }
+func (c Commit) Blocks() bool {
+	return c.size >= largeCommit || c.awaitsDefinitions || c.worker.distributed()
+}
 
 // AllOrNothing makes a commit take effect altogether or not at all, as JMS and STOMP promise. A queue drops
 // a duplicate without failing it. If it is refused, the caller must close the sessions whose settlements
@@ -59,7 +61,7 @@ func (c Commit) Absorb(other Commit) {
 func (c Commit) Apply() Receipt {
 	w := c.worker
 	defer w.broker.returnWorker(w)
-	if c.undefined {
+	if c.awaitsDefinitions {
 		if err := w.broker.SyncDefinitions(); err != nil {
 			return w.fail(err)
 		}
@@ -119,7 +121,7 @@ func (w *Worker) reserve() (refusal Refusal, ok bool) {
 	if b.Reserved {
 		return Refusal{}, true
 	}
-	if token, found := w.route.sightings.foreignDoubt(); found {
+	if token, found := w.route.seenKeys.uncommittedOriginal(); found {
 		return Refusal{Token: token}, false
 	}
 	for i := range w.targets {
@@ -135,10 +137,11 @@ func (w *Worker) reserve() (refusal Refusal, ok bool) {
 	return Refusal{}, true
 }
 
+// planSettlements leaves out those for other nodes, or the commit would wait for a sync here too.
 func (w *Worker) planSettlements() {
 	count := 0
 	for i := range w.settlements {
-		if w.settlements[i].Item.Seq.Lane().Durable() {
+		if s := &w.settlements[i]; s.Holder.local != nil && s.Item.Seq.Lane().Durable() {
 			count++
 		}
 	}

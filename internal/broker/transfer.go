@@ -94,7 +94,7 @@ func (m *mover) Commit() Receipt {
 	}
 	receipt := w.Router.CommitCopies(m.source)
 	for _, staged := range copies {
-		if staged.Queue.(*Queue).local.messages.Closed() { // perhaps before it was offered its copy
+		if !staged.Queue.(*Queue).local.messages.Lasts() { // perhaps before it was offered its copy
 			receipt.Refused = append(receipt.Refused, staged)
 		}
 	}

@@ -112,7 +112,7 @@ func (w *Worker) stageFor(queues []*Queue, p *message.Publishing, durable bool) 
 	r := &w.route
 	if r.changed || !slices.Equal(r.queues, queues) {
 		r.queues = append(r.queues[:0], queues...)
-		r.exchanges, r.exchange, r.summary.Hold = r.exchanges[:0], nil, 0
+		r.exchanges, r.exchange, r.summary.ExchangeDelay = r.exchanges[:0], nil, 0
 		r.summarize()
 	}
 	always := r.summary.AlwaysDurable
@@ -131,7 +131,7 @@ func (w *Worker) retarget() {
 			i = w.addTarget(q)
 		}
 		w.current = append(w.current, i)
-		if w.targets[i].backend.Direct() {
+		if w.targets[i].backend.UsesStoreBatch() {
 			r.summary.Stored++
 		} else {
 			r.summary.Encoded++

@@ -111,7 +111,7 @@ func (r *replica) dispatch() {
 
 // gathered reports whether the committed entries are to be applied now.
 func (r *replica) gathered() bool {
-	if _, looksAhead := r.group.opts.Machine.(Foreseer); !looksAhead || r.leading != nil || r.announcedTerm != 0 {
+	if _, looksAhead := r.group.opts.Machine.(Lookahead); !looksAhead || r.leading != nil || r.announcedTerm != 0 {
 		return true
 	}
 	if r.gatherUntil == 0 {
@@ -120,14 +120,14 @@ func (r *replica) gathered() bool {
 	return r.committed-r.applied >= jobEntries || r.bytesBetween(r.applied, r.committed) >= jobBytes || r.due(r.gatherUntil)
 }
 
-func (j *job) lookAhead(machine Foreseer) {
+func (j *job) lookAhead(machine Lookahead) {
 	var entries [][]byte
 	for i := range j.entries {
 		if e := &j.entries[i]; e.kind == entryProposed && !e.onDiskOnly() {
 			entries = append(entries, e.data)
 		}
 	}
-	machine.Foresee(entries)
+	machine.LookAhead(entries)
 }
 
 func (j *job) announceTerm(leaderTerm uint64) {
@@ -141,7 +141,7 @@ func (j *job) run() {
 	g := j.group
 	reader := g.host.wal.log.NewReader()
 	defer reader.Release()
-	if machine, ok := g.opts.Machine.(Foreseer); ok && j.leaderTerm == 0 {
+	if machine, ok := g.opts.Machine.(Lookahead); ok && j.leaderTerm == 0 {
 		j.lookAhead(machine)
 	}
 	for i := range j.entries {

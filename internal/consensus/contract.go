@@ -77,10 +77,10 @@ type Machine interface {
 	Sync() error
 }
 
-// Foreseer is a Machine that looks ahead at entries before it applies them. As a follower it gets them a moment late, and many together.
-type Foreseer interface {
-	// Foresee shows committed entries before Apply is given them. They are valid only during the call, which overlaps as Apply does.
-	Foresee(entries [][]byte)
+// Lookahead is a Machine that looks ahead at entries before it applies them. As a follower it gets them a moment late, and many together.
+type Lookahead interface {
+	// LookAhead shows committed entries before Apply is given them. They are valid only during the call, which overlaps as Apply does.
+	LookAhead(entries [][]byte)
 }
 
 // Transport reaches other nodes.

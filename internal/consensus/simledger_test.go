@@ -30,7 +30,7 @@ type item struct {
 	leaderTerm uint64 // zero if submitted
 	previous   *item  // in its term
 	committed  bool
-	foreseen   bool
+	seenAhead  bool
 	refused    bool // its caller was told that it had no effect
 }
 
@@ -52,17 +52,17 @@ func (l *ledger) machine(m *member) Machine {
 	}
 	m.state = p
 	if l.looksAhead {
-		return foreseeingPage{p}
+		return lookaheadPage{p}
 	}
 	return p
 }
 
-type foreseeingPage struct{ *page }
+type lookaheadPage struct{ *page }
 
-// Foresee notes what it sees as committed, so the checks fail if any of it is lost.
-func (p foreseeingPage) Foresee(entries [][]byte) {
+// LookAhead notes what it sees as committed, so the checks fail if any of it is lost.
+func (p lookaheadPage) LookAhead(entries [][]byte) {
 	for _, data := range entries {
-		p.ledger.items[(&decoder{rest: data}).number()].foreseen = true
+		p.ledger.items[(&decoder{rest: data}).number()].seenAhead = true
 	}
 }
 
@@ -123,8 +123,8 @@ func (l *ledger) check(members []*member) {
 		}
 	}
 	for number, it := range l.items {
-		if it.foreseen && !it.committed {
-			l.sim.failf("item %d was foreseen, and never applied", number)
+		if it.seenAhead && !it.committed {
+			l.sim.failf("item %d was seen ahead, and never applied", number)
 		}
 		if it.refused && it.committed {
 			l.sim.failf("item %d took effect, though it was refused", number)

@@ -3,7 +3,7 @@
 //
 // Invariants:
 //   - Whether a fault's nth chance is a hit depends only on its share and seed.
-//   - With no fault set, Board.Active is one atomic load that gives nil.
+//   - With no fault set, Registry.Active is one atomic load that gives nil.
 //   - When Set or Clear returns, the fault that it ended has been undone.
 package faults
 
@@ -33,8 +33,8 @@ type Fault struct {
 	chances, hits int64
 }
 
-// Strikes draws one chance, and reports whether the fault fires.
-func (f *Fault) Strikes() bool {
+// Fires draws one chance, and reports whether the fault fires.
+func (f *Fault) Fires() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.Count > 0 && f.hits == f.Count {
@@ -55,14 +55,14 @@ func (f *Fault) Tally() (chances, hits int64) {
 	return f.chances, f.hits
 }
 
-// Board holds a node's faults. The zero value is ready.
-type Board struct {
+// Registry holds a node's faults. The zero value is ready.
+type Registry struct {
 	active   atomic.Pointer[[]*Fault] // never changed in place
 	changing sync.Mutex
 }
 
 // Active returns the faults by name. The caller must not change the slice.
-func (b *Board) Active() []*Fault {
+func (b *Registry) Active() []*Fault {
 	if active := b.active.Load(); active != nil {
 		return *active
 	}
@@ -70,7 +70,7 @@ func (b *Board) Active() []*Fault {
 }
 
 // Set starts a fault in place of any with its name. The function that begin returns, unless nil, is called at its end.
-func (b *Board) Set(name string, spec Spec, begin func(*Fault) (undo func())) (created bool, err error) {
+func (b *Registry) Set(name string, spec Spec, begin func(*Fault) (undo func())) (created bool, err error) {
 	if name == "" || len(name) > maxName {
 		return false, fmt.Errorf("the name of a fault has 1 to %d bytes", maxName)
 	}
@@ -95,13 +95,13 @@ func (b *Board) Set(name string, spec Spec, begin func(*Fault) (undo func())) (c
 }
 
 // Clear ends the faults that pass a test, and reports whether there were any.
-func (b *Board) Clear(test func(*Fault) bool) bool {
+func (b *Registry) Clear(test func(*Fault) bool) bool {
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	return b.remove(test)
 }
 
-func (b *Board) remove(test func(*Fault) bool) (found bool) {
+func (b *Registry) remove(test func(*Fault) bool) (found bool) {
 	var kept []*Fault
 	for _, f := range b.Active() {
 		if !test(f) {

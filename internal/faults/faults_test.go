@@ -13,12 +13,12 @@ func harmless(*Fault) func() { return nil }
 
 func hits(t *testing.T, spec Spec, chances int) (hit []int) {
 	t.Helper()
-	var b Board
+	var b Registry
 	if _, err := b.Set("f", spec, harmless); err != nil {
 		t.Fatal(err)
 	}
 	for i := range chances {
-		if b.Active()[0].Strikes() {
+		if b.Active()[0].Fires() {
 			hit = append(hit, i)
 		}
 	}
@@ -64,7 +64,7 @@ func TestRefusals(t *testing.T) {
 		{Spec{Kind: Alarm, Share: 0.5}, "no queue, share"},
 		{Spec{Kind: Alarm, Share: 1, Resource: "cpu"}, "memory or disk"},
 	} {
-		var b Board
+		var b Registry
 		if _, err := b.Set("f", tc.spec, harmless); err == nil || !strings.Contains(err.Error(), tc.mention) || b.Active() != nil {
 			t.Errorf("%+v: got %v, want a refusal with %q", tc.spec, err, tc.mention)
 		}
@@ -72,7 +72,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestAFullBoardStillReplaces(t *testing.T) {
-	var b Board
+	var b Registry
 	spec, undone := Spec{Kind: Nack, Share: 1}, 0
 	for i := range maxFaults {
 		if created, err := b.Set(fmt.Sprint(i), spec, func(*Fault) func() { return func() { undone++ } }); !created || err != nil {
@@ -92,7 +92,7 @@ func TestAFullBoardStillReplaces(t *testing.T) {
 }
 
 func TestADurationEndsAFault(t *testing.T) {
-	var b Board
+	var b Registry
 	ended := make(chan struct{})
 	if _, err := b.Set("f", Spec{Kind: Alarm, Share: 1, Duration: 1}, func(*Fault) func() { return func() { close(ended) } }); err != nil {
 		t.Fatal(err)

@@ -65,10 +65,10 @@ func (n *Node) localHandler() http.Handler { return n.api.Local() }
 type adminView struct{ *Node }
 
 func (n adminView) Status() admin.NodeStatus {
-	figures := n.resources.Usage()
+	usage := n.resources.Usage()
 	s := admin.NodeStatus{
 		Name: n.config.Name(), Started: n.started, DataDir: absolute(n.dir.path), ConfigFiles: n.config.Files, LogFiles: n.logFiles(),
-		MemoryUsed: figures.MemoryUsed, MemoryLimit: figures.MemoryLimit, DiskFree: figures.DiskFree, DiskFreeLimit: figures.DiskLimit,
+		MemoryUsed: usage.MemoryUsed, MemoryLimit: usage.MemoryLimit, DiskFree: usage.DiskFree, DiskFreeLimit: usage.DiskLimit,
 	}
 	s.FilesUsed, s.FilesLimit = openFiles()
 	n.mu.Lock()

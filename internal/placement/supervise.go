@@ -163,7 +163,7 @@ func (r *replica) supervise() {
 		n.log.Warn("this node's replica is not to be trusted, and will be replaced once the others are in reach", "queue", r.queue.String())
 		r.Stop((*consensus.Group).Stop)
 		n.unreconciled.Notify()
-	case r.queue.First().Messages().Len() > 0:
+	case r.queue.Original().Messages().Len() > 0:
 		r.filling.Store(true)
 		n.tasks.Go(r.fill)
 	default:
@@ -192,7 +192,7 @@ func (r *replica) start() {
 
 // fill moves the messages that the queue had before it was replicated into its first replica, which starts only then.
 func (r *replica) fill() {
-	n, source := r.node, r.queue.First().Messages()
+	n, source := r.node, r.queue.Original().Messages()
 	waits := quorum.BeginFill(source)
 	for source.Len() > 0 && !r.retired.Load() && n.tasks.Context().Err() == nil {
 		if err := r.Fill(source, waits); err != nil {

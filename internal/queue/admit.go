@@ -9,7 +9,13 @@ import (
 // If the queue does not serve, it reports false and does nothing. A deleted queue drops the messages.
 func (q *Queue) Enqueue(w *Work, share *Share) (served bool) {
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
+	if q.deleting && q.keptEmpty {
+		for _, i := range share.Messages {
+			w.Batch.Refuse(share.Target, i, false)
+		}
+		return true
+	}
 	if q.deleted && !q.Journaled() {
 		return true
 	}
@@ -73,7 +79,7 @@ func (q *Queue) admit(w *Work, share *Share, i int32) {
 	}
 	ttl := min(m.TTL, q.rules.TTL)
 	if q.config.Delays {
-		ttl = m.hold
+		ttl = m.exchangeDelay
 	}
 	seq := q.journal.Append(w, i, Admission{
 		Deadline: deadline(ttl, w.Now), Until: m.delayedUntil(ttl, w.Now), Size: m.size, Priority: q.levelOf(m), Grouped: m.grouped,

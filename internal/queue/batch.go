@@ -38,7 +38,7 @@ type Staged struct {
 	Token      uint64
 	TTL, Delay int64
 
-	hold                 int64 // for how long a delayed exchange holds it
+	exchangeDelay        int64 // for how long a delayed exchange holds it
 	group                uint64
 	ref                  store.Ref
 	size                 uint32
@@ -56,8 +56,8 @@ type span struct {
 type Route struct {
 	// Stored counts those that take it from the store's batch, and Encoded those that need its bytes.
 	Stored, Encoded int
-	// Hold is for how long a delayed exchange holds it.
-	Hold int64
+	// ExchangeDelay is for how long a delayed exchange holds it.
+	ExchangeDelay int64
 	// Durable says that a persistent message must be synced, and AlwaysDurable that any must.
 	Durable, AlwaysDurable bool
 	Deduplicates           bool
@@ -78,7 +78,7 @@ func (b *Batch) Add(p *message.Publishing, r *Route) int32 {
 	i := int32(len(b.Staged))
 	b.Staged = append(b.Staged, Staged{})
 	m := &b.Staged[i] // filled in place, for a copy of it would stall on the stores just made
-	m.Token, m.TTL, m.hold, m.size, m.key = p.Token, p.TTL, r.Hold, uint32(len(p.Body)), -1
+	m.Token, m.TTL, m.exchangeDelay, m.size, m.key = p.Token, p.TTL, r.ExchangeDelay, uint32(len(p.Body)), -1
 	m.priority, m.hasPriority = p.Decoded.Priority, p.Decoded.Present&frame.HasPriority != 0
 	durable := r.AlwaysDurable || r.Durable && p.Decoded.DeliveryMode == message.Persistent
 	if r.Encoded > 0 {

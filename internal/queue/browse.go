@@ -147,7 +147,7 @@ func (q *Queue) Drop(w *Work, id message.ID) error {
 		return err
 	}
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	taken := false
 	if m != nil {
 		_, taken = q.takeItem(item)

@@ -104,7 +104,7 @@ func (ch *Channel) unblock(w *Work) {
 		c.queue.Lock()
 		c.blocked = false
 		c.queue.unpark(c)
-		c.queue.unlock(w)
+		c.queue.flushAndUnlock(w)
 	}
 }
 

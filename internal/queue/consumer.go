@@ -99,8 +99,8 @@ func (c *Consumer) Stale() bool {
 func (c *Consumer) Subscribe(w *Work, siblings iter.Seq[*Consumer]) error {
 	q := c.queue
 	q.Lock()
-	defer q.unlock(w)
-	if q.deleted || q.closing {
+	defer q.flushAndUnlock(w)
+	if q.deleted || q.deleting {
 		return ErrDeleting
 	}
 	if !q.serving {
@@ -153,7 +153,7 @@ func (c *Consumer) interleave() {
 func (c *Consumer) Withdraw(w *Work) {
 	q := c.queue
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	q.withdrawing++
 	c.subscribed, q.usedAt = false, w.Now
 	q.remove(c)
@@ -171,7 +171,7 @@ func (c *Consumer) Close(w *Work) {
 	q.Lock()
 	q.withdrawing--
 	unused := q.config.AutoDelete && len(q.consumers) == 0 && !c.stale()
-	q.unlock(w)
+	q.flushAndUnlock(w)
 	// A stop of the broker is not the consumers leaving, so it must not take a durable queue with it.
 	if unused && !q.env.Stopping() {
 		q.config.Owner.DeleteUnused(q, Condition{IfUnused: true})
@@ -188,7 +188,7 @@ func (c *Consumer) Expel(w *Work) {
 		q.leaveFilter(c)
 		c.notify()
 	}
-	q.unlock(w)
+	q.flushAndUnlock(w)
 	if found && q.config.AutoDelete {
 		q.config.Owner.DeleteUnused(q, Condition{IfUnused: true})
 	}

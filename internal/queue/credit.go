@@ -35,7 +35,7 @@ func (c *Consumer) spendCredit(count int) {
 func (c *Consumer) Grant(w *Work, count int) {
 	q := c.queue
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	c.prefetch = max(c.prefetch+count, c.unsettled)
 	q.unpark(c)
 }
@@ -52,7 +52,7 @@ func (c *Consumer) Credit() int {
 func (c *Consumer) Drained(w *Work) (drained bool, wait func()) {
 	q := c.queue
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	q.dispatch(w.Now)
 	if !c.hasCredit() || c.backlog > 0 {
 		return false, nil

@@ -45,7 +45,7 @@ func (c *Cursor) Next(w *Work, item *index.Item, m *message.Message) (outcome in
 		err = w.Reader.Read(&q.Stored, item, m)
 	}
 	if err == nil || store.IsLoss(err) {
-		q.messages.Pass(c.at, item.Seq)
+		q.messages.Skip(c.at, item.Seq)
 	}
 	return outcome, nil, amqperr.Storage(err)
 }

@@ -36,7 +36,7 @@ type deadLetter struct {
 	only []Target
 }
 
-// markDead notes that a taken message must leave. unlock sees to the rest.
+// markDead notes that a taken message must leave. flushAndUnlock sees to the rest.
 func (q *Queue) markDead(item index.Item, why message.Reason) {
 	q.dead = append(q.dead, deadLetter{item: item, reason: why})
 	q.noteLeaving(item, 1)
@@ -200,7 +200,7 @@ func (q *Queue) sendBatch(w *Work, r *round) (wait func()) {
 	refusing = noteRefusals(receipt.Refused, r.rules, letters, again, refusing)
 
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	q.refusing = refusing
 	for i := 0; i < len(letters) && q.epoch == r.epoch; i++ {
 		if (again[i] || receipt.Err != nil) && !q.deleted {

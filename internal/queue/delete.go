@@ -22,38 +22,45 @@ type Condition struct {
 	expiredAt int64
 }
 
-// Close begins the queue's deletion, if a condition holds: it takes no more consumers, and Destroy should follow.
-// It returns how many messages were ready, or ErrDeleting if the queue was closed before.
-func (q *Queue) Close(when Condition) (ready int, err error) {
+// BeginDeletion checks a condition. If that holds, the queue takes no more consumers, and Destroy should follow.
+// It returns how many messages were ready, or ErrDeleting if that has begun already.
+func (q *Queue) BeginDeletion(when Condition) (ready int, err error) {
 	q.Lock()
 	defer q.Unlock()
 	ready = q.messages.Ready().Count
 	switch {
 	case !q.serving:
 		return 0, ErrNotServing
-	case q.deleted || q.closing:
+	case q.deleted || q.deleting:
 		return 0, ErrDeleting
 	case when.IfEmpty && ready > 0:
 		return 0, amqperr.Preconditionf("%s not empty", q)
 	case when.IfUnused && len(q.consumers) > 0, when.expiredAt != 0 && !isDue(q.expiresAt(), when.expiredAt):
 		return 0, amqperr.Preconditionf("%s in use", q)
 	}
-	q.closing = true
+	q.deleting, q.keptEmpty = true, when.IfEmpty
 	return ready, nil
 }
 
-// Reopen undoes Close, for a deletion that has failed.
-func (q *Queue) Reopen() {
+// CancelDeletion undoes BeginDeletion, for a deletion that has failed.
+func (q *Queue) CancelDeletion() {
 	q.Lock()
 	defer q.Unlock()
-	q.closing = false
+	q.deleting = false
 }
 
-// Closed reports whether Close or Destroy has been called. A Reset undoes a Close.
-func (q *Queue) Closed() bool {
+// Deleting reports whether BeginDeletion has succeeded, and no Reset has undone that.
+func (q *Queue) Deleting() bool {
 	q.Lock()
 	defer q.Unlock()
-	return q.closing || q.deleted
+	return q.deleting
+}
+
+// Lasts reports whether the queue has been neither destroyed nor chosen for deletion.
+func (q *Queue) Lasts() bool {
+	q.Lock()
+	defer q.Unlock()
+	return !q.deleting && !q.deleted
 }
 
 // Destroy empties a queue whose definition has been deleted. Messages that consumers hold stay until they are settled or put back.

@@ -68,7 +68,7 @@ const (
 func (c *Consumer) Delivered(w *Work, turn *Turn) Ending {
 	q, items := c.queue, c.undelivered()
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	q.counts[Delivered.For(c.options.AutoAck)] += uint64(turn.Count - len(turn.Lost))
 	q.counts[Redelivered] += uint64(turn.Redelivered)
 	gone := turn.Lost
@@ -131,7 +131,7 @@ type Got struct {
 func (c *Consumer) Get(w *Work) (Got, error) {
 	q := c.queue
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	if c.unsettled == 0 {
 		c.epoch = q.epoch
 	}
@@ -176,7 +176,7 @@ func (c *Consumer) Get(w *Work) (Got, error) {
 func (c *Consumer) Unget(w *Work, item index.Item, gone bool) {
 	q := c.queue
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	c.unsettled--
 	switch {
 	case c.stale():

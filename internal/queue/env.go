@@ -81,7 +81,7 @@ type Target interface {
 // Owner is the queue as its vhost has it.
 type Owner interface {
 	Target
-	// DeleteUnused is called without the lock. It calls Close with the condition, and deletes the queue if that succeeds.
+	// DeleteUnused is called without the lock. It calls BeginDeletion with the condition, and deletes the queue if that succeeds.
 	DeleteUnused(q *Queue, when Condition)
 	// EnsureDeadLetterQueue blocks until the vhost durably has message.DeadLetterQueue.
 	EnsureDeadLetterQueue() error

@@ -30,7 +30,7 @@ func isDue(at, now int64) bool { return at != 0 && at <= now }
 
 // expiresAt returns when x-expires will delete the queue, or zero.
 func (q *Queue) expiresAt() int64 {
-	if q.rules.Expires == policy.Unlimited || len(q.consumers) > 0 || q.closing || !q.serving {
+	if q.rules.Expires == policy.Unlimited || len(q.consumers) > 0 || q.deleting || !q.serving {
 		return 0
 	}
 	return q.usedAt + q.rules.Expires + 1
@@ -61,7 +61,7 @@ func (q *Queue) Tick() {
 
 func (q *Queue) tickOnce(w *Work) (more, unused bool) {
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	q.timerAt = 0
 	if isDue(q.brokenUntil, w.Now) {
 		q.brokenUntil = 0

@@ -189,13 +189,13 @@ func (q *Queue) examine(c *Consumer, item *index.Item, now int64) (member messag
 	case owner != c:
 		for _, other := range q.consumers {
 			if other != owner && other.cursor != nil {
-				q.messages.Pass(other.cursor, item.Seq)
+				q.messages.Skip(other.cursor, item.Seq)
 			}
 		}
 	case c.options.Selector == nil || c.options.Selector.Matches(&f.fields):
 		return member, true, nil
 	default:
-		q.messages.Pass(c.cursor, item.Seq)
+		q.messages.Skip(c.cursor, item.Seq)
 	}
 	f.effort -= EffortOf(&m, c.options.Selector)
 	return member, false, nil
@@ -219,7 +219,7 @@ func (q *Queue) resumeSearch() {
 	f.resuming = true
 	q.env.background(func(w *Work) {
 		q.Lock()
-		defer q.unlock(w)
+		defer q.flushAndUnlock(w)
 		f.resuming = false
 		q.signalProgress()
 	})

@@ -30,9 +30,9 @@ type Journal interface {
 	Flush()
 	// Notify resolves one part of a future once all changes so far have taken effect.
 	Notify(f *Future)
-	// Hold keeps the changes that follow together, until the matching Release.
-	Hold()
-	Release()
+	// BeginAtomic keeps the changes that follow together, until the matching EndAtomic.
+	BeginAtomic()
+	EndAtomic()
 	// Repair hears that a stored message is damaged, and reports whether a sound copy will replace it.
 	Repair() bool
 }
@@ -52,7 +52,7 @@ func (q *Queue) Journaled() bool { return q.config.Journal != nil }
 // Update runs a journal's change under the lock, and then does whatever that has made due.
 func (q *Queue) Update(w *Work, change func()) {
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	change()
 }
 
@@ -63,7 +63,7 @@ func (q *Queue) Insert(w *Work, ref store.Ref, a Admission) index.Seq {
 		q.messages.Mark(seq)
 	}
 	if a.Until != 0 {
-		q.messages.Withhold(seq, a.Size, a.Until)
+		q.messages.Delay(seq, a.Size, a.Until)
 		q.Stored.NoteReturn(seq, 0, a.Until)
 	}
 	q.counts[Published]++
@@ -87,7 +87,7 @@ func (q *Queue) Epoch() uint64 { return q.epoch }
 // Its consumers end as moved, and their outcomes for the messages that they still hold are ignored.
 func (q *Queue) Reset(w *Work, serving bool) {
 	q.epoch++
-	q.serving, q.closing, q.usedAt = serving, false, w.Now
+	q.serving, q.deleting, q.usedAt = serving, false, w.Now
 	for _, c := range q.consumers {
 		if c.inbox != nil {
 			recycle(c.inbox)
@@ -102,7 +102,7 @@ func (q *Queue) Reset(w *Work, serving bool) {
 	}
 	q.groupLanes, q.keys = nil, nil
 	q.dead, q.refused, q.leaving = nil, nil, index.Totals{}
-	q.messages.Reclaim()
+	q.messages.RequeueAll()
 	q.signalProgress()
 	if serving && q.rules.Deduplicate {
 		q.keys = newLiveKeys()
@@ -121,19 +121,19 @@ func (q *Queue) Barrier() error {
 	return Receipt{Future: f}.Await().Err
 }
 
-// Hold makes one atomic step of all the changes until Release. It returns the queue's epoch, for that.
-func (q *Queue) Hold() (epoch uint64) {
+// BeginAtomic makes one atomic step of all the changes until EndAtomic. It returns the queue's epoch, for that.
+func (q *Queue) BeginAtomic() (epoch uint64) {
 	q.Lock()
 	defer q.Unlock()
-	q.journal.Hold()
+	q.journal.BeginAtomic()
 	return q.epoch
 }
 
-// Release resolves one part of a future by what becomes of the changes since Hold.
-func (q *Queue) Release(epoch uint64, f *Future) {
+// EndAtomic resolves one part of a future by what becomes of the changes since BeginAtomic.
+func (q *Queue) EndAtomic(epoch uint64, f *Future) {
 	q.Lock()
 	defer q.Unlock()
-	q.journal.Release()
+	q.journal.EndAtomic()
 	if q.epoch == epoch {
 		q.journal.Notify(f)
 	} else {
@@ -174,5 +174,5 @@ func (direct) Pending() index.Totals               { return index.Totals{} }
 func (direct) Repair() bool                        { return false }
 func (direct) BeginBatch(*Work, *Share)            {}
 func (direct) Flush()                              {}
-func (direct) Hold()                               {}
-func (direct) Release()                            {}
+func (direct) BeginAtomic()                        {}
+func (direct) EndAtomic()                          {}

@@ -78,7 +78,7 @@ func (q *Queue) trim(w *Work) {
 // SetRules gives the queue new rules. It lowers a limit by one slice at most, and reports whether that was all.
 func (q *Queue) SetRules(w *Work, r *policy.Rules) (done bool) {
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	if r.Expires != q.rules.Expires {
 		q.usedAt = w.Now
 	}
@@ -115,7 +115,7 @@ func (q *Queue) Relax() (during *policy.Rules, restore func(*Work)) {
 	}
 	return &relaxed, func(w *Work) {
 		q.Lock()
-		defer q.unlock(w)
+		defer q.flushAndUnlock(w)
 		if q.rules == &relaxed { // or else a policy has changed them
 			q.rules, q.usedAt = before, w.Now
 		}

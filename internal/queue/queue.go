@@ -55,11 +55,13 @@ type Queue struct {
 	journal Journal
 	rules   *policy.Rules
 	// epoch rises whenever the queue takes all its messages back.
-	epoch   uint64
-	serving bool
-	paused  bool
-	closing bool // its deletion has been decided
-	deleted bool
+	epoch    uint64
+	serving  bool
+	paused   bool
+	deleting bool // its deletion has been decided
+	deleted  bool
+	// keptEmpty says that it is being deleted for being empty. It refuses messages, which would be confirmed and then destroyed.
+	keptEmpty bool
 	// withdrawing counts the consumers that are leaving. Nothing is dispatched until their messages are back.
 	withdrawing int
 
@@ -114,9 +116,9 @@ func (q *Queue) Lock() { q.Stored.Lock() }
 // Unlock is for a Journal that has changed no message. See also Update.
 func (q *Queue) Unlock() { q.Stored.Unlock() }
 
-// unlock does all that a change to the queue may have made due, and unlocks it.
+// flushAndUnlock does all that a change to the queue may have made due, and unlocks it.
 // Dead-lettering needs other locks, so that is left to the Work's owner.
-func (q *Queue) unlock(w *Work) {
+func (q *Queue) flushAndUnlock(w *Work) {
 	defer q.Unlock()
 	q.dispatch(w.Now)
 	if len(q.dead) > 0 {
@@ -163,19 +165,19 @@ func (q *Queue) Paused() bool {
 // Dispatch hands out whatever consumers can take now.
 func (q *Queue) Dispatch(w *Work) {
 	q.Lock()
-	q.unlock(w)
+	q.flushAndUnlock(w)
 }
 
 // storeOwner is a Queue as the store calls it.
 type storeOwner struct{ *Queue }
 
-var _ store.Mender = storeOwner{}
+var _ store.Repairer = storeOwner{}
 
 func (o storeOwner) Loaded(err error) {
 	w := o.env.Workers.Borrow()
 	defer o.env.Workers.Return(w)
 	o.Lock()
-	defer o.unlock(w)
+	defer o.flushAndUnlock(w)
 	if err != nil {
 		o.suspendReads(err, w.Now)
 	} else {
@@ -183,7 +185,7 @@ func (o storeOwner) Loaded(err error) {
 	}
 }
 
-func (o storeOwner) Mend() bool { return o.Journaled() && o.config.Journal.Repair() }
+func (o storeOwner) Repair() bool { return o.Journaled() && o.config.Journal.Repair() }
 
 // suspendReads is for a queue whose messages cannot be read for now, as when descriptors have run out.
 func (q *Queue) suspendReads(err error, now int64) {

@@ -36,7 +36,7 @@ func TestAQueueThatHasMovedDoesNotFeignSuccess(t *testing.T) {
 	_, purge := r.Purge()
 	_, status := r.Status()
 	_, get := c.Get(r.work)
-	_, deletion := r.Close(Condition{})
+	_, deletion := r.BeginDeletion(Condition{})
 	_, cursor := r.NewCursor()
 	for what, err := range map[string]error{
 		"purge": purge, "status": status, "get": get, "deletion": deletion, "cursor": cursor, "subscription": c.Subscribe(r.work, nil),
@@ -106,5 +106,28 @@ func TestAdmissionIsTheSameThroughAJournal(t *testing.T) {
 	r.Update(r.work, func() { r.Reset(r.work, true) })
 	if refused := r.publish(letters...); refused != 3 || journal.pending.Count != 3 || r.Len() != 0 {
 		t.Errorf("through a journal, %d are refused, %d pending and %d stored", refused, journal.pending.Count, r.Len())
+	}
+}
+
+func TestAQueueThatIsDeletedForBeingEmptyRefusesWhatWasOnItsWay(t *testing.T) {
+	r := newRig(t, policy.Plain, nil)
+	_, err := r.BeginDeletion(Condition{IfEmpty: true})
+	r.must(err)
+	before := r.publish(letter("before the definition goes"))
+	r.Destroy()
+	if after := r.publish(letter("after")); before != 1 || after != 1 {
+		t.Errorf("%d and %d are refused", before, after)
+	}
+}
+
+func TestAResetSparesAQueueWhoseDeletionHadBegun(t *testing.T) {
+	r := newRig(t, policy.Plain, nil)
+	_, err := r.BeginDeletion(Condition{IfEmpty: true})
+	r.must(err)
+	r.Update(r.work, func() { r.Reset(r.work, true) })
+	refused := r.publish(letter("m"))
+	r.Destroy() // as of a replica that leaves its node
+	if refused != 0 || r.Deleting() {
+		t.Errorf("%d are refused, and the deletion goes on: %v", refused, r.Deleting())
 	}
 }

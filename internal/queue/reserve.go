@@ -39,7 +39,7 @@ func (q *Queue) Reserve(w *Work, share *Share) (refused *Staged) {
 	defer q.Unlock()
 	b := &w.Batch
 	// A subscription or a reply queue may go at any time, but a sender counts on a durable queue that it has named.
-	if (q.deleted || q.closing) && b.AllOrNothing && share.Named && q.config.Durable && len(share.Messages) > 0 {
+	if (q.deleted || q.deleting) && b.AllOrNothing && share.Named && q.config.Durable && len(share.Messages) > 0 {
 		return &b.Staged[share.Messages[0]]
 	}
 	if !q.rules.Rejects() || q.deleted || !q.serving {

@@ -33,7 +33,7 @@ type Held struct {
 // Settle gives one outcome to messages of the queue's consumers. With inBatch it is part of the Work's batch, which has begun in the store.
 func (q *Queue) Settle(w *Work, outcome Outcome, all []Held, inBatch bool) {
 	q.Lock()
-	defer q.unlock(w)
+	defer q.flushAndUnlock(w)
 	for _, held := range all {
 		if outcome == Ack {
 			q.counts[Acked] += uint64(len(held.Items))

@@ -96,11 +96,11 @@ func (q *Queue) Stats() Stats {
 // Status is what a declare says of a queue.
 type Status struct{ Ready, Unsettled, Consumers int }
 
-// Status fails for a queue that is closed, or does not serve.
+// Status fails for a queue that is being deleted, or does not serve.
 func (q *Queue) Status() (Status, error) {
 	q.Lock()
 	defer q.Unlock()
-	if q.closing {
+	if q.deleting {
 		return Status{}, ErrDeleting
 	}
 	if !q.serving {

@@ -133,7 +133,7 @@ func (t *transfer) flush() {
 			q.restore(item)
 		}
 	}
-	q.unlock(w)
+	q.flushAndUnlock(w)
 	q.env.Workers.Finish(w)
 	if receipt.Wait != nil {
 		receipt.Wait()

@@ -22,7 +22,7 @@ type journal struct {
 	open     draft
 	proposed []draft
 	pending  index.Totals
-	holds    int
+	atomics  int
 	tokens   []uint64 // of the messages that the present batch has appended
 }
 
@@ -63,7 +63,7 @@ func (j *journal) reset(term uint64) {
 			w.fail(queue.ErrUnknownOutcome)
 		}
 	}
-	*j = journal{replica: j.replica, term: term, holds: j.holds}
+	*j = journal{replica: j.replica, term: term, atomics: j.atomics}
 }
 
 func (j *journal) BeginBatch(w *queue.Work, share *queue.Share) {
@@ -141,7 +141,7 @@ func (j *journal) Return(item index.Item, returns uint16, until int64) {
 
 // Flush proposes the open entry, unless it is better left to grow.
 func (j *journal) Flush() {
-	if j.open.empty() || j.holds > 0 || len(j.proposed) >= entriesAhead && len(j.open.data) < entryBytes {
+	if j.open.empty() || j.atomics > 0 || len(j.proposed) >= entriesAhead && len(j.open.data) < entryBytes {
 		return
 	}
 	g := j.replica.Group()
@@ -185,6 +185,6 @@ func (j *journal) applied(w *queue.Work) {
 	}
 }
 
-func (j *journal) Hold()        { j.holds++ }
-func (j *journal) Release()     { j.holds-- }
+func (j *journal) BeginAtomic() { j.atomics++ }
+func (j *journal) EndAtomic()   { j.atomics-- }
 func (j *journal) Repair() bool { return j.replica.supervisor.Damaged() }

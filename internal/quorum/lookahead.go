@@ -16,10 +16,10 @@ type settledRun struct {
 	count uint64
 }
 
-var _ consensus.Foreseer = (*machine)(nil)
+var _ consensus.Lookahead = (*machine)(nil)
 
-// Foresee implements consensus.Foreseer. While consumers keep up, it saves a follower from storing nearly every message a second time.
-func (m *machine) Foresee(entries [][]byte) {
+// LookAhead implements consensus.Lookahead. While consumers keep up, it saves a follower from storing nearly every message a second time.
+func (m *machine) LookAhead(entries [][]byte) {
 	m.ahead = nil
 	for _, data := range entries {
 		var err error

@@ -19,7 +19,7 @@ func TestAFollowerSkipsWhatIsSettledButForTheEndOfEachLane(t *testing.T) {
 	settles.settle(low, 2)
 
 	var m machine
-	m.Foresee([][]byte{enqueues.end(), settles.end()})
+	m.LookAhead([][]byte{enqueues.end(), settles.end()})
 	records, err := parseEntry(nil, enqueues.data)
 	m.ahead.skip(records)
 	var stored []index.Seq

@@ -46,14 +46,20 @@ func (p *Proxy) Node() uint32 {
 	return 0
 }
 
-// Direct implements broker.Backend.
-func (*Proxy) Direct() bool { return false }
+// UsesStoreBatch implements broker.Backend.
+func (*Proxy) UsesStoreBatch() bool { return false }
 
 // Remote implements broker.Backend.
 func (*Proxy) Remote() bool { return true }
 
 // Reserve implements broker.Backend. Only the serving node knows of the queue's room, and it reserves that itself.
-func (*Proxy) Reserve(*broker.Worker, *queue.Share) *queue.Staged { return nil }
+// The Local that the proxy has replaced does not serve, so it objects only if the queue has been deleted.
+func (p *Proxy) Reserve(w *broker.Worker, share *queue.Share) *queue.Staged {
+	if first := p.queue.Original(); first != nil {
+		return first.Reserve(w, share)
+	}
+	return nil
+}
 
 // Enqueue implements broker.Backend.
 func (p *Proxy) Enqueue(w *broker.Worker, share *queue.Share) bool {

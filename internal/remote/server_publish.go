@@ -107,7 +107,7 @@ func (in *inbound) address(ids []byte) bool {
 		}
 		ids = ids[size:]
 		q, hosted, err := peers.hosted(id, in.progress)
-		if err == nil && !hosted.Direct() {
+		if err == nil && !hosted.UsesStoreBatch() {
 			peers.cluster.AwaitFirstLeader(id)
 		}
 		switch {

@@ -31,10 +31,10 @@ type Owner interface {
 	String() string
 }
 
-// Mender is an Owner that may have an intact copy of its messages elsewhere.
-type Mender interface {
-	// Mend is called when damage is found, perhaps under the queue's lock. If it returns true, the message does not count as lost.
-	Mend() bool
+// Repairer is an Owner that may have an intact copy of its messages elsewhere.
+type Repairer interface {
+	// Repair is called when damage is found, perhaps under the queue's lock. If it returns true, the message does not count as lost.
+	Repair() bool
 }
 
 // Add registers an empty queue. Only a durable one is recovered, and its id must never be used again.

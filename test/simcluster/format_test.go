@@ -34,14 +34,12 @@ type sealedFrontEnd struct {
 	worker  *broker.Worker
 }
 
-func (*sealedFrontEnd) Wake() {}
-
 func openSealed(t *testing.T, n *simcluster.Node) *sealedFrontEnd {
 	f := &sealedFrontEnd{t: t, broker: n.Broker(), worker: n.Broker().NewWorker()}
 	client, err := f.broker.Operator("/")
 	target.Must(t, err)
 	client.SetFormat(sealed)
-	f.session = client.NewSession(f)
+	f.session = client.NewSession(noWaker{})
 	return f
 }
 

@@ -213,14 +213,14 @@ func (r *run) settleSome() {
 	s := r.plain
 	for count := 1 + r.rng.IntN(6); count > 0 && len(s.held) > 0; count-- {
 		i := r.rng.IntN(len(s.held))
-		d, verdict := s.held[i], pick(r.rng, []broker.Outcome{broker.Ack, broker.Ack, broker.Ack, broker.Requeue, broker.Reject})
+		d, outcome := s.held[i], pick(r.rng, []broker.Outcome{broker.Ack, broker.Ack, broker.Ack, broker.Requeue, broker.Reject})
 		s.held = slices.Delete(s.held, i, i+1)
-		r.logf("verdict %d on %d from %s", verdict, d.id, d.queue)
-		must(s.Settle(r.worker, d.tag, false, verdict))
+		r.logf("outcome %d on %d from %s", outcome, d.id, d.queue)
+		must(s.Settle(r.worker, d.tag, false, outcome))
 		first := d.queue == d.family.name
-		if verdict == broker.Ack || verdict == broker.Reject && (!first || !d.family.deadLetters) {
+		if outcome == broker.Ack || outcome == broker.Reject && (!first || !d.family.deadLetters) {
 			d.settle()
-		} else if verdict == broker.Requeue && first {
+		} else if outcome == broker.Requeue && first {
 			d.returns++
 			if d.queue == "retrying" {
 				d.retryAt = r.now + retryDelay

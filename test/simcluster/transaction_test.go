@@ -1,0 +1,72 @@
+package simcluster_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/test/internal/simcluster"
+	"github.com/leveretmq/leveret/test/internal/target"
+)
+
+type noWaker struct{}
+
+func (noWaker) Wake() {}
+
+// openTransaction returns a session as a JMS client has it.
+func openTransaction(t *testing.T, n *simcluster.Node) (*broker.Session, *broker.Worker) {
+	client, err := n.Broker().Operator("/")
+	target.Must(t, err)
+	s, w := client.NewSession(noWaker{}), n.Broker().NewWorker()
+	s.BeginTransactions()
+	w.ReadClock()
+	return s, w
+}
+
+func commit(t *testing.T, s *broker.Session) broker.Receipt {
+	ended, err := s.EndTransaction()
+	target.Must(t, err)
+	return ended.AllOrNothing().Apply()
+}
+
+func TestACommitIsRefusedIfOneOfItsQueuesHasBeenDeleted(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		n, ch := c.Nodes[0], c.Nodes[0].Open()
+		declare(t, n, "stays", nil)
+		declare(t, n, "local", nil)
+		declare(t, c.Nodes[1], "remote", nil)
+		declare(t, n, "replicated", quorum())
+		for _, goes := range []string{"local", "remote", "replicated"} {
+			s, w := openTransaction(t, n)
+			for _, queue := range []string{"stays", goes} {
+				_, err := s.Publish(w, &message.Publishing{Message: message.Message{RoutingKey: []byte(queue), Properties: []byte{0, 0}}})
+				target.Must(t, err)
+			}
+			_, err := ch.QueueDelete(goes, false, false, false)
+			target.Must(t, err)
+			if err := commit(t, s).Err; !errors.Is(err, broker.ErrCommitRefused) {
+				t.Errorf("with a %s queue, the commit gives %v", goes, err)
+			}
+		}
+		target.ExpectBodies(t, ch.Drain("stays"))
+	})
+}
+
+func TestACommitOfAnotherNodesAcksNeedsNoSyncHere(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		home := c.Nodes[0]
+		declare(t, home, "q", nil)
+		home.Open().Send("", "q", persistent("m"))
+		s, w := openTransaction(t, c.Nodes[1])
+		var tag uint64
+		_, err := s.Get(w, "q", false, func(d *broker.Delivery, _ int) { tag = d.Tag })
+		target.Must(t, errors.Join(err, s.Settle(w, tag, false, broker.Ack)))
+		if receipt := commit(t, s); receipt.Err != nil || receipt.At != 0 {
+			t.Errorf("the commit gives %+v", receipt)
+		}
+		if info := home.Broker().Queue("/", "q").Info(); info.Ready+info.Unacked != 0 {
+			t.Errorf("the queue is left with %+v", info.QueueStats)
+		}
+	})
+}
