@@ -75,7 +75,7 @@ func TestClosedConnCannotReachItsDescriptorsNextOwner(t *testing.T) {
 			if old != nil {
 				old.send([]byte("stale"))
 				old.Lend([]byte("stale"), nil)
-				old.SetAlarm(time.Now())
+				old.SetTimer(time.Now())
 				old.Hold()
 				old.Resume()
 				old.Close()

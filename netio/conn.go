@@ -18,8 +18,8 @@ type Handler interface {
 	Receive(data []byte) (used, need int)
 	// Drained says that output that had been Congested has fallen below the mark.
 	Drained()
-	// Alarm says that the time given to SetAlarm has come.
-	Alarm()
+	// OnTimer says that the time given to SetTimer has come.
+	OnTimer()
 	// Shutdown says that the engine is stopping: send the protocol's close, and call Close.
 	Shutdown()
 	// Closed is the last call. err is nil if we closed the connection, and io.EOF
@@ -135,10 +135,10 @@ func (c *Conn) LastRead() time.Time { return c.lastRead }
 // LastWrite returns when the socket last took bytes, or when it was opened.
 func (c *Conn) LastWrite() time.Time { return c.lastWrite }
 
-// SetAlarm has Alarm called once, at most about 50 ms after at. It replaces the
-// previous alarm; the zero time only cancels it. Waking an idle process costs far
-// more than an alarm does, so round alarms that need no precision to whole seconds.
-func (c *Conn) SetAlarm(at time.Time) {
+// SetTimer has OnTimer called once, at most about 50 ms after at. It replaces the
+// previous time; the zero time only cancels it. Waking an idle process costs far
+// more than a timer does, so round times that need no precision to whole seconds.
+func (c *Conn) SetTimer(at time.Time) {
 	if c.closed || at.IsZero() {
 		c.loop.timers.cancel(c, handlerTimer)
 		return
@@ -149,7 +149,7 @@ func (c *Conn) SetAlarm(at time.Time) {
 func (c *Conn) timerExpired(kind timerKind) {
 	switch {
 	case kind == handlerTimer:
-		c.call(Handler.Alarm)
+		c.call(Handler.OnTimer)
 	case kind == retryTimer:
 		c.guardRest()
 		c.settleLater()

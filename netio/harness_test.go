@@ -18,7 +18,7 @@ const patience = 20 * time.Second
 // hooks are a probe's behaviour. Without them it collects its input, and closes on Shutdown.
 type hooks struct {
 	receive                  func(p *probe, data []byte) (used, need int)
-	drained, alarm, shutdown func(p *probe)
+	drained, timer, shutdown func(p *probe)
 }
 
 // probe is the handler under the tests' control.
@@ -57,7 +57,7 @@ func (p *probe) hook(f func(*probe)) {
 }
 
 func (p *probe) Drained() { p.hook(p.drained) }
-func (p *probe) Alarm()   { p.hook(p.alarm) }
+func (p *probe) OnTimer() { p.hook(p.timer) }
 
 func (p *probe) Shutdown() {
 	p.hook(p.shutdown)

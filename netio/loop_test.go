@@ -63,9 +63,9 @@ func TestAlarms(t *testing.T) {
 	due := map[*probe]time.Time{}
 	var probes [5]*probe
 	for i := range probes {
-		_, probes[i] = r.connect(hooks{alarm: func(p *probe) {
+		_, probes[i] = r.connect(hooks{timer: func(p *probe) {
 			if early := due[p].Sub(p.Loop().Now()); early > 0 {
-				t.Errorf("alarm came %v early", early)
+				t.Errorf("timer came %v early", early)
 			}
 			rang <- p
 		}})
@@ -74,21 +74,21 @@ func TestAlarms(t *testing.T) {
 	past.do(func() {
 		set := func(p *probe, delay time.Duration) {
 			due[p] = p.Loop().Now().Add(delay)
-			p.SetAlarm(due[p])
+			p.SetTimer(due[p])
 		}
-		moved.SetAlarm(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
+		moved.SetTimer(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
 		set(last, time.Millisecond)
 		set(last, 120*time.Millisecond)
 		set(moved, 60*time.Millisecond)
 		set(past, -time.Hour)
 		set(cancelled, 0)
-		cancelled.SetAlarm(time.Time{})
+		cancelled.SetTimer(time.Time{})
 		set(closed, 0)
 		closed.Abort()
 	})
 	for i, want := range []*probe{past, moved, last} {
 		if await(t, rang) != want {
-			t.Fatalf("alarm %d rang for the wrong connection", i)
+			t.Fatalf("timer %d fired for the wrong connection", i)
 		}
 	}
 	past.do(func() {

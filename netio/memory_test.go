@@ -15,7 +15,7 @@ import (
 	"github.com/leveretmq/leveret/netio"
 )
 
-// memoryEcho returns its input, and says goodbye at its alarm or a shutdown.
+// memoryEcho returns its input, and says goodbye at its timer or a shutdown.
 type memoryEcho struct {
 	conn   *netio.Conn
 	closed chan error
@@ -32,10 +32,10 @@ func (e *memoryEcho) Shutdown() {
 }
 
 func (e *memoryEcho) Drained()         {}
-func (e *memoryEcho) Alarm()           { e.Shutdown() }
+func (e *memoryEcho) OnTimer()         { e.Shutdown() }
 func (e *memoryEcho) Closed(err error) { e.closed <- err }
 
-// withMemoryEcho connects a client to an echo whose alarm is an hour away.
+// withMemoryEcho connects a client to an echo whose timer is an hour away.
 func withMemoryEcho(t *testing.T, test func(t *testing.T, client net.Conn, closed <-chan error)) {
 	synctest.Test(t, func(t *testing.T) {
 		host := simnet.New(simnet.Options{}).Start(netip.MustParseAddr("10.0.0.1"))
@@ -47,7 +47,7 @@ func withMemoryEcho(t *testing.T, test func(t *testing.T, client net.Conn, close
 		}
 		closed := make(chan error, 1)
 		go engine.Serve(listener, func(c *netio.Conn) netio.Handler {
-			c.SetAlarm(time.Now().Add(time.Hour))
+			c.SetTimer(time.Now().Add(time.Hour))
 			return &memoryEcho{c, closed}
 		})
 		defer func() {
@@ -89,7 +89,7 @@ func TestMemoryEngineKeepsVirtualTime(t *testing.T) {
 		start := time.Now()
 		got, err := io.ReadAll(client)
 		if late := time.Since(start) - time.Hour; string(got) != "bye" || err != nil || late < 0 || late > 200*time.Millisecond {
-			t.Errorf("read %q, %v, %v after the alarm", got, err, late)
+			t.Errorf("read %q, %v, %v after the timer", got, err, late)
 		}
 	})
 }

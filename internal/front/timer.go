@@ -83,7 +83,7 @@ func (c *Conn) setTimer() {
 			at = check
 		}
 	}
-	c.Net.SetAlarm(at)
+	c.Net.SetTimer(at)
 }
 
 // checkInterval returns the time between checks of heartbeats and consumer timeouts, or zero if none is needed.
