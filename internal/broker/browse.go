@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"slices"
+
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/queue"
 )
@@ -19,6 +21,7 @@ func (c *Client) Browse(name string, after message.ID, count, maxBody int) (page
 		listed, more, err = backend.Browse(after, count, maxBody)
 		return err
 	})
+	page = slices.Grow(page, len(listed))
 	for _, m := range listed {
 		page = append(page, newQueuedMessage(m))
 	}

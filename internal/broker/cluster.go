@@ -41,8 +41,8 @@ type Cluster interface {
 	ReplyBackend(q *Queue, node uint32) Backend
 	// RefreshStats asks other nodes about the queues that they serve.
 	RefreshStats()
-	// Describe adds where a queue is.
-	Describe(q *Queue, info *QueueInfo)
+	// Locate says where a queue is.
+	Locate(q *Queue) Location
 }
 
 // Cluster returns that of which the broker is a member, or nil.

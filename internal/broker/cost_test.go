@@ -10,6 +10,7 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/internal/store"
 	"github.com/leveretmq/leveret/segment"
@@ -49,15 +50,26 @@ func openCostBroker(t testing.TB, messages, scratch segment.FS) *Broker {
 }
 
 func newPipeline(t testing.TB, b *Broker, queue string, deliveryMode uint8) *pipeline {
+	return newRuledPipeline(t, b, queue, deliveryMode, ruled{})
+}
+
+// ruled is what takes a pipeline off the fast path.
+type ruled struct{ queue, consumer, headers frame.Table }
+
+func newRuledPipeline(t testing.TB, b *Broker, queue string, deliveryMode uint8, with ruled) *pipeline {
 	p := &pipeline{t: t, worker: b.NewWorker(), acks: deliveryMode == message.Persistent}
 	client, err := b.Connect(context.Background(), b.Users().Lookup("guest"), "/")
 	p.must(err)
-	_, err = client.DeclareQueue(catalog.Queue{Name: queue, Durable: true})
+	_, err = client.DeclareQueue(catalog.Queue{Name: queue, Durable: true, Arguments: with.queue})
 	p.must(err)
 	p.session = client.NewSession(p)
-	_, err = p.session.Consume(p.worker, Subscription{Queue: queue, AutoAck: !p.acks})
+	_, err = p.session.Consume(p.worker, Subscription{Queue: queue, AutoAck: !p.acks, Arguments: with.consumer})
 	p.must(err)
 	properties := frame.Properties{Present: frame.HasDeliveryMode, DeliveryMode: deliveryMode}
+	if with.headers != nil {
+		properties.Present |= frame.HasHeaders
+		properties.Headers = with.headers
+	}
 	for range pipelineBatch {
 		p.in = (&frame.BasicPublish{RoutingKey: []byte(queue)}).Append(p.in, 1)
 		p.in = frame.AppendBody(frame.AppendHeader(p.in, 1, 16, properties.Append(nil)), 1, make([]byte, 16), 0)
@@ -110,6 +122,22 @@ func TestMessagesAllocateNothing(t *testing.T) {
 		p.turn()
 		// Not zero, because under the race detector a pool drops some of what it is given.
 		if got := testing.AllocsPerRun(20, p.turn); got > pipelineBatch/25 {
+			t.Errorf("%s: %v allocations for %d messages", name, got, pipelineBatch)
+		}
+	}
+}
+
+func TestRulesAllocateNothing(t *testing.T) {
+	group := frame.AppendField(nil, message.GroupHeader, frame.String("g"))
+	for name, with := range map[string]ruled{
+		"limits":   {queue: numberArguments(map[string]int64{"x-max-length": 1 << 20, "x-message-ttl": 1 << 30, "x-max-priority": 9})},
+		"quorum":   {queue: frame.AppendField(nil, policy.TypeArgument, frame.String("quorum"))},
+		"groups":   {headers: group},
+		"selector": {consumer: frame.AppendField(nil, SelectorArgument, frame.String("JMSPriority = 4"))},
+	} {
+		p := newRuledPipeline(t, openCostBroker(t, segment.Dir(t.TempDir()), segment.Dir(t.TempDir())), "q", message.Persistent, with)
+		p.turn()
+		if got := testing.AllocsPerRun(20, p.turn); got > pipelineBatch/10 {
 			t.Errorf("%s: %v allocations for %d messages", name, got, pipelineBatch)
 		}
 	}

@@ -16,18 +16,19 @@ type Local struct {
 
 var _ Hosted = (*Local)(nil)
 
-func (q *Queue) openLocal(storedID uint64, journal queue.Journal, rules *policy.Rules, paused bool) *Local {
-	l := &Local{queue: q}
+func (l *Local) open(q *Queue, storedID uint64, journal queue.Journal, rules *policy.Rules, paused bool) {
+	l.queue = q
 	l.messages.Open(&q.vhost.broker.env, queue.Config{
 		Name: q.def.Name, ID: q.def.ID, StoredID: storedID, Durable: q.def.Durable, AutoDelete: q.def.AutoDelete,
 		Delays: q.Delays(), Owner: queueOwner{q}, Journal: journal,
 	}, rules, paused)
-	return l
 }
 
 // NewLocal returns another copy of the queue, which is empty or recovered from the store under an id. It is for SetHosted.
 func (q *Queue) NewLocal(storedID uint64, journal queue.Journal) *Local {
-	return q.openLocal(storedID, journal, q.rules(), q.local.messages.Paused())
+	l := new(Local)
+	l.open(q, storedID, journal, q.rules(), q.local.messages.Paused())
+	return l
 }
 
 // Base implements Hosted.

@@ -127,7 +127,7 @@ func (lc *localConsumer) send(w *Worker, items []index.Item, sink Sink) queue.Tu
 	var failure error
 	for congested := false; count < len(items) && !congested; count++ {
 		item := &items[count]
-		if err := lc.prepare(w, item); err == nil {
+		if err := lc.prepare(w, c.session, item); err == nil {
 			congested = sink.Deliver(c, &w.delivery)
 		} else if store.IsLoss(err) {
 			lost = append(lost, *item)
@@ -144,9 +144,8 @@ func (lc *localConsumer) send(w *Worker, items []index.Item, sink Sink) queue.Tu
 }
 
 // prepare reads a message into w.delivery, gives it its tag and notes that it is unacknowledged.
-func (lc *localConsumer) prepare(w *Worker, item *index.Item) error {
+func (lc *localConsumer) prepare(w *Worker, s *Session, item *index.Item) error {
 	d, h := &w.delivery, &lc.holder
-	s := h.consumer.session
 	if err := w.Reader.Read(&lc.state.Queue().Stored, item, &d.Message); err != nil {
 		return err
 	}
@@ -195,7 +194,7 @@ func (lc *localConsumer) give(w *Worker, next queue.Got, got func(d *Delivery, r
 	c := h.consumer
 	s := c.session
 	h.learn(lc.state.Rules())
-	if err := lc.prepare(w, &next.Item); err != nil {
+	if err := lc.prepare(w, s, &next.Item); err != nil {
 		lc.state.Unget(&w.Work, next.Item, store.IsLoss(err))
 		return err
 	}

@@ -34,12 +34,15 @@ type Queue struct {
 }
 
 func (v *VHost) newQueue(def catalog.Queue, rules *policy.Rules, delayed *Exchange) *Queue {
-	q := &Queue{
-		vhost: v, def: def, delayed: delayed,
-		kind: rules.Type, durable: def.Durable && v.broker.store.Durable(), deduplicates: rules.Deduplicate, selector: rules.Selector,
-	}
-	q.queue = q
-	q.local = q.openLocal(def.ID, nil, rules, def.Paused)
+	both := new(struct { // in one piece of memory, for they are read together
+		Queue
+		local Local
+	})
+	q := &both.Queue
+	q.queue, q.vhost, q.def, q.delayed, q.local = q, v, def, delayed, &both.local
+	q.kind, q.deduplicates, q.selector = rules.Type, rules.Deduplicate, rules.Selector
+	q.durable = def.Durable && v.broker.store.Durable()
+	q.local.open(q, def.ID, nil, rules, def.Paused)
 	return q
 }
 

@@ -14,9 +14,14 @@ type QueueInfo struct {
 	Type  string  // as in x-queue-type
 	Owner *Client // of an exclusive queue, on the node that has its connection
 	QueueStats
+	Location
+}
 
-	// In a cluster: the node that serves it, or zero if there is no leader; whether that is out of reach; and its replicas.
-	Node    uint32
+// Location is where a queue is in a cluster.
+type Location struct {
+	// Node serves it. It is zero if there is no leader.
+	Node uint32
+	// Down says that no node in reach serves it.
 	Down    bool
 	Members []MemberInfo
 }
@@ -50,7 +55,10 @@ type MemberInfo struct {
 func (q *Queue) Info() QueueInfo {
 	info := QueueInfo{Queue: q.def, Applied: q.Policy().OrZero(), Type: q.kind.String(), Owner: q.owner, QueueStats: q.stats()}
 	if c := q.vhost.broker.Cluster(); c != nil {
-		c.Describe(q, &info)
+		info.Location = c.Locate(q)
+	}
+	if info.Down {
+		info.State = "down"
 	}
 	return info
 }

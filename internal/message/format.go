@@ -19,11 +19,12 @@ const (
 
 // Codec converts the messages of one format for the broker's rules, and for readers of other protocols.
 // Its front end has checked each message on the way in, so neither method can fail.
+// They take a copy, because a pointer would move every message that the broker looks at to the heap.
 type Codec interface {
 	// AppendProperties appends the message's properties, as AMQP 0-9-1 encodes them.
-	AppendProperties(b []byte, m *Message) []byte
+	AppendProperties(b []byte, m Message) []byte
 	// Body returns the payload alone. It may be a part of m.Body.
-	Body(m *Message) []byte
+	Body(m Message) []byte
 }
 
 var codecs [math.MaxUint8 + 1]Codec
@@ -51,7 +52,7 @@ func (m *Message) convertedProperties() []byte {
 		return changed.Data
 	}
 	if codec := codecs[m.Format]; codec != nil {
-		return codec.AppendProperties(nil, m)
+		return codec.AppendProperties(nil, *m)
 	}
 	return new(frame.Properties).Append(nil) // a later release wrote it, so only its body can be passed on
 }
@@ -84,7 +85,7 @@ func (m *Message) ConvertFor(reader Format) {
 func (m *Message) convert() {
 	properties := m.View()
 	if codec := codecs[m.Format]; codec != nil {
-		m.Body = codec.Body(m)
+		m.Body = codec.Body(*m)
 	}
 	m.Format, m.Properties = AMQP091, properties
 }

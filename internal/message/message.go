@@ -8,7 +8,6 @@
 package message
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -26,11 +25,11 @@ type Message struct {
 }
 
 // Clone returns a message that owns its bytes.
-func (m *Message) Clone() Message {
-	return Message{
-		Format: m.Format, Exchange: bytes.Clone(m.Exchange), RoutingKey: bytes.Clone(m.RoutingKey),
-		Properties: bytes.Clone(m.Properties), Body: bytes.Clone(m.Body), Annotations: bytes.Clone(m.Annotations),
-	}
+func (m *Message) Clone() (clone Message) {
+	b := make([]byte, m.Size())
+	m.Encode(b)
+	clone.Decode(b)
+	return clone
 }
 
 // Annotation returns one of the message's annotations.

@@ -57,17 +57,14 @@ func (q *placed) ownLags() (lags []remote.Lag) {
 	return lags
 }
 
-// Describe implements broker.Cluster.
-func (n *Node) Describe(described *broker.Queue, info *broker.QueueInfo) {
-	q := n.queue(described.ID())
+// Locate implements broker.Cluster.
+func (n *Node) Locate(listed *broker.Queue) (at broker.Location) {
+	q := n.queue(listed.ID())
 	if q == nil {
-		return
+		return at
 	}
 	p, leader := q.placement.Load(), n.leader(q)
-	info.Node, info.Down = cmp.Or(p.soleNode(), leader), leader == 0
-	if info.Down {
-		info.State = "down"
-	}
+	at.Node, at.Down = cmp.Or(p.soleNode(), leader), leader == 0
 	replicas := p.staying()
 	if !p.replicated() && q.Type() == policy.Quorum {
 		replicas = []catalog.Replica{{Node: p.Home}}
@@ -81,6 +78,7 @@ func (n *Node) Describe(described *broker.Queue, info *broker.QueueInfo) {
 		if i := slices.IndexFunc(lags, func(lag remote.Lag) bool { return lag.Node == r.Node }); i >= 0 {
 			member.Lag = lags[i].Entries
 		}
-		info.Members = append(info.Members, member)
+		at.Members = append(at.Members, member)
 	}
+	return at
 }

@@ -65,10 +65,11 @@ func (q *Queue) Browse(after message.ID, count, maxBody int) (page []Listed, mor
 		if more {
 			return false
 		}
-		var m *Listed
-		m, failure = q.read(&reader, listed, maxBody)
-		if m != nil {
-			page = append(page, *m)
+		var m Listed
+		var found bool
+		m, found, failure = q.read(&reader, listed, maxBody)
+		if found {
+			page = append(page, m)
 			size += len(m.Body) + len(m.Properties)
 		}
 		return failure == nil
@@ -76,18 +77,18 @@ func (q *Queue) Browse(after message.ID, count, maxBody int) (page []Listed, mor
 	return page, more, cmp.Or(err, failure)
 }
 
-// read returns nil for a message that damage has lost.
-func (q *Queue) read(reader *store.Reader, listed *index.Listed, maxBody int) (*Listed, error) {
+// read finds no message that damage has lost.
+func (q *Queue) read(reader *store.Reader, listed *index.Listed, maxBody int) (m Listed, found bool, err error) {
 	var stored message.Message
 	if err := reader.Read(&q.Stored, &listed.Item, &stored); store.IsLoss(err) {
-		return nil, nil
+		return m, false, nil
 	} else if err != nil {
-		return nil, amqperr.Storage(err)
+		return m, false, amqperr.Storage(err)
 	}
-	m := Copy(stored, maxBody)
+	m = Copy(stored, maxBody)
 	m.ID = q.identify(listed.Position, &stored)
 	m.Ready, m.Redelivered, m.Returns = listed.Ready || listed.Waiting, listed.Item.Redelivered, listed.Item.Returns
-	return &m, nil
+	return m, true, nil
 }
 
 // identify gives a persistent message the same id after a restart, and in every copy of a journaled queue.
@@ -124,11 +125,11 @@ func (q *Queue) locate(id message.ID, maxBody int) (*Listed, index.Item, error) 
 	}
 	reader := q.env.Store.NewReader()
 	defer reader.Release()
-	m, err := q.read(&reader, &listed[0], maxBody)
-	if m == nil || m.ID != id {
+	m, found, err := q.read(&reader, &listed[0], maxBody)
+	if !found || m.ID != id {
 		return nil, index.Item{}, err
 	}
-	return m, listed[0].Item, nil
+	return &m, listed[0].Item, nil
 }
 
 // Message copies one unsettled message, and does not disturb it.

@@ -16,13 +16,13 @@ const sealed message.Format = 200
 
 type sealedCodec struct{}
 
-func (sealedCodec) AppendProperties(b []byte, m *message.Message) []byte {
+func (sealedCodec) AppendProperties(b []byte, m message.Message) []byte {
 	p := frame.Properties{Present: frame.HasHeaders | frame.HasDeliveryMode, DeliveryMode: message.Persistent}
 	p.Headers = frame.AppendField(nil, "colour", message.Text(m.Properties))
 	return p.Append(b)
 }
 
-func (sealedCodec) Body(m *message.Message) []byte { return m.Body[1 : len(m.Body)-1] }
+func (sealedCodec) Body(m message.Message) []byte { return m.Body[1 : len(m.Body)-1] }
 
 func init() { message.Register(sealed, sealedCodec{}) }
 
