@@ -14,6 +14,7 @@ func (w *Worker) Commit() Receipt { return w.commit(nil, false) }
 // commit with atomic puts the settlements in the same group as the messages. It takes over one part of a future, which may be nil.
 func (w *Worker) commit(future *Future, atomic bool) Receipt {
 	w.route.leave()
+	w.share()
 	w.resetReceipt()
 	w.Batch.Receipt.Future = future
 	if active := w.broker.faults.Active(); active != nil {

@@ -114,6 +114,7 @@ func (w *Worker) storeTransaction() {
 // reserve makes sure that the queues of this node have room for all the staged messages.
 // If one has not, it reserves nothing and returns a message that would be refused.
 func (w *Worker) reserve() (refusal Refusal, ok bool) {
+	w.share()
 	b := &w.Batch
 	if len(b.Receipt.Refused) > 0 { // by an ordered fault
 		return b.Receipt.Refused[0], false

@@ -23,7 +23,9 @@ type Worker struct {
 	route    routing
 	targets  []target
 	targetOf map[*Queue]int
-	current  []int // the targets of route.queues
+	// current are the targets of route.queues. Their shares do not list the staged messages from unshared on, until share.
+	current  []int
+	unshared int
 	// redirected says that a queue has changed its Backend between a message's routing and its admission.
 	redirected bool
 	// keepsOutcomes says that a transaction's settlements are forgotten if it is refused, for their consumers keep the deliveries.
@@ -101,9 +103,20 @@ func (w *Worker) stage(p *message.Publishing) {
 	if w.route.changed {
 		w.retarget()
 	}
-	i := w.Batch.Add(p, &w.route.summary)
-	for _, t := range w.current {
-		w.targets[t].Messages = append(w.targets[t].Messages, i)
+	w.Batch.Add(p, &w.route.summary)
+}
+
+// share brings the targets' shares up to date. Doing so once for a run of messages with one route is cheaper than for each.
+func (w *Worker) share() {
+	first, end := w.unshared, len(w.Batch.Staged)
+	w.unshared = end
+	for i := 0; i < len(w.current) && first < end; i++ {
+		t := &w.targets[w.current[i]]
+		messages := t.Messages
+		for m := first; m < end; m++ {
+			messages = append(messages, int32(m))
+		}
+		t.Messages = messages
 	}
 }
 
@@ -122,6 +135,7 @@ func (w *Worker) stageFor(queues []*Queue, p *message.Publishing, durable bool) 
 }
 
 func (w *Worker) retarget() {
+	w.share()
 	r := &w.route
 	w.current, r.changed = w.current[:0], false
 	r.summary.Stored, r.summary.Encoded = 0, 0
@@ -162,7 +176,8 @@ func (w *Worker) forgetStaged() {
 		delete(w.targetOf, t.queue)
 		*t = target{Share: queue.Share{Messages: t.Messages[:0]}}
 	}
-	w.targets, w.sequences, w.route.changed = w.targets[:0], w.sequences[:0], true
+	w.targets, w.sequences = w.targets[:0], w.sequences[:0]
+	w.unshared, w.route.changed = 0, true
 	if cap(w.Batch.Staged) > 64<<10 {
 		w.targets = nil
 	}

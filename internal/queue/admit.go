@@ -27,9 +27,7 @@ func (q *Queue) Enqueue(w *Work, share *Share) (served bool) {
 	if q.rules == policy.Plain && !q.config.Delays && !q.Journaled() && !b.extras {
 		q.admitPlain(w, share.Messages)
 	} else {
-		for _, i := range share.Messages {
-			q.admit(w, share, i)
-		}
+		q.admitEach(w, share)
 	}
 	q.journal.EndBatch(w, share)
 	if b.instant { // a TTL of zero is one chance to be delivered
@@ -69,45 +67,60 @@ func (q *Queue) admitPlain(w *Work, messages []int32) {
 	}
 }
 
-// admit takes one message at a time, because whether there is room for
+// admitEach takes one message at a time, because whether there is room for
 // it, and which consumer gets it, depends on what became of the one before.
-func (q *Queue) admit(w *Work, share *Share, i int32) {
+func (q *Queue) admitEach(w *Work, share *Share) {
+	b := &w.Batch
+	share.Unreserve() // the room is used before the lock is released
+	mayRefuse := q.rules.Rejects() || b.Moving || q.keys != nil
+	dropsHead := q.dropsHead()
+	for _, i := range share.Messages {
+		if mayRefuse && !q.accepts(w, share, i) {
+			continue
+		}
+		instant := q.admit(w, i)
+		if q.Journaled() { // which calls Arrived later
+			continue
+		}
+		q.dispatch(w.Now)
+		if instant {
+			b.instant = true
+			q.expire(w)
+		}
+		if dropsHead {
+			q.trim(w)
+		}
+	}
+}
+
+// admit gives a message to the journal, and reports whether its TTL is zero.
+func (q *Queue) admit(w *Work, i int32) (instant bool) {
 	b := &w.Batch
 	m := &b.Staged[i]
-	if !q.accepts(w, share, i) {
-		return
-	}
 	ttl := min(m.TTL, q.rules.TTL)
 	if q.config.Delays {
 		ttl = m.exchangeDelay
 	}
+	level, ordered := priorityLevel(q.rules, m), m.grouped && q.rules.HasPriorities()
+	if ordered {
+		level = q.lowerForGroup(level, m.group)
+	}
 	seq := q.journal.Append(w, i, Admission{
-		Deadline: deadline(ttl, w.Now), Until: m.delayedUntil(ttl, w.Now), Size: m.size, Priority: q.levelOf(m), Grouped: m.grouped,
+		Deadline: deadline(ttl, w.Now), Until: m.delayedUntil(ttl, w.Now), Size: m.size, Priority: level, Grouped: m.grouped,
 	})
-	if m.grouped {
-		q.noteLevel(m, seq)
+	if ordered {
+		q.noteLevel(m.group, seq)
 	}
 	if q.keys != nil && m.key >= 0 {
 		q.keys.add(b.keys[m.key], seq)
 	}
-	if q.Journaled() { // which calls Arrived later
-		return
-	}
-	q.dispatch(w.Now)
-	if ttl == 0 {
-		b.instant = true
-		q.expire(w)
-	}
-	q.trim(w)
+	return ttl == 0
 }
 
 // accepts refuses a message that is a duplicate, or for which there is no room.
 func (q *Queue) accepts(w *Work, share *Share, i int32) bool {
 	r, b := q.rules, &w.Batch
 	m := &b.Staged[i]
-	if b.Reserved {
-		share.Unreserve()
-	}
 	if (r.Rejects() && !b.Reserved || b.Moving) && q.lacksRoom(q.incoming(), m) {
 		deadLettered := r.Overflow == policy.RejectPublishDLX && r.DeadLetters && !b.Moving
 		if deadLettered {

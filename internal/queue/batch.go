@@ -73,8 +73,8 @@ type Share struct {
 	reservation reservation
 }
 
-// Add copies in a message, and returns its place in Staged.
-func (b *Batch) Add(p *message.Publishing, r *Route) int32 {
+// Add copies in a message, at the end of Staged.
+func (b *Batch) Add(p *message.Publishing, r *Route) {
 	i := int32(len(b.Staged))
 	b.Staged = append(b.Staged, Staged{})
 	m := &b.Staged[i] // filled in place, for a copy of it would stall on the stores just made
@@ -90,7 +90,6 @@ func (b *Batch) Add(p *message.Publishing, r *Route) int32 {
 	if len(p.Decoded.Headers) > len(message.GroupHeader) || p.Delay != 0 {
 		b.addExtras(p, m, r)
 	}
-	return i
 }
 
 // addExtras notes what few messages have: a group, a delay or a deduplication key.

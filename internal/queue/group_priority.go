@@ -33,33 +33,26 @@ type laneGroups struct {
 	recalled bool
 }
 
-// levelOf needs the lock. It returns the priority at which to queue a message. noteLevel must follow.
-func (q *Queue) levelOf(m *Staged) uint8 {
-	level := priorityLevel(q.rules, m)
-	if !m.grouped || !q.rules.HasPriorities() {
-		return level
-	}
+// lowerForGroup returns the priority at which to queue a message of a group that asks for level. noteLevel must follow.
+func (q *Queue) lowerForGroup(level uint8, group uint64) uint8 {
 	if q.groupLanes == nil {
 		q.surveyGroupLanes()
 	}
 	for _, g := range q.groupLanes {
-		if g.lane.Priority() < level && q.mayHoldGroup(g, m.group) {
+		if g.lane.Priority() < level && q.mayHoldGroup(g, group) {
 			level = g.lane.Priority()
 		}
 	}
 	return level
 }
 
-// noteLevel needs the lock. It records where a grouped message has been queued.
-func (q *Queue) noteLevel(m *Staged, seq index.Seq) {
-	if !q.rules.HasPriorities() {
-		return
-	}
+// noteLevel records where a message of a group has been queued.
+func (q *Queue) noteLevel(group uint64, seq index.Seq) {
 	g := q.groupLane(seq.Lane())
 	if len(g.latest) >= fewGroups+2*g.kept {
 		g.sweep(q.messages.Oldest(g.lane), seq)
 	}
-	g.latest[m.group] = seq
+	g.latest[group] = seq
 }
 
 func (g *laneGroups) sweep(oldest, next index.Seq) {

@@ -128,7 +128,8 @@ func (r *rig) publish(letters ...*message.Publishing) (refused int) {
 	for batch := range slices.Chunk(letters, 1000) {
 		share := Share{Target: host{r}}
 		for _, p := range batch {
-			share.Messages = append(share.Messages, b.Add(p, &Route{Stored: 1, Durable: true, Deduplicates: r.rules.Deduplicate}))
+			share.Messages = append(share.Messages, int32(len(b.Staged)))
+			b.Add(p, &Route{Stored: 1, Durable: true, Deduplicates: r.rules.Deduplicate})
 		}
 		r.must(b.Store.Begin())
 		r.Enqueue(r.work, &share)
