@@ -45,7 +45,7 @@ func startApp(p *process) (*app, error) {
 	n, size := p.node, p.node.cluster.segmentSize()
 	b, err := p.member.OpenBroker(ctx, broker.Options{
 		Store:    store.Options{Dir: n.Disk.Dir("messages"), Scratch: n.Disk.Dir("scratch"), SegmentSize: size, ScratchSize: size},
-		NodeName: n.Name, Logger: p.log, Now: clock.Now, Stepped: n.stepped.Load,
+		NodeName: n.Name, Logger: p.log, Now: clock.Now, Stepped: n.stepped.Load, Random: n.cluster.random,
 	})
 	if err != nil {
 		return nil, err

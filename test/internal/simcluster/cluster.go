@@ -7,7 +7,7 @@
 // hangs if the holder of a contended mutex needs time to pass, as it would behind a hung disk.
 // Outside Run the same cluster works in real time, without that limit.
 //
-// The seed decides network delays and what a power loss keeps. It does not decide the order in
+// The seed decides network delays, the ids of queues and what a power loss keeps. It does not decide the order in
 // which goroutines run, so it makes a failure likely to recur, and not certain to.
 package simcluster
 
@@ -17,6 +17,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -45,6 +46,7 @@ type Cluster struct {
 	t       testing.TB
 	options Options
 	rng     *rand.Rand
+	draws   atomic.Uint64
 	network *simnet.Network
 	clients *simnet.Host
 	log     logBuffer
@@ -169,3 +171,6 @@ func (c *Cluster) AwaitInSync(queue string, nodes ...*Node) (leader *Node) {
 	})
 	return leader
 }
+
+// random is the brokers' source of chance. Any goroutine may call it.
+func (c *Cluster) random() uint64 { return rand.NewPCG(c.options.Seed, c.draws.Add(1)).Uint64() }
