@@ -86,6 +86,10 @@ linters:
           files: ["!$test", "!**/{node,api,admin,bridge,config,simcluster,placement,broker,queue}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/policy
+        auth:
+          files: ["!$test", "!**/{node,config,api,admin,bridge,rig,amqp,openwire,stomp,front,broker}/*"]
+          deny:
+            - pkg: github.com/leveretmq/leveret/internal/auth
         catalog:
           files: ["!$test", "!**/{simcluster,rig,check,ctl,node,api,admin,bridge,cluster,amqp,openwire,stomp,placement,broker,policy,auth}/*"]
           deny:
@@ -98,6 +102,10 @@ linters:
           files: ["!$test", "!**/{cluster,placement,quorum}/*"]
           deny:
             - pkg: github.com/leveretmq/leveret/internal/consensus
+        raft:
+          files: ["!$test", "!**/consensus/*"]
+          deny:
+            - pkg: go.etcd.io/raft
         mesh:
           files: ["!$test", "!**/{simcluster,node,config,cluster}/*"]
           deny:

@@ -55,10 +55,10 @@ type Conn struct {
 	resuming   bool  // a task to deliver buffered input is in the mailbox
 	inputErr   error // why no more input will come
 
-	pace       pace
-	lowWater   int     // the socket's mark; zero for none
-	restUntil  instant // when it is read anyway
-	promptAcks bool
+	coalescer     coalescer
+	lowWater      int     // the socket's mark; zero for none
+	deferredUntil instant // when it is read anyway
+	promptAcks    bool
 
 	out        output
 	congested  bool     // Drained has yet to be called
@@ -151,7 +151,7 @@ func (c *Conn) timerExpired(kind timerKind) {
 	case kind == handlerTimer:
 		c.call(Handler.OnTimer)
 	case kind == retryTimer:
-		c.guardRest()
+		c.guardDeferral()
 		c.settleLater()
 	case c.lingering:
 		c.checkLinger()

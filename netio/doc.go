@@ -15,7 +15,7 @@
 //     (TLS and Adopt).
 //   - A loop never blocks on a peer.
 //   - Input is read at once, unless its handler has counted a fast stream that nobody
-//     waits for. That may rest in its socket until a batch has gathered: see Options.StreamDelay.
+//     waits for. That may wait in its socket until a batch has gathered: see Options.StreamDelay.
 package netio
 
 import "time"

@@ -27,8 +27,8 @@ type Options struct {
 	Logger *slog.Logger
 	// MaxConnections counts handshaking and closing connections too; zero means no limit.
 	MaxConnections int
-	// StreamDelay is the longest that a fast stream rests in its socket, to be read in batches.
-	// Acknowledgements, and a few probes of a stream, rest up to four times as long. Zero is never.
+	// StreamDelay is the longest that a fast stream waits in its socket, to be read in batches.
+	// Acknowledgements, and a few probes of a stream, wait up to four times as long. Zero is never.
 	StreamDelay time.Duration
 	// OnPanic, if set, is called on the loop with each panic recovered there.
 	OnPanic func(any)

@@ -49,7 +49,7 @@ type Loop struct {
 	unsettled     worklist[*Conn]  // to settle at the end of this turn
 	postponed     worklist[*Conn]  // to continue at the next wake-up
 	endedLoans    worklist[func()] // done functions of loans that have ended
-	rests         rests
+	deferrals     deferrals
 	timers        timers
 	inputBuffers  bufferPool
 	outputBuffers bufferPool
@@ -79,7 +79,7 @@ func startLoop(e *Engine, index int) (*Loop, error) {
 	if err == nil {
 		err = l.enroll(socket, func(s polledSocket) {
 			s.SetContext(l)
-			l.rests.readiness = readinessOf(s)
+			l.deferrals.readiness = readinessOf(s)
 			debug.SetPanicOnFault(true)
 		})
 	}
@@ -141,7 +141,7 @@ func (l *Loop) readTurn(c *Conn, data []byte) {
 	l.beginTurn()
 	l.reader = c
 	c.received(data)
-	c.considerRest(len(data))
+	c.considerDeferral(len(data))
 	l.endTurn()
 	l.reader = nil
 }

@@ -76,7 +76,7 @@ func (e *events) OnOpen(s gnet.Conn) ([]byte, gnet.Action) {
 	e.loop.beginTurn()
 	ticket.opened(s)
 	e.loop.endTurn()
-	e.loop.returnToRests()
+	e.loop.returnToDeferrals()
 	return nil, gnet.None
 }
 
@@ -90,7 +90,7 @@ func (e *events) OnTraffic(s gnet.Conn) gnet.Action {
 		owner.onWake()
 		owner.endTurn()
 	}
-	e.loop.superviseRests()
+	e.loop.superviseDeferrals()
 	return gnet.None
 }
 
@@ -104,7 +104,7 @@ func (e *events) OnClose(s gnet.Conn, err error) gnet.Action {
 	c.inputEnded(err)
 	e.loop.endTurn()
 	c.keepDuplicate()
-	e.loop.returnToRests()
+	e.loop.returnToDeferrals()
 	return gnet.None
 }
 

@@ -17,7 +17,7 @@ type timerKind int
 const (
 	handlerTimer  timerKind = iota // the handler's
 	deadlineTimer                  // the end of a grace period, or a check of a closing connection
-	retryTimer                     // something failed for lack of descriptors, or a rest may be overdue
+	retryTimer                     // something failed for lack of descriptors, or a deferral may be overdue
 	timerKinds
 )
 

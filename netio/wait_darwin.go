@@ -2,7 +2,7 @@ package netio
 
 import "time"
 
-// readiness does not exist here, so gnet does all the waiting and no socket rests.
+// readiness does not exist here, so gnet does all the waiting and no read is deferred.
 type readiness struct{}
 
 func readinessOf(polledSocket) *readiness { return nil }

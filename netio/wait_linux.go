@@ -11,7 +11,7 @@ import (
 // readiness is gnet's epoll descriptor, which is readable while any of its sockets is. Polling it takes no event away.
 type readiness struct{ polled [1]unix.PollFd }
 
-// readinessOf returns nil if sockets cannot rest. It reads a private field of gnet, which a new version must still have.
+// readinessOf returns nil if reads cannot be deferred. It reads a private field of gnet, which a new version must still have.
 func readinessOf(s polledSocket) *readiness {
 	var system unix.Utsname
 	if unix.Uname(&system) != nil || !wakesOnLowerMark(unix.ByteSliceToString(system.Release[:])) {

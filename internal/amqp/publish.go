@@ -55,7 +55,7 @@ func (ch *channel) publish(p *message.Publishing, mandatory, immediate bool) err
 	}
 	c.Net.Count(false)
 	if ch.confirming || p.Decoded.Present&(frame.HasReplyTo|frame.HasCorrelationID) != 0 {
-		c.Net.NeverRest()
+		c.Net.NeverDefer()
 	}
 	w := c.Worker
 	if w.MustCommit() {

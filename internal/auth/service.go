@@ -20,6 +20,12 @@ type Service struct {
 // AllowsAnonymous reports whether an Anonymous login can succeed.
 func (s *Service) AllowsAnonymous() bool { return s.AnonymousUser != "none" }
 
+// MayBlock reports false if the catalog is the only source of users, so that Login answers from memory.
+func (s *Service) MayBlock() bool {
+	_, catalogOnly := s.Authenticator.(*Users)
+	return !catalogOnly
+}
+
 // Login checks credentials. The error's text is for the log, not for the client.
 func (s *Service) Login(ctx context.Context, c Credentials) (Principal, error) {
 	if c.Proof == Anonymous {

@@ -25,7 +25,7 @@ type Producing interface {
 	// Reserve is queue.Queue.Reserve, if the room can be known here.
 	Reserve(w *Worker, share *queue.Share) (refused *queue.Staged)
 	// Enqueue takes the queue's share of a batch, which has begun in the store, and notes the outcome in the batch's Receipt.
-	// It reports false if it has been replaced, and then has made the share fit for a Backend that does not use the store's batch.
+	// It reports false if another Backend has replaced it, which is then given the share. In that case it has encoded the messages for that one.
 	Enqueue(w *Worker, share *queue.Share) (served bool)
 	// Site returns where a transaction's messages for the queue would be committed.
 	Site() (Site, error)
@@ -122,8 +122,8 @@ type Outbox interface {
 	Send(w *Worker, atomic bool)
 }
 
-// Feed brings one session the deliveries of queues that are served elsewhere. The session calls it.
-type Feed interface {
+// Relay brings one session the deliveries of queues that are served elsewhere. The session calls it.
+type Relay interface {
 	// Deliver is as Session.Deliver.
 	Deliver(w *Worker, sink Sink) (done bool)
 	SetSharedPrefetch(count int64)

@@ -56,7 +56,7 @@ func (s *Session) Deliver(w *Worker, sink Sink) (done bool) {
 		served++
 	}
 	s.ready = slices.Delete(s.ready, 0, served)
-	return len(s.ready) == 0 && (s.feed == nil || s.feed.Deliver(w, sink))
+	return len(s.ready) == 0 && (s.relay == nil || s.relay.Deliver(w, sink))
 }
 
 // Get takes one message from a queue and gives it to got, with how many remain

@@ -29,7 +29,7 @@ func (h *Holder) learn(r *policy.Rules) {
 	h.traced = c.queue.vhost.settings.Load().Tracing && !c.session.proxy
 }
 
-// The rest of this file is for a Backend whose deliveries come through a Feed.
+// The rest of this file is for a Backend whose deliveries come through a Relay.
 
 // NewHolder returns a Holder of the consumer's next deliveries.
 func (c *Consumer) NewHolder(settler Settler) *Holder {
@@ -82,12 +82,12 @@ func (c *Consumer) End(sink Sink) {
 	sink.Cancelled(c)
 }
 
-// Feed returns the session's, which newFeed makes if there is none yet.
-func (s *Session) Feed(newFeed func(*Session) Feed) Feed {
-	if s.feed == nil {
-		s.feed = newFeed(s)
+// Relay returns the session's, which newRelay makes if there is none yet.
+func (s *Session) Relay(newRelay func(*Session) Relay) Relay {
+	if s.relay == nil {
+		s.relay = newRelay(s)
 	}
-	return s.feed
+	return s.relay
 }
 
 // RequestDelivery asks the session's owner for a call of Deliver. Any goroutine may call it.

@@ -58,7 +58,7 @@ func (q *Queue) VHost() string { return q.def.VHost }
 // Type returns the queue's type.
 func (q *Queue) Type() policy.QueueType { return q.kind }
 
-// Policy returns what governs the queue, or nil.
+// Policy returns what applies to the queue, or nil.
 func (q *Queue) Policy() *policy.Applied { return q.policy.Load() }
 
 // Durable reports whether the queue is to outlast its node.

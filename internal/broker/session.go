@@ -15,7 +15,7 @@ type Session struct {
 	consumers map[string]*Consumer
 	getters   map[*Queue]*localConsumer
 	ready     []*queue.Consumer // that wait for their turn
-	feed      Feed
+	relay     Relay
 	prefetch  int
 	unacked   unackedSet
 	watched   []watch
@@ -44,8 +44,8 @@ func (s *Session) SetPrefetch(count int, shared bool) {
 		s.prefetch = count
 		s.gauges.prefetch.Store(int32(count))
 	}
-	if s.feed != nil && limit != s.channel.Limit() {
-		s.feed.SetSharedPrefetch(limit)
+	if s.relay != nil && limit != s.channel.Limit() {
+		s.relay.SetSharedPrefetch(limit)
 	}
 	s.channel.SetLimit(limit)
 }
@@ -60,8 +60,8 @@ func (s *Session) close(w *Worker, seen uint64) {
 	if s.tx != nil {
 		s.rollback()
 	}
-	if s.feed != nil {
-		s.feed.Close()
+	if s.relay != nil {
+		s.relay.Close()
 	}
 	for _, c := range s.consumers {
 		c.source.Withdraw(w)

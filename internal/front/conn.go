@@ -175,7 +175,6 @@ func (h *handler) Receive(data []byte) (used, need int) {
 
 func (h *handler) Drained() { (*Conn)(h).resumeStalled() }
 
-// Alarm is netio's timer, and has nothing to do with resource alarms.
 func (h *handler) OnTimer() { (*Conn)(h).onTimer() }
 
 func (h *handler) Shutdown() {

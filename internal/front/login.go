@@ -27,9 +27,14 @@ func (c *Conn) Authenticate(credentials auth.Credentials, then func(error)) {
 		return
 	}
 	credentials.Loopback = c.Loopback
-	ctx := c.loginContext()
 	var principal auth.Principal
 	var err error
+	if !c.Broker.Auth().MayBlock() { // a trip off the loop would cost far more than the check
+		c.principal, err = c.Broker.Auth().Login(context.Background(), credentials)
+		then(err)
+		return
+	}
+	ctx := c.loginContext()
 	c.Await(func() { principal, err = c.Broker.Auth().Login(ctx, credentials) }, func() {
 		c.principal = principal
 		then(err)
@@ -38,7 +43,7 @@ func (c *Conn) Authenticate(credentials auth.Credentials, then func(error)) {
 
 // Connect enters a vhost as the user whom Authenticate has accepted, and sets Client.
 func (c *Conn) Connect(vhost string, then func(error)) {
-	if auth.InCatalog(c.principal) { // its rights are in memory, which saves each connection a second trip off the loop
+	if auth.InCatalog(c.principal) { // its rights are in memory
 		var err error
 		c.Client, err = c.Broker.Connect(context.Background(), c.principal, vhost)
 		then(err)

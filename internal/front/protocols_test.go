@@ -99,7 +99,12 @@ func TestFailedSyncIsReportedAndLogged(t *testing.T) {
 		must(t, f.Define(catalog.Binding{VHost: "/", Source: "amq.topic", Destination: "mine", Key: "#"}))
 		c := p.connect(f, "guest", "guest")
 		must(t, c.publish("first"))
-		f.onSync(func() error { return syscall.EIO })
+		f.onSync(func() error {
+			if f.Queue("/", "mine").Info().Enqueued < 2 { // a sync in the background must not meet the error first
+				return nil
+			}
+			return syscall.EIO
+		})
 		if c.publish("second") == nil {
 			t.Fatal("the message was confirmed")
 		}

@@ -85,7 +85,7 @@ func (c *connection) receiveMessage(h codec.Header, fields []byte) error {
 	}
 	c.Net.Count(false)
 	if h.ResponseRequired || m.ReplyTo.Type != 0 || m.CorrelationID != nil || m.Destination.Temporary() {
-		c.Net.NeverRest()
+		c.Net.NeverDefer()
 	}
 	if s.worker.MustCommit() {
 		c.Commit()

@@ -8,7 +8,7 @@ import (
 	"github.com/leveretmq/leveret/internal/message"
 )
 
-// Applied says which policies govern a queue or an exchange. The methods take nil for none.
+// Applied says which policies apply to a queue or an exchange. The methods take nil for none.
 type Applied struct {
 	Policy, OperatorPolicy string
 	// Definition is the two merged, or nil. It is shared, and must not be changed.

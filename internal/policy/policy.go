@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/catalog"
+	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/pattern"
 )
 
@@ -188,7 +189,18 @@ func (p *parsed) checkDefinition() (why string) {
 	if len(unknown) > 0 {
 		return erlangPairs(unknown) + " are not recognised policy settings"
 	}
-	return checkOneFederationKey(p.Definition)
+	return cmp.Or(checkOneFederationKey(p.Definition), p.checkAsArguments())
+}
+
+// checkAsArguments keeps out a value that its key takes and its queue argument does not, for no queue could have it.
+func (p *parsed) checkAsArguments() (why string) {
+	arguments := (&Applied{Definition: p.Definition}).overlay(nil, Classic)
+	for _, a := range queueArguments {
+		if value, ok := arguments.Get(a.key); ok && a.check(value) != "" {
+			return fmt.Sprintf("%s is not a valid %s", message.ValueText(value), a.key)
+		}
+	}
+	return ""
 }
 
 func (p *parsed) coversQueue(name string, kind QueueType) bool {

@@ -55,12 +55,12 @@ func (s *Settings) WithDefaultType(def catalog.Queue) catalog.Queue {
 	return def
 }
 
-// ForQueue returns what governs a queue, or nil.
+// ForQueue returns what applies to a queue, or nil.
 func (s *Settings) ForQueue(name string, kind QueueType) *Applied {
 	return s.choose(func(p *parsed) bool { return p.coversQueue(name, kind) })
 }
 
-// ForExchange returns what governs an exchange, or nil.
+// ForExchange returns what applies to an exchange, or nil.
 func (s *Settings) ForExchange(name string) *Applied {
 	return s.choose(func(p *parsed) bool { return p.coversExchange(name) })
 }

@@ -5,8 +5,8 @@ import (
 	"github.com/leveretmq/leveret/internal/store"
 )
 
-// Journal is the way by which a queue's messages come and go. The rules decide, and the journal makes it so:
-// at once for a queue that has none of its own, and otherwise when it calls Insert or changes Stored.
+// Journal is the way by which a queue's messages come and go. The rules decide on each change, and the journal carries it out.
+// The default one writes to the store at once. Another may take its time, as Raft does, and then calls Insert or changes Stored itself.
 //
 // Its methods are called under the queue's lock, except Repair, and must not block.
 type Journal interface {
@@ -46,7 +46,7 @@ type Admission struct {
 	Grouped         bool
 }
 
-// Journaled reports whether the queue has a Journal of its own. If not, it shares the store's log with all such queues.
+// Journaled reports whether the queue was given a Journal. If not, it has the default one, and shares the store's log with all such queues.
 func (q *Queue) Journaled() bool { return q.config.Journal != nil }
 
 // Update runs a journal's change under the lock, and then does whatever that has made due.

@@ -126,7 +126,7 @@ func (c *client) receiveDeliveries(body []byte) error {
 	s := c.sessions[id]
 	c.mu.Unlock()
 	if s != nil {
-		s.feed.arrive(arrival{session: s, deliveries: deliveries{Reader: in}})
+		s.relay.arrive(arrival{session: s, deliveries: deliveries{Reader: in}})
 	}
 	return in.Err()
 }

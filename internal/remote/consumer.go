@@ -19,7 +19,7 @@ type consumer struct {
 	owner   *broker.Consumer
 	options *queue.ConsumerOptions
 	proxy   *Proxy
-	feed    *feed
+	relay   *relay
 
 	subscription *subscription // nil while it waits for a leader
 	credit       int           // unused, if it is Credited
@@ -43,15 +43,15 @@ type poll struct {
 
 func (p *Proxy) newConsumer(owner *broker.Consumer) *consumer {
 	options, _ := owner.Options()
-	return &consumer{owner: owner, options: options, proxy: p, feed: feedOf(owner.Session())}
+	return &consumer{owner: owner, options: options, proxy: p, relay: relayOf(owner.Session())}
 }
 
 // Subscribe implements broker.Backend.
 func (p *Proxy) Subscribe(_ *broker.Worker, owner *broker.Consumer) (broker.Source, error) {
 	c, s := p.newConsumer(owner), owner.Session()
-	c.feed.subscribing++
+	c.relay.subscribing++
 	defer func() {
-		c.feed.subscribing--
+		c.relay.subscribing--
 		s.RequestDelivery()
 	}()
 	err := p.retryFor(s, func(to *client) (err error) {
@@ -90,7 +90,7 @@ func (p *Proxy) retryFor(s *broker.Session, try func(*client) error) error {
 func (p *Proxy) Adopt(owner *broker.Consumer, credit int) broker.Source {
 	c := p.newConsumer(owner)
 	c.credit = credit
-	c.feed.waiting = append(c.feed.waiting, c)
+	c.relay.waiting = append(c.relay.waiting, c)
 	p.add(c)
 	return c
 }
@@ -99,7 +99,7 @@ func (p *Proxy) add(c *consumer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.deleted.Load() {
-		c.feed.end(c)
+		c.relay.end(c)
 	} else {
 		p.consumers = append(p.consumers, c)
 	}
@@ -129,14 +129,14 @@ func (p *Proxy) Consumers() (all []broker.ConsumerState) {
 
 // subscribeTo gives the consumer a subscription on a link, and returns the request for it.
 func (c *consumer) subscribeTo(to *client) (request, *subscribeArguments) {
-	s := c.feed.session(to, false)
+	s := c.relay.session(to, false)
 	s.lastNumber++
 	c.subscription = &subscription{consumer: c, session: s, number: s.lastNumber, holder: c.owner.NewHolder(s)}
 	s.subscriptions[s.lastNumber] = c.subscription
 	o, table := c.owner.Options()
 	arguments := &subscribeArguments{
 		tag: o.Tag, arguments: table, autoAck: o.AutoAck, exclusive: o.Exclusive, preferred: o.Preferred, credited: o.Credited,
-		prefetch: o.Prefetch, sharedPrefetch: c.feed.owner.SharedPrefetch(),
+		prefetch: o.Prefetch, sharedPrefetch: c.relay.owner.SharedPrefetch(),
 	}
 	if o.Credited {
 		arguments.prefetch = c.credit
@@ -165,7 +165,7 @@ func (c *consumer) interrupt(moved bool) {
 	homeLost := c.subscription.session.lost.Load() && c.proxy.home.Load() != 0
 	c.unsubscribed()
 	if moved && !homeLost {
-		c.feed.waiting = append(c.feed.waiting, c)
+		c.relay.waiting = append(c.relay.waiting, c)
 	} else {
 		c.Expel()
 	}
@@ -186,7 +186,7 @@ func (c *consumer) resubscribe() bool {
 		// The refusal takes the way of any ending, after a pause so that the next try is not at once.
 		ending := appendEnding(wire.AppendUint(nil, deliverConsumer, r.consumer), errors.Is(err, queue.ErrNotServing))
 		time.AfterFunc(RetryPause, func() {
-			s.feed.arrive(arrival{session: s, deliveries: deliveries{Reader: wire.NewReader(ending)}})
+			s.relay.arrive(arrival{session: s, deliveries: deliveries{Reader: wire.NewReader(ending)}})
 		})
 	})
 	return true
@@ -234,12 +234,12 @@ func (c *consumer) Close(*broker.Worker) {
 	}
 	c.unsubscribed()
 	c.closed = true
-	c.feed.waiting = slices.DeleteFunc(c.feed.waiting, func(other *consumer) bool { return other == c })
+	c.relay.waiting = slices.DeleteFunc(c.relay.waiting, func(other *consumer) bool { return other == c })
 }
 
 func (c *consumer) Expel() {
 	if c.proxy.remove(c) {
-		c.feed.end(c)
+		c.relay.end(c)
 	}
 }
 
@@ -248,7 +248,7 @@ func (p *Proxy) Get(w *broker.Worker, owner *broker.Session, autoAck bool, got f
 	var from *session
 	var result getResult
 	err = p.retryFor(owner, func(to *client) (err error) {
-		from = feedOf(owner).session(to, true)
+		from = relayOf(owner).session(to, true)
 		owner.Block(func() {
 			err = to.ask(request{op: opGet, queue: p.queue.ID(), session: from.id}, &flag{autoAck}, &result)
 		})

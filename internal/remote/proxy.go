@@ -90,7 +90,7 @@ func (p *Proxy) Destroy() {
 	p.mu.Unlock()
 	p.peers.routes.forget(p)
 	for _, c := range consumers {
-		c.feed.end(c)
+		c.relay.end(c)
 	}
 }
 

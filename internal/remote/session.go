@@ -12,12 +12,12 @@ import (
 
 // session is what one broker session gets over one link. The other end is a proxySession.
 type session struct {
-	feed   *feed
+	relay  *relay
 	client *client
 	id     uint64
 	lost   atomic.Bool
 
-	// These are for the feed's goroutine.
+	// These are for the relay's goroutine.
 	subscriptions map[uint64]*subscription
 	lastNumber    uint64
 	seen          uint64 // the other end's tag of the last delivery that has been dealt with
@@ -25,14 +25,14 @@ type session struct {
 	outcomes      runs
 }
 
-// session returns the feed's on a link, which it opens if need be.
-func (f *feed) session(c *client, gets bool) *session {
+// session returns the relay's on a link, which it opens if need be.
+func (r *relay) session(c *client, gets bool) *session {
 	key := sessionKey{c, gets}
-	if s := f.sessions[key]; s != nil {
+	if s := r.sessions[key]; s != nil {
 		return s
 	}
-	s := &session{feed: f, client: c, subscriptions: map[uint64]*subscription{}}
-	f.sessions[key] = s
+	s := &session{relay: r, client: c, subscriptions: map[uint64]*subscription{}}
+	r.sessions[key] = s
 	c.mu.Lock()
 	c.lastID++
 	s.id = c.lastID
@@ -50,11 +50,11 @@ func (f *feed) session(c *client, gets bool) *session {
 // lose follows the loss of the link. end follows it in turn, once all that came before has been delivered.
 func (s *session) lose() {
 	s.lost.Store(true)
-	s.feed.arrive(arrival{session: s, lost: true})
+	s.relay.arrive(arrival{session: s, lost: true})
 }
 
 func (s *session) end() {
-	maps.DeleteFunc(s.feed.sessions, func(_ sessionKey, other *session) bool { return other == s })
+	maps.DeleteFunc(s.relay.sessions, func(_ sessionKey, other *session) bool { return other == s })
 	for _, number := range slices.Sorted(maps.Keys(s.subscriptions)) {
 		s.subscriptions[number].consumer.interrupt(true)
 	}
@@ -71,7 +71,7 @@ func (s *session) close() {
 
 // deliver gives a frame's messages to the sink, and reports whether it got to their end.
 func (s *session) deliver(w *broker.Worker, in *deliveries, sink broker.Sink) (finished bool) {
-	d := &s.feed.delivery
+	d := &s.relay.delivery
 	defer s.acknowledge()
 	for congested := sink.Congested(); !congested; {
 		ending, ok := in.next(d)

@@ -130,7 +130,7 @@ func TestAMinorityRefusesReplicatedWrites(t *testing.T) {
 	target.ExpectBodies(t, target.ReceiveN(t, deliveries, 2), "before", "majority")
 }
 
-func TestVerdictsFromBeforeAFailoverAreFencedOff(t *testing.T) {
+func TestOutcomesFromBeforeAFailoverAreFencedOff(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, 3)
 	leader, other := c.Nodes[0], c.Nodes[1]

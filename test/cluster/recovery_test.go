@@ -106,9 +106,9 @@ func TestLostFilesAreRebuiltFromTheOthers(t *testing.T) {
 		target.Must(t, err)
 		return os.WriteFile(path, bytes.Repeat([]byte{0xa5}, len(content)), 0o600)
 	}
-	for name, harm := range map[string]struct {
-		dir  string
-		harm func(path string) error
+	for name, damage := range map[string]struct {
+		dir    string
+		damage func(path string) error
 	}{
 		"damaged catalog": {"catalog", scribble}, "missing catalog": {"catalog", os.Remove},
 		"damaged log": {"raft", scribble}, "missing log": {"raft", os.Remove},
@@ -119,10 +119,10 @@ func TestLostFilesAreRebuiltFromTheOthers(t *testing.T) {
 			a, b, d := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 			a.Ctl("add_vhost", "before")
 			a.Stop()
-			paths, err := filepath.Glob(filepath.Join(a.DataDir, harm.dir, "*"))
+			paths, err := filepath.Glob(filepath.Join(a.DataDir, damage.dir, "*"))
 			target.Must(t, err)
 			for _, path := range paths {
-				target.Must(t, harm.harm(path))
+				target.Must(t, damage.damage(path))
 			}
 			addVHost(t, b, "meanwhile")
 			a.Start().AwaitLog("lost, and")

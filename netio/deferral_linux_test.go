@@ -9,16 +9,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func restingRig(t *testing.T, rest time.Duration) *rig {
+func restingRig(t *testing.T, deferral time.Duration) *rig {
 	t.Helper()
-	r := newRig(t, Options{StreamDelay: rest})
-	if r.loops[0].rests.readiness == nil {
-		t.Skip("sockets cannot rest on this kernel")
+	r := newRig(t, Options{StreamDelay: deferral})
+	if r.loops[0].deferrals.readiness == nil {
+		t.Skip("reads cannot be deferred on this kernel")
 	}
 	return r
 }
 
-// streaming returns a connection that takes each byte for a message, and rests until maxBatch more have come.
+// streaming returns a connection that takes each byte for a message, and defers its reads until maxBatch more have come.
 func streaming(t *testing.T) (*rig, *net.TCPConn, *probe) {
 	t.Helper()
 	r := restingRig(t, 24*time.Hour)
@@ -30,7 +30,7 @@ func streaming(t *testing.T) (*rig, *net.TCPConn, *probe) {
 		return len(data), 0
 	}})
 	write(t, client, noise(maxBatch*burstShare))
-	p.until("it rests", func() bool { return p.lowWater == maxBatch })
+	p.until("it deferrals", func() bool { return p.lowWater == maxBatch })
 	p.do(func() { p.got = nil })
 	return r, client, p
 }
@@ -75,7 +75,7 @@ func TestRestEndsWithItsPeer(t *testing.T) {
 	}
 }
 
-func TestAwaitedInputEndsTheRest(t *testing.T) {
+func TestAwaitedInputEndsTheDeferral(t *testing.T) {
 	_, client, p := streaming(t)
 	p.do(func() { p.Count(true) })
 	for _, size := range []int{maxBatch, 1} {
@@ -96,16 +96,16 @@ func TestTimeEndsEveryRestThatFallsShort(t *testing.T) {
 		client, p := r.connect(hooks{})
 		_, gone := r.connect(hooks{})
 		p.do(func() {
-			gone.rest(1000, 5*time.Millisecond)
+			gone.deferRead(1000, 5*time.Millisecond)
 			gone.Abort()
-			p.rest(1000, 5*time.Millisecond)
+			p.deferRead(1000, 5*time.Millisecond)
 			meanwhile(p)
 		})
 		write(t, client, []byte("short"))
 		probes = append(probes, p)
 	}
 	for _, p := range probes {
-		p.until("the input has arrived", func() bool { return string(p.got) == "short" && len(p.loop.rests.conns) == 0 })
+		p.until("the input has arrived", func() bool { return string(p.got) == "short" && len(p.loop.deferrals.conns) == 0 })
 	}
 }
 
@@ -121,10 +121,10 @@ func TestRestEndsAfterAnEventThatGivesNoTurn(t *testing.T) {
 	raw, err := other.SyscallConn()
 	must(t, err)
 	p.do(func() {
-		p.rest(1000, time.Nanosecond) // its timer fires during the next
-		p.rest(1000, 4*timerTick)
+		p.deferRead(1000, time.Nanosecond) // its timer fires during the next
+		p.deferRead(1000, 4*timerTick)
 	})
-	p.until("the first timer has fired", func() bool { return p.timers.at[retryTimer] == 0 || p.timers.at[retryTimer] >= p.restUntil })
+	p.until("the first timer has fired", func() bool { return p.timers.at[retryTimer] == 0 || p.timers.at[retryTimer] >= p.deferredUntil })
 	p.do(func() {
 		write(t, client, []byte("short"))
 		must(t, raw.Control(func(fd uintptr) { must(t, unix.Send(int(fd), []byte{0}, unix.MSG_OOB)) }))
@@ -132,7 +132,7 @@ func TestRestEndsAfterAnEventThatGivesNoTurn(t *testing.T) {
 	select { // asking the loop would give it a turn
 	case <-arrived:
 	case <-time.After(patience):
-		t.Fatal("the rest never ended")
+		t.Fatal("the deferral never ended")
 	}
 }
 
@@ -144,7 +144,7 @@ func TestRestHoldsUpNoConnectionThatOpensOrCloses(t *testing.T) {
 		must(t, client.Close())
 		other.wantClosed(io.EOF)
 	}
-	p.until("it still rests", func() bool { return p.restUntil != 0 })
+	p.until("it still deferrals", func() bool { return p.deferredUntil != 0 })
 }
 
 func TestAcknowledgeReadsEndsDelayedAcks(t *testing.T) {
@@ -163,7 +163,7 @@ func TestAcknowledgeReadsEndsDelayedAcks(t *testing.T) {
 	})
 }
 
-func TestOldKernelsDoNotRest(t *testing.T) {
+func TestOldKernelsDoNotDefer(t *testing.T) {
 	for release, want := range map[string]bool{"3.10.0-1160.el7": false, "4.17.19": false, "4.18.0-553.el8": true, "5.4.0": true, "": false} {
 		if got := wakesOnLowerMark(release); got != want {
 			t.Errorf("%q: got %v", release, got)

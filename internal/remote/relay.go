@@ -9,9 +9,9 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
-// feed is a broker session's broker.Feed: all that it has of queues which it reaches over links.
+// relay is a broker session's broker.Relay: all that it has of queues which it reaches over links.
 // Only that session's goroutine uses it, except where mu guards.
-type feed struct {
+type relay struct {
 	owner    *broker.Session
 	sessions map[sessionKey]*session
 	// subscribing holds deliveries back until the client has been told of a new consumer.
@@ -40,75 +40,75 @@ type arrival struct {
 	lost bool
 }
 
-func feedOf(s *broker.Session) *feed {
-	return s.Feed(func(s *broker.Session) broker.Feed { return &feed{owner: s, sessions: map[sessionKey]*session{}} }).(*feed)
+func relayOf(s *broker.Session) *relay {
+	return s.Relay(func(s *broker.Session) broker.Relay { return &relay{owner: s, sessions: map[sessionKey]*session{}} }).(*relay)
 }
 
 // arrive and end may be called from any goroutine.
-func (f *feed) arrive(a arrival) {
-	f.mu.Lock()
-	f.arrived = append(f.arrived, a)
-	f.mu.Unlock()
-	f.owner.RequestDelivery()
+func (r *relay) arrive(a arrival) {
+	r.mu.Lock()
+	r.arrived = append(r.arrived, a)
+	r.mu.Unlock()
+	r.owner.RequestDelivery()
 }
 
 // end has a consumer cancelled, once it has been taken off its Proxy.
-func (f *feed) end(c *consumer) {
-	f.mu.Lock()
-	f.ended = append(f.ended, c)
-	f.mu.Unlock()
-	f.owner.RequestDelivery()
+func (r *relay) end(c *consumer) {
+	r.mu.Lock()
+	r.ended = append(r.ended, c)
+	r.mu.Unlock()
+	r.owner.RequestDelivery()
 }
 
-func (f *feed) Deliver(w *broker.Worker, sink broker.Sink) (done bool) {
-	f.mu.Lock()
-	ended := f.ended
-	f.current = append(f.current, f.arrived...)
-	clear(f.arrived)
-	f.arrived, f.ended = f.arrived[:0], nil
-	f.mu.Unlock()
+func (r *relay) Deliver(w *broker.Worker, sink broker.Sink) (done bool) {
+	r.mu.Lock()
+	ended := r.ended
+	r.current = append(r.current, r.arrived...)
+	clear(r.arrived)
+	r.arrived, r.ended = r.arrived[:0], nil
+	r.mu.Unlock()
 	for _, c := range ended {
 		if !c.closed {
 			c.Close(w)
 			c.owner.End(sink)
 		}
 	}
-	if f.subscribing > 0 {
+	if r.subscribing > 0 {
 		return true
 	}
-	for len(f.current) > 0 {
-		if a := &f.current[0]; a.lost {
+	for len(r.current) > 0 {
+		if a := &r.current[0]; a.lost {
 			a.session.end()
 		} else if !a.session.deliver(w, &a.deliveries, sink) {
 			return false
 		}
-		f.current[0] = arrival{}
-		f.current = f.current[1:]
+		r.current[0] = arrival{}
+		r.current = r.current[1:]
 	}
-	f.resubscribe()
+	r.resubscribe()
 	return true
 }
 
 // resubscribe is for the waiting consumers. Those whose queues still have no leader are looked at again soon.
-func (f *feed) resubscribe() {
-	f.waiting = slices.DeleteFunc(f.waiting, (*consumer).resubscribe)
-	if len(f.waiting) > 0 && f.retrying.CompareAndSwap(false, true) {
+func (r *relay) resubscribe() {
+	r.waiting = slices.DeleteFunc(r.waiting, (*consumer).resubscribe)
+	if len(r.waiting) > 0 && r.retrying.CompareAndSwap(false, true) {
 		time.AfterFunc(RetryPause, func() {
-			f.retrying.Store(false)
-			f.owner.RequestDelivery()
+			r.retrying.Store(false)
+			r.owner.RequestDelivery()
 		})
 	}
 }
 
-func (f *feed) SetSharedPrefetch(count int64) {
-	for _, s := range f.sessions {
+func (r *relay) SetSharedPrefetch(count int64) {
+	for _, s := range r.sessions {
 		s.client.tell(request{op: opSharedPrefetch, session: s.id}, &amount{count})
 	}
 }
 
-func (f *feed) Close() {
-	for _, s := range f.sessions {
+func (r *relay) Close() {
+	for _, s := range r.sessions {
 		s.close()
 	}
-	f.sessions, f.waiting, f.current = nil, nil, nil
+	r.sessions, r.waiting, r.current = nil, nil, nil
 }
