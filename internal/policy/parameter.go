@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/leveretmq/leveret/internal/amqperr"
-	"github.com/leveretmq/leveret/internal/auth"
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
@@ -24,7 +23,7 @@ const (
 
 // The names of the limits of a vhost. A negative value is no limit.
 const (
-	limitConnections = auth.LimitConnections
+	limitConnections = "max-connections"
 	limitQueues      = "max-queues"
 )
 
