@@ -8,6 +8,7 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/clock"
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 const (
@@ -45,10 +46,11 @@ type exchangeKey struct{ vhost, name string }
 
 // sampler keeps rates and history. It reads the broker's counters, so that no message pays for them.
 type sampler struct {
-	broker     *broker.Broker
-	node       Node
-	wake, quit chan struct{}
-	done       sync.WaitGroup
+	broker *broker.Broker
+	node   Node
+	wake   tasks.Signal
+	quit   chan struct{}
+	done   sync.WaitGroup
 
 	mu          sync.Mutex
 	whole       *series
@@ -62,7 +64,7 @@ type sampler struct {
 }
 
 func startSampler(b *broker.Broker, node Node) *sampler {
-	s := &sampler{broker: b, node: node, wake: make(chan struct{}, 1), quit: make(chan struct{})}
+	s := &sampler{broker: b, node: node, wake: tasks.NewSignal(), quit: make(chan struct{})}
 	s.queues.maxLong, s.vhosts.maxLong = MaxQueueHistories, maxVHostHistories
 	s.vhosts.visit, s.exchanges.visit = s.visitVHosts, s.visitExchanges
 	s.connections.visit, s.channels.visit = s.visitConnections, s.visitChannels
@@ -142,10 +144,7 @@ func (s *sampler) refresh() bool {
 func (s *sampler) lock() {
 	s.mu.Lock()
 	if s.refresh() && s.busy {
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+		s.wake.Notify()
 	}
 }
 

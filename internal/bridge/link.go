@@ -13,6 +13,7 @@ import (
 	"github.com/leveretmq/leveret/internal/bridge/client"
 	"github.com/leveretmq/leveret/internal/bridge/spec"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 // job is what a link does. It is a value: a link is replaced when its job differs from the plan's.
@@ -42,7 +43,7 @@ type link struct {
 	cancel  context.CancelFunc
 	done    chan struct{}
 	// changed is signalled when the topology may have changed.
-	changed chan struct{}
+	changed tasks.Signal
 	// cleanUp, if an attempt has set it, runs when the link has been removed or replaced.
 	cleanUp func(ctx context.Context, successors []job) error
 	// successors is nil until then. It lists the jobs that the same exchange has now.
@@ -57,12 +58,12 @@ type link struct {
 
 func newLink(m *Manager, j job) *link {
 	s := j.describe()
-	l := &link{manager: m, job: j, key: s.key(), done: make(chan struct{}), changed: make(chan struct{}, 1), status: s}
+	l := &link{manager: m, job: j, key: s.key(), done: make(chan struct{}), changed: tasks.NewSignal(), status: s}
 	l.status.ID = l.key.id()
 	l.status.State = Starting
 	l.status.Since = time.Now()
 	l.progress.remaining.Store(s.Remaining)
-	l.progress.reconnect = make(chan struct{}, 1)
+	l.progress.reconnect = tasks.NewSignal()
 	l.log = m.opts.Logger.With("vhost", s.VHost, string(s.Kind), s.Name)
 	if s.Kind != Shovel {
 		l.log = l.log.With("upstream", s.Upstream)

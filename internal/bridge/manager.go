@@ -22,6 +22,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/bridge/spec"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 // The features that turn bridges off, under the names of RabbitMQ's plugins.
@@ -56,7 +57,7 @@ type Manager struct {
 	opts    Options
 	ctx     context.Context
 	stop    context.CancelFunc
-	refresh chan struct{}
+	refresh tasks.Signal
 	running sync.WaitGroup
 
 	mu    sync.Mutex
@@ -70,7 +71,7 @@ type Manager struct {
 // New returns a Manager that runs nothing until Start.
 func New(opts Options) *Manager {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	m := &Manager{opts: opts, refresh: make(chan struct{}, 1), links: map[key]*link{}, leaving: map[key]*link{}, pulls: map[key]chan struct{}{}}
+	m := &Manager{opts: opts, refresh: tasks.NewSignal(), links: map[key]*link{}, leaving: map[key]*link{}, pulls: map[key]chan struct{}{}}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	return m
 }
@@ -87,14 +88,7 @@ func (m *Manager) Close() {
 }
 
 // Refresh has the manager look again at what it should run. It does not block.
-func (m *Manager) Refresh() { signal(m.refresh) }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (m *Manager) Refresh() { m.refresh.Notify() }
 
 func (m *Manager) follow() {
 	for began := time.Now(); ; began = time.Now() {
@@ -148,7 +142,7 @@ func (m *Manager) reconcile() {
 	}
 	for k, task := range plan {
 		if l := m.links[k]; l != nil {
-			signal(l.changed)
+			l.changed.Notify()
 		} else if task.here {
 			m.launch(task.job)
 		}
@@ -227,7 +221,7 @@ func (m *Manager) Restart(id string) bool {
 		case k.id() != id:
 			continue
 		case l.progress.waitsForTarget():
-			signal(l.progress.reconnect)
+			l.progress.reconnect.Notify()
 		case !l.finished.Load():
 			m.retire(l)
 			m.launch(l.job)

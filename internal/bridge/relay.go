@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/bridge/client"
 	"github.com/leveretmq/leveret/internal/bridge/spec"
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 const (
@@ -29,7 +30,7 @@ type progress struct {
 	// holding says that a new relay would take the same messages again, and so cost each of them another delivery.
 	holding atomic.Bool
 	// reconnect asks the relay to connect to its target afresh.
-	reconnect chan struct{}
+	reconnect tasks.Signal
 	// wasFull says that the target has at some time been full.
 	wasFull bool
 	repeats repeats

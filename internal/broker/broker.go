@@ -33,6 +33,7 @@ import (
 	"github.com/leveretmq/leveret/internal/policy"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/tasks"
 	"github.com/leveretmq/leveret/segment"
 )
 
@@ -175,8 +176,8 @@ func Open(opts Options) (*Broker, error) {
 	b.clock.steady, b.clock.stepped = opts.Now, opts.Stepped
 	b.clock.resume(s.Clock())
 	b.followWallClock()
-	b.timers.sooner, b.timers.busy = make(chan struct{}, 1), make(chan struct{}, 1)
-	b.watch.changed = make(chan struct{}, 1)
+	b.timers.sooner, b.timers.busy = tasks.NewSignal(), tasks.NewSignal()
+	b.watch.changed = tasks.NewSignal()
 	b.registry.clients, b.registry.users = map[string]*Client{}, map[string]usage{}
 	for _, f := range opts.DisabledFeatures {
 		b.SetFeature(f, false)

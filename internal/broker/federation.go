@@ -7,19 +7,17 @@ import (
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/policy"
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 // changeWatch tells the bridges when to read the definitions again.
 type changeWatch struct {
-	changed    chan struct{}
+	changed    tasks.Signal
 	federating atomic.Bool
 }
 
 func (w *changeWatch) settingsChanged() {
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
+	w.changed.Notify()
 }
 
 func (w *changeWatch) topologyChanged() {

@@ -76,7 +76,8 @@ func (l *Local) Purge() (count int, mustSync bool, err error) {
 
 // Delete implements Backend.
 func (l *Local) Delete(when queue.Condition) (ready int, err error) {
-	if ready, err = l.messages.BeginDeletion(when); err != nil {
+	ready, err = l.messages.BeginDeletion(when)
+	if err != nil {
 		return 0, err
 	}
 	return ready, l.queue.finishDeletion(&l.messages)

@@ -146,7 +146,7 @@ func (q *Queue) allMessages() []*queue.Queue {
 func (q *Queue) try(call func(Backend) error) error {
 	backend := q.Backend()
 	err := call(backend)
-	if err != nil && errors.Is(err, queue.ErrNotServing) && q.Backend() != backend {
+	if errors.Is(err, queue.ErrNotServing) && q.Backend() != backend {
 		return call(q.Backend())
 	}
 	return err

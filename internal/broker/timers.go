@@ -8,6 +8,7 @@ import (
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/queue"
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 // The longest waits between ticks, in milliseconds. An idle broker should hardly wake.
@@ -20,8 +21,8 @@ const (
 
 // timers implements queue.Timers. It holds one timer for each queue that has something to do at a set time.
 type timers struct {
-	sooner chan struct{} // tells Run to tick now
-	busy   chan struct{} // see Broker.Busy
+	sooner tasks.Signal // tells Run to tick now
+	busy   tasks.Signal // see Broker.Busy
 	active atomic.Bool
 
 	mu        sync.Mutex
@@ -60,10 +61,7 @@ func (t *timers) NoteActivity() {
 
 func (t *timers) wake() {
 	t.wakeAt = 0
-	select {
-	case t.sooner <- struct{}{}:
-	default:
-	}
+	t.sooner.Notify()
 }
 
 func (t *timers) advance(now int64) (due []*queue.Queue, next int64) {
@@ -71,10 +69,7 @@ func (t *timers) advance(now int64) (due []*queue.Queue, next int64) {
 	defer t.mu.Unlock()
 	if t.active.Swap(false) {
 		t.busyUntil = now + stayBusy
-		select {
-		case t.busy <- struct{}{}:
-		default:
-		}
+		t.busy.Notify()
 	}
 	limit := now + idleTick
 	if now < t.busyUntil {

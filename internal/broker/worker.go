@@ -69,7 +69,7 @@ func (b *Broker) borrowWorker() *Worker {
 }
 
 func (b *Broker) returnWorker(w *Worker) {
-	w.Batch.AllOrNothing, w.keepsOutcomes, w.hosting = false, false, false
+	w.Batch.AllOrNothing, w.keepsOutcomes = false, false
 	w.finish()
 	b.workers.Put(w)
 }

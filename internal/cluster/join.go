@@ -61,7 +61,7 @@ func (c *Cluster) fetchNodeInfo(ctx context.Context, target string) (address str
 	if err != nil {
 		return "", other, err
 	}
-	if other, err = call[nodeInfo](ctx, c.port.Transport(), address, routeNodeInfo, noFields{}); err != nil {
+	if other, err = call[nodeInfo](ctx, c.port.Transport(), address, routeNodeInfo, &noFields{}); err != nil {
 		if _, unreached := errors.AsType[*net.OpError](err); unreached {
 			err = fmt.Errorf("%w; is it running, with a --bind that this node can reach?", err)
 		}
@@ -75,7 +75,7 @@ func (c *Cluster) fetchNodeInfo(ctx context.Context, target string) (address str
 
 // joinThrough asks the node at an address for a member id, and only then deletes what this node holds.
 func (c *Cluster) joinThrough(ctx context.Context, address string, ram bool) error {
-	response, err := call[joinResponse](ctx, c.port.Transport(), address, routeAdmit, joinRequest{c.opts.Name, c.opts.Address, ram})
+	response, err := call[joinResponse](ctx, c.port.Transport(), address, routeAdmit, &joinRequest{c.opts.Name, c.opts.Address, ram})
 	if err == nil {
 		err = c.wipe()
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/leveretmq/leveret/internal/consensus"
 	"github.com/leveretmq/leveret/internal/mesh"
 	"github.com/leveretmq/leveret/internal/placement"
+	"github.com/leveretmq/leveret/internal/tasks"
 	"github.com/leveretmq/leveret/segment"
 )
 
@@ -36,7 +37,7 @@ type membership struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	// reconcileNeeded has a value when reconcile should look for work.
-	reconcileNeeded chan struct{}
+	reconcileNeeded tasks.Signal
 	leading         atomic.Bool
 
 	// These need cluster.applying. syncMembers does nothing until started is set, and records in synced what it last saw.
@@ -51,7 +52,7 @@ func (c *Cluster) openMembership() error {
 	if err := c.recoverCatalog(); err != nil {
 		return err
 	}
-	m := &membership{cluster: c, self: c.identity.get().Node, catalog: c.catalog, reconcileNeeded: make(chan struct{}, 1)}
+	m := &membership{cluster: c, self: c.identity.get().Node, catalog: c.catalog, reconcileNeeded: tasks.NewSignal()}
 	m.links = &raftLinks{member: m, links: map[uint32]*mesh.Link{}, dialling: map[uint32]bool{}}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.mesh = c.port.NewMesh(m.meshOptions())

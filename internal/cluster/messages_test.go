@@ -9,10 +9,10 @@ import (
 	"github.com/leveretmq/leveret/internal/wire"
 )
 
-func expectToSurvive[M encoder, P decoder[M]](t *testing.T, want M) {
+func expectToSurvive[M any, P record[M]](t *testing.T, want M) {
 	t.Helper()
 	unknown := wire.AppendString(wire.AppendUint(nil, 100, 7), 101, "later")
-	encoded := slices.Concat(unknown, want.encode(), unknown)
+	encoded := slices.Concat(unknown, wire.Encode(nil, P(&want)), unknown)
 	if got, err := readMessage[M, P](bytes.NewReader(encoded)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}

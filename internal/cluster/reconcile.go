@@ -16,10 +16,7 @@ const (
 )
 
 func (m *membership) wake() {
-	select {
-	case m.reconcileNeeded <- struct{}{}:
-	default:
-	}
+	m.reconcileNeeded.Notify()
 }
 
 // reconcile finishes what a change of members leaves to be done, and retries until that succeeds.
@@ -88,7 +85,7 @@ func (m *membership) announce() error {
 	err := errNoMajority
 	for _, node := range append(slices.Sorted(maps.Keys(id.Peers)), m.self) {
 		if m.mesh.State(node).Up && (node != m.self || id.Logged) {
-			if _, err = call[noFields](ctx, m.peers, nodeHost(node), routeUpdateMember, described); err == nil {
+			if _, err = call[noFields](ctx, m.peers, nodeHost(node), routeUpdateMember, &described); err == nil {
 				break
 			}
 		}

@@ -43,7 +43,7 @@ func (m *membership) memberRoutes() http.Handler {
 	})
 }
 
-func handle[In any, Out encoder, P decoder[In]](routes *http.ServeMux, route string, serve func(context.Context, In) (Out, error)) {
+func handle[In, Out any, P record[In], Q record[Out]](routes *http.ServeMux, route string, serve func(context.Context, In) (Out, error)) {
 	routes.HandleFunc("POST "+route, func(w http.ResponseWriter, r *http.Request) {
 		var out Out
 		in, err := readMessage[In, P](r.Body)
@@ -53,13 +53,13 @@ func handle[In any, Out encoder, P decoder[In]](routes *http.ServeMux, route str
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusConflict)
 		} else {
-			_, _ = w.Write(out.encode()) // fails only if the caller has gone
+			_, _ = w.Write(wire.Encode(nil, Q(&out))) // fails only if the caller has gone
 		}
 	})
 }
 
-func call[Out any, P decoder[Out]](ctx context.Context, transport http.RoundTripper, host, route string, in encoder) (out Out, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+host+route, bytes.NewReader(in.encode()))
+func call[Out any, P record[Out]](ctx context.Context, transport http.RoundTripper, host, route string, in wire.Record) (out Out, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+host+route, bytes.NewReader(wire.Encode(nil, in)))
 	if err != nil {
 		return out, err
 	}
@@ -75,7 +75,7 @@ func call[Out any, P decoder[Out]](ctx context.Context, transport http.RoundTrip
 	return readMessage[Out, P](response.Body)
 }
 
-func readMessage[M any, P decoder[M]](from io.Reader) (message M, _ error) {
+func readMessage[M any, P record[M]](from io.Reader) (message M, _ error) {
 	body, err := io.ReadAll(io.LimitReader(from, maxMessage+1))
 	if err != nil {
 		return message, err
@@ -83,11 +83,8 @@ func readMessage[M any, P decoder[M]](from io.Reader) (message M, _ error) {
 	if len(body) > maxMessage {
 		return message, errors.New("the message is too large")
 	}
-	r := wire.NewReader(body)
-	for r.Next() {
-		P(&message).decodeField(&r)
-	}
-	return message, r.Err()
+	err = wire.Decode(body, P(&message).Fields)
+	return message, err
 }
 
 func nodeHost(node uint32) string { return strconv.FormatUint(uint64(node), 10) }

@@ -96,7 +96,8 @@ func (p *Port) awaitGreeting(raw net.Conn) (s session, hello greeting, err error
 	if s, err = p.secure(raw, tls.Server, config); err != nil {
 		return s, hello, err
 	}
-	if hello, err = s.receive(dialler); err != nil {
+	hello, err = s.receive(dialler)
+	if err != nil {
 		// This tells the dialler our version, or that its cookie is wrong.
 		_, _ = s.Write(newGreeting(s.versions.Lowest, make([]byte, sha256.Size), nil))
 	}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 const (
@@ -34,7 +36,7 @@ type Link struct {
 	in          []byte
 	next, limit int // in[next:limit] has yet to be returned
 
-	wake    chan struct{}
+	wake    tasks.Signal
 	ended   chan struct{}
 	closed  atomic.Bool
 	mu      sync.Mutex
@@ -43,7 +45,7 @@ type Link struct {
 
 // NewLink takes over a connection.
 func NewLink(c net.Conn) *Link {
-	l := &Link{conn: c, socket: &socket{}, in: make([]byte, batchSize), wake: make(chan struct{}, 1), ended: make(chan struct{})}
+	l := &Link{conn: c, socket: &socket{}, in: make([]byte, batchSize), wake: tasks.NewSignal(), ended: make(chan struct{})}
 	if secure, ok := c.(*conn); ok {
 		l.socket = secure.socket
 		l.socket.in, l.socket.out = bufio.NewReaderSize(l.socket.Conn, batchSize), bufio.NewWriterSize(l.socket.Conn, batchSize)
@@ -83,10 +85,7 @@ func (l *Link) Backlog() int {
 }
 
 func (l *Link) wakeWriter() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	l.wake.Notify()
 }
 
 func (l *Link) write() {

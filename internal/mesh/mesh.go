@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 // Service is what a connection is for. The numbers are on the wire.
@@ -121,7 +123,7 @@ func (m *Mesh) SetPeers(addresses map[uint32]string) {
 func (m *Mesh) peer(id uint32) *peer {
 	p := m.peers[id]
 	if p == nil {
-		p = &peer{mesh: m, id: id, redial: make(chan struct{}, 1)}
+		p = &peer{mesh: m, id: id, redial: tasks.NewSignal()}
 		p.ctx, p.drop = context.WithCancel(m.ctx)
 		m.peers[id] = p
 		m.running.Go(p.keepConnected)

@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 // Every member dials a heartbeat connection to every other, on which both ends send their flags.
@@ -27,7 +29,7 @@ type peer struct {
 	id     uint32
 	ctx    context.Context
 	drop   context.CancelFunc
-	redial chan struct{}
+	redial tasks.Signal
 
 	// The rest needs mesh.mu.
 	state State
@@ -40,10 +42,7 @@ type peer struct {
 }
 
 func (p *peer) redialNow() {
-	select {
-	case p.redial <- struct{}{}:
-	default:
-	}
+	p.redial.Notify()
 }
 
 // keepConnected redials the heartbeat connection until the peer is dropped.
@@ -134,7 +133,8 @@ func (m *Mesh) exchangeHeartbeats(lifetime context.Context, c net.Conn, heard fu
 		switch n, err := c.Read(in[len(in):cap(in)]); {
 		case n > 0:
 			missed = 0
-			if in, err = parseHeartbeats(in[:len(in)+n], heard); err != nil {
+			in, err = parseHeartbeats(in[:len(in)+n], heard)
+			if err != nil {
 				return err
 			}
 		case errors.Is(err, os.ErrDeadlineExceeded):

@@ -27,7 +27,7 @@ type client struct {
 }
 
 type pendingCall struct {
-	result record // may be nil
+	result wire.Record // may be nil
 	done   func(error)
 }
 
@@ -65,7 +65,7 @@ func (c *client) receive(kind frameKind, body []byte) error {
 		return c.receiveDeliveries(body)
 	case frameLeader:
 		var l leader
-		if err := decode(body, l.fields); err != nil {
+		if err := wire.Decode(body, l.Fields); err != nil {
 			return err
 		}
 		c.peers.routes.announced(c, l)
@@ -75,7 +75,7 @@ func (c *client) receive(kind frameKind, body []byte) error {
 
 func (c *client) receiveReply(body []byte) error {
 	var r reply
-	if err := decode(body, r.fields); err != nil {
+	if err := wire.Decode(body, r.Fields); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -86,7 +86,7 @@ func (c *client) receiveReply(body []byte) error {
 		return nil
 	}
 	if call.result != nil {
-		if err := decode(r.result, call.result.fields); err != nil {
+		if err := wire.Decode(r.result, call.result.Fields); err != nil {
 			call.done(queue.ErrUnknownOutcome)
 			return err
 		}
@@ -97,7 +97,7 @@ func (c *client) receiveReply(body []byte) error {
 
 func (c *client) receivePublished(body []byte) error {
 	var outcome published
-	if err := decode(body, outcome.fields); err != nil {
+	if err := wire.Decode(body, outcome.Fields); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -132,13 +132,13 @@ func (c *client) receiveDeliveries(body []byte) error {
 }
 
 // tell sends a request that has no reply. Its arguments may be nil.
-func (c *client) tell(r request, arguments record) {
-	r.progress, r.arguments = c.peers.broker.Catalog().Progress(), encode(nil, arguments)
+func (c *client) tell(r request, arguments wire.Record) {
+	r.progress, r.arguments = c.peers.broker.Catalog().Progress(), wire.Encode(nil, arguments)
 	c.link.Send(encodeFrame(frameRequest, &r))
 }
 
 // call fills in a result, which may be nil, and then has done told. It is also told of the link's end. done must not block.
-func (c *client) call(r request, arguments, result record, done func(error)) {
+func (c *client) call(r request, arguments, result wire.Record, done func(error)) {
 	c.mu.Lock()
 	if c.lost {
 		c.mu.Unlock()
@@ -153,7 +153,7 @@ func (c *client) call(r request, arguments, result record, done func(error)) {
 }
 
 // ask is call that blocks.
-func (c *client) ask(r request, arguments, result record) error {
+func (c *client) ask(r request, arguments, result wire.Record) error {
 	done := make(chan error, 1)
 	c.call(r, arguments, result, func(err error) { done <- err })
 	return <-done

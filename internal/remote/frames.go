@@ -75,6 +75,8 @@ const (
 	runCount // of a window, the bytes that are given back
 )
 
+func encodeFrame(kind frameKind, r wire.Record) []byte { return wire.Encode([]byte{byte(kind)}, r) }
+
 // appendMessage appends a field that holds a message as it is stored.
 func appendMessage(b []byte, field wire.Field, m *message.Message) []byte {
 	return m.AppendTo(protowire.AppendTag(b, field, protowire.BytesType))
@@ -187,9 +189,9 @@ func (r *runs) end() []byte {
 // leader is the body of frameLeader.
 type leader struct{ queue, term uint64 }
 
-func (l *leader) fields(c *codec) {
-	number(c, 1, &l.queue)
-	number(c, 2, &l.term)
+func (l *leader) Fields(c *wire.Codec) {
+	wire.Number(c, 1, &l.queue)
+	wire.Number(c, 2, &l.term)
 }
 
 // published is the body of framePublished.
@@ -199,10 +201,10 @@ type published struct {
 	refusals []refusal
 }
 
-func (p *published) fields(c *codec) {
-	number(c, 1, &p.id)
-	c.nested(2, p.failure.fields)
-	repeated(c, 3, &p.refusals, (*refusal).fields)
+func (p *published) Fields(c *wire.Codec) {
+	wire.Number(c, 1, &p.id)
+	c.Nested(2, p.failure.Fields)
+	wire.Repeated(c, 3, &p.refusals, (*refusal).Fields)
 }
 
 // refusal names a message by the place of its first offer among all the frame's, and then one of its queues.
@@ -212,11 +214,11 @@ type refusal struct {
 	cause        failure
 }
 
-func (r *refusal) fields(c *codec) {
-	number(c, 1, &r.offer)
-	number(c, 2, &r.queue)
-	c.bool(3, &r.final)
-	c.nested(4, r.cause.fields)
+func (r *refusal) Fields(c *wire.Codec) {
+	wire.Number(c, 1, &r.offer)
+	wire.Number(c, 2, &r.queue)
+	c.Bool(3, &r.final)
+	c.Nested(4, r.cause.Fields)
 }
 
 // failure is an error on its way to another node.
@@ -234,10 +236,10 @@ const (
 	failedCommitRefused
 )
 
-func (f *failure) fields(c *codec) {
-	number(c, 1, &f.kind)
-	number(c, 2, &f.code)
-	c.string(3, &f.text)
+func (f *failure) Fields(c *wire.Codec) {
+	wire.Number(c, 1, &f.kind)
+	wire.Number(c, 2, &f.code)
+	c.String(3, &f.text)
 }
 
 func failureOf(err error) failure {

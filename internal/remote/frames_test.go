@@ -25,7 +25,7 @@ func TestRecordsSurviveAmongUnknownFields(t *testing.T) {
 		Paused: true, Memory: 6, Consumers: 7, ActiveConsumers: 8, ExclusiveConsumer: "e", SingleActiveConsumer: "s", Enqueued: 9,
 		Counts: queue.Counts{1, 2, 3, 4, 5, 6, 7, 8},
 	}}
-	for _, sent := range []record{
+	for _, sent := range []wire.Record{
 		&request{1, opGet, 3, 4, 5, 6, []byte("7")},
 		&reply{1, failure{2, frame.NotFound, "4"}, []byte("5")},
 		&published{1, failure{text: "2"}, []refusal{{}, {3, 4, true, failure{kind: 5}}}},
@@ -42,8 +42,8 @@ func TestRecordsSurviveAmongUnknownFields(t *testing.T) {
 		&transferResult{1, 2},
 		&reportsResult{[]Report{{}, report}},
 	} {
-		got := reflect.New(reflect.TypeOf(sent).Elem()).Interface().(record)
-		if err := decode(later(encode(later(nil), sent)), got.fields); err != nil || !reflect.DeepEqual(got, sent) {
+		got := reflect.New(reflect.TypeOf(sent).Elem()).Interface().(wire.Record)
+		if err := wire.Decode(later(wire.Encode(later(nil), sent)), got.Fields); err != nil || !reflect.DeepEqual(got, sent) {
 			t.Errorf("sent %+v, and got %+v and %v", sent, got, err)
 		}
 	}
@@ -51,7 +51,7 @@ func TestRecordsSurviveAmongUnknownFields(t *testing.T) {
 
 func TestAnEmptyListOfIDsPicksNoMessage(t *testing.T) {
 	var got transferArguments
-	if err := decode(encode(nil, &transferArguments{byID: true}), got.fields); err != nil || got.selection().IDs == nil {
+	if err := wire.Decode(wire.Encode(nil, &transferArguments{byID: true}), got.Fields); err != nil || got.selection().IDs == nil {
 		t.Errorf("it picks every message, or fails with %v", err)
 	}
 }

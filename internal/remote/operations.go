@@ -49,14 +49,14 @@ type request struct {
 	arguments []byte
 }
 
-func (r *request) fields(c *codec) {
-	number(c, 1, &r.id)
-	number(c, 2, &r.op)
-	number(c, 3, &r.progress)
-	number(c, 4, &r.queue)
-	number(c, 5, &r.session)
-	number(c, 6, &r.consumer)
-	c.bytes(7, &r.arguments)
+func (r *request) Fields(c *wire.Codec) {
+	wire.Number(c, 1, &r.id)
+	wire.Number(c, 2, &r.op)
+	wire.Number(c, 3, &r.progress)
+	wire.Number(c, 4, &r.queue)
+	wire.Number(c, 5, &r.session)
+	wire.Number(c, 6, &r.consumer)
+	c.Bytes(7, &r.arguments)
 }
 
 // reply is the body of frameReply.
@@ -66,25 +66,25 @@ type reply struct {
 	result  []byte
 }
 
-func (r *reply) fields(c *codec) {
-	number(c, 1, &r.id)
-	c.nested(2, r.failure.fields)
-	c.bytes(3, &r.result)
+func (r *reply) Fields(c *wire.Codec) {
+	wire.Number(c, 1, &r.id)
+	c.Nested(2, r.failure.Fields)
+	c.Bytes(3, &r.result)
 }
 
 // amount and flag are the arguments or the result of an operation that has one value.
 type amount struct{ n int64 }
 
-func (a *amount) fields(c *codec) { number(c, 1, &a.n) }
+func (a *amount) Fields(c *wire.Codec) { wire.Number(c, 1, &a.n) }
 
 type flag struct{ set bool }
 
-func (f *flag) fields(c *codec) { c.bool(1, &f.set) }
+func (f *flag) Fields(c *wire.Codec) { c.Bool(1, &f.set) }
 
 // deliveryTag names a delivery of a proxy session. For a cancel or a close it is the last that the sender has dealt with.
 type deliveryTag struct{ tag uint64 }
 
-func (t *deliveryTag) fields(c *codec) { number(c, 1, &t.tag) }
+func (t *deliveryTag) Fields(c *wire.Codec) { wire.Number(c, 1, &t.tag) }
 
 type subscribeArguments struct {
 	tag, selector                           string
@@ -94,16 +94,16 @@ type subscribeArguments struct {
 	sharedPrefetch                          int64
 }
 
-func (a *subscribeArguments) fields(c *codec) {
-	c.string(1, &a.tag)
-	c.string(2, &a.selector)
-	c.bytes(3, &a.arguments)
-	c.bool(4, &a.autoAck)
-	c.bool(5, &a.exclusive)
-	c.bool(6, &a.preferred)
-	c.bool(7, &a.credited)
-	number(c, 8, &a.prefetch)
-	number(c, 9, &a.sharedPrefetch)
+func (a *subscribeArguments) Fields(c *wire.Codec) {
+	c.String(1, &a.tag)
+	c.String(2, &a.selector)
+	c.Bytes(3, &a.arguments)
+	c.Bool(4, &a.autoAck)
+	c.Bool(5, &a.exclusive)
+	c.Bool(6, &a.preferred)
+	c.Bool(7, &a.credited)
+	wire.Number(c, 8, &a.prefetch)
+	wire.Number(c, 9, &a.sharedPrefetch)
 }
 
 type getResult struct {
@@ -112,10 +112,10 @@ type getResult struct {
 	remaining int
 }
 
-func (r *getResult) fields(c *codec) {
-	c.bytes(1, &r.delivery)
-	number(c, 2, &r.tag)
-	number(c, 3, &r.remaining)
+func (r *getResult) Fields(c *wire.Codec) {
+	c.Bytes(1, &r.delivery)
+	wire.Number(c, 2, &r.tag)
+	wire.Number(c, 3, &r.remaining)
 }
 
 type drainedResult struct {
@@ -123,30 +123,30 @@ type drainedResult struct {
 	lastTag uint64
 }
 
-func (r *drainedResult) fields(c *codec) {
-	c.bool(1, &r.drained)
-	number(c, 2, &r.lastTag)
+func (r *drainedResult) Fields(c *wire.Codec) {
+	c.Bool(1, &r.drained)
+	wire.Number(c, 2, &r.lastTag)
 }
 
 type deleteArguments queue.Condition
 
-func (a *deleteArguments) fields(c *codec) {
-	c.bool(1, &a.IfUnused)
-	c.bool(2, &a.IfEmpty)
+func (a *deleteArguments) Fields(c *wire.Codec) {
+	c.Bool(1, &a.IfUnused)
+	c.Bool(2, &a.IfEmpty)
 }
 
 type statusResult queue.Status
 
-func (r *statusResult) fields(c *codec) {
-	number(c, 1, &r.Ready)
-	number(c, 2, &r.Unsettled)
-	number(c, 3, &r.Consumers)
+func (r *statusResult) Fields(c *wire.Codec) {
+	wire.Number(c, 1, &r.Ready)
+	wire.Number(c, 2, &r.Unsettled)
+	wire.Number(c, 3, &r.Consumers)
 }
 
-func idFields(id *message.ID, c *codec) {
-	number(c, 1, &id.Position.Seq)
-	number(c, 2, &id.Position.Arrival)
-	number(c, 3, &id.Fingerprint)
+func idFields(id *message.ID, c *wire.Codec) {
+	wire.Number(c, 1, &id.Position.Seq)
+	wire.Number(c, 2, &id.Position.Arrival)
+	wire.Number(c, 3, &id.Fingerprint)
 }
 
 // browseArguments are also those of opMessage and opDrop.
@@ -155,22 +155,22 @@ type browseArguments struct {
 	count, maxBody int
 }
 
-func (a *browseArguments) fields(c *codec) {
-	c.nested(1, func(c *codec) { idFields(&a.id, c) })
-	number(c, 2, &a.count)
-	number(c, 3, &a.maxBody)
+func (a *browseArguments) Fields(c *wire.Codec) {
+	c.Nested(1, func(c *wire.Codec) { idFields(&a.id, c) })
+	wire.Number(c, 2, &a.count)
+	wire.Number(c, 3, &a.maxBody)
 }
 
 // listed is also the result of opMessage and opRead.
 type listed queue.Listed
 
-func (m *listed) fields(c *codec) {
-	c.message(1, &m.Message)
-	c.nested(2, func(c *codec) { idFields(&m.ID, c) })
-	number(c, 3, &m.Size)
-	c.bool(4, &m.Ready)
-	c.bool(5, &m.Redelivered)
-	number(c, 6, &m.Returns)
+func (m *listed) Fields(c *wire.Codec) {
+	c.Custom(1, func(b []byte) []byte { return appendMessage(b, 1, &m.Message) }, m.Decode)
+	c.Nested(2, func(c *wire.Codec) { idFields(&m.ID, c) })
+	wire.Number(c, 3, &m.Size)
+	c.Bool(4, &m.Ready)
+	c.Bool(5, &m.Redelivered)
+	wire.Number(c, 6, &m.Returns)
 }
 
 type browseResult struct {
@@ -178,9 +178,9 @@ type browseResult struct {
 	more bool
 }
 
-func (r *browseResult) fields(c *codec) {
-	repeated(c, 1, &r.page, func(m *queue.Listed, c *codec) { (*listed)(m).fields(c) })
-	c.bool(2, &r.more)
+func (r *browseResult) Fields(c *wire.Codec) {
+	wire.Repeated(c, 1, &r.page, func(m *queue.Listed, c *wire.Codec) { (*listed)(m).Fields(c) })
+	c.Bool(2, &r.more)
 }
 
 type transferArguments struct {
@@ -189,11 +189,11 @@ type transferArguments struct {
 	byID   bool // or an empty list of ids would pick every message
 }
 
-func (a *transferArguments) fields(c *codec) {
-	c.string(1, &a.target)
-	repeated(c, 2, &a.which.IDs, idFields)
-	number(c, 3, &a.which.Limit)
-	c.bool(4, &a.byID)
+func (a *transferArguments) Fields(c *wire.Codec) {
+	c.String(1, &a.target)
+	wire.Repeated(c, 2, &a.which.IDs, idFields)
+	wire.Number(c, 3, &a.which.Limit)
+	c.Bool(4, &a.byID)
 }
 
 func (a *transferArguments) selection() queue.Selection {
@@ -205,9 +205,9 @@ func (a *transferArguments) selection() queue.Selection {
 
 type transferResult queue.Transferred
 
-func (r *transferResult) fields(c *codec) {
-	number(c, 1, &r.Moved)
-	number(c, 2, &r.Skipped)
+func (r *transferResult) Fields(c *wire.Codec) {
+	wire.Number(c, 1, &r.Moved)
+	wire.Number(c, 2, &r.Skipped)
 }
 
 // Report is what the node that serves a queue knows of it.
@@ -223,30 +223,31 @@ type Lag struct {
 	Entries uint64
 }
 
-func (r *Report) fields(c *codec) {
-	number(c, 1, &r.ID)
-	number(c, 2, &r.Ready.Count)
-	number(c, 3, &r.Ready.Bytes)
-	number(c, 4, &r.Unacked.Count)
-	number(c, 5, &r.Unacked.Bytes)
-	c.bool(6, &r.Paused)
-	number(c, 7, &r.Memory)
-	number(c, 8, &r.Consumers)
-	number(c, 9, &r.ActiveConsumers)
-	c.string(10, &r.ExclusiveConsumer)
-	c.string(11, &r.SingleActiveConsumer)
-	number(c, 12, &r.Enqueued)
-	c.nested(13, func(c *codec) {
+// Fields implements wire.Record.
+func (r *Report) Fields(c *wire.Codec) {
+	wire.Number(c, 1, &r.ID)
+	wire.Number(c, 2, &r.Ready.Count)
+	wire.Number(c, 3, &r.Ready.Bytes)
+	wire.Number(c, 4, &r.Unacked.Count)
+	wire.Number(c, 5, &r.Unacked.Bytes)
+	c.Bool(6, &r.Paused)
+	wire.Number(c, 7, &r.Memory)
+	wire.Number(c, 8, &r.Consumers)
+	wire.Number(c, 9, &r.ActiveConsumers)
+	c.String(10, &r.ExclusiveConsumer)
+	c.String(11, &r.SingleActiveConsumer)
+	wire.Number(c, 12, &r.Enqueued)
+	c.Nested(13, func(c *wire.Codec) {
 		for i := range r.Counts {
-			number(c, wire.Field(i+1), &r.Counts[i])
+			wire.Number(c, wire.Field(i+1), &r.Counts[i])
 		}
 	})
-	repeated(c, 14, &r.Lags, func(lag *Lag, c *codec) {
-		number(c, 1, &lag.Node)
-		number(c, 2, &lag.Entries)
+	wire.Repeated(c, 14, &r.Lags, func(lag *Lag, c *wire.Codec) {
+		wire.Number(c, 1, &lag.Node)
+		wire.Number(c, 2, &lag.Entries)
 	})
 }
 
 type reportsResult struct{ reports []Report }
 
-func (r *reportsResult) fields(c *codec) { repeated(c, 1, &r.reports, (*Report).fields) }
+func (r *reportsResult) Fields(c *wire.Codec) { wire.Repeated(c, 1, &r.reports, (*Report).Fields) }

@@ -11,6 +11,7 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/queue"
+	"github.com/leveretmq/leveret/internal/wire"
 )
 
 // Proxy is the broker.Backend of a queue that is served by another node, or by whichever replica leads it.
@@ -133,7 +134,7 @@ func (p *Proxy) outOfReach() error {
 }
 
 // ask blocks for the answer of the node that serves the queue.
-func (p *Proxy) ask(o op, arguments, result record) error {
+func (p *Proxy) ask(o op, arguments, result wire.Record) error {
 	return p.retry(func(job func()) { job() }, func(c *client) error {
 		err := c.ask(request{op: o, queue: p.queue.ID()}, arguments, result)
 		if errors.Is(err, queue.ErrUnknownOutcome) && o.repeatable() {

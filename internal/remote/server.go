@@ -80,7 +80,7 @@ func (s *server) receive(kind frameKind, body []byte) error {
 		return err
 	case frameRequest:
 		var r request
-		if err := decode(body, r.fields); err != nil {
+		if err := wire.Decode(body, r.Fields); err != nil {
 			return err
 		}
 		s.handle(r)

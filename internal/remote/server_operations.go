@@ -6,6 +6,7 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/selector"
+	"github.com/leveretmq/leveret/internal/wire"
 )
 
 // call is a request that is being served, with what it names.
@@ -21,7 +22,7 @@ type handler struct {
 	needsQueue, needsSession bool
 	// inOrder has it carried out at once, under the server's lock. Any other may wait, and so has a goroutine.
 	inOrder bool
-	serve   func(*call) (result record, err error)
+	serve   func(*call) (result wire.Record, err error)
 }
 
 var handlers = map[op]handler{
@@ -51,11 +52,11 @@ var errMalformedRequest = amqperr.Errorf(frame.InternalError, "a malformed reque
 // with decodes a call's arguments for the function that serves it.
 func with[T any, Arguments interface {
 	*T
-	record
-}](serve func(*call, Arguments) (record, error)) func(*call) (record, error) {
-	return func(c *call) (record, error) {
+	wire.Record
+}](serve func(*call, Arguments) (wire.Record, error)) func(*call) (wire.Record, error) {
+	return func(c *call) (wire.Record, error) {
 		arguments := Arguments(new(T))
-		if decode(c.arguments, arguments.fields) != nil {
+		if wire.Decode(c.arguments, arguments.Fields) != nil {
 			return nil, errMalformedRequest
 		}
 		return serve(c, arguments)
@@ -111,13 +112,13 @@ func (c *call) resolve(h handler) (err error) {
 	return nil
 }
 
-func (c *call) reply(result record, err error) {
+func (c *call) reply(result wire.Record, err error) {
 	if c.id != 0 {
-		c.server.link.Send(encodeFrame(frameReply, &reply{id: c.id, failure: failureOf(err), result: encode(nil, result)}))
+		c.server.link.Send(encodeFrame(frameReply, &reply{id: c.id, failure: failureOf(err), result: wire.Encode(nil, result)}))
 	}
 }
 
-func (c *call) subscribe(a *subscribeArguments) (_ record, err error) {
+func (c *call) subscribe(a *subscribeArguments) (_ wire.Record, err error) {
 	sub := broker.Subscription{
 		Tag: a.tag, AutoAck: a.autoAck, Exclusive: a.exclusive, Arguments: a.arguments, Preferred: a.preferred, Credited: a.credited,
 	}
@@ -137,7 +138,7 @@ func (c *call) subscribe(a *subscribeArguments) (_ record, err error) {
 	return nil, nil
 }
 
-func (c *call) cancel(seen *deliveryTag) (record, error) {
+func (c *call) cancel(seen *deliveryTag) (wire.Record, error) {
 	if consumer := c.session.consumers[c.consumer]; consumer != nil {
 		delete(c.session.consumers, c.consumer)
 		c.session.Cancel(c.server.worker, consumer, seen.tag)
@@ -145,25 +146,25 @@ func (c *call) cancel(seen *deliveryTag) (record, error) {
 	return nil, nil
 }
 
-func (c *call) grant(credit *amount) (record, error) {
+func (c *call) grant(credit *amount) (wire.Record, error) {
 	if consumer := c.session.consumers[c.consumer]; consumer != nil {
 		c.session.Grant(c.server.worker, consumer, int(credit.n))
 	}
 	return nil, nil
 }
 
-func (c *call) setSharedPrefetch(limit *amount) (record, error) {
+func (c *call) setSharedPrefetch(limit *amount) (wire.Record, error) {
 	c.session.SetSharedPrefetch(limit.n)
 	return nil, nil
 }
 
-func (c *call) closeSession(seen *deliveryTag) (record, error) {
+func (c *call) closeSession(seen *deliveryTag) (wire.Record, error) {
 	delete(c.server.sessions, c.session.id)
 	c.session.Close(c.server.worker, seen.tag)
 	return nil, nil
 }
 
-func (c *call) get(autoAck *flag) (record, error) {
+func (c *call) get(autoAck *flag) (wire.Record, error) {
 	result, err := new(getResult), queue.ErrNotServing
 	c.session.repeat(func(w *broker.Worker) (wait func()) {
 		wait, err = c.session.Get(w, c.hosted, autoAck.set, func(d *broker.Delivery, remaining int) {
@@ -174,7 +175,7 @@ func (c *call) get(autoAck *flag) (record, error) {
 	return result, err
 }
 
-func (c *call) drained() (record, error) {
+func (c *call) drained() (wire.Record, error) {
 	result := new(drainedResult)
 	c.session.repeat(func(w *broker.Worker) (wait func()) {
 		result.drained, result.lastTag = true, c.session.LastTag()
@@ -186,7 +187,7 @@ func (c *call) drained() (record, error) {
 	return result, nil
 }
 
-func (c *call) read(which *deliveryTag) (record, error) {
+func (c *call) read(which *deliveryTag) (wire.Record, error) {
 	result, err := new(listed), queue.ErrNotServing
 	c.session.repeat(func(w *broker.Worker) func() {
 		result.Message, err = c.session.Read(w, which.tag)
@@ -195,7 +196,7 @@ func (c *call) read(which *deliveryTag) (record, error) {
 	return result, err
 }
 
-func (c *call) purge() (record, error) {
+func (c *call) purge() (wire.Record, error) {
 	count, mustSync, err := c.hosted.Purge()
 	if mustSync {
 		err = c.hosted.Base().Sync()
@@ -203,47 +204,47 @@ func (c *call) purge() (record, error) {
 	return &amount{int64(count)}, err
 }
 
-func (c *call) delete(when *deleteArguments) (record, error) {
+func (c *call) delete(when *deleteArguments) (wire.Record, error) {
 	ready, err := c.hosted.Delete(queue.Condition(*when))
 	return &amount{int64(ready)}, err
 }
 
-func (c *call) drop(a *browseArguments) (record, error) { return nil, c.hosted.Drop(a.id) }
+func (c *call) drop(a *browseArguments) (wire.Record, error) { return nil, c.hosted.Drop(a.id) }
 
-func (c *call) move(a *transferArguments) (record, error) {
+func (c *call) move(a *transferArguments) (wire.Record, error) {
 	result, err := c.hosted.Move(a.target, a.selection())
 	return (*transferResult)(&result), err
 }
 
-func (c *call) replay(a *transferArguments) (record, error) {
+func (c *call) replay(a *transferArguments) (wire.Record, error) {
 	result, err := c.hosted.Replay(a.selection())
 	return (*transferResult)(&result), err
 }
 
-func (c *call) status(use *flag) (record, error) {
+func (c *call) status(use *flag) (wire.Record, error) {
 	status, err := c.hosted.Status(use.set)
 	return (*statusResult)(&status), err
 }
 
-func (c *call) browse(a *browseArguments) (record, error) {
+func (c *call) browse(a *browseArguments) (wire.Record, error) {
 	page, more, err := c.hosted.Browse(a.id, a.count, a.maxBody)
 	return &browseResult{page, more}, err
 }
 
-func (c *call) message(a *browseArguments) (record, error) {
+func (c *call) message(a *browseArguments) (wire.Record, error) {
 	m, err := c.hosted.Message(a.id, a.maxBody)
 	return (*listed)(&m), err
 }
 
-func (c *call) transferLeadership(to *amount) (record, error) {
+func (c *call) transferLeadership(to *amount) (wire.Record, error) {
 	return nil, c.server.peers.cluster.TransferLeadership(c.queue, uint32(to.n))
 }
 
-func (c *call) reports() (record, error) {
+func (c *call) reports() (wire.Record, error) {
 	return &reportsResult{c.server.peers.cluster.Reports()}, nil
 }
 
-func (c *call) catchUp() (record, error) {
+func (c *call) catchUp() (wire.Record, error) {
 	c.server.peers.cluster.AwaitDefinitions(c.progress)
 	return nil, nil
 }

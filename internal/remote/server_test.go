@@ -79,7 +79,7 @@ func publishFrame(q uint64, body string) []byte {
 }
 
 func subscribeFrame(q uint64) []byte {
-	return later(encodeFrame(frameRequest, &request{op: opSubscribe, queue: q, session: 1, consumer: 1, arguments: later(encode(nil, &subscribeArguments{tag: "c"}))}))
+	return later(encodeFrame(frameRequest, &request{op: opSubscribe, queue: q, session: 1, consumer: 1, arguments: later(wire.Encode(nil, &subscribeArguments{tag: "c"}))}))
 }
 
 func TestANodeOfALaterReleaseIsServed(t *testing.T) {
@@ -87,13 +87,13 @@ func TestANodeOfALaterReleaseIsServed(t *testing.T) {
 	link.Send(later([]byte{200}))
 	link.Send(encodeFrame(frameRequest, &request{id: 1, op: 200}))
 	var refused reply
-	if err := decode(receive(t, link, frameReply), refused.fields); err != nil || refused.failure.code != frame.NotImplemented {
+	if err := wire.Decode(receive(t, link, frameReply), refused.Fields); err != nil || refused.failure.code != frame.NotImplemented {
 		t.Fatalf("an unknown op gives %+v and %v", refused, err)
 	}
 
 	link.Send(publishFrame(q.ID(), "hello"))
 	var outcome published
-	if err := decode(receive(t, link, framePublished), outcome.fields); err != nil || !reflect.DeepEqual(outcome, published{id: 1}) {
+	if err := wire.Decode(receive(t, link, framePublished), outcome.Fields); err != nil || !reflect.DeepEqual(outcome, published{id: 1}) {
 		t.Fatalf("a publish gives %+v and %v", outcome, err)
 	}
 	link.Send(subscribeFrame(q.ID()))
@@ -119,7 +119,7 @@ func FuzzServer(f *testing.F) {
 	f.Add(wire.AppendBool(publishFrame(id, "m"), publishAtomic, true))
 	f.Add(run{session: 1, outcome: queue.Requeue, first: 1, count: 1}.appendTo([]byte{byte(frameSettle)}, settleRun))
 	for o := range handlers {
-		f.Add(encodeFrame(frameRequest, &request{id: 1, op: o, queue: id, session: 1, consumer: 1, arguments: encode(nil, &amount{1})}))
+		f.Add(encodeFrame(frameRequest, &request{id: 1, op: o, queue: id, session: 1, consumer: 1, arguments: wire.Encode(nil, &amount{1})}))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		link, q := startServer(t)
@@ -134,7 +134,7 @@ func FuzzServer(f *testing.F) {
 			if err != nil {
 				return
 			}
-			if frameKind(got[0]) == frameReply && decode(got[1:], answer.fields) != nil {
+			if frameKind(got[0]) == frameReply && wire.Decode(got[1:], answer.Fields) != nil {
 				t.Fatalf("a malformed reply: %q", got)
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/tasks"
 	"golang.org/x/sys/unix"
 )
 
@@ -53,7 +54,7 @@ type Usage struct {
 
 // Monitor watches until Stop. It is safe for concurrent use.
 type Monitor struct {
-	changed       chan struct{}
+	changed       tasks.Signal
 	stop, stopped chan struct{}
 
 	mu        sync.Mutex
@@ -67,7 +68,7 @@ type Monitor struct {
 // Start measures once before it returns.
 func Start(opts Options) *Monitor {
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	m := &Monitor{opts: opts, changed: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
+	m := &Monitor{opts: opts, changed: tasks.NewSignal(), stop: make(chan struct{}), stopped: make(chan struct{})}
 	m.usage.MemoryTotal = totalMemory()
 	go m.watch(m.Usage())
 	return m
@@ -91,10 +92,7 @@ func (m *Monitor) set(field *Limit, limit Limit) {
 	*field = limit
 	m.usage.MemoryTotal = totalMemory()
 	m.measure()
-	select {
-	case m.changed <- struct{}{}:
-	default:
-	}
+	m.changed.Notify()
 }
 
 // Usage measures afresh.

@@ -4,7 +4,7 @@
 // Invariants:
 //   - A reader passes over the fields that its caller does not ask for, so a later version may add some.
 //   - A zero value is left out, so an absent field and a zero one mean the same.
-//   - Only Reader.String allocates.
+//   - Only Reader.String and a Codec, which is for rare messages, allocate.
 package wire
 
 import (

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 const (
@@ -68,7 +69,7 @@ type Conn struct {
 	// Deliveries has what the consumer or basic.get brings, as it was read.
 	Deliveries chan []Message
 	// Confirmed is signalled when TakeConfirms has something.
-	Confirmed chan struct{}
+	Confirmed tasks.Signal
 
 	socket    net.Conn
 	token     string
@@ -79,7 +80,7 @@ type Conn struct {
 	closing   chan struct{}
 	running   sync.WaitGroup
 	replies   chan reply
-	writable  chan struct{}
+	writable  tasks.Signal
 	trying    atomic.Bool
 	blocked   atomic.Bool
 	received  atomic.Int64
@@ -110,13 +111,6 @@ func (c *Conn) Blocked() bool { return c.blocked.Load() }
 // Received counts the frames of content that have come, by which a slow, large message shows as progress.
 func (c *Conn) Received() int64 { return c.received.Load() }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // Send queues a method that has no answer, or basic.get.
 func (c *Conn) Send(m Method) { c.sendOn(channel, m) }
 
@@ -124,7 +118,7 @@ func (c *Conn) sendOn(channel uint16, m Method) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.output = m.Append(c.output, channel)
-	signal(c.writable)
+	c.writable.Notify()
 }
 
 // Publish queues a message, whose body must then not change. If it is mandatory and has no route, the connection ends.
@@ -139,7 +133,7 @@ func (c *Conn) Publish(m *Message, mandatory bool) {
 	} else {
 		c.output = frame.AppendBody(c.output, channel, m.Body, c.frameMax)
 	}
-	signal(c.writable)
+	c.writable.Notify()
 }
 
 // TakeConfirms returns those that have arrived since the last call.
@@ -221,7 +215,7 @@ func (c *Conn) Close() {
 		close(c.closing)
 		// RabbitMQ may drop what a channel has yet to handle when its connection closes, so that follows the channel's close-ok.
 		c.output = frame.ChannelClose{ReplyCode: goodbye}.Append(c.output, channel)
-		signal(c.writable)
+		c.writable.Notify()
 	}
 	c.mu.Unlock()
 	defer time.AfterFunc(closeTimeout, func() { c.end(net.ErrClosed) }).Stop()

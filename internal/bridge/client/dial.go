@@ -16,6 +16,7 @@ import (
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/bridge/spec"
+	"github.com/leveretmq/leveret/internal/tasks"
 	"github.com/leveretmq/leveret/internal/trust"
 	"github.com/leveretmq/leveret/internal/version"
 )
@@ -86,8 +87,8 @@ func readPEM(path string) []byte {
 // Open logs in over a socket, which it owns from now on, and opens the channel. The peer lists the connection under name.
 func Open(ctx context.Context, socket net.Conn, a spec.Address, name string) (*Conn, error) {
 	c := &Conn{
-		Deliveries: make(chan []Message), Confirmed: make(chan struct{}, 1), socket: socket, token: rand.Text(), frameMax: maxFrame,
-		closing: make(chan struct{}), replies: make(chan reply, 1), writable: make(chan struct{}, 1),
+		Deliveries: make(chan []Message), Confirmed: tasks.NewSignal(), socket: socket, token: rand.Text(), frameMax: maxFrame,
+		closing: make(chan struct{}), replies: make(chan reply, 1), writable: tasks.NewSignal(),
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	context.AfterFunc(c.life, func() { _ = socket.Close() })

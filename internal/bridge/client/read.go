@@ -161,7 +161,7 @@ func (r *reader) method(payload []byte) error {
 			r.mu.Lock()
 			r.confirms = append(r.confirms, Confirm{m.DeliveryTag, m.Multiple, id == frame.IDBasicAck})
 			r.mu.Unlock()
-			signal(r.Confirmed)
+			r.Confirmed.Notify()
 		}
 	case frame.IDBasicReturn:
 		return ErrReturned
