@@ -158,13 +158,16 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (ready int, er
 	return ready, err
 }
 
+// SupportsIfEmpty reports whether the queue can be deleted on condition that it is empty.
+func (q *Queue) SupportsIfEmpty() bool { return q.kind != policy.Quorum }
+
 // prepareDeletion needs the node that serves the queue only for a condition. Without one, a queue can be deleted while that is down.
 func (q *Queue) prepareDeletion(when queue.Condition) (ready int, err error) {
 	const unsupported = "cannot delete %s. queue.delete operations with %s flag set are not supported by quorum queues"
 	switch {
 	case q.kind == policy.Quorum && when.IfUnused:
 		return 0, amqperr.Errorf(frame.NotImplemented, unsupported, q, "if-unused")
-	case q.kind == policy.Quorum && when.IfEmpty:
+	case when.IfEmpty && !q.SupportsIfEmpty():
 		return 0, amqperr.Errorf(frame.NotImplemented, unsupported, q, "if-empty")
 	case !when.IfUnused && !when.IfEmpty:
 		status, _ := q.status(false)

@@ -66,7 +66,12 @@ func (v *VHost) removeReplyQueue(q *Queue) {
 }
 
 // In a cluster, an address holds its queue's id and then its node's. No other queue's id has both top bits.
-func replyID(address [16]byte) uint64 { return 3<<62 | binary.BigEndian.Uint64(address[:]) }
+const replyBits = 3 << 62
+
+func replyID(address [16]byte) uint64 { return replyBits | binary.BigEndian.Uint64(address[:]) }
+
+// IsReplyID reports whether an id in a cluster is that of a direct reply-to queue.
+func IsReplyID(id uint64) bool { return id&replyBits == replyBits }
 
 func decodeReplyAddress(key []byte) (address [16]byte) {
 	_, _ = base64.RawURLEncoding.Decode(address[:], key[len(replyPrefix):]) // a bad one names no queue

@@ -99,12 +99,12 @@ func (n *Node) weigh(p *placement, sign int) {
 
 // QueueRemoved implements broker.Cluster.
 func (n *Node) QueueRemoved(removed *broker.Queue) {
-	n.mu.Lock()
-	q := n.queues[removed.ID()]
+	q := n.queue(removed.ID())
 	if q == nil || q.Queue != removed { // it is a delayed exchange's, or a reply queue from before there was a cluster
-		n.mu.Unlock()
 		return
 	}
+	n.peers.QueueRemoved(removed)
+	n.mu.Lock()
 	delete(n.queues, q.ID())
 	n.mu.Unlock()
 	n.weigh(q.placement.Load(), -1)

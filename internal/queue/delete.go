@@ -56,6 +56,16 @@ func (q *Queue) Deleting() bool {
 	return q.deleting
 }
 
+// DropsLateMessages reports whether a message that misses the queue's deletion may be dropped and confirmed.
+// It may not if the queue is deleted for being empty, which only the copy that serves can know.
+func (q *Queue) DropsLateMessages() bool {
+	q.Lock()
+	defer q.Unlock()
+	return q.serving && !q.deletingAsEmpty()
+}
+
+func (q *Queue) deletingAsEmpty() bool { return q.deleting && q.keptEmpty }
+
 // Lasts reports whether the queue has been neither destroyed nor chosen for deletion.
 func (q *Queue) Lasts() bool {
 	q.Lock()

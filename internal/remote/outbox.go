@@ -159,9 +159,10 @@ type offer struct {
 	queue uint32 // in forward.queues
 }
 
-// drop follows the deletion of the frame's one queue, which takes its messages along unless they are safe in another.
+// drop follows the deletion of the frame's one queue. That takes the messages along, unless they are safe in another,
+// or it may have been deleted for being empty.
 func (f *forward) drop() {
-	if f.moving {
+	if f.moving || f.queues[0].SupportsIfEmpty() {
 		f.fail(broker.ErrUnreachable)
 	} else {
 		f.future.Resolve(nil, nil)

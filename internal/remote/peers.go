@@ -63,6 +63,8 @@ type Peers struct {
 	tasks   *tasks.Group
 	routes  routes
 
+	discarded discarded
+
 	mu      sync.Mutex
 	dialers map[uint32]tasks.Signal
 	servers map[*server]struct{}

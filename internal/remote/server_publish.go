@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/broker"
@@ -113,7 +112,7 @@ func (in *inbound) address(ids []byte) bool {
 		switch {
 		case err == nil && !slices.Contains(in.queues, q):
 			in.queues = append(in.queues, q)
-		case errors.Is(err, queue.ErrNotServing) || err != nil && in.moving: // otherwise a deleted queue drops a message, as on a lone node
+		case err != nil && (in.moving || !peers.discarded.has(id)):
 			in.absent = append(in.absent, id)
 		}
 	}

@@ -1,0 +1,46 @@
+package remote
+
+import (
+	"sync"
+
+	"github.com/leveretmq/leveret/internal/broker"
+)
+
+// discardedLimit is how many deleted queues are remembered at least.
+const discardedLimit = 16 << 10
+
+// discarded holds the ids of the latest queues that this node deleted with all their messages.
+// A late message for one of them is dropped, as on a lone node. For any other missing queue it is refused,
+// because that may have been deleted for being empty. So forgetting an id costs a nack, and never a message.
+type discarded struct {
+	mu           sync.Mutex
+	newer, older map[uint64]struct{}
+}
+
+func (d *discarded) add(id uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.newer == nil || len(d.newer) == discardedLimit {
+		d.older, d.newer = d.newer, map[uint64]struct{}{}
+	}
+	d.newer[id] = struct{}{}
+}
+
+func (d *discarded) has(id uint64) bool {
+	if broker.IsReplyID(id) { // such a queue goes with its consumer, whatever it holds
+		return true
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_, newer := d.newer[id]
+	_, older := d.older[id]
+	return newer || older
+}
+
+// QueueRemoved must be told of a deleted queue before Cluster.Queue forgets it.
+func (p *Peers) QueueRemoved(q *broker.Queue) {
+	hosted := q.Hosted()
+	if hosted != nil && !q.IsReply() && hosted.Base().Messages().DropsLateMessages() {
+		p.discarded.add(q.ID())
+	}
+}
