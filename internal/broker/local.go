@@ -77,6 +77,9 @@ func (l *Local) Purge() (count int, mustSync bool, err error) {
 // Delete implements Backend.
 func (l *Local) Delete(when queue.Condition) (ready int, err error) {
 	ready, err = l.messages.BeginDeletion(when)
+	if err == nil && when.IfEmpty {
+		err = l.messages.Barrier()
+	}
 	if err != nil {
 		return 0, err
 	}

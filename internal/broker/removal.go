@@ -94,8 +94,13 @@ func (q *Queue) listed() bool { return q.vhost.queues[q.def.Name] == q }
 
 // ProposeDeletion is an Attempt at deleting the queue, whatever its state.
 func (q *Queue) ProposeDeletion() (Proposal, error) {
+	return q.proposeDeletionIf(func() bool { return true })
+}
+
+// proposeDeletionIf asks under the vhost's lock, so that the proposal fails if the queue is placed anew after the answer.
+func (q *Queue) proposeDeletionIf(due func() bool) (Proposal, error) {
 	return q.vhost.propose(func(c *change) error {
-		if q.listed() {
+		if q.listed() && due() {
 			r := removal{change: c}
 			r.queue(q)
 		}
@@ -120,12 +125,7 @@ func (q *Queue) finishDeletion(messages *queue.Queue) error {
 		return nil
 	}
 	b := q.vhost.broker
-	attempt := func() (Proposal, error) {
-		if !messages.Deleting() {
-			return nil, nil
-		}
-		return q.ProposeDeletion()
-	}
+	attempt := func() (Proposal, error) { return q.proposeDeletionIf(messages.Deleting) }
 	done, err := b.tryAlone(attempt)
 	if !done {
 		b.Cluster().AgreeEventually(attempt)
@@ -146,12 +146,15 @@ func (c *Client) DeleteQueue(name string, ifUnused, ifEmpty bool) (ready int, er
 		if q == nil || asked != nil && q != asked {
 			return nil, nil
 		}
-		if err == nil && asked == nil {
+		if err == nil && (asked == nil || ifEmpty) {
 			asked = q
 			ready, err = q.prepareDeletion(queue.Condition{IfUnused: ifUnused, IfEmpty: ifEmpty})
 		}
 		if err != nil && !errors.Is(err, queue.ErrDeleting) {
 			return nil, err
+		}
+		if ifEmpty { // only the node that checked may propose, since the check lapses if that restarts
+			return nil, queue.ErrDeleting
 		}
 		return q.ProposeDeletion()
 	})

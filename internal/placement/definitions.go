@@ -54,10 +54,11 @@ func (n *Node) submit(attempt broker.Attempt) (changed bool, err error) {
 	for {
 		proposal, err := attempt()
 		if errors.Is(err, queue.ErrDeleting) && ctx.Err() == nil && n.hasMajority() && n.tasks.Sleep(remote.RetryPause/10, nil) {
+			changed = true // by whoever deletes the queue
 			continue
 		}
 		if proposal == nil {
-			return false, err
+			return changed && err == nil, err
 		}
 		if !n.joined.Load() || ctx.Err() != nil {
 			return false, errNoMajority

@@ -10,7 +10,7 @@ import (
 func (q *Queue) Enqueue(w *Work, share *Share) (served bool) {
 	q.Lock()
 	defer q.flushAndUnlock(w)
-	if q.deletingAsEmpty() {
+	if q.sealed {
 		for _, i := range share.Messages {
 			w.Batch.Refuse(share.Target, i, false)
 		}

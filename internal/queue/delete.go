@@ -24,29 +24,47 @@ type Condition struct {
 
 // BeginDeletion checks a condition. If that holds, the queue takes no more consumers, and Destroy should follow.
 // It returns how many messages were ready, or ErrDeleting if that has begun already.
+//
+// IfEmpty also seals the queue. No definition may go on that ground before a Barrier, or the next leader might not know.
 func (q *Queue) BeginDeletion(when Condition) (ready int, err error) {
 	q.Lock()
 	defer q.Unlock()
 	ready = q.messages.Ready().Count
+	mustSeal := when.IfEmpty && !q.sealed
 	switch {
 	case !q.serving:
 		return 0, ErrNotServing
 	case q.deleted || q.deleting:
 		return 0, ErrDeleting
-	case when.IfEmpty && ready > 0:
+	case mustSeal && ready+q.journal.Pending().Count > 0:
 		return 0, amqperr.Preconditionf("%s not empty", q)
 	case when.IfUnused && len(q.consumers) > 0, when.expiredAt != 0 && !isDue(q.expiresAt(), when.expiredAt):
 		return 0, amqperr.Preconditionf("%s in use", q)
 	}
-	q.deleting, q.keptEmpty = true, when.IfEmpty
+	q.deleting = true
+	if mustSeal {
+		q.sealed = true
+		q.journal.Seal()
+		q.journal.Flush()
+	}
 	return ready, nil
+}
+
+// ResumeDeletion follows a Reset. It deletes a queue that was sealed before.
+func (q *Queue) ResumeDeletion() {
+	q.Lock()
+	sealed := q.sealed
+	q.Unlock()
+	if sealed {
+		q.config.Owner.DeleteUnused(q, Condition{})
+	}
 }
 
 // CancelDeletion undoes BeginDeletion, for a deletion that has failed.
 func (q *Queue) CancelDeletion() {
 	q.Lock()
 	defer q.Unlock()
-	q.deleting = false
+	q.deleting, q.sealed = false, q.journal.Sealed()
 }
 
 // Deleting reports whether BeginDeletion has succeeded, and no Reset has undone that.
@@ -61,10 +79,8 @@ func (q *Queue) Deleting() bool {
 func (q *Queue) DropsLateMessages() bool {
 	q.Lock()
 	defer q.Unlock()
-	return q.serving && !q.deletingAsEmpty()
+	return q.serving && !q.sealed
 }
-
-func (q *Queue) deletingAsEmpty() bool { return q.deleting && q.keptEmpty }
 
 // Lasts reports whether the queue has been neither destroyed nor chosen for deletion.
 func (q *Queue) Lasts() bool {

@@ -25,6 +25,9 @@ type Journal interface {
 	Purge(settled func(first index.Seq, count int))
 	// Return records how often a message has come back, and its retry time if it has one.
 	Return(item index.Item, returns uint16, until int64)
+	// Seal records that the queue takes no more messages, for any copy that serves later. Sealed reports whether that has taken effect.
+	Seal()
+	Sealed() bool
 
 	// Flush comes before the queue is unlocked.
 	Flush()
@@ -88,6 +91,7 @@ func (q *Queue) Epoch() uint64 { return q.epoch }
 func (q *Queue) Reset(w *Work, serving bool) {
 	q.epoch++
 	q.serving, q.deleting, q.usedAt = serving, false, w.Now
+	q.sealed = q.journal.Sealed()
 	for _, c := range q.consumers {
 		if c.inbox != nil {
 			recycle(c.inbox)
@@ -172,6 +176,8 @@ func (d direct) SettleAll(items []index.Item)      { d.q.Stored.SettleAll(items)
 func (direct) Notify(f *Future)                    { f.Resolve(nil, nil) }
 func (direct) Pending() index.Totals               { return index.Totals{} }
 func (direct) Repair() bool                        { return false }
+func (direct) Sealed() bool                        { return false }
+func (direct) Seal()                               {}
 func (direct) BeginBatch(*Work, *Share)            {}
 func (direct) Flush()                              {}
 func (direct) BeginAtomic()                        {}

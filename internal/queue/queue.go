@@ -60,8 +60,8 @@ type Queue struct {
 	paused   bool
 	deleting bool // its deletion has been decided
 	deleted  bool
-	// keptEmpty says that it is being deleted for being empty. It refuses messages, which would be confirmed and then destroyed.
-	keptEmpty bool
+	// sealed says that it is being deleted for being empty. It refuses messages, which would be confirmed and then destroyed.
+	sealed bool
 	// withdrawing counts the consumers that are leaving. Nothing is dispatched until their messages are back.
 	withdrawing int
 

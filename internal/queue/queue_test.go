@@ -120,6 +120,15 @@ func TestAQueueThatIsDeletedForBeingEmptyRefusesWhatWasOnItsWay(t *testing.T) {
 	}
 }
 
+func TestAMessageThatIsStillInTheJournalCountsAgainstIfEmpty(t *testing.T) {
+	r := newRig(t, policy.Plain, new(slowJournal))
+	r.Update(r.work, func() { r.Reset(r.work, true) })
+	r.publish(letter("m"))
+	if _, err := r.BeginDeletion(Condition{IfEmpty: true}); err == nil || r.Deleting() {
+		t.Error("the queue passes for empty")
+	}
+}
+
 func TestAResetSparesAQueueWhoseDeletionHadBegun(t *testing.T) {
 	r := newRig(t, policy.Plain, nil)
 	_, err := r.BeginDeletion(Condition{IfEmpty: true})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 
+	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/store"
@@ -51,6 +52,12 @@ func (e *entry) enqueue(seq index.Seq, deadline, until int64, grouped bool, mess
 	}
 	e.add(recordEnqueue, uint64(seq), uint64(deadline), uint64(until), flags)
 	e.data = append(e.data, message...)
+}
+
+// placeholder enqueues an empty message, to move the end of its lane. It must be settled next.
+func (e *entry) placeholder(seq index.Seq) {
+	empty := message.Message{Properties: new(frame.Properties).Append(nil)}
+	e.enqueue(seq, 0, 0, false, empty.AppendTo(nil))
 }
 
 func (e *entry) settle(first index.Seq, count uint64) {

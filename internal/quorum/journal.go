@@ -139,6 +139,18 @@ func (j *journal) Return(item index.Item, returns uint16, until int64) {
 	j.open.returned(item.Seq, item.Size, returns, j.wall(until))
 }
 
+// sealSeq is beyond any that a message gets. A seal is a lane that ends there, which the store and snapshots keep like any other end.
+var sealSeq = index.LaneOf(0, true).Seq(1 << 54)
+
+func (j *journal) Seal() {
+	j.open.placeholder(sealSeq)
+	j.open.settle(sealSeq, 1)
+}
+
+func (j *journal) Sealed() bool {
+	return slices.Contains(j.replica.messages.Stored.Index.Ends(), sealSeq+1)
+}
+
 // Flush proposes the open entry, unless it is better left to grow.
 func (j *journal) Flush() {
 	if j.open.empty() || j.atomics > 0 || len(j.proposed) >= entriesAhead && len(j.open.data) < entryBytes {

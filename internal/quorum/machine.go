@@ -22,6 +22,7 @@ func (m *machine) Lead(term uint64) {
 		m.messages.Reset(w, term != 0)
 		m.supervisor.Leading(term)
 	})
+	m.messages.ResumeDeletion()
 }
 
 // Apply implements consensus.Machine.

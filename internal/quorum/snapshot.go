@@ -10,7 +10,6 @@ import (
 	"io"
 	"net"
 
-	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/consensus"
 	"github.com/leveretmq/leveret/internal/message"
@@ -98,7 +97,7 @@ func (s *snapshot) lane(has, end index.Seq) (err error) {
 		view.Close()
 	}
 	if err == nil && max(next, has) < end { // the receiver's lane must end where this one does, so it gets a last message to settle
-		s.enqueue(end-1, 0, 0, false, (&message.Message{Properties: new(frame.Properties).Append(nil)}).AppendTo(nil))
+		s.placeholder(end - 1)
 	}
 	s.gap(next, end)
 	return err

@@ -11,6 +11,27 @@ import (
 	"github.com/leveretmq/leveret/test/internal/target"
 )
 
+const mirrorAll = `{"pattern":"^q$","apply-to":"all","definition":{"ha-mode":"all"}}`
+
+func mirror(replicas int) string {
+	return fmt.Sprintf(`{"pattern":"^q$","apply-to":"all","definition":{"ha-mode":"exactly","ha-params":%d}}`, replicas)
+}
+
+// deleteLater deletes "q" in the background.
+func deleteLater(ch *target.Chan, ifEmpty bool) <-chan error {
+	deleted := make(chan error, 1)
+	go func() {
+		_, err := ch.QueueDelete("q", false, ifEmpty, false)
+		deleted <- err
+	}()
+	return deleted
+}
+
+func awaitGone(t *testing.T, n *simcluster.Node) {
+	t.Helper()
+	target.Eventually(t, "the queue to go", func() bool { return n.Broker().Queue("/", "q") == nil })
+}
+
 // publishLate sends a message that reaches the node serving "q" only after the queue has been deleted. It reports whether that was confirmed.
 func publishLate(t *testing.T, c *simcluster.Cluster, server *simcluster.Node, ifEmpty bool) bool {
 	t.Helper()
@@ -21,12 +42,8 @@ func publishLate(t *testing.T, c *simcluster.Cluster, server *simcluster.Node, i
 	confirm, err := publisher.PublishWithDeferredConfirm("", "q", false, false, persistent("late"))
 	target.Must(t, err)
 	c.Advance(10 * time.Millisecond)
-	deleted := make(chan error, 1)
-	go func() { // the answer waits for the sender's node
-		_, err := deleter.QueueDelete("q", false, ifEmpty, false)
-		deleted <- err
-	}()
-	target.Eventually(t, "the queue to go", func() bool { return server.Broker().Queue("/", "q") == nil })
+	deleted := deleteLater(deleter, ifEmpty) // the answer waits for the sender's node
+	awaitGone(t, server)
 	c.Heal()
 	target.Must(t, <-deleted)
 	return target.Confirmed(t, confirm)
@@ -43,7 +60,7 @@ func TestALateMessageIsRefusedOnlyIfItsQueueWasDeletedAsEmpty(t *testing.T) {
 				var arguments amqp.Table
 				switch test.kind {
 				case "mirrored":
-					server.SetPolicy("ha", `{"pattern":"^q$","apply-to":"all","definition":{"ha-mode":"all"}}`)
+					server.SetPolicy("ha", mirrorAll)
 				case "quorum":
 					arguments = quorum()
 				}
@@ -69,6 +86,99 @@ func TestALateDirectReplyIsConfirmed(t *testing.T) {
 		target.Must(t, requester.Close())
 		if request := responder.Drain("requests")[0]; !acked(t, responder, request.ReplyTo, "late") {
 			t.Error("the reply was refused")
+		}
+	})
+}
+
+// The deleting client's node is cut off at each stage of the deletion in turn, and comes back after another has taken a message.
+func TestADeletionAsEmptyThatOutlastsItsServerLosesNoMessage(t *testing.T) {
+	for _, mirrored := range []bool{false, true} {
+		for stage := range 24 {
+			t.Run(fmt.Sprint(mirrored, stage), func(t *testing.T) {
+				t.Parallel()
+				simcluster.Run(t, func(t *testing.T) {
+					c := simcluster.Start(t, 5, simcluster.Options{Seed: uint64(stage), MaxDelay: 2 * time.Millisecond})
+					interruptDeletion(t, c, mirrored, time.Duration(stage)*time.Millisecond/2)
+				})
+			})
+		}
+	}
+}
+
+func interruptDeletion(t *testing.T, c *simcluster.Cluster, mirrored bool, after time.Duration) {
+	server := c.Nodes[4] // which does not lead the definitions, and so restarts quickly
+	declare(t, server, "q", nil)
+	if mirrored {
+		server.SetPolicy("ha", mirrorAll)
+		server = c.AwaitInSync("q", c.Nodes...)
+	}
+	deleter, sender := c.Without(server)[1], c.Without(server)[2]
+	publisher := sender.Open()
+	returns := publisher.NotifyReturn(make(chan amqp.Return, 1))
+	target.Must(t, publisher.Confirm(false))
+	deleted := deleteLater(deleter.Open(), true)
+	c.Advance(after)
+	c.Partition(deleter)
+	server.Kill()
+	if !mirrored {
+		server.Start()
+	}
+	c.Advance(300 * time.Millisecond)
+	confirm, err := publisher.PublishWithDeferredConfirm("", "q", true, false, persistent("m"))
+	target.Must(t, err)
+	stored := target.Confirmed(t, confirm) && len(returns) == 0
+	c.Heal()
+	c.Advance(20 * time.Second)
+	gone := sender.Broker().Queue("/", "q") == nil
+	if gone && stored {
+		t.Error("the message was confirmed, and the queue deleted as empty")
+	}
+	if err := <-deleted; err == nil && !gone {
+		t.Error("the deletion succeeded, and the queue is still there")
+	}
+}
+
+func TestASealedQueueIsDeletedAfterARestart(t *testing.T) {
+	for name, end := range map[string]func(*simcluster.Node){"stop": (*simcluster.Node).Stop, "power": (*simcluster.Node).LosePower} {
+		t.Run(name, func(t *testing.T) {
+			withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+				declare(t, c.Nodes[0], "q", nil)
+				c.Nodes[0].SetPolicy("ha", mirrorAll)
+				c.AwaitInSync("q", c.Nodes...)
+				c.Nodes[0].SetPolicy("ha", mirror(1))
+				c.Advance(10 * time.Second)
+				only := c.AwaitLeader("q", c.Nodes...)
+				ch := only.Open()
+				c.Partition(only)
+				c.Advance(10 * time.Second)
+				if <-deleteLater(ch, true) == nil {
+					t.Fatal("a minority deleted the queue")
+				}
+				end(only)
+				c.Heal()
+				awaitGone(t, only.Start())
+			})
+		})
+	}
+}
+
+func TestAMessageThatWaitsForALeaderIsRefusedWhenItsQueueIsDeleted(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		declare(t, c.Nodes[0], "q", nil)
+		c.Nodes[0].SetPolicy("ha", mirror(2))
+		c.Advance(10 * time.Second)
+		server := c.AwaitLeader("q", c.Nodes...)
+		sender := c.Without(server)[0]
+		publisher := sender.Open()
+		target.Must(t, publisher.Confirm(false))
+		server.Kill()
+		deleted := deleteLater(sender.Open(), false)
+		c.Advance(2 * time.Second) // the deletion waits 3 s for a count, and a message as long for a leader
+		confirm, err := publisher.PublishWithDeferredConfirm("", "q", false, false, persistent("m"))
+		target.Must(t, err)
+		target.Must(t, <-deleted)
+		if target.Confirmed(t, confirm) {
+			t.Error("it was confirmed, though this node cannot know why the queue went")
 		}
 	})
 }
