@@ -63,10 +63,10 @@ func readSized(r io.Reader) ([]byte, error) {
 
 func (m machine) Lead(leaderTerm uint64) {
 	m.leading.Store(leaderTerm != 0)
-	m.wake()
+	m.reconcileNeeded.Notify()
 }
 
-func (m machine) Aligned(consensus.Members) { m.wake() }
+func (m machine) Aligned(consensus.Members) { m.reconcileNeeded.Notify() }
 
 func (m machine) Have() []byte { return nil }
 

@@ -78,7 +78,7 @@ func (m *membership) syncMembers() {
 	}
 	m.group.Want(wanted)
 	m.setPeers(m.addresses())
-	m.wake()
+	m.reconcileNeeded.Notify()
 }
 
 func (m *membership) setPeers(addresses map[uint32]string) {

@@ -177,7 +177,7 @@ func (m *membership) meshOptions() mesh.Options {
 
 func (m *membership) peerChanged(node uint32) {
 	m.links.connect(node)
-	m.wake()
+	m.reconcileNeeded.Notify()
 	m.cluster.shareAlarms()
 	m.cluster.opts.Changed()
 	if b := m.cluster.broker.Load(); b != nil {

@@ -15,10 +15,6 @@ const (
 	maxReconcileRetry = 2 * time.Second
 )
 
-func (m *membership) wake() {
-	m.reconcileNeeded.Notify()
-}
-
 // reconcile finishes what a change of members leaves to be done, and retries until that succeeds.
 // It has no timer while there is nothing to do.
 func (m *membership) reconcile() {

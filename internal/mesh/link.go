@@ -69,7 +69,7 @@ func (l *Link) Send(parts ...[]byte) {
 		return
 	}
 	if len(l.pending) == 0 {
-		l.wakeWriter()
+		l.wake.Notify()
 	}
 	l.pending = binary.BigEndian.AppendUint32(slices.Grow(l.pending, frameHead+size), uint32(size))
 	for _, part := range parts {
@@ -82,10 +82,6 @@ func (l *Link) Backlog() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.pending)
-}
-
-func (l *Link) wakeWriter() {
-	l.wake.Notify()
 }
 
 func (l *Link) write() {
@@ -120,7 +116,7 @@ func (l *Link) Close() error {
 	// These fail only if the connection is closed already.
 	_ = l.conn.SetReadDeadline(time.Unix(1, 0))
 	_ = l.conn.SetWriteDeadline(time.Now().Add(linger))
-	l.wakeWriter()
+	l.wake.Notify()
 	return nil
 }
 

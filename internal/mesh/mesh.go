@@ -107,7 +107,7 @@ func (m *Mesh) SetPeers(addresses map[uint32]string) {
 		if id != m.opts.Node && m.ctx.Err() == nil {
 			if p := m.peer(id); p.listedAddress != address {
 				p.listedAddress = address
-				p.redialNow()
+				p.redial.Notify()
 			}
 		}
 	}

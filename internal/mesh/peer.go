@@ -41,10 +41,6 @@ type peer struct {
 	endIncoming        context.CancelFunc
 }
 
-func (p *peer) redialNow() {
-	p.redial.Notify()
-}
-
 // keepConnected redials the heartbeat connection until the peer is dropped.
 func (p *peer) keepConnected() {
 	for pause := minRedialDelay; p.ctx.Err() == nil; pause = min(2*pause, maxRedialDelay) {
@@ -113,7 +109,7 @@ func (p *peer) acceptHeartbeats(address string, c net.Conn) (serve func()) {
 	}
 	lifetime, end := context.WithCancel(p.ctx)
 	p.incoming, p.endIncoming, p.reportedAddress = lifetime, end, address
-	p.redialNow()
+	p.redial.Notify()
 	return func() {
 		defer end()
 		_ = p.mesh.exchangeHeartbeats(lifetime, c, func(byte) {}) // the dialler reports how it ended
