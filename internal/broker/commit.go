@@ -71,7 +71,7 @@ func (w *Worker) enqueue(atomic bool) {
 		w.planNumbers()
 	}
 	if len(w.sequences) > 0 {
-		w.stageSequences()
+		w.planSequences()
 	}
 	if err := w.Batch.Store.Begin(); err != nil {
 		w.Batch.Receipt.Err = amqperr.Storage(err)
@@ -128,23 +128,18 @@ func (w *Worker) commitCopies(originalsInLog bool) Receipt {
 // copyRouter is a Worker as queue.Router.
 type copyRouter Worker
 
-func (r *copyRouter) Route(source queue.Owner, exchange string, p *message.Publishing, keep func(queue.Target) bool) (routed, staged bool) {
+func (r *copyRouter) Route(source queue.Owner, exchange string, p *message.Publishing, n queue.Number, keep func(queue.Target) bool) bool {
 	w, from := (*Worker)(r), source.(queueOwner)
 	w.route.enter(from.vhost)
 	defer w.route.leave() // reading the next message may wait for the disk
 	x := cmp.Or(from.delayed, from.vhost.exchanges[exchange])
 	if x == nil {
-		return false, false
+		return false
 	}
 	w.route.find(x, p, w.Now)
-	if keep != nil {
-		w.route.keep(func(q *Queue) bool { return keep(q) })
-	}
-	if len(w.route.queues) == 0 {
-		return w.route.routed, false
-	}
-	w.stage(p)
-	return true, true
+	w.route.keep(func(q *Queue) bool { return keep(q) })
+	w.stageRouted(p, n)
+	return w.route.routed
 }
 
 func (r *copyRouter) MustCommit() bool { return (*Worker)(r).MustCommit() }

@@ -8,19 +8,18 @@ import (
 	"github.com/leveretmq/leveret/internal/queue"
 )
 
-// A node sends a batch again if the leader changes before it has answered. No batch may be routed twice, so the key queue
-// commits its ticket first. A later leader then knows which batches may have been routed, and refuses those instead.
+// A node sends a batch again if the leader changes before it has answered, and the next leader routes it again.
+// Each message goes on with a number that is the same both times, so its queues store it once.
 
 // referredBatch is the key queue's share of a batch from another node.
 type referredBatch struct {
-	keys         Hosted
-	epoch        uint64 // of keys
-	messages     []referredMessage
-	future       *Future
-	allOrNothing bool
-	// repeated says that an earlier leader has taken it.
-	repeated bool
+	keys     Hosted
+	epoch    uint64 // of keys
+	messages []referredMessage
+	future   *Future
 	answer   *referralAnswer
+	// These are as in queue.Batch.
+	allOrNothing, reserved bool
 }
 
 // referralAnswer is kept for a batch that is sent to the same leader again, until its node no longer waits for it.
@@ -31,6 +30,7 @@ type referralAnswer struct {
 	// These are valid once done is closed.
 	refused []Refusal
 	err     error
+	bounced bool
 }
 
 func (batch *referredBatch) resolve(refused []Refusal, err error) {
@@ -39,9 +39,19 @@ func (batch *referredBatch) resolve(refused []Refusal, err error) {
 	batch.future.Resolve(refused, err)
 }
 
-// ticketJudge is a replica, as it knows which shares it has taken.
-type ticketJudge interface {
+func (a *referralAnswer) given() bool {
+	select {
+	case <-a.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// repeatJudge is a replica, as it knows which shares and messages it has taken.
+type repeatJudge interface {
 	Judge(t queue.Ticket) queue.Verdict
+	HasStored(n queue.Number) bool
 }
 
 // refereeBackend is a key queue's replica as other nodes' batches reach it.
@@ -58,13 +68,12 @@ func (b refereeBackend) Enqueue(w *Worker, share *queue.Share) bool {
 		w.broker.store.Go(func() { r.holdForSuccessor(batch) })
 		return true
 	}
-	verdict := b.Hosted.(ticketJudge).Judge(share.Ticket)
-	if verdict == queue.Untimely || verdict == queue.Fresh && !b.noteTicket(share) {
+	verdict := b.Hosted.(repeatJudge).Judge(share.Ticket)
+	if share.Ticket.Serial == 0 || verdict == queue.Untimely || verdict == queue.Fresh && !b.noteTicket(share) {
 		r.bounce(batch)
 		r.underWay.Add(-1)
 		return true
 	}
-	batch.repeated = verdict == queue.Repeated
 	r.accept(batch)
 	return true
 }
@@ -76,7 +85,8 @@ func (b refereeBackend) copyShare(w *Worker, share *queue.Share) *referredBatch 
 	keys.Unlock()
 	batch := &referredBatch{
 		keys: b.Hosted, epoch: epoch, messages: make([]referredMessage, len(share.Messages)), future: w.Batch.Expect(),
-		allOrNothing: w.Batch.AllOrNothing, answer: &referralAnswer{ticket: share.Ticket, epoch: epoch, done: make(chan struct{})},
+		allOrNothing: w.Batch.AllOrNothing, reserved: w.Batch.Reserved,
+		answer: &referralAnswer{ticket: share.Ticket, epoch: epoch, done: make(chan struct{})},
 	}
 	for i, at := range share.Messages {
 		m, staged := &batch.messages[i], &w.Batch.Staged[at]
@@ -86,11 +96,12 @@ func (b refereeBackend) copyShare(w *Worker, share *queue.Share) *referredBatch 
 		_ = m.Reopen() // it has just been decoded
 		m.verdict = verdict{Referral: m.TakeReferral(), exchange: b.referee.exchange}
 		m.token, m.Token, m.TTL, m.Delay = staged.Token, uint64(i), staged.TTL, staged.Delay
+		m.number = w.Batch.Number(at)
 	}
 	return batch
 }
 
-// noteTicket gives the key queue a share's ticket without its messages. ConfirmLeadership waits for that to be committed.
+// noteTicket gives the key queue a share's ticket without its messages, so that the next share is in turn.
 func (b refereeBackend) noteTicket(share *queue.Share) (leads bool) {
 	broker := b.referee.broker()
 	w := broker.borrowWorker()
@@ -105,10 +116,10 @@ func (r *referee) accept(batch *referredBatch) {
 	defer r.mu.Unlock()
 	t := batch.answer.ticket
 	known := slices.DeleteFunc(r.answers[t.From.Node], func(a *referralAnswer) bool {
-		return a.ticket.From != t.From || a.ticket.Serial < t.Floor || a.epoch != batch.epoch
+		return a.ticket.From != t.From || a.epoch != batch.epoch || a.given() && (a.ticket.Serial < t.Floor || a.bounced)
 	})
 	i := slices.IndexFunc(known, func(a *referralAnswer) bool { return a.ticket.Serial == t.Serial })
-	if batch.repeated && i >= 0 {
+	if i >= 0 {
 		first := known[i]
 		r.answers[t.From.Node] = known
 		r.broker().store.Go(func() {
@@ -118,11 +129,31 @@ func (r *referee) accept(batch *referredBatch) {
 		})
 		return
 	}
+	for _, a := range known { // its node may have given up on one that is still being routed
+		t.Floor = min(t.Floor, a.ticket.Serial)
+	}
+	batch.number(t, r.exchange.keyQueue)
 	r.answers[t.From.Node] = append(known, batch.answer)
 	r.waiting = append(r.waiting, batch)
 	if !r.running {
 		r.running = true
 		r.broker().store.Go(r.run)
+	}
+}
+
+// placeBits has room for the place of a message in the largest transaction.
+const placeBits = 23
+
+// number gives each message the number with which it goes on. A copy keeps its own, since its sender may change too.
+func (batch *referredBatch) number(t queue.Ticket, keys *Queue) {
+	const serialMask = 1<<queue.SerialBits - 1
+	origin := queue.ProducerID(uint64(t.From.Node), t.From.Run, t.Serial>>queue.SerialBits)
+	for i := range batch.messages {
+		n := &batch.messages[i].number
+		if !n.IsCopy() {
+			*n = queue.Number{Producer: origin, Value: int64(t.Serial&serialMask)<<placeBits + int64(i), Floor: int64(t.Floor&serialMask) << placeBits}
+		}
+		n.Producer = queue.ProducerID(n.Producer, keys.ID())
 	}
 }
 
@@ -142,5 +173,6 @@ func (r *referee) bounce(batch *referredBatch) {
 	for i := range refused {
 		refused[i] = Refusal{Token: batch.messages[i].token, Cause: ErrUnreachable, Queue: r.exchange.keyQueue}
 	}
+	batch.answer.bounced = true
 	batch.resolve(refused, nil)
 }

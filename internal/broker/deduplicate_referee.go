@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -25,7 +24,7 @@ var errNotStored = amqperr.Errorf(frame.ResourceError, "a queue of the deduplica
 
 // referee does for a whole cluster what a keyCache does for a lone node. It works on the leader of the exchange's key queue.
 // It routes on the messages that are referred to it, in order, and stores a key in that queue once its message is safe.
-// After a crash in between, the message is refused and may have been stored. The queue's own rules forget the keys.
+// The queue's own rules forget the keys.
 type referee struct {
 	exchange *Exchange
 	// underWay counts the batches that it has accepted, and has not answered.
@@ -40,18 +39,23 @@ type referee struct {
 
 // claim stands for the key of a message that is on its way to its queues.
 type claim struct {
-	done  chan struct{}
-	taken bool // valid once done is closed
+	batch  *referredBatch
+	number queue.Number
+	done   chan struct{}
+	taken  bool // valid once done is closed
 }
 
 type referredMessage struct {
 	message.Publishing
 	verdict
 	token    uint64 // in the batch that brought it
+	number   queue.Number
 	key      string
 	claim    *claim // its own or, if it is a duplicate, its original's
 	returned error  // a noRoute
 	refusals []Refusal
+	// resent says that it has been routed before as the original, so it is no duplicate although its key is taken.
+	resent bool
 }
 
 func newReferee(x *Exchange) *referee {
@@ -65,36 +69,14 @@ func (r *referee) run() {
 		last := batches[len(batches)-1]
 		leads := last.keys.Base().Messages().ConfirmLeadership(last.epoch)
 		for _, batch := range batches {
-			switch {
-			case !leads || batch.keys != last.keys || batch.epoch != last.epoch:
+			if leads && batch.keys == last.keys && batch.epoch == last.epoch {
+				r.begin(batch)
+			} else {
 				r.bounce(batch)
 				r.underWay.Add(-1)
-			case batch.repeated:
-				r.answerRepeated(batch)
-				r.underWay.Add(-1)
-			default:
-				r.begin(batch)
 			}
 		}
 	}
-}
-
-// answerRepeated confirms the messages whose keys show that they, or their originals, are safe. Of the others that is not known.
-func (r *referee) answerRepeated(batch *referredBatch) {
-	v := r.exchange.keyQueue.vhost
-	v.mu.RLock()
-	alternate := r.exchange.alternate
-	v.mu.RUnlock()
-	var refused []Refusal
-	for i := range batch.messages {
-		m := &batch.messages[i]
-		key, keyed := message.DeduplicationKey(m.Decoded.Headers)
-		owedElsewhere := m.KeyOnly || len(m.Later) > 0 || alternate != "" // even if it is a duplicate
-		if !keyed || owedElsewhere || !batch.keys.Base().Messages().HasKey(message.RecordedKey(key)) {
-			refused = append(refused, Refusal{Token: m.token, Cause: errNotStored, Queue: r.exchange.keyQueue})
-		}
-	}
-	batch.resolve(refused, nil)
 }
 
 func (r *referee) take() (batches []*referredBatch) {
@@ -117,6 +99,7 @@ func (r *referee) begin(batch *referredBatch) {
 		}
 	}
 	if batch.allOrNothing {
+		w.Batch.Reserved = batch.reserved
 		b.store.Go(func() { r.conclude(batch, Commit{worker: w}.AllOrNothing().Apply()) })
 		return
 	}
@@ -141,8 +124,13 @@ func (r *referee) judge(batch *referredBatch) {
 		}
 		m.key, m.claim = key, r.claims[key]
 		m.duplicate = m.claim != nil || batch.keys.Base().Messages().HasKey(message.RecordedKey(key))
-		if !m.duplicate {
-			m.claim = &claim{done: make(chan struct{})}
+		switch {
+		case m.claim != nil:
+			m.resent = m.claim.batch != batch && m.claim.number.Producer == m.number.Producer && m.claim.number.Value == m.number.Value
+		case batch.keys.(repeatJudge).HasStored(m.number):
+			m.duplicate, m.resent = true, true
+		case !m.duplicate:
+			m.claim = &claim{batch: batch, number: m.number, done: make(chan struct{})}
 			r.claims[key] = m.claim
 		}
 	}
@@ -153,7 +141,9 @@ func (r *referee) route(w *Worker, m *referredMessage, only []Refusal) {
 	route := &w.route
 	route.enter(r.exchange.keyQueue.vhost)
 	defer route.leave()
-	route.verdict = &m.verdict
+	verdict := m.verdict
+	verdict.duplicate = m.duplicate && !m.resent
+	route.verdict = &verdict
 	route.find(r.exchange, &m.Publishing, w.Now)
 	route.verdict = nil
 	if !route.routed && m.Ticket != 0 {
@@ -161,11 +151,9 @@ func (r *referee) route(w *Worker, m *referredMessage, only []Refusal) {
 	}
 	route.keep(func(q *Queue) bool {
 		owed := only == nil || slices.ContainsFunc(only, func(refusal Refusal) bool { return refusal.Queue == nil || refusal.Queue.Name() == q.Name() })
-		return owed && !slices.Contains(m.Reached, q.ID()) && !m.Deaths.Cycles(q.Name())
+		return owed && !m.resent && !slices.Contains(m.Reached, q.ID()) && !m.Deaths.Cycles(q.Name())
 	})
-	if len(route.queues) > 0 {
-		w.stage(&m.Publishing)
-	}
+	w.stageRouted(&m.Publishing, m.number)
 }
 
 // conclude blocks until a batch's messages and then its keys are safe, and answers it.
@@ -175,7 +163,10 @@ func (r *referee) conclude(batch *referredBatch, receipt Receipt) {
 	for failure == nil && r.mustRetry(batch) {
 		failure = r.retry(batch)
 	}
-	r.remember(batch, failure == nil)
+	if r.remember(batch, failure == nil) != nil {
+		r.bounce(batch) // the next leader stores the keys
+		return
+	}
 	if failure != nil {
 		if !errors.Is(failure, ErrCommitRefused) {
 			failure = errNotStored
@@ -265,9 +256,13 @@ func (r *referee) isTaken(original *claim, deadline time.Time) bool {
 }
 
 // remember blocks while it stores the keys of the messages that every queue has taken, and ends the batch's claims.
-func (r *referee) remember(batch *referredBatch, stored bool) {
+func (r *referee) remember(batch *referredBatch, stored bool) error {
+	b := r.broker()
+	w := b.borrowWorker()
+	defer b.returnWorker(w)
+	// A transaction's messages share a number, which must not vouch for one that was refused.
+	complete := !slices.ContainsFunc(batch.messages, func(m referredMessage) bool { return len(m.refusals) > 0 })
 	var claimants []*referredMessage
-	var records []*message.Publishing
 	for i := range batch.messages {
 		m := &batch.messages[i]
 		if m.claim == nil || m.duplicate {
@@ -275,60 +270,48 @@ func (r *referee) remember(batch *referredBatch, stored bool) {
 		}
 		claimants = append(claimants, m)
 		m.claim.taken = stored && len(m.refusals) == 0
-		if m.claim.taken && m.KeyOnly {
-			records = append(records, message.KeyRecord(m.key, m.TTL))
-		} else if m.claim.taken {
-			records = append(records, message.KeyRecord(m.key, r.exchange.seen.ttlOf(m.Decoded.Headers)))
+		if !m.claim.taken {
+			continue
+		}
+		w.stageFor([]*Queue{r.exchange.keyQueue}, r.recordOf(m), true)
+		w.targets[0].backend = batch.keys
+		if complete {
+			w.Batch.SetNumbers(len(w.Batch.Staged)-1, m.number)
 		}
 	}
-	err := r.storeKeys(records, batch.keys)
+	err := commitKeys(w)
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	for _, m := range claimants {
 		delete(r.claims, m.key)
 		close(m.claim.done)
 	}
-	r.mu.Unlock()
-	if err != nil && r.storeKeys(records, nil) != nil { // the messages are safe, so they are confirmed all the same
-		r.broker().log.Warn("cannot store deduplication keys, so their next duplicates will pass", "exchange", r.exchange.def.Name, "error", err)
-	}
-}
-
-// storeKeys blocks. It gives key records to this node's replica or, if that is nil, refers them to the leader.
-func (r *referee) storeKeys(records []*message.Publishing, replica Hosted) error {
-	if len(records) == 0 {
-		return nil
-	}
-	b, keys := r.broker(), r.exchange.keyQueue
-	w := b.borrowWorker()
-	defer b.returnWorker(w)
-	for _, record := range records {
-		if replica == nil {
-			w.refer(keys, record, message.Referral{KeyOnly: true})
-		} else {
-			w.stageFor([]*Queue{keys}, record, true)
-			w.targets[0].backend = replica
-		}
-	}
-	receipt := w.Commit().Await()
-	err := receipt.Err
-	for _, refusal := range receipt.Refused {
-		err = cmp.Or(err, refusal.Cause)
-	}
 	return err
 }
 
+func (r *referee) recordOf(m *referredMessage) *message.Publishing {
+	if m.KeyOnly {
+		return message.KeyRecord(m.key, m.TTL)
+	}
+	return message.KeyRecord(m.key, r.exchange.seen.ttlOf(m.Decoded.Headers))
+}
+
+// commitKeys blocks until the key records of a batch are stored. One that is there already is no failure.
+func commitKeys(w *Worker) error { return causeOf(w.Commit().Await()) }
+
 // moveCachedKeys blocks while it gives the leader the keys that this node remembered by itself, oldest first.
 func (r *referee) moveCachedKeys() error {
-	cache := r.exchange.seen
+	b, cache := r.broker(), r.exchange.seen
+	w := b.borrowWorker()
+	defer b.returnWorker(w)
 	for keys := range slices.Chunk(cache.takenKeys(), queue.RoundSize) {
-		var records []*message.Publishing
-		now := r.broker().clock.Now()
+		w.ReadClock()
 		for _, key := range keys {
-			if key.until > now {
-				records = append(records, message.KeyRecord(key.key, key.until-now))
+			if key.until > w.Now {
+				w.refer(r.exchange.keyQueue, message.KeyRecord(key.key, key.until-w.Now), message.Referral{KeyOnly: true})
 			}
 		}
-		if err := r.storeKeys(records, nil); err != nil {
+		if err := commitKeys(w); err != nil {
 			return err
 		}
 		cache.removeAll(keys)

@@ -6,6 +6,7 @@ import (
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/store"
 )
 
@@ -50,7 +51,8 @@ func (w *Worker) copyPoison(h *Holder, item *index.Item, cause string) error {
 	}
 	from := h.consumer.queue
 	p.RecordFailure(from.def.Name, cause)
-	_, staged := w.Router.Route(queueOwner{from}, "", &p, nil)
+	routed := w.Router.Route(queueOwner{from}, "", &p, queue.Number{}, func(queue.Target) bool { return true })
+	staged := routed && len(w.Batch.Staged) > 0
 	receipt := w.commitCopies(from.Backend().UsesStoreBatch())
 	if receipt.Err == nil && (!staged || len(receipt.Refused) > 0) {
 		return amqperr.Preconditionf("%s refused the message", from.vhost.queueName(message.DeadLetterQueue))

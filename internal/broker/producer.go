@@ -3,9 +3,6 @@ package broker
 import (
 	"container/list"
 	"encoding/binary"
-	"slices"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
@@ -16,23 +13,24 @@ import (
 const (
 	// producersID is the stored queue of the producers' numbers. The catalog's ids never get this far.
 	producersID = 1 << 62
-	// maxProducers bounds the numbers that producers leave when they vanish. The one longest unused goes.
+	// maxProducers bounds the numbers that clients leave when they vanish, and apart from those the numbers of copies. The one longest unused goes.
 	maxProducers = 64 << 10
 )
 
-// producers says how far each producer that may send a message twice has got. Its latest sequence number is stored in the
+// producers says how far each producer that may send a message twice has got. Its progress is stored in the
 // same group as the message, so no crash parts them, and it outlives the message. The stored queue's lock guards all.
 type producers struct {
 	store.Queue
 	byProducer map[string]*list.Element
-	order      list.List // of *sequence
+	// These list *sequence by last use. Clients that come and go must not push out what is known of copies.
+	clients, copies list.List
 }
 
 type sequence struct {
 	producer string
+	copies   bool
 	queue.Progress
-	seq index.Seq
-	ref store.Ref
+	seq index.Seq // of its record
 }
 
 // Loaded implements store.Owner. The numbers are read only at the start.
@@ -40,34 +38,12 @@ func (*producers) Loaded(error) {}
 
 func (*producers) String() string { return "the producers' sequence numbers" }
 
-// NoteSequence notes that p, which has just been published outside a transaction, has a number in its producer's rising sequence.
-// The copies for the parts of a composite destination have the same number, and part counts them.
-func (w *Worker) NoteSequence(p *message.Publishing, producer string, part int, number int64) {
-	last := len(w.Batch.Staged) - 1
-	if last < 0 || w.Batch.Staged[last].Token != p.Token {
-		return
-	}
-	if w.broker.Clustered() {
-		w.Batch.SetNumber(queue.Number{Producer: xxhash.Sum64String(producer) + uint64(part), Value: number})
-	} else if !w.broker.store.Durable() || w.Batch.Staged[last].Durable() { // a number must not survive a crash that its message does not
-		w.addSequence(producer, queue.Progress{Stored: number})
-	}
-}
-
-func (w *Worker) addSequence(producer string, progress queue.Progress) {
-	if n := len(w.sequences); n > 0 && w.sequences[n-1].producer == producer {
-		w.sequences[n-1].Progress = w.sequences[n-1].Merge(progress)
-	} else {
-		w.sequences = append(w.sequences, sequence{producer: producer, Progress: progress})
-	}
-}
-
 // ProducerProgress returns how far a producer has got. In a cluster that is only what it stored while the node was alone.
 func (b *Broker) ProducerProgress(producer string) Progress {
 	b.producers.Lock()
 	defer b.producers.Unlock()
 	if e := b.producers.byProducer[producer]; e != nil {
-		return e.Value.(*sequence).Progress
+		return e.Value.(*sequence).Clone()
 	}
 	return Progress{}
 }
@@ -83,83 +59,73 @@ func (b *Broker) ForgetProducer(producer string) {
 	}
 }
 
+func (all *producers) orderOf(s *sequence) *list.List {
+	if s.copies {
+		return &all.copies
+	}
+	return &all.clients
+}
+
 func (all *producers) drop(e *list.Element) {
-	m := all.order.Remove(e).(*sequence)
-	all.Settle(m.seq, 0)
-	delete(all.byProducer, m.producer)
+	s := e.Value.(*sequence)
+	all.orderOf(s).Remove(e)
+	all.Settle(s.seq, 0)
+	delete(all.byProducer, s.producer)
 }
 
-func (all *producers) put(m sequence) {
-	if e := all.byProducer[m.producer]; e != nil {
-		old := e.Value.(*sequence)
-		all.Settle(old.seq, 0)
-		m.Progress = m.Merge(old.Progress)
-		*old = m
-		all.order.MoveToBack(e)
-		return
+// use returns a producer's sequence, which is new if it had none.
+func (all *producers) use(producer string, copies bool) *sequence {
+	if e := all.byProducer[producer]; e != nil {
+		s := e.Value.(*sequence)
+		all.orderOf(s).MoveToBack(e)
+		return s
 	}
-	kept := m
-	all.byProducer[m.producer] = all.order.PushBack(&kept)
-	if all.order.Len() > maxProducers {
-		all.drop(all.order.Front())
+	s := &sequence{producer: producer, copies: copies}
+	order := all.orderOf(s)
+	all.byProducer[producer] = order.PushBack(s)
+	if order.Len() > maxProducers {
+		all.drop(order.Front())
 	}
+	return s
 }
 
-// refuseSequences follows a batch of which some message was not stored. No number of it vouches for those below it.
-func (w *Worker) refuseSequences() {
-	if len(w.sequences) == 0 {
-		return
-	}
-	all := &w.broker.producers
-	all.Lock()
-	defer all.Unlock()
-	for _, m := range w.sequences {
-		refused := queue.Progress{Refused: max(m.Stored, m.Refused)}
-		if e := all.byProducer[m.producer]; e != nil {
-			known := e.Value.(*sequence)
-			known.Progress = known.Merge(refused)
-		} else {
-			all.put(sequence{producer: m.producer, Progress: refused})
-		}
-	}
-	all.Flush()
+// replaceRecord settles the earlier one.
+func (all *producers) replaceRecord(s *sequence, seq index.Seq) {
+	all.Settle(s.seq, 0)
+	s.seq = seq
 }
 
-// stageSequences comes before the batch begins.
-func (w *Worker) stageSequences() {
-	var buf [128]byte
-	for i := range w.sequences {
-		m := &w.sequences[i]
-		m.Refused = max(m.Refused, w.broker.ProducerProgress(m.producer).Refused)
-		var refused []byte
-		if m.Refused != 0 {
-			refused = binary.LittleEndian.AppendUint64(nil, uint64(m.Refused))
-		}
-		body := append(binary.LittleEndian.AppendUint64(buf[:0], uint64(m.Stored)), m.producer...)
-		m.ref = w.Batch.Store.Add(&message.Message{RoutingKey: refused, Body: body}, true, 1)
-	}
-	w.Batch.Store.PlanSettles(len(w.sequences))
+var copiesMark = []byte("copies")
+
+// recordSize returns the most that the record of a producer takes.
+func recordSize(producer string, ranges int) int {
+	empty := message.Message{Exchange: copiesMark}
+	return empty.Size() + 16 + len(producer) + ranges*queue.MaxRangeSize
 }
 
-// storeSequences comes after the queues have had their say.
-func (w *Worker) storeSequences() {
-	// A replicated queue keeps its own numbers, so its refusal says nothing of these.
-	refusedHere := func(r Refusal) bool { return r.Queue == nil || !r.Queue.Remote() }
-	if len(w.sequences) == 0 || slices.ContainsFunc(w.Batch.Receipt.Refused, refusedHere) {
-		w.refuseSequences()
-		return
+// record borrows a buffer. docs/storage-format.md has the layout.
+func (s *sequence) record(buf []byte, ranges int) (m message.Message) {
+	m.Body = append(binary.LittleEndian.AppendUint64(buf, uint64(s.Stored)), s.producer...)
+	m.Properties = s.Others.Highest(ranges).AppendTo(nil)
+	if s.Refused != 0 {
+		m.RoutingKey = binary.LittleEndian.AppendUint64(nil, uint64(s.Refused))
 	}
-	all := &w.broker.producers
-	all.Lock()
-	defer all.Unlock()
-	for i := range w.sequences {
-		w.sequences[i].seq = w.Batch.Store.Append(&all.Queue, w.sequences[i].ref, 0, 0, 0, w.Now)
+	if s.copies {
+		m.Exchange = copiesMark
 	}
-	w.Batch.Store.Log(&all.Queue)
-	for _, m := range w.sequences {
-		all.put(m)
+	return m
+}
+
+func sequenceOf(record *message.Message) (s sequence) {
+	if len(record.Body) > 8 {
+		s.Stored, s.producer = int64(binary.LittleEndian.Uint64(record.Body)), string(record.Body[8:])
 	}
-	w.Batch.Store.LogSettled(&all.Queue)
+	if len(record.RoutingKey) == 8 {
+		s.Refused = int64(binary.LittleEndian.Uint64(record.RoutingKey))
+	}
+	s.copies = len(record.Exchange) > 0
+	s.Others.Decode(record.Properties) // its checksum has vouched for it
+	return s
 }
 
 // recall reads the numbers back, after a restart.
@@ -167,19 +133,16 @@ func (all *producers) recall(w *Worker) error {
 	all.Lock()
 	defer all.Unlock()
 	var found []sequence
-	err := w.Reader.Each(&all.Queue, func(seq index.Seq, stored *message.Message) {
-		m := sequence{seq: seq}
-		if len(stored.Body) > 8 {
-			m.Stored, m.producer = int64(binary.LittleEndian.Uint64(stored.Body)), string(stored.Body[8:])
-		}
-		if len(stored.RoutingKey) == 8 {
-			m.Refused = int64(binary.LittleEndian.Uint64(stored.RoutingKey))
-		}
-		found = append(found, m)
+	err := w.Reader.Each(&all.Queue, func(seq index.Seq, record *message.Message) {
+		s := sequenceOf(record)
+		s.seq = seq
+		found = append(found, s)
 	})
 	all.byProducer = map[string]*list.Element{}
-	for _, m := range found {
-		all.put(m)
+	for _, stored := range found {
+		s := all.use(stored.producer, stored.copies)
+		s.Progress = stored.Progress
+		all.replaceRecord(s, stored.seq)
 	}
 	all.Flush()
 	return err

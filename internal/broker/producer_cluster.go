@@ -21,21 +21,28 @@ func keyOf(n queue.Number, q *Queue) (key numberedKey) {
 
 // number returns that of a message whose resend the broker must recognise itself, or zero.
 func (w *Worker) number(t *target, i int32) queue.Number {
-	if !t.backend.UsesStoreBatch() || !w.Batch.Staged[i].Durable() { // a number must not survive a crash that its message does not
+	n := w.Batch.Number(i)
+	// A client's number must not survive a crash that its message does not. A copy is lost to that crash either way.
+	if !t.backend.UsesStoreBatch() || !w.Batch.Staged[i].Durable() && !n.IsCopy() {
 		return queue.Number{}
 	}
-	return w.Batch.Number(i)
+	return n
 }
 
-// planNumbers comes before stageSequences.
+// planNumbers comes before planSequences.
 func (w *Worker) planNumbers() {
 	for i := range w.targets {
 		t := &w.targets[i]
+		var producer string
 		for _, m := range t.Messages {
-			if n := w.number(t, m); n.Value != 0 {
-				key := keyOf(n, t.queue)
-				w.addSequence(string(key[:]), n.Progress(false))
+			n := w.number(t, m)
+			if n.Value == 0 {
+				continue
 			}
+			if key := keyOf(n, t.queue); producer != string(key[:]) {
+				producer = string(key[:])
+			}
+			w.addNumbered(producer, t.queue, numberedMessage{n, w.Batch.Staged[m].Token})
 		}
 	}
 }

@@ -19,10 +19,9 @@ func (b *Broker) NewReceiver() Receiver {
 
 // Stage adds a message to the batch. With durable, it is synced whatever its delivery mode.
 func (r Receiver) Stage(queues []*Queue, p *message.Publishing, durable bool, number queue.Number) {
+	first := len(r.worker.Batch.Staged)
 	r.worker.stageFor(queues, p, durable)
-	if number.Value != 0 {
-		r.worker.Batch.SetNumber(number)
-	}
+	r.worker.Batch.SetNumbers(first, number)
 }
 
 // SetTicket gives a queue's share of the batch its ticket. The share may have no message.

@@ -84,12 +84,17 @@ func (c Commit) Apply() Receipt {
 
 // failureOf returns why a transaction that is over did not store all its messages, or nil.
 func failureOf(r Receipt) error {
+	if len(r.Refused) > 0 {
+		return cmp.Or(causeOf(r), ErrPartialCommit)
+	}
+	return r.Err
+}
+
+// causeOf is failureOf, less what queues have refused by their rules.
+func causeOf(r Receipt) error {
 	err := r.Err
 	for _, refusal := range r.Refused {
 		err = cmp.Or(err, refusal.Cause)
-	}
-	if len(r.Refused) > 0 {
-		err = cmp.Or(err, ErrPartialCommit)
 	}
 	return err
 }

@@ -31,7 +31,8 @@ type Worker struct {
 	// keepsOutcomes says that a transaction's settlements are forgotten if it is refused, for their consumers keep the deliveries.
 	keepsOutcomes bool
 
-	sequences []sequence
+	sequences []sequenceUpdate
+	numbered  []numberedMessage
 
 	settlements  []Settlement
 	orderMatters bool
@@ -106,6 +107,15 @@ func (w *Worker) stage(p *message.Publishing) {
 		w.retarget()
 	}
 	w.Batch.Add(p, &w.route.summary)
+}
+
+// stageRouted is stage for a message that may have a number, or no queue.
+func (w *Worker) stageRouted(p *message.Publishing, n queue.Number) {
+	if len(w.route.queues) > 0 {
+		first := len(w.Batch.Staged)
+		w.stage(p)
+		w.Batch.SetNumbers(first, n)
+	}
 }
 
 // share brings the targets' shares up to date. Doing so once for a run of messages with one route is cheaper than for each.
@@ -183,10 +193,10 @@ func (w *Worker) forgetStaged() {
 		delete(w.targetOf, t.queue)
 		*t = target{Share: queue.Share{Messages: t.Messages[:0]}}
 	}
-	w.targets, w.sequences = w.targets[:0], w.sequences[:0]
+	w.targets, w.sequences, w.numbered = w.targets[:0], w.sequences[:0], w.numbered[:0]
 	w.unshared, w.route.changed = 0, true
 	if cap(w.Batch.Staged) > 64<<10 {
-		w.targets = nil
+		w.targets, w.sequences, w.numbered = nil, nil, nil
 	}
 	w.Batch.Reset()
 }

@@ -32,6 +32,7 @@ type deadLetters struct {
 	// rejectedSent is closed once the rejected letters so far have been dealt with. It may be nil.
 	rejectedSent chan struct{}
 	leaving      index.Totals // all that are taken, and that no consumer holds
+	numbers      letterNumbers
 }
 
 type deadLetter struct {
@@ -39,6 +40,9 @@ type deadLetter struct {
 	reason message.Reason
 	// only, if not nil, are the targets that have yet to take it.
 	only []Target
+	// These are as in Letter.
+	producer uint64
+	value    int64
 }
 
 // markDead notes that a taken message must leave. flushAndUnlock sees to the rest.
@@ -81,7 +85,7 @@ func (q *Queue) startDeadLettering(w *Work) {
 
 func (q *Queue) dropDead() {
 	for i := range q.dead {
-		q.finishLetter(q.dead[i].item)
+		q.finishLetter(q.dead[i])
 	}
 	if q.deleted {
 		q.dropForwarded()
@@ -154,6 +158,7 @@ type round struct {
 	letters []deadLetter
 	rules   *policy.Rules
 	epoch   uint64
+	floor   int64 // of their numbers
 }
 
 // takeRound returns no letters if there is nothing more to do, or nothing more that an event loop may do.
@@ -177,7 +182,8 @@ func (q *Queue) takeRound(w *Work, first bool) (r round, finished bool) {
 	if !w.MayBlock && (!first || !q.hasExchange(q.rules) || q.dead[count-1].item.Size > FullBatch) {
 		return round{}, false
 	}
-	r = round{q.dead[:count:count], q.rules, q.epoch}
+	r = round{q.dead[:count:count], q.rules, q.epoch, q.numbers.finished.lowestMissing()}
+	q.numberLetters(r.letters)
 	q.dead = q.dead[count:]
 	if all := q.owed(); all != nil {
 		all.drainQuota -= count
@@ -212,7 +218,7 @@ func (q *Queue) sendBatch(w *Work, r *round) (wait func()) {
 		if (again[i] || receipt.Err != nil) && !q.deleted {
 			q.keepForRetry(letters[i], w.Now)
 		} else {
-			q.finishLetter(letters[i].item)
+			q.finishLetter(letters[i])
 		}
 	}
 	if len(q.dead) < MaxDeadLetters/2 {
@@ -256,7 +262,11 @@ func (q *Queue) routeLetters(w *Work, r *round, refusing []Target) (again []bool
 		case !q.hasExchange(r.rules) && !hasDeadLetterQueue():
 			again[i] = true
 		default:
-			routed, _ := w.Router.Route(q.config.Owner, exchange, &p, keep)
+			var number Number
+			if q.Journaled() { // any other shares its log, and so its fate, with the targets on this node
+				number = letter.number(r.floor)
+			}
+			routed := w.Router.Route(q.config.Owner, exchange, &p, number, keep)
 			again[i] = !routed && (r.rules.AtLeastOnce || !q.hasExchange(r.rules))
 		}
 	}

@@ -1,8 +1,6 @@
 package queue
 
 import (
-	"slices"
-
 	"github.com/leveretmq/leveret/internal/message"
 )
 
@@ -29,20 +27,9 @@ func (q *Queue) Halt() {
 // recordDropped needs the lock. It tells the journal of the unsent letters that a length limit has made.
 // The next leader might otherwise find room for them, and deliver them out of order.
 func (q *Queue) recordDropped() {
-	record := func(letter deadLetter) {
+	for _, letter := range q.dead {
 		if letter.reason == message.MaxLength {
-			q.journal.Kill(Letter{letter.item.Seq, letter.reason})
-		}
-	}
-	for _, letter := range slices.Concat(q.refused, q.dead) {
-		record(letter)
-	}
-	if q.owed() == nil {
-		return
-	}
-	for _, f := range q.forwarding.forwarders {
-		for _, letter := range f.letters {
-			record(letter.deadLetter)
+			q.journal.Kill(letter.record())
 		}
 	}
 }

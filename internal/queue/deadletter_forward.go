@@ -79,15 +79,16 @@ func (q *Queue) forward(target Target, letter forwarded) {
 }
 
 // finishLetter needs the lock. It settles a message unless that has another letter.
-func (q *Queue) finishLetter(item index.Item) {
-	all := q.owed()
-	if all == nil || all.further[item.Seq] == 0 {
-		q.settleLeaving(item)
+func (q *Queue) finishLetter(letter deadLetter) {
+	all, seq := q.owed(), letter.item.Seq
+	if all == nil || all.further[seq] == 0 {
+		q.settleLeaving(letter.item)
+		q.numbers.finished.add(max(letter.value, 1), letter.value)
 		return
 	}
-	all.further[item.Seq]--
-	if all.further[item.Seq] == 0 {
-		delete(all.further, item.Seq)
+	all.further[seq]--
+	if all.further[seq] == 0 {
+		delete(all.further, seq)
 	}
 }
 
@@ -126,7 +127,7 @@ func (q *Queue) dropForwarded() {
 	}
 	for _, f := range q.forwarding.forwarders {
 		for _, letter := range f.letters {
-			q.finishLetter(letter.item)
+			q.finishLetter(letter.deadLetter)
 		}
 		f.letters = nil
 	}
@@ -135,11 +136,11 @@ func (q *Queue) dropForwarded() {
 // forwardBatch blocks while it sends the first letters of a line, and reports whether more should follow at once.
 func (q *Queue) forwardBatch(w *Work, f *forwarder) (more bool) {
 	w.Now = q.env.Clock.Now()
-	letters, epoch := q.takeForwarded(f, w.Now)
+	letters, epoch, floor := q.takeForwarded(f, w.Now)
 	if len(letters) == 0 || !q.ConfirmLeadership(epoch) {
 		return false
 	}
-	refusals, gone := q.stageForwarded(w, f.target, letters)
+	refusals, gone := q.stageForwarded(w, f.target, letters, floor)
 	receipt := w.Router.CommitCopies(q)
 	for _, refusal := range receipt.Refused {
 		refusals[refusal.Token] = &refusal
@@ -163,7 +164,7 @@ func (q *Queue) forwardBatch(w *Work, f *forwarder) (more bool) {
 	for i, letter := range letters {
 		switch refusal := refusals[i]; {
 		case q.deleted || !gone[i] && (refusal == nil || !mustRetry(letter.rules, *refusal)):
-			q.finishLetter(letter.item)
+			q.finishLetter(letter.deadLetter)
 		case gone[i] || oversized[i]: // it is routed again, and holds up no other meanwhile
 			letter.only = []Target{f.target}
 			q.keepForRetry(letter.deadLetter, w.Now)
@@ -183,21 +184,21 @@ func (q *Queue) forwardBatch(w *Work, f *forwarder) (more bool) {
 }
 
 // takeForwarded returns no letters if the forwarder is to end.
-func (q *Queue) takeForwarded(f *forwarder, now int64) (letters []forwarded, epoch uint64) {
+func (q *Queue) takeForwarded(f *forwarder, now int64) (letters []forwarded, epoch uint64, floor int64) {
 	q.Lock()
 	defer q.Unlock()
 	all := q.owed()
 	if all == nil || all.forwarders[f.target] != f {
-		return nil, 0
+		return nil, 0, 0
 	}
 	if len(f.letters) == 0 || q.env.Stopping() {
 		delete(all.forwarders, f.target)
-		return nil, 0
+		return nil, 0, 0
 	}
 	if all.halted && all.drainEnd > now {
 		f.sending, q.retryAt = false, sooner(q.retryAt, all.drainEnd)
 		q.schedule()
-		return nil, 0
+		return nil, 0, 0
 	}
 	for size := 0; len(letters) < min(len(f.letters), f.window) && size < FullBatch; {
 		letter := f.letters[len(letters)]
@@ -205,13 +206,13 @@ func (q *Queue) takeForwarded(f *forwarder, now int64) (letters []forwarded, epo
 		size += int(letter.item.Size)
 	}
 	f.letters, f.since = f.letters[len(letters):], now
-	return letters, q.epoch
+	return letters, q.epoch, q.numbers.finished.lowestMissing()
 }
 
 func (f *forwarder) putBack(letters []forwarded) { f.letters = slices.Insert(f.letters, 0, letters...) }
 
 // stageForwarded returns, for each letter, why it could not be read, and whether its target has been deleted.
-func (q *Queue) stageForwarded(w *Work, target Target, letters []forwarded) (refusals []*Refusal, gone []bool) {
+func (q *Queue) stageForwarded(w *Work, target Target, letters []forwarded, floor int64) (refusals []*Refusal, gone []bool) {
 	refusals, gone = make([]*Refusal, len(letters)), make([]bool, len(letters))
 	var p message.Publishing
 	for i, letter := range letters {
@@ -220,7 +221,7 @@ func (q *Queue) stageForwarded(w *Work, target Target, letters []forwarded) (ref
 		if err != nil {
 			refusals[i] = &Refusal{Cause: err}
 		} else if leaves {
-			gone[i] = !w.Router.Forward(q.config.Owner, exchange, &p, target, mustRetry(letter.rules, Refusal{}))
+			gone[i] = !w.Router.Forward(q.config.Owner, exchange, &p, letter.number(floor), target, mustRetry(letter.rules, Refusal{}))
 		}
 	}
 	return refusals, gone

@@ -53,6 +53,9 @@ type Ticket struct {
 	Serial, Floor uint64
 }
 
+// SerialBits are those of a serial that count. The rest rise if a node begins to count anew, so its serials never fall within a run.
+const SerialBits = 40
+
 // Origin is one run of a node.
 type Origin struct {
 	Node uint32

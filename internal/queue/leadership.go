@@ -28,7 +28,7 @@ func (q *Queue) Reset(w *Work, leading bool) {
 		q.forgetRetries()
 	}
 	q.groupLanes, q.keys = nil, nil
-	q.dead, q.refused, q.leaving = nil, nil, index.Totals{}
+	q.dead, q.refused, q.leaving, q.numbers = nil, nil, index.Totals{}, letterNumbers{}
 	q.messages.RequeueAll()
 	q.signalProgress()
 	if leading && q.rules.Deduplicate {

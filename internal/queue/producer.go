@@ -1,39 +1,105 @@
 package queue
 
-// Number places a message in the rising sequence of a producer that may send it again, through any node. The zero value is none.
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Number places a message in the sequence of a producer that may send it again, through any node. The zero value is none.
+//
+// A client's numbers rise, so each vouches for those before it. The broker's own copies, such as dead letters, come in any order.
 type Number struct {
 	Producer uint64
 	Value    int64
-	// Unsent is the highest number of the producer's that is known to have failed on its way, or zero.
+	// Unsent is the highest number of a client's that is known to have failed on its way, or zero.
 	Unsent int64
+	// Floor is zero for a client. For a copy it says that no queue is owed a lower number any more.
+	Floor int64
 }
+
+// IsCopy reports whether the producer is a broker.
+func (n Number) IsCopy() bool { return n.Floor != 0 }
+
+// ProducerID derives a Number's Producer from the numbers that name it.
+func ProducerID(parts ...uint64) uint64 {
+	b := make([]byte, 0, 32)
+	for _, part := range parts {
+		b = binary.LittleEndian.AppendUint64(b, part)
+	}
+	return xxhash.Sum64(b)
+}
+
+// These bound the Others of a client, and those of the broker's own copies. Beyond them a resend can be stored twice.
+const (
+	maxClientRanges = 16
+	maxCopyRanges   = 2 * RoundSize
+)
 
 // Progress is how far a queue has got with one producer's sequence.
 type Progress struct {
-	// Stored is the highest number that the queue has taken, and Refused the highest that it has not.
+	// The numbers above Refused and up to Stored need not be stored again, and neither do the Others.
 	Stored, Refused int64
+	Others          Ranges
 }
 
 // Has reports whether a message is known to have been stored. A second copy is better than taking a refused message for stored.
-func (p Progress) Has(value int64) bool { return value > p.Refused && value <= p.Stored }
+func (p Progress) Has(value int64) bool {
+	return value > p.Refused && value <= p.Stored || p.Others.has(value)
+}
 
-// Progress returns what a queue learns from the message.
-func (n Number) Progress(refused bool) Progress {
-	if refused {
-		return Progress{Refused: max(n.Value, n.Unsent)}
+// Clone returns a Progress to which Add can be applied without changing this one.
+func (p Progress) Clone() Progress {
+	p.Others = slices.Clone(p.Others)
+	return p
+}
+
+// Add notes that a message has been stored or refused.
+func (p *Progress) Add(n Number, refused bool) {
+	if n.IsCopy() {
+		p.addCopy(n, refused)
+		return
 	}
-	return Progress{Stored: n.Value, Refused: n.Unsent}
+	p.doubt(n.Unsent)
+	if refused {
+		p.doubt(n.Value)
+	} else if n.Value <= p.Refused {
+		p.Others.add(n.Value, n.Value)
+	} else {
+		p.Stored = max(p.Stored, n.Value)
+	}
+	p.Others = p.Others.Highest(maxClientRanges)
 }
 
-// Merge returns what is known from both.
-func (p Progress) Merge(other Progress) Progress {
-	return Progress{max(p.Stored, other.Stored), max(p.Refused, other.Refused)}
+// doubt keeps later numbers from vouching for one that may not have been stored, and for any before it.
+func (p *Progress) doubt(value int64) {
+	if value <= p.Refused {
+		return
+	}
+	if p.Stored <= value {
+		p.Others.add(p.Refused+1, p.Stored)
+	}
+	p.Refused = value
 }
 
-// SetNumber gives a number to the message that was added last.
-func (b *Batch) SetNumber(n Number) {
+func (p *Progress) addCopy(n Number, refused bool) {
+	p.Stored = max(p.Stored, n.Floor-1)
+	if !refused {
+		p.Others.add(n.Value, n.Value)
+	}
+	p.Others = p.Others[p.Others.search(p.Stored+1):].Highest(maxCopyRanges)
+}
+
+// SetNumbers gives a number to the messages from a place in Staged on. The zero Number is ignored.
+func (b *Batch) SetNumbers(first int, n Number) {
+	if n.Value == 0 || first == len(b.Staged) {
+		return
+	}
 	b.numbers = append(b.numbers, make([]Number, len(b.Staged)-len(b.numbers))...)
-	b.numbers[len(b.numbers)-1] = n
+	for i := first; i < len(b.numbers); i++ {
+		b.numbers[i] = n
+	}
 }
 
 // Numbered reports whether any message has a number.

@@ -57,26 +57,6 @@ func (q *Queue) reclaim(item *index.Item, h Holding) bool {
 	return true
 }
 
-// Letter is a message that an outcome has made a dead letter.
-type Letter struct {
-	Seq    index.Seq
-	Reason message.Reason
-}
-
-// ResumeLetters needs the lock, and follows Reset. It sends on what an earlier leader had not finished with.
-func (q *Queue) ResumeLetters(w *Work, letters []Letter) {
-	for _, l := range letters {
-		item, live, err := q.messages.Lookup(l.Seq)
-		if err != nil { // it is delivered again, as after a crash of a lone node
-			q.suspendReads(err, w.Now)
-			q.messages.MarkRedelivered(l.Seq + 1)
-		}
-		if live && q.reclaim(&item, Holding{Seq: l.Seq}) {
-			q.markDead(item, l.Reason)
-		}
-	}
-}
-
 // Claim is what a consumer had from an earlier leader.
 type Claim struct {
 	// Subscribed is false for one that has been cancelled, and for the holder of messages from Get.

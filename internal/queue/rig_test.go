@@ -94,6 +94,7 @@ func (host) Delays() bool                           { return false }
 func (host) Rejects(uint32) bool                    { return false }
 func (host) DeleteUnused(*Queue, Condition)         {}
 func (host) EnsureDeadLetterQueue() error           { return nil }
+func (host) Remote() bool                           { return false }
 func (host) Wake()                                  {}
 
 func (host) MustCommit() bool            { return false }
@@ -101,9 +102,9 @@ func (host) Commit() Receipt             { return Receipt{} }
 func (host) CommitCopies(*Queue) Receipt { return Receipt{} }
 
 // Route knows no exchange.
-func (host) Route(Owner, string, *message.Publishing, func(Target) bool) (routed, staged bool) {
-	return false, false
-}
+func (host) Route(Owner, string, *message.Publishing, Number, func(Target) bool) bool { return false }
+
+func (host) Forward(Owner, string, *message.Publishing, Number, Target, bool) bool { return false }
 
 func (h host) Borrow() *Work {
 	w := h.rig.env.NewWork(h)

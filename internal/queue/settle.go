@@ -79,7 +79,7 @@ func (q *Queue) apply(outcome Outcome, items []index.Item, now int64) {
 // kill is markDead for an outcome, which unlike a limit or a deadline would not come about again under another leader.
 func (q *Queue) kill(item index.Item, why message.Reason) {
 	if q.rules.DeadLetters || why == message.Expired {
-		q.journal.Kill(Letter{item.Seq, why})
+		q.journal.Kill(Letter{Seq: item.Seq, Reason: why})
 	}
 	q.markDead(item, why)
 }

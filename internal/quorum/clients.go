@@ -94,7 +94,7 @@ func (all *clients) apply(n *note) {
 		all.advance(&n.senders[i])
 	}
 	for _, p := range n.producers {
-		all.producers.advance(p)
+		all.producers.put(p)
 	}
 	all.used = (all.used || n.used) && !n.unused
 	all.condemned = all.condemned || n.condemned

@@ -40,12 +40,14 @@ func TestSharesAreTakenOnceAndInOrder(t *testing.T) {
 // A replica that restarts loads what it saved, and then applies its log from some earlier point.
 func TestNotesCanBeAppliedAgainOverALaterState(t *testing.T) {
 	old, restarted := queue.Origin{Node: 1, Run: 7}, queue.Origin{Node: 1, Run: 8}
+	var copies queue.Progress
+	copies.Add(queue.Number{Value: 9, Floor: 3}, false)
 	notes := []*note{
 		{consuming: []queue.Origin{old, {Node: 2, Run: 9}}, standing: standing{used: true}},
 		{senders: []sender{{queue.Ticket{From: old, Serial: 5, Floor: 5}, []refusal{{5, 0, false}}}}},
-		{consuming: []queue.Origin{{Node: 2}}, producers: []producer{{1, queue.Progress{Stored: 4}}}},
+		{consuming: []queue.Origin{{Node: 2}}, producers: []producer{{1, false, queue.Progress{Stored: 4}}, {1, true, copies}}},
 		{consuming: []queue.Origin{restarted}, senders: []sender{{queue.Ticket{From: restarted, Serial: 1, Floor: 1}, []refusal{{1, 2, true}}}}},
-		{unused: true, producers: []producer{{1, queue.Progress{Refused: 5}}}},
+		{unused: true, producers: []producer{{1, false, queue.Progress{Stored: 4, Refused: 5}}}},
 	}
 	var want clients
 	for _, n := range notes {

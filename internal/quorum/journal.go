@@ -169,7 +169,7 @@ func (j *journal) EndBatch(w *queue.Work, share *queue.Share) {
 	if j.open.since == 0 || w.Now < j.open.since {
 		j.open.since = w.Now
 	}
-	if share.Ticket.Serial != 0 {
+	if share.Ticket.Serial != 0 || w.Batch.Numbered() {
 		j.noteShare(&w.Batch, share)
 	}
 	j.notify(waiter{w.Batch.Expect(), share.Target, j.tokens})
@@ -190,14 +190,17 @@ func (j *journal) noteShare(b *queue.Batch, share *queue.Share) {
 			j.tokens = append(j.tokens, token) // the refusal holds only if the note is committed
 			refused = refused[1:]
 		}
-		changes = withNumber(changes, b.Number(i), isRefused)
+		changes = j.clients.producers.changed(changes, b.Number(i), isRefused)
 	}
-	if len(s.refusals)+len(changes) > 0 {
+	switch {
+	case s.Serial == 0:
+		j.note(&note{producers: changes})
+	case len(s.refusals)+len(changes) > 0:
 		j.note(&note{senders: []sender{s}, producers: changes})
-		return
+	default:
+		j.clients.advance(&s)
+		j.open.share(s.Ticket)
 	}
-	j.clients.advance(&s)
-	j.open.share(s.Ticket)
 }
 
 // wall converts a deadline for the open entry.

@@ -82,6 +82,13 @@ func (r *Replica) Judge(t queue.Ticket) queue.Verdict {
 	return verdict
 }
 
+// HasStored reports whether the queue, if it leads, would drop a message with a number as a repeat.
+func (r *Replica) HasStored(n queue.Number) bool {
+	r.messages.Lock()
+	defer r.messages.Unlock()
+	return r.journal.clients.producers.has(n)
+}
+
 // Depose tells a leader that there is one of a later term, in case Raft has not yet.
 func (r *Replica) Depose(later uint64) {
 	w := r.env.Workers.Borrow()

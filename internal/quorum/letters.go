@@ -1,20 +1,21 @@
 package quorum
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/leveretmq/leveret/index"
-	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/wire"
 )
 
-// letters are the messages that a consumer's outcome has made dead letters. No rule would tell a new leader so.
-// Those that have been settled since are swept out now and then.
+// letters are the messages that a consumer's outcome has made dead letters, of which no rule would tell a new leader,
+// and those that may have been sent. Those that have been settled since are swept out now and then.
 type letters struct {
-	reasons map[index.Seq]message.Reason
-	kept    int // by the last sweep
+	bySeq map[index.Seq]queue.Letter
+	kept  int // by the last sweep
 }
 
 // fewLetters are not worth a sweep.
@@ -23,33 +24,34 @@ const fewLetters = 256
 func letterFields(l *queue.Letter, c *wire.Codec) {
 	wire.Number(c, 1, &l.Seq)
 	wire.Number(c, 2, &l.Reason)
+	wire.Number(c, 3, &l.Producer)
+	wire.Number(c, 4, &l.Value)
 }
 
 func (all *letters) add(messages *index.Queue, added []queue.Letter) {
 	if len(added) == 0 {
 		return
 	}
-	if all.reasons == nil {
-		all.reasons = map[index.Seq]message.Reason{}
+	if all.bySeq == nil {
+		all.bySeq = map[index.Seq]queue.Letter{}
 	}
 	for _, l := range added {
-		all.reasons[l.Seq] = l.Reason
+		all.bySeq[l.Seq] = l
 	}
-	if len(all.reasons) > fewLetters+2*all.kept {
+	if len(all.bySeq) > fewLetters+2*all.kept {
 		all.sweep(messages)
 	}
 }
 
 func (all *letters) sweep(messages *index.Queue) {
-	maps.DeleteFunc(all.reasons, func(seq index.Seq, _ message.Reason) bool { return !messages.Holds(seq) })
-	all.kept = len(all.reasons)
+	maps.DeleteFunc(all.bySeq, func(seq index.Seq, _ queue.Letter) bool { return !messages.Holds(seq) })
+	all.kept = len(all.bySeq)
 }
 
-// list returns those that are still in the queue, in order.
-func (all *letters) list(messages *index.Queue) (listed []queue.Letter) {
+// list returns those that are still in the queue, in the order for queue.Queue.ResumeLetters.
+func (all *letters) list(messages *index.Queue) []queue.Letter {
 	all.sweep(messages)
-	for _, seq := range slices.Sorted(maps.Keys(all.reasons)) {
-		listed = append(listed, queue.Letter{Seq: seq, Reason: all.reasons[seq]})
-	}
-	return listed
+	return slices.SortedFunc(maps.Values(all.bySeq), func(a, b queue.Letter) int {
+		return cmp.Or(cmp.Compare(cmp.Or(a.Value, math.MaxInt64), cmp.Or(b.Value, math.MaxInt64)), cmp.Compare(a.Seq, b.Seq))
+	})
 }

@@ -51,6 +51,7 @@ const (
 	publishProducer // to whom the next number belongs
 	publishNumber
 	publishUnsent
+	publishFloor
 )
 
 // The fields of a ticket.

@@ -202,6 +202,7 @@ func packMessage(b []byte, batch *queue.Batch, i int32) []byte {
 	b = wire.AppendUint(b, publishDelay, uint64(m.Delay))
 	if n := batch.Number(i); n.Value != 0 {
 		b = wire.AppendInt(wire.AppendUint(b, publishProducer, n.Producer), publishNumber, n.Value)
+		b = wire.AppendInt(b, publishFloor, n.Floor)
 	}
 	if m.TTL != message.NoTTL {
 		b = wire.AppendUint(b, publishTTL, uint64(m.TTL)+1)

@@ -21,7 +21,7 @@ type parcel struct {
 	// shares are for the queues whose routes may send them again. direct says that there is anything else.
 	shares []share
 	direct bool
-	// numbers has the last of each run of one producer's messages.
+	// numbers has the last of each run of one client's messages.
 	numbers []queue.Number
 	// settlements are a transaction's.
 	settlements    []settlement
@@ -57,7 +57,7 @@ var parcelBodies bytebufferpool.Pool
 func (p *parcel) noteNumber(n queue.Number) {
 	if last := len(p.numbers) - 1; last >= 0 && p.numbers[last].Producer == n.Producer {
 		p.numbers[last] = n
-	} else if n.Value != 0 {
+	} else if n.Value != 0 && !n.IsCopy() {
 		p.numbers = append(p.numbers, n)
 	}
 }

@@ -8,9 +8,6 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 )
 
-// serialBits keeps the serials of a queue's route above those of any route that it had earlier in the node's run.
-const serialBits = 40
-
 // route is all that this node has under way for one queue, and would have to tell a new leader. The lock of routes guards it.
 // A queue that is not replicated has one only if messages have had to wait for a link.
 type route struct {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/queue"
 )
 
 // routes knows which link leads to each queue.
@@ -130,7 +131,7 @@ func (r *routes) routeOf(id uint64) *route {
 	known := r.byQueue[id]
 	if known == nil {
 		r.created++
-		known = &route{routes: r, id: id, stream: stream{serial: r.created << serialBits}}
+		known = &route{routes: r, id: id, stream: stream{serial: r.created << queue.SerialBits}}
 		r.byQueue[id] = known
 	}
 	return known

@@ -152,6 +152,8 @@ func (in *inbound) stage(body []byte) error {
 			number.Producer = r.Uint()
 		case publishNumber:
 			number.Value, number.Unsent = r.Int(), unsent[number.Producer]
+		case publishFloor:
+			number.Floor = r.Int()
 		case publishUnsent:
 			unsent[number.Producer] = r.Int()
 		case publishDelay:

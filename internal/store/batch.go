@@ -1,6 +1,8 @@
 package store
 
 import (
+	"slices"
+
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/segment"
@@ -41,6 +43,20 @@ func (b *Batch) Add(m *message.Message, durable bool, queues int) Ref {
 	m.Encode(payload)
 	b.extra[log] += queues * routeSpace
 	return Ref{offset, durable}
+}
+
+// PlanLate makes room for AddLate, of a message that takes up to size bytes.
+func (b *Batch) PlanLate(size int) {
+	b.extra[logIndex(b.store.Durable())] += segment.HeaderSize + size + routeSpace
+}
+
+// AddLate is Add, of a durable message for one queue, after Begin. It is for a record of what the batch has done.
+func (b *Batch) AddLate(m *message.Message) Ref {
+	durable := b.store.Durable()
+	appender := &b.appenders[logIndex(durable)]
+	b.buf = slices.Grow(b.buf[:0], m.Size())[:m.Size()]
+	m.Encode(b.buf)
+	return Ref{appender.Add(kindMessage, b.buf).Offset() - appender.Base().Offset(), durable}
 }
 
 // PlanSettles makes room for LogSettled, of up to count messages.

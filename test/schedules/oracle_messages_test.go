@@ -40,7 +40,6 @@ func (l *ledger) checkAdmission(e *entry) {
 	switch {
 	case l.mayRefuse(e.request, l.q):
 	case e.exchange != "" && !l.q.fansOut && l.mayRefuse(e.request, nil):
-	case l.q.behindDeduplication && anyIn(l.during(fault.unplanned), span{e.sent, e.request.answered}): // a second try could store it twice
 	case l.q.rejects() && l.mayOverflow(e, e.request.answered, func(other *entry) bool { return other.seen() || other.request.refusal == "" }):
 	case e.key != "" && l.mayBeDuplicate(e):
 	default:
@@ -48,31 +47,15 @@ func (l *ledger) checkAdmission(e *entry) {
 	}
 }
 
-// mayRepeat reports whether a message that moves between queues may have been stored twice within a time.
+// mayRepeat reports whether a dead letter may have been stored twice within a time. As on a lone node,
+// a classic queue does not remember through a restart which letters it has sent, and neither does its first replica.
 func (l *ledger) mayRepeat(s span) bool {
-	return anyIn(l.during(fault.unplanned), s) || anyIn(l.noMajority(), s) || anyIn(l.q.conversion(), s)
-}
-
-func (l *ledger) mayBeDoubled(e *entry) bool {
-	return e.exchange == delayedExchange && l.mayRepeat(span{e.sent, l.calmAfter(e.sent + e.delay + l.skew())}) || l.resentBeforeRefusal(e)
-}
-
-// resentBeforeRefusal reports whether a copy from an earlier connection may have arrived after its producer had had a send refused.
-// A queue cannot then tell it from the refused one, and stores it.
-func (l *ledger) resentBeforeRefusal(e *entry) bool {
-	if !e.resent() || !anyIn(l.during(fault.unplanned), span{e.sent, e.request.sent}) {
-		return false
-	}
-	return slices.ContainsFunc(e.producer.messages[slices.Index(e.producer.messages, e.message):], func(m *message) bool {
-		return m.request.refusal != "" && m.request.answered <= l.calmAfter(e.sent)
-	})
+	interrupted := anyIn(l.during(fault.unplanned), s) || anyIn(l.noMajority(), s)
+	return interrupted && anyIn(l.homeEnded(l.q), s) || anyIn(l.q.conversion(), s)
 }
 
 // checkRepeats demands that a message is in one place at a time, and moves on only for a reason.
 func (l *ledger) checkRepeats(e *entry) {
-	if l.mayBeDoubled(e) {
-		return
-	}
 	if e.copies > 1 {
 		l.add("stored twice: %s", e)
 	}
@@ -167,7 +150,7 @@ var reasons = []string{"rejected", "expired", "maxlen", "delivery_limit"}
 
 func (l *ledger) checkDeaths(e *entry) {
 	refusedTwice := l.q.overflow == rejectPublishDLX && e.resent()
-	if len(e.deaths) > 1 && !refusedTwice && !l.mayRepeat(span{e.sent, l.calmAfter(e.died)}) && !l.mayBeDoubled(e) {
+	if len(e.deaths) > 1 && !refusedTwice && !l.mayRepeat(span{e.sent, l.calmAfter(e.died)}) {
 		l.add("dead-lettered twice: %s", e)
 	}
 	for i, reason := range e.deaths {
@@ -188,7 +171,7 @@ func (l *ledger) checkDeaths(e *entry) {
 // mayDie reports whether a rule may have taken a message out of its queue by a time.
 func (l *ledger) mayDie(e *entry, reason string, by moment) bool {
 	free := func(since moment) bool {
-		return l.mayBeDoubled(e) || !slices.ContainsFunc(e.taken, func(s span) bool { return s.from < since && by < s.to })
+		return !slices.ContainsFunc(e.taken, func(s span) bool { return s.from < since && by < s.to })
 	}
 	switch reason {
 	case "rejected":
@@ -280,9 +263,6 @@ func (l *ledger) checkTimes(e *entry) {
 		}
 		if slices.ContainsFunc(l.q.pauses, func(p pause) bool { return l.calmAfter(p.from) < d.at && d.at < p.to }) {
 			l.add("delivered during a pause: %s", e)
-		}
-		if l.mayBeDoubled(e) {
-			continue
 		}
 		if l.q.deliveryLimit > 0 && requeues > l.q.deliveryLimit && !l.mayRepeat(span{e.sent, d.at}) && !anyIn(l.homeEnded(l.q), span{e.sent, d.at}) {
 			l.add("delivered beyond its limit: %s", e)

@@ -28,7 +28,7 @@ var allMutations = []mutation{
 		"internal/broker/outage.go", "Grace = time.Minute", "Grace = time.Millisecond",
 	}},
 	{"a JMS producer's resend is stored once", "delivered twice", edit{
-		"internal/queue/producer.go", "return value > p.Refused && value <= p.Stored", "return false",
+		"internal/queue/producer.go", "return value > p.Refused && value <= p.Stored ||", "return false &&",
 	}},
 	{"a leader whose disk hangs steps aside", "held up by a minority", edit{
 		"internal/consensus/health.go", "func (r *replica) makeWay() {", "func (r *replica) makeWay() { if true { return }",
