@@ -167,6 +167,12 @@ func (b *Batch) Add(kind Kind, size int) (offset uint32, payload []byte) {
 	return uint32(start - headroom), b.buf[start+HeaderSize:]
 }
 
+// Payload returns that of the record at an offset from Add.
+func (b *Batch) Payload(offset uint32) []byte {
+	record := b.buf[headroom+int(offset):]
+	return record[HeaderSize:][:le.Uint32(record)]
+}
+
 // Len returns the bytes that the batch will take in the log.
 func (b *Batch) Len() int { return max(len(b.buf)-headroom, 0) }
 

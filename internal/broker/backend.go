@@ -14,6 +14,7 @@ type Backend interface {
 	Producing
 	Consuming
 	Managing
+	Deciding
 	// Destroy follows the queue's deletion.
 	Destroy()
 }
@@ -70,6 +71,15 @@ type Managing interface {
 	// These answer from memory.
 	Depth() queue.Depth
 	Stats() queue.Stats
+}
+
+// Deciding is the end of a transaction over several sites. Its methods block, and may be repeated.
+type Deciding interface {
+	// Decide is for a transaction log. It commits a transaction by its intent or, with none, aborts it, unless it has been decided before.
+	// It reports false for one that has been committed and concluded.
+	Decide(t queue.Transaction, intent []byte) (committed bool, err error)
+	// Conclude is queue.Queue.Conclude, and returns once that is durable.
+	Conclude(t queue.Transaction, committed bool) error
 }
 
 // Hosted is a Backend that keeps its messages on this node, and so can serve the clients of other nodes.

@@ -104,6 +104,7 @@ type Broker struct {
 	clock     brokerClock
 	timers    timers
 	producers producers
+	prepared  queue.PreparedStore
 	watch     changeWatch
 	faults    faults.Registry
 	workers   sync.Pool
@@ -122,7 +123,8 @@ type Broker struct {
 	disabled sync.Map // of Feature
 	registry registry
 
-	clientIDs clientIDs
+	clientIDs    clientIDs
+	transactions openTransactions
 
 	mu     sync.RWMutex
 	vhosts map[string]*VHost
@@ -169,7 +171,9 @@ func Open(opts Options) (*Broker, error) {
 		return nil, err
 	}
 	b.store = s
-	b.env = queue.Env{Store: s, Log: b.log, Clock: &b.clock, Timers: &b.timers, Workers: workerPool{b}, Done: b.done, RunID: opts.Random()}
+	b.env = queue.Env{
+		Store: s, Log: b.log, Clock: &b.clock, Timers: &b.timers, Workers: workerPool{b}, Prepared: &b.prepared, Done: b.done, RunID: opts.Random(),
+	}
 	if opts.Cluster != nil {
 		opts.Cluster.Attach(b)
 		b.cluster.Store(&opts.Cluster)

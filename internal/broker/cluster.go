@@ -12,7 +12,7 @@ import (
 var ErrUnreachable = amqperr.Outagef(frame.ResourceError, "the node that serves the queue is out of reach")
 
 // Cluster is what a broker needs of the cluster that its node belongs to. Package placement implements it.
-// Only Agree, AwaitHome, RefreshStats and Leave may block.
+// Only Agree, AwaitHome, AwaitDefinitions, IsCommitting, RefreshStats and Leave may block.
 type Cluster interface {
 	Absences
 
@@ -41,6 +41,12 @@ type Cluster interface {
 
 	// ReplyBackend returns the way to a direct reply-to queue on another node, or nil if there is no such node.
 	ReplyBackend(q *Queue, node uint32) Backend
+	// Queue returns the queue of an id, or nil.
+	Queue(id uint64) *Queue
+	// AwaitDefinitions waits for a while, and reports whether this node's definitions have come as far as another's catalog.Progress.
+	AwaitDefinitions(progress uint64) bool
+	// IsCommitting reports whether a transaction's node may still be at work on it.
+	IsCommitting(t queue.Transaction) bool
 	// RefreshStats asks other nodes about the queues that they serve.
 	RefreshStats()
 	// Locate says where a queue is.

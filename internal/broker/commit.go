@@ -82,7 +82,7 @@ func (w *Worker) enqueue(atomic bool) {
 	if w.Batch.Numbered() {
 		w.dropResent()
 	}
-	if atomic {
+	if atomic && w.Batch.Preparing.Value == 0 {
 		w.releaseSettledKeys()
 	}
 	for i := range w.targets {

@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/queue"
@@ -18,8 +16,7 @@ type referredBatch struct {
 	messages []referredMessage
 	future   *Future
 	answer   *referralAnswer
-	// These are as in queue.Batch.
-	allOrNothing, reserved bool
+	terms    queue.Terms
 }
 
 // referralAnswer is kept for a batch that is sent to the same leader again, until its node no longer waits for it.
@@ -85,14 +82,12 @@ func (b refereeBackend) copyShare(w *Worker, share *queue.Share) *referredBatch 
 	keys.Unlock()
 	batch := &referredBatch{
 		keys: b.Hosted, epoch: epoch, messages: make([]referredMessage, len(share.Messages)), future: w.Batch.Expect(),
-		allOrNothing: w.Batch.AllOrNothing, reserved: w.Batch.Reserved,
-		answer: &referralAnswer{ticket: share.Ticket, epoch: epoch, done: make(chan struct{})},
+		terms: w.Batch.Terms, answer: &referralAnswer{ticket: share.Ticket, epoch: epoch, done: make(chan struct{})},
 	}
 	for i, at := range share.Messages {
 		m, staged := &batch.messages[i], &w.Batch.Staged[at]
-		encoded, _ := w.Batch.Encoded(at)
-		_, prefix := binary.Uvarint(encoded)
-		m.Decode(bytes.Clone(encoded[prefix:]))
+		borrowed, _ := w.Batch.Message(at)
+		m.Message = borrowed.Clone()
 		_ = m.Reopen() // it has just been decoded
 		m.verdict = verdict{Referral: m.TakeReferral(), exchange: b.referee.exchange}
 		m.token, m.Token, m.TTL, m.Delay = staged.Token, uint64(i), staged.TTL, staged.Delay

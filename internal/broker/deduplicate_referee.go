@@ -98,9 +98,9 @@ func (r *referee) begin(batch *referredBatch) {
 			r.route(w, m, nil)
 		}
 	}
-	if batch.allOrNothing {
-		w.Batch.Reserved = batch.reserved
-		b.store.Go(func() { r.conclude(batch, Commit{worker: w}.AllOrNothing().Apply()) })
+	w.Batch.Terms, w.Batch.Reserved = batch.terms, batch.terms.Booked
+	if batch.terms.AllOrNothing {
+		b.store.Go(func() { r.conclude(batch, Commit{worker: w}.Apply()) })
 		return
 	}
 	receipt := w.Commit()
@@ -171,7 +171,7 @@ func (r *referee) conclude(batch *referredBatch, receipt Receipt) {
 		if !errors.Is(failure, ErrCommitRefused) {
 			failure = errNotStored
 		}
-		if batch.allOrNothing {
+		if batch.terms.AllOrNothing {
 			batch.resolve(nil, failure)
 			return
 		}

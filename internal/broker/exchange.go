@@ -35,6 +35,7 @@ type Exchange struct {
 	hashed     func(*message.Publishing, []byte) []byte // what a consistent-hash exchange hashes, if not the routing key
 	delayQueue *Queue                                   // where a delayed exchange keeps messages
 	keyQueue   *Queue                                   // where a cluster keeps the keys of a deduplicating exchange
+	logQueue   *Queue                                   // the transaction log
 	seen       *keyCache                                // of a deduplicating exchange
 	// intercept, if set, sees each message first, and reports whether that is the end of its routing here.
 	intercept func(r *routing, p *message.Publishing, now int64) bool
@@ -76,6 +77,10 @@ func routingKind(def catalog.Exchange) (router.Kind, error) {
 		return 0, amqperr.Preconditionf("invalid exchange type ''")
 	case deduplicatingType, UpstreamType:
 		return router.Fanout, nil
+	case transactionLogType:
+		if def.Name == transactionExchange {
+			return router.Fanout, nil
+		}
 	case delayedType:
 		var err error
 		if name, err = delayedRoutingType(def.Arguments); err != nil {

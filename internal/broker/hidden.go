@@ -13,7 +13,8 @@ import (
 	"github.com/leveretmq/leveret/internal/policy"
 )
 
-// A delayed exchange keeps its messages in a queue that no client can use. In a cluster a deduplicating exchange keeps its keys in one too.
+// A delayed exchange keeps its messages in a queue that no client can use. In a cluster a deduplicating exchange keeps its keys in one too,
+// and the transaction log is one.
 // A cluster replicates such a queue. Until it has been placed, each node holds its own messages or keys, as a lone node does.
 // Those are the queue's leftovers from then on.
 
@@ -25,12 +26,12 @@ func hiddenQueueName(exchange string) string { return hiddenPrefix + exchange }
 func IsHiddenQueue(name string) bool { return strings.HasPrefix(name, hiddenPrefix) }
 
 func hasHiddenQueue(def catalog.Exchange) bool {
-	return def.Type == delayedType || def.Type == deduplicatingType
+	return def.Type == delayedType || def.Type == deduplicatingType || def.Type == transactionLogType
 }
 
 func hiddenDefinition(def catalog.Exchange) catalog.Queue {
 	id := def.QueueID
-	if def.Type == deduplicatingType { // whose QueueID is that of its keyStore, if it has one
+	if def.Type != delayedType { // a deduplicating exchange's QueueID is that of its keyStore, and a backup keeps neither kind
 		id = RandomID(xxhash.Sum64(binary.LittleEndian.AppendUint64([]byte(def.VHost+"\x00"+def.Name+"\x00"), id)))
 	}
 	return catalog.Queue{VHost: def.VHost, Name: hiddenQueueName(def.Name), ID: id, Durable: def.Durable}
@@ -38,9 +39,13 @@ func hiddenDefinition(def catalog.Exchange) catalog.Queue {
 
 // addHiddenQueue needs mu.
 func (v *VHost) addHiddenQueue(x *Exchange) {
-	if x.seen == nil {
+	switch x.def.Type {
+	case delayedType:
 		x.delayQueue = v.newQueue(hiddenDefinition(x.def), policy.Plain, x)
-	} else {
+	case transactionLogType:
+		x.logQueue = v.newQueue(hiddenDefinition(x.def), policy.Plain, nil)
+		x.logQueue.logOf = x
+	default:
 		rules := *policy.Plain
 		rules.Deduplicate, rules.MaxLength = true, x.seen.size
 		x.keyQueue = v.newQueue(hiddenDefinition(x.def), &rules, nil)
@@ -51,7 +56,7 @@ func (v *VHost) addHiddenQueue(x *Exchange) {
 	}
 }
 
-func (x *Exchange) hiddenQueue() *Queue { return cmp.Or(x.delayQueue, x.keyQueue) }
+func (x *Exchange) hiddenQueue() *Queue { return cmp.Or(x.delayQueue, x.keyQueue, x.logQueue) }
 
 // hiddenQueue needs mu. It returns nil if there is none of that name.
 func (v *VHost) hiddenQueue(name string) *Queue {
@@ -66,7 +71,7 @@ func (q *Queue) holder() *Exchange {
 	if q.referee != nil {
 		return q.referee.exchange
 	}
-	return q.delayed
+	return cmp.Or(q.delayed, q.logOf)
 }
 
 // Hidden reports whether the queue belongs to an exchange.
@@ -118,7 +123,7 @@ func (q *Queue) HasLeftovers() bool {
 	if q.Delays() {
 		return q.placed() && q.local.Depth().Ready.Count > 0
 	}
-	return q.placed() && !q.referee.exchange.seen.empty()
+	return q.placed() && q.referee != nil && !q.referee.exchange.seen.empty()
 }
 
 // MoveLeftovers blocks while it gives the cluster what this node held of a hidden queue before that was placed.

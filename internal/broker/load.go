@@ -31,6 +31,7 @@ func (b *Broker) load() error {
 		return fmt.Errorf("the catalog holds a bad definition: %w", err)
 	}
 	b.store.Add(&b.producers.Queue, producersID, true, &b.producers)
+	b.store.Add(&b.prepared.Queue, preparedID, true, &b.prepared)
 	if err := b.store.Recover(); err != nil {
 		return err
 	}
@@ -69,10 +70,15 @@ func (b *Broker) seed() error {
 func (b *Broker) resume() error {
 	w := b.NewWorker()
 	defer w.Reader.Release()
+	w.ReadClock()
+	originals := map[uint64]*queue.Queue{}
 	for _, v := range b.vhostsNamed("") {
 		for _, q := range slices.Collect(maps.Values(v.queues)) {
 			if err := q.resume(w); err != nil {
 				return err
+			}
+			if b.prepared.Index.Live().Count > 0 {
+				originals[q.ID()] = q.local.Messages()
 			}
 		}
 		for _, x := range v.allExchanges() {
@@ -81,7 +87,7 @@ func (b *Broker) resume() error {
 			}
 		}
 	}
-	return b.producers.recall(w)
+	return cmp.Or(b.producers.recall(w), b.prepared.Recall(&w.Work, originals))
 }
 
 func (q *Queue) resume(w *Worker) error {

@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// producersID is the stored queue of the producers' numbers. The catalog's ids never get this far.
-	producersID = 1 << 62
 	// maxProducers bounds the numbers that clients leave when they vanish, and apart from those the numbers of copies. The one longest unused goes.
 	maxProducers = 64 << 10
 )

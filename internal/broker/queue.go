@@ -20,6 +20,7 @@ type Queue struct {
 	owner   *Client       // of an exclusive queue
 	delayed *Exchange     // of the queue in which a delayed exchange holds messages
 	referee *referee      // of the queue in which a cluster keeps a deduplicating exchange's keys
+	logOf   *Exchange     // of the transaction log
 
 	// These follow from the definition, so routing reads them with no lock.
 	kind                  policy.QueueType

@@ -1,8 +1,11 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/queue"
 )
@@ -37,25 +40,28 @@ func (r Receiver) SetTicket(q *Queue, t queue.Ticket) {
 // Abort forgets the batch.
 func (r Receiver) Abort() { r.worker.forgetStaged() }
 
-// Commit ends the batch. Moving is as in queue.Batch.
-func (r Receiver) Commit(moving bool) Receipt {
+// Commit ends the batch. Moving and booked are as in queue.Batch.
+func (r Receiver) Commit(moving, booked bool) Receipt {
 	w := r.worker
 	w.ReadClock()
-	w.Batch.Moving, w.Batch.AllOrNothing = moving && len(w.Batch.Staged) > 0, false
+	if len(w.Batch.Staged) > 0 {
+		w.Batch.Moving, w.Batch.Reserved = moving, booked
+	}
+	w.Batch.Terms = queue.Terms{Booked: booked}
 	return w.Commit()
 }
 
 // CommitTransaction ends the batch together with the outcomes that settle gives the worker through ProxySession.Settle.
-// If that fails, nothing is stored. With booked, the queues' room is not checked again.
+// If that fails, nothing is stored.
 //
-// If they go to several logs, the outcomes must wait until the messages are safe. Then finish
-// is not nil: it blocks for that, commits them, and returns the receipt of the whole.
-func (r Receiver) CommitTransaction(allOrNothing, booked bool, settle func(*Worker) error) (receipt Receipt, finish func(Receipt) Receipt) {
+// They go to several logs only if a queue has just become replicated. The outcomes must then wait until the messages
+// are safe, and finish is not nil: it blocks for that, commits them, and returns the receipt of the whole.
+func (r Receiver) CommitTransaction(terms queue.Terms, settle func(*Worker) error) (receipt Receipt, finish func(Receipt) Receipt) {
 	w := r.worker
 	w.ReadClock()
 	w.resetReceipt()
-	w.Batch.AllOrNothing, w.Batch.Reserved = allOrNothing, booked
-	if allOrNothing {
+	w.Batch.Terms, w.Batch.Reserved = terms, terms.Booked
+	if terms.AllOrNothing {
 		if refusal, ok := w.reserve(); !ok { // before the outcomes are taken, so that their deliveries stay with the client
 			return w.fail(refusedCommit(refusal)), nil
 		}
@@ -71,8 +77,31 @@ func (r Receiver) CommitTransaction(allOrNothing, booked bool, settle func(*Work
 	return w.commitJournaled(), func(stored Receipt) Receipt {
 		w := b.borrowWorker()
 		defer b.returnWorker(w)
-		return w.settleAfter(stored, later, w.commitJournaled)
+		return w.settleAfter(stored, later)
 	}
+}
+
+// settleAfter blocks. It commits a transaction's settlements once its messages are safe, or else puts their messages back.
+func (w *Worker) settleAfter(stored Receipt, settlements []Settlement) Receipt {
+	stored = w.broker.AwaitDurable(stored)
+	stored.Refused = slices.Clone(stored.Refused)
+	w.settlements = settlements
+	switch err := failureOf(stored); {
+	case errors.Is(err, ErrPartialCommit):
+		w.undoSettlements(err)
+	case err != nil:
+		return w.fail(partial(err))
+	}
+	settled := w.commitJournaled().Await()
+	return Receipt{At: settled.At, Refused: stored.Refused, Err: partial(settled.Err), Wait: stored.Wait}
+}
+
+// partial is for a transaction over several logs, of which some may have done their part.
+func partial(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &amqperr.Error{Code: frame.InternalError, Text: "a queue became replicated during the commit, which may have taken effect in part", Cause: err}
 }
 
 // hostedQueues returns those to which the batch has messages or outcomes.

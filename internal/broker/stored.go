@@ -6,10 +6,16 @@ import (
 	"github.com/leveretmq/leveret/internal/catalog"
 )
 
+// These are the ids under which the store has the producers' numbers and the prepared outcomes. The catalog's ids never get this far.
+const (
+	producersID = 1<<62 + iota
+	preparedID
+)
+
 // StoredQueues names, by id, all that a broker with these definitions may keep in its store. Its own bookkeeping has no name.
 // replicaIDs returns those of a queue's replicas.
 func StoredQueues(c *catalog.Catalog, replicaIDs func(catalog.Queue) []uint64) map[uint64]string {
-	names := map[uint64]string{producersID: ""}
+	names := map[uint64]string{producersID: "", preparedID: ""}
 	add := func(name string, ids []uint64) {
 		for _, id := range ids {
 			names[id] = name

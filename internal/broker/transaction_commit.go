@@ -133,9 +133,7 @@ func (w *Worker) reserve() (refusal Refusal, ok bool) {
 	for i := range w.targets {
 		t := &w.targets[i]
 		if m := t.backend.Reserve(w, &t.Share); m != nil {
-			for j := range i {
-				w.targets[j].Unreserve()
-			}
+			w.unreserve()
 			return Refusal{Token: m.Token, Queue: t.queue}, false
 		}
 	}
@@ -143,15 +141,27 @@ func (w *Worker) reserve() (refusal Refusal, ok bool) {
 	return Refusal{}, true
 }
 
+func (w *Worker) unreserve() {
+	for i := range w.targets {
+		w.targets[i].Unreserve()
+	}
+	w.Batch.Reserved = false
+}
+
 // planSettlements leaves out those for other nodes, or the commit would wait for a sync here too.
 func (w *Worker) planSettlements() {
-	count := 0
-	for i := range w.settlements {
-		if s := &w.settlements[i]; s.Holder.local != nil && s.Item.Seq.Lane().Durable() {
-			count++
+	for start, end := 0, 0; start < len(w.settlements); start = end {
+		first, count := &w.settlements[start], 0
+		for ; end < len(w.settlements) && w.settlements[end].Holder == first.Holder && w.settlements[end].Outcome == first.Outcome; end++ {
+			if first.Holder.local != nil && w.settlements[end].Item.Seq.Lane().Durable() {
+				count++
+			}
+		}
+		w.Batch.Store.PlanSettles(count)
+		if count > 0 && w.Batch.Preparing.Value != 0 && !first.Holder.local.state.Queue().Journaled() {
+			w.Batch.PlanPrepared(count)
 		}
 	}
-	w.Batch.Store.PlanSettles(count)
 }
 
 // releaseSettledKeys lets a transaction put a message back in the deduplicating queue from which it takes it.

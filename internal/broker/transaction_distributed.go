@@ -1,13 +1,24 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/queue"
 )
+
+// A transaction over several sites takes effect whole or not at all:
+//
+//  1. It books room in each queue that could refuse a message.
+//  2. Its queues prepare its outcomes, and so keep those messages whatever becomes of their consumers.
+//  3. The vhost's transaction log stores its intent. That commits it.
+//  4. It stores its messages and concludes its outcomes, and then the log forgets it.
+//
+// If its node is lost on the way, the queues and the log finish or undo it: see transaction_log.go.
 
 // ErrTakenBack fails a transaction that settles a message which its consumer no longer holds.
 var ErrTakenBack = amqperr.Outagef(frame.PreconditionFailed, "the transaction settles a message that has gone back to its queue, because a node was lost")
@@ -18,29 +29,55 @@ func (w *Worker) distributed() bool {
 		slices.ContainsFunc(w.settlements, func(s Settlement) bool { return s.Holder.local == nil || s.queue().Backend().Remote() }))
 }
 
-// commitDistributed blocks. What one site serves is committed there as one batch. If there are
-// several, the outcomes follow only once every message is safe, so a failure can repeat a message and not lose one.
+// commitDistributed blocks. What one site serves is committed there as one batch.
 func (w *Worker) commitDistributed() Receipt {
 	count, err := w.countSites()
 	if err != nil {
 		return w.fail(err)
 	}
-	commit := func() Receipt { return w.commit(nil, true) }
 	if count <= 1 {
-		return commit().Await()
+		return w.commit(nil, true).Await()
 	}
-	if w.Batch.AllOrNothing {
-		releases, err := w.book()
-		for _, release := range releases {
-			defer release()
-		}
-		if err != nil {
-			return w.fail(err)
-		}
+	log, err := w.transactionVHost().transactionLog()
+	if err != nil {
+		return w.fail(err)
 	}
-	settlements := w.settlements
-	w.settlements = nil
-	return w.settleAfter(commit(), settlements, commit)
+	defer w.takeFaults()()
+	var booked bookings
+	defer booked.release()
+	refusal, err := w.book(&booked)
+	if err == nil && refusal != nil && w.Batch.AllOrNothing {
+		err = refusedCommit(*refusal)
+	}
+	if err != nil {
+		return w.fail(err)
+	}
+	refused := slices.Clone(w.Batch.Receipt.Refused)
+	if refusal != nil && len(w.settlements) > 0 { // as in storeTransaction
+		w.undoSettlements(ErrPartialCommit)
+		refused = append(refused, *refusal)
+	}
+	receipt := w.commitThrough(log)
+	receipt.Refused = append(receipt.Refused, refused...)
+	return receipt
+}
+
+func (w *Worker) transactionVHost() *VHost {
+	if len(w.targets) > 0 {
+		return w.targets[0].queue.vhost
+	}
+	return w.settlements[0].queue().vhost
+}
+
+// takeFaults applies the ordered faults before anything is decided, and keeps them from the later steps. It returns what waits out their delay.
+func (w *Worker) takeFaults() (wait func()) {
+	w.share()
+	w.injectFaults(w.broker.faults.Active())
+	w.MayBlock = true
+	delay := w.Batch.Receipt.Future
+	w.Batch.Receipt.Future = nil
+	delay.Resolve(nil, nil)
+	return func() { Receipt{Future: delay}.Await() }
 }
 
 // countSites blocks. It returns how many sites the transaction has.
@@ -68,48 +105,138 @@ func (w *Worker) countSites() (int, error) {
 	return len(sites), nil
 }
 
-// book blocks while it makes sure of room in every queue that may refuse a message, so that a refusal leaves nothing behind.
-func (w *Worker) book() (releases []func(), err error) {
-	if refusal, ok := w.reserve(); !ok {
-		return nil, refusedCommit(refusal)
-	}
-	for i := range w.targets {
-		t := &w.targets[i]
-		booker, remote := t.backend.(Booker)
-		if !remote || len(t.Messages) == 0 || !t.queue.rules().Rejects() {
-			continue
-		}
-		room, release, err := booker.Book(w, &t.Share)
-		releases = append(releases, release)
-		if err == nil && !room || errors.Is(err, queue.ErrDeleting) {
-			err = refusedCommit(Refusal{Queue: t.queue})
-		}
-		if err != nil {
-			return releases, err
-		}
-	}
-	return releases, nil
-}
-
-// settleAfter blocks. It commits a transaction's settlements once its messages are safe, or else puts their messages back.
-func (w *Worker) settleAfter(stored Receipt, settlements []Settlement, commit func() Receipt) Receipt {
-	stored = w.broker.AwaitDurable(stored)
-	stored.Refused = slices.Clone(stored.Refused)
-	w.settlements = settlements
-	switch err := failureOf(stored); {
-	case errors.Is(err, ErrPartialCommit):
-		w.undoSettlements(err)
-	case err != nil:
-		return w.fail(partial(err))
-	}
-	settled := commit().Await()
-	return Receipt{At: settled.At, Refused: stored.Refused, Err: partial(settled.Err), Wait: stored.Wait}
-}
-
-// partial is for a transaction over several sites or logs, of which some may have done their part.
-func partial(err error) error {
+// commitThrough blocks while it takes a transaction from its second step to its end.
+func (w *Worker) commitThrough(log *Queue) Receipt {
+	b, settled := w.broker, w.sortSettlements()
+	t := b.transactions.begin(b)
+	finished := false
+	defer func() { b.transactions.end(t, finished) }()
+	intent, err := w.encodeIntent(settled)
 	if err == nil {
+		err = w.prepare(t)
+	}
+	if err != nil {
+		_ = concludeAll(settled, t, false) // a queue that does not hear of it asks the log
+		return w.fail(err)
+	}
+	if committed, err := log.Backend().Decide(t, intent); err != nil || !committed {
+		return w.fail(errInDoubt)
+	}
+	concluded := make(chan error, 1)
+	go func() { concluded <- concludeAll(settled, t, true) }()
+	w.Batch.NumberRest(t.Number())
+	stored := b.AwaitDurable(w.commit(nil, true))
+	finished = cmp.Or(<-concluded, causeOf(stored)) == nil
+	if finished {
+		b.store.Go(func() { _ = log.Backend().Conclude(t, true) }) // or else the log finds that nothing is left to do
+	}
+	if causeOf(stored) != nil { // a success would let the client's later messages overtake those that the log still has
+		return Receipt{Err: errInDoubt}
+	}
+	return stored
+}
+
+var errInDoubt = amqperr.Outagef(frame.InternalError, "a node was lost during the commit, which takes effect whole or not at all")
+
+// sortSettlements brings together those of one queue and outcome, and returns the queues.
+func (w *Worker) sortSettlements() (queues []*Queue) {
+	slices.SortStableFunc(w.settlements, func(a, b Settlement) int {
+		return cmp.Or(cmp.Compare(a.queue().ID(), b.queue().ID()), cmp.Compare(a.Outcome, b.Outcome))
+	})
+	for i := range w.settlements {
+		if q := w.settlements[i].queue(); len(queues) == 0 || queues[len(queues)-1] != q {
+			queues = append(queues, q)
+		}
+	}
+	return queues
+}
+
+// prepare blocks until the queues have durably taken over the worker's settlements.
+func (w *Worker) prepare(t queue.Transaction) error {
+	if len(w.settlements) == 0 {
 		return nil
 	}
-	return &amqperr.Error{Code: frame.InternalError, Text: "the transaction spans nodes or replicated queues, and may have taken effect in part", Cause: err}
+	b := w.broker
+	other := b.borrowWorker()
+	defer b.returnWorker(other)
+	other.MayBlock, other.Batch.Preparing = true, t
+	other.settlements = append(other.settlements, w.settlements...)
+	w.forgetSettlements()
+	return causeOf(b.AwaitDurable(other.commit(nil, true)))
+}
+
+// concludeAll blocks.
+func concludeAll(queues []*Queue, t queue.Transaction, committed bool) error {
+	failures := make([]error, len(queues))
+	var all sync.WaitGroup
+	for i, q := range queues {
+		all.Go(func() { failures[i] = q.conclude(t, committed) })
+	}
+	all.Wait()
+	return cmp.Or(failures...)
+}
+
+func (q *Queue) conclude(t queue.Transaction, committed bool) error {
+	err := q.try(func(backend Backend) error { return backend.Conclude(t, committed) })
+	if errors.Is(err, queue.ErrDeleting) {
+		return nil
+	}
+	return err
+}
+
+// Conclude implements Backend.
+func (l *Local) Conclude(t queue.Transaction, committed bool) error {
+	b := l.queue.vhost.broker
+	w := b.borrowWorker()
+	recorded, err := l.messages.Conclude(&w.Work, t, committed)
+	b.returnWorker(w)
+	if err != nil {
+		return err
+	}
+	if l.messages.Journaled() || !l.queue.durable {
+		return Receipt{Future: recorded}.Await().Err
+	}
+	return b.Sync()
+}
+
+// openTransactions are those over several sites that this node is committing.
+type openTransactions struct {
+	mu   sync.Mutex
+	open map[queue.Transaction]struct{}
+	// finished has the last of each producer that is free for another. So a queue remembers few producers.
+	finished []queue.Transaction
+}
+
+func (all *openTransactions) begin(b *Broker) queue.Transaction {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if len(all.finished) == 0 {
+		all.finished = append(all.finished, queue.Transaction{Node: b.Cluster().Self(), Producer: b.opts.Random()})
+	}
+	last := len(all.finished) - 1
+	t := all.finished[last]
+	t.Value++
+	all.finished = all.finished[:last]
+	if all.open == nil {
+		all.open = map[queue.Transaction]struct{}{}
+	}
+	all.open[t] = struct{}{}
+	return t
+}
+
+func (all *openTransactions) end(t queue.Transaction, finished bool) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.open, t)
+	if finished {
+		all.finished = append(all.finished, t)
+	}
+}
+
+// IsCommitting reports whether this node is still at work on a transaction that it has begun.
+func (b *Broker) IsCommitting(t queue.Transaction) bool {
+	b.transactions.mu.Lock()
+	defer b.transactions.mu.Unlock()
+	_, open := b.transactions.open[t]
+	return open
 }

@@ -68,7 +68,7 @@ func (b *Broker) borrowWorker() *Worker {
 }
 
 func (b *Broker) returnWorker(w *Worker) {
-	w.Batch.AllOrNothing, w.keepsOutcomes = false, false
+	w.Batch.Terms, w.keepsOutcomes = queue.Terms{}, false
 	w.finish()
 	b.workers.Put(w)
 }

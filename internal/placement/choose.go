@@ -10,8 +10,12 @@ import (
 	"github.com/leveretmq/leveret/internal/policy"
 )
 
-// defaultReplicas is RabbitMQ's, for a quorum queue.
-const defaultReplicas = 3
+const (
+	// defaultReplicas is RabbitMQ's, for a quorum queue.
+	defaultReplicas = 3
+	// transactionLogReplicas lets transactions go on without any two nodes of five, as the definitions do.
+	transactionLogReplicas = 5
+)
 
 // demand is how many replicas a queue should have, and which nodes may have them.
 type demand struct {
@@ -21,6 +25,8 @@ type demand struct {
 
 func demandOf(def catalog.Queue, kind policy.QueueType, applied *policy.Applied) demand {
 	switch mode := applied.Text("ha-mode"); {
+	case def.Name == broker.TransactionLog:
+		return demand{count: transactionLogReplicas}
 	case broker.IsHiddenQueue(def.Name):
 		return demand{count: defaultReplicas}
 	case !def.Durable || def.Exclusive:

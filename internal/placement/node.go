@@ -18,6 +18,7 @@ import (
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/consensus"
+	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/remote"
 	"github.com/leveretmq/leveret/internal/tasks"
 )
@@ -151,6 +152,11 @@ func (n *Node) Serve(from uint32, link remote.Link) {
 	} else {
 		_ = link.Close() // the other node will dial again
 	}
+}
+
+// IsCommitting implements broker.Cluster.
+func (n *Node) IsCommitting(t queue.Transaction) bool {
+	return !n.joined.Load() || n.peers.IsCommitting(t)
 }
 
 // PeerChanged says that what Options.Reachable reports of a node may have changed. On nil it does nothing.

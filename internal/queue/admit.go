@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/policy"
 )
@@ -130,6 +131,9 @@ func (q *Queue) admit(w *Work, i int32) (instant bool) {
 	}
 	if q.keys != nil && m.key >= 0 {
 		q.keys.add(b.keys[m.key], seq)
+	}
+	if b.Preparing.Value != 0 { // only a transaction log is given a message in such a batch
+		q.prepare(w, Ack, []index.Item{{Seq: seq, Size: m.size}})
 	}
 	return ttl == 0
 }

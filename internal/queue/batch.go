@@ -20,8 +20,9 @@ type Batch struct {
 	Receipt Receipt
 	// Moving says that the messages are safe in another queue, where they stay if there is no room.
 	Moving bool
-	// Of a transaction: AllOrNothing says that it must not take effect in part, and Reserved that its queues have room for it.
-	AllOrNothing, Reserved bool
+	Terms
+	// Reserved says that this node's queues have room for a transaction.
+	Reserved bool
 
 	env     *Env
 	keys    []string // for deduplication
@@ -32,6 +33,14 @@ type Batch struct {
 	// encoded has the messages that do not go straight to the store, and spans says where each lies.
 	encoded []byte
 	spans   []span
+}
+
+// Terms are those of a transaction.
+type Terms struct {
+	// AllOrNothing says that no queue may refuse a part of it, and Booked that none does, since all have been asked for room.
+	AllOrNothing, Booked bool
+	// Preparing, unless it is zero, has the batch's outcomes wait for Queue.Conclude.
+	Preparing Transaction
 }
 
 // Staged is what admission needs to know of a message in a batch.
@@ -129,6 +138,17 @@ func (b *Batch) Encoded(i int32) (encoded []byte, durable bool) {
 	return b.encoded[s.start:s.end], s.durable
 }
 
+// Message borrows one from a batch that has not begun, and reports whether it must be synced.
+func (b *Batch) Message(i int32) (m message.Message, durable bool) {
+	if !b.isEncoded(i) {
+		return b.Store.Message(b.Staged[i].ref), b.Staged[i].Durable()
+	}
+	encoded, durable := b.Encoded(i)
+	_, prefix := binary.Uvarint(encoded)
+	m.Decode(encoded[prefix:])
+	return m, durable
+}
+
 // Durable reports whether a message goes to the store's durable log.
 func (m *Staged) Durable() bool { return m.ref.Durable() }
 
@@ -152,7 +172,7 @@ func (b *Batch) Expect() *Future {
 	return b.Receipt.Future
 }
 
-// Reset forgets the messages. The Receipt stays, and so does AllOrNothing.
+// Reset forgets the messages. The Receipt stays, and so do the Terms.
 func (b *Batch) Reset() {
 	b.Store.Reset()
 	clear(b.keys)
@@ -171,9 +191,8 @@ func (b *Batch) Reset() {
 func (q *Queue) readStaged(w *Work, i int32, m *message.Message) bool {
 	b := &w.Batch
 	if b.isEncoded(i) {
-		encoded, _ := b.Encoded(i)
-		_, prefix := binary.Uvarint(encoded)
-		return m.Decode(encoded[prefix:])
+		*m, _ = b.Message(i)
+		return true
 	}
 	item := b.Store.Item(b.Staged[i].ref)
 	return w.Reader.Read(&q.Stored, &item, m) == nil

@@ -41,6 +41,14 @@ func (q *Queue) HasKey(key string) bool {
 	return q.keys != nil && q.keys.has(key)
 }
 
+// keyOf needs the lock. It returns "" for a message that has none.
+func (q *Queue) keyOf(seq index.Seq) string {
+	if q.keys == nil {
+		return ""
+	}
+	return q.keys.bySeq[seq]
+}
+
 // releaseKey needs the lock. It is for a message that is leaving, which its own copy does not duplicate.
 func (q *Queue) releaseKey(seq index.Seq) {
 	if q.keys != nil {

@@ -93,6 +93,7 @@ func (q *Queue) Destroy() {
 	defer q.Unlock()
 	q.deleted, q.keys, q.journal = true, nil, direct{q}
 	q.Stored.Remove()
+	q.dropPrepared()
 	q.journal.Purge(nil)
 	q.dead = append(q.dead, q.refused...)
 	q.refused = nil

@@ -15,6 +15,8 @@ type Env struct {
 	Clock   Clock
 	Timers  Timers
 	Workers Workers
+	// Prepared must have been added to the store.
+	Prepared *PreparedStore
 	// Done is closed when the node begins to stop.
 	Done <-chan struct{}
 	// RunID is random, and new at each start.
@@ -88,6 +90,8 @@ type Owner interface {
 	DeleteUnused(q *Queue, when Condition)
 	// EnsureDeadLetterQueue blocks until the vhost durably has message.DeadLetterQueue.
 	EnsureDeadLetterQueue() error
+	// Resolve blocks until a transaction for which the queue has waited too long is concluded, or is no longer this copy's concern.
+	Resolve(q *Queue, t Transaction)
 }
 
 // Router publishes copies of a queue's messages.

@@ -11,7 +11,7 @@ func (q *Queue) schedule() {
 	if at == 0 && q.serving {
 		at = q.messages.NextDue()
 	}
-	at = sooner(sooner(at, q.retryAt), q.expiresAt())
+	at = sooner(sooner(at, q.retryAt), sooner(q.expiresAt(), q.prepared.nextDue()))
 	if at != 0 && !q.deleted && (q.timerAt == 0 || at < q.timerAt) {
 		q.timerAt = at
 		q.env.Timers.Set(&q.timer, at)
@@ -75,6 +75,7 @@ func (q *Queue) tickOnce(w *Work) (more, unused bool) {
 	if isDue(q.retryAt, w.Now) {
 		q.retryRefused()
 	}
+	q.watchPrepared(w.Now)
 	if q.serving {
 		q.messages.Wake(w.Now)
 	}

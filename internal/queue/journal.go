@@ -28,6 +28,9 @@ type Journal interface {
 	Return(item index.Item, returns uint16, until int64)
 	// Kill records that a message which has been taken is on its way to a dead-letter target.
 	Kill(l Letter)
+	// Prepare records an outcome that awaits its transaction. The Work's batch has begun in the store. Conclude undoes that.
+	Prepare(w *Work, p Prepared)
+	Conclude(t Transaction)
 	// Seal records that the queue takes no more messages, for any copy that serves later. Sealed reports whether that has taken effect.
 	Seal()
 	Sealed() bool
@@ -171,6 +174,18 @@ func (d direct) Purge(func(index.Seq, int)) {
 
 func (d direct) Return(item index.Item, returns uint16, until int64) {
 	d.q.Stored.NoteReturn(item.Seq, returns, until)
+}
+
+func (d direct) Prepare(w *Work, p Prepared) {
+	if d.q.config.Durable {
+		d.q.env.Prepared.add(w, d.q.config.ID, p)
+	}
+}
+
+// Conclude logs the outcomes first, since a crash keeps a prefix of the log.
+func (d direct) Conclude(t Transaction) {
+	d.q.Stored.Flush()
+	d.q.env.Prepared.remove(preparedKey{d.q.config.ID, t})
 }
 
 func (d direct) Settle(seq index.Seq, size uint32) { d.q.Stored.Settle(seq, size) }

@@ -27,7 +27,7 @@ func (q *Queue) Reset(w *Work, leading bool) {
 		q.filter.selectors, q.filter.preferred, q.filter.groups = 0, nil, groups{}
 		q.forgetRetries()
 	}
-	q.groupLanes, q.keys = nil, nil
+	q.groupLanes, q.keys, q.prepared = nil, nil, nil
 	q.dead, q.refused, q.leaving, q.numbers = nil, nil, index.Totals{}, letterNumbers{}
 	q.messages.RequeueAll()
 	q.signalProgress()

@@ -102,6 +102,9 @@ func (b *Batch) SetNumbers(first int, n Number) {
 	}
 }
 
+// NumberRest gives a number to the messages that have none.
+func (b *Batch) NumberRest(n Number) { b.SetNumbers(len(b.numbers), n) }
+
 // Numbered reports whether any message has a number.
 func (b *Batch) Numbered() bool { return len(b.numbers) > 0 }
 

@@ -74,6 +74,7 @@ type Queue struct {
 	groupLanes []*laneGroups
 	keys       *liveKeys
 	reserved   reservations
+	prepared   *preparedSet
 	deadLetters
 
 	counts    Counts

@@ -103,7 +103,7 @@ func (c *Consumer) reclaimAll(held []Holding) (items []index.Item, complete bool
 	items, complete = make([]index.Item, len(held)), true
 	for i, h := range held {
 		item, live, err := q.messages.Lookup(h.Seq)
-		if h.Committing && item.Returns > h.Returns { // the transaction has requeued it, so it may be another's
+		if h.Committing && (q.prepared.has(h.Seq) || item.Returns > h.Returns) { // the transaction has prepared or requeued it
 			continue
 		}
 		if live && q.reclaim(&item, h) {

@@ -48,7 +48,8 @@ func (r *rig) open(journal Journal) {
 		SyncDefinitions: func() error { return nil }, Go: r.background.Go, Logger: log,
 	})
 	r.must(err)
-	r.env = &Env{Store: s, Log: log, Clock: host{r}, Timers: host{r}, Workers: host{r}}
+	r.env = &Env{Store: s, Log: log, Clock: host{r}, Timers: host{r}, Workers: host{r}, Prepared: new(PreparedStore)}
+	s.Add(&r.env.Prepared.Queue, 2, true, r.env.Prepared)
 	r.Queue, r.work = new(Queue), host{r}.Borrow()
 	r.Open(r.env, Config{Name: "q", ID: 1, StoredID: 1, Durable: true, Owner: host{r}, Journal: journal}, r.rules, false)
 	r.must(s.Recover())
@@ -95,6 +96,7 @@ func (host) Rejects(uint32) bool                    { return false }
 func (host) DeleteUnused(*Queue, Condition)         {}
 func (host) EnsureDeadLetterQueue() error           { return nil }
 func (host) Remote() bool                           { return false }
+func (host) Resolve(*Queue, Transaction)            {}
 func (host) Wake()                                  {}
 
 func (host) MustCommit() bool            { return false }

@@ -34,15 +34,25 @@ type Held struct {
 func (q *Queue) Settle(w *Work, outcome Outcome, all []Held, inBatch bool) {
 	q.Lock()
 	defer q.flushAndUnlock(w)
+	prepares := inBatch && w.Batch.Preparing.Value != 0 && !q.deleted
 	for _, held := range all {
 		if outcome == Ack {
 			q.counts[Acked] += uint64(len(held.Items))
 		}
-		if c := held.Consumer; !c.stale() && !q.retired {
+		c := held.Consumer
+		switch {
+		case prepares && c.stale():
+			w.Batch.Receipt.Err = ErrUnknownOutcome
+			continue
+		case prepares: // even if the queue has retired, for it may have taken the share's ticket
+			q.prepare(w, outcome, held.Items)
+		case c.stale() || q.retired:
+			continue
+		default:
 			q.apply(outcome, held.Items, w.Now)
-			c.spendCredit(len(held.Items))
-			q.unpark(c)
 		}
+		c.spendCredit(len(held.Items))
+		q.unpark(c)
 	}
 	if inBatch {
 		w.Batch.Store.LogSettled(&q.Stored)

@@ -16,6 +16,7 @@ type clients struct {
 	consuming map[uint32]uint64
 	senders   map[uint32]*sender
 	producers producers
+	prepared  prepared
 	standing
 }
 
@@ -46,6 +47,8 @@ type note struct {
 	consuming []queue.Origin
 	senders   []sender
 	producers []producer
+	prepared  []queue.Prepared
+	concluded []queue.Transaction
 	// letters are for the machine, and no part of clients.
 	letters []queue.Letter
 	standing
@@ -62,6 +65,8 @@ func (n *note) Fields(c *wire.Codec) {
 	c.Bool(6, &n.condemned)
 	wire.Repeated(c, 7, &n.producers, (*producer).Fields)
 	wire.Repeated(c, 8, &n.letters, letterFields)
+	wire.Repeated(c, 9, &n.prepared, (*queue.Prepared).Fields)
+	wire.Repeated(c, 10, &n.concluded, (*queue.Transaction).Fields)
 }
 
 func originFields(o *queue.Origin, c *wire.Codec) {
@@ -96,13 +101,14 @@ func (all *clients) apply(n *note) {
 	for _, p := range n.producers {
 		all.producers.put(p)
 	}
+	all.prepared.apply(n)
 	all.used = (all.used || n.used) && !n.unused
 	all.condemned = all.condemned || n.condemned
 }
 
 func (all *clients) begin() {
 	if !all.known {
-		*all = clients{known: true, consuming: map[uint32]uint64{}, senders: map[uint32]*sender{}}
+		*all = clients{known: true, consuming: map[uint32]uint64{}, senders: map[uint32]*sender{}, prepared: prepared{}}
 	}
 }
 
@@ -150,7 +156,7 @@ func (all *clients) judge(t queue.Ticket) (queue.Verdict, []refusal) {
 
 // whole returns the note that makes a copy.
 func (all *clients) whole() *note {
-	n := &note{whole: true, producers: all.producers.list(), standing: all.standing}
+	n := &note{whole: true, producers: all.producers.list(), prepared: all.prepared.list(), standing: all.standing}
 	for _, node := range slices.Sorted(maps.Keys(all.consuming)) {
 		n.consuming = append(n.consuming, queue.Origin{Node: node, Run: all.consuming[node]})
 	}

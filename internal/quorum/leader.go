@@ -119,6 +119,7 @@ func (r *Replica) lead(w *queue.Work, term uint64) {
 	var consuming []queue.Origin
 	if term != 0 {
 		consuming = j.inherit(&r.machine.clients)
+		r.messages.ResumePrepared(w, j.clients.prepared.list())
 		r.messages.ResumeLetters(w, r.machine.letters.list(&r.messages.Stored.Index))
 	}
 	r.supervisor.Leading(term, consuming)

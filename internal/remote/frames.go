@@ -12,7 +12,6 @@ import (
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/wire"
-	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // frameKind is the first byte of a frame. Numbered fields follow it. A frame of an unknown kind is passed over.
@@ -52,6 +51,8 @@ const (
 	publishNumber
 	publishUnsent
 	publishFloor
+	publishBooked
+	publishPreparing
 )
 
 // The fields of a ticket.
@@ -97,7 +98,7 @@ func encodeFrame(kind frameKind, r wire.Record) []byte { return wire.Encode([]by
 
 // appendMessage appends a field that holds a message as it is stored.
 func appendMessage(b []byte, field wire.Field, m *message.Message) []byte {
-	return m.AppendTo(protowire.AppendTag(b, field, protowire.BytesType))
+	return wire.AppendPrefixed(b, field, m.AppendTo)
 }
 
 // appendDelivery leaves out the Tag, for both ends count those.

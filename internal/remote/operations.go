@@ -36,12 +36,15 @@ const (
 	opDepose
 	opBook
 	opUnbook
+	opDecide
+	opConclude
+	opIsCommitting
 )
 
 // repeatable reports whether it does no harm to carry out a request twice.
 // Two purges before one answer are as good as the second alone, although they may count too few messages.
 func (o op) repeatable() bool {
-	return o == opStatus || o == opPurge || o == opBrowse || o == opMessage || o == opTransferLeadership
+	return o == opStatus || o == opPurge || o == opBrowse || o == opMessage || o == opTransferLeadership || o == opDecide || o == opConclude
 }
 
 // request is the body of frameRequest.

@@ -119,7 +119,7 @@ func (o *outbox) dropSettlements(from int) {
 }
 
 func (o *outbox) pack(batch *queue.Batch, l *load, atomic bool) *parcel {
-	p := &parcel{peers: l.peers(), settlements: l.settlements, atomic: atomic, moving: batch.Moving, body: parcelBodies.Get()}
+	p := &parcel{peers: l.peers(), settlements: l.settlements, atomic: atomic, moving: batch.Moving, booked: batch.Booked, body: parcelBodies.Get()}
 	p.proxies, p.shares = p.first.proxy[:0], p.first.share[:0]
 	p.direct = l.to != nil && len(l.settlements) > 0
 	for i, s := range l.shares {
@@ -137,7 +137,12 @@ func (o *outbox) pack(batch *queue.Batch, l *load, atomic bool) *parcel {
 	b := wire.AppendBool(p.body.B, publishAtomic, atomic)
 	b = wire.AppendBool(b, publishMoving, batch.Moving)
 	b = wire.AppendBool(b, publishAllOrNothing, batch.AllOrNothing)
+	b = wire.AppendBool(b, publishBooked, batch.Booked)
 	b = wire.AppendUint(b, publishBooking, o.booking)
+	p.prepares = batch.Preparing.Value != 0
+	if p.prepares {
+		b = wire.AppendBytes(b, publishPreparing, wire.Encode(nil, &batch.Preparing))
+	}
 	p.body.B = o.packMessages(b, batch, l.shares, p)
 	p.size = len(p.body.B)
 	return p

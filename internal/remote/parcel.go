@@ -24,8 +24,8 @@ type parcel struct {
 	// numbers has the last of each run of one client's messages.
 	numbers []queue.Number
 	// settlements are a transaction's.
-	settlements    []settlement
-	atomic, moving bool
+	settlements                      []settlement
+	atomic, moving, booked, prepares bool
 
 	// body goes back to its pool with the last of its holders. The lock of routes guards both.
 	body    *bytebufferpool.ByteBuffer
@@ -170,6 +170,8 @@ func (p *parcel) settle(committed bool) {
 	for i := range p.settlements {
 		if !committed {
 			p.settlements[i].outcome = queue.Requeue
+		} else if p.prepares { // which no leader acts on, for the outcome is now the queue's to give
+			p.settlements[i].outcome = queue.Release
 		}
 	}
 	settleAll(p.settlements)

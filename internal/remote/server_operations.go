@@ -27,7 +27,9 @@ type handler struct {
 	needsQueue, needsSession bool
 	// inOrder has it carried out at once, under the server's lock. Any other may wait, and so has a goroutine.
 	inOrder bool
-	serve   func(*call) (result wire.Record, err error)
+	// overtakes spares one that is not inOrder the wait for what was published before it.
+	overtakes bool
+	serve     func(*call) (result wire.Record, err error)
 }
 
 var handlers = map[op]handler{
@@ -56,6 +58,9 @@ var handlers = map[op]handler{
 	opDepose:             {needsQueue: true, inOrder: true, serve: with((*call).depose)},
 	opBook:               {needsQueue: true, inOrder: true, serve: with((*call).book)},
 	opUnbook:             {inOrder: true, serve: with((*call).unbook)},
+	opDecide:             {needsQueue: true, overtakes: true, serve: with((*call).decide)},
+	opConclude:           {needsQueue: true, overtakes: true, serve: with((*call).conclude)},
+	opIsCommitting:       {serve: with((*call).isCommitting)},
 }
 
 // statusTries makes about half a second.
@@ -96,7 +101,7 @@ func (s *server) handle(r request) {
 	}
 	s.peers.tasks.Go(func() {
 		// On a replica, it must see what was published before it.
-		if c.hosted != nil && (c.hosted.Base().Messages().Barrier() != nil || !c.inTerm()) {
+		if c.hosted != nil && !h.overtakes && (c.hosted.Base().Messages().Barrier() != nil || !c.inTerm()) {
 			c.reply(nil, queue.ErrNotServing)
 		} else {
 			c.reply(h.serve(c))

@@ -14,13 +14,14 @@ import (
 
 // inbound is one framePublish on its way into the queues that this node serves.
 type inbound struct {
-	server                       *server
-	id, progress                 uint64
-	atomic, moving, allOrNothing bool
-	settlements                  []byte
-	instant                      bool // a message has a TTL of zero
-	booking                      uint64
-	booked                       []uint64 // queues
+	server         *server
+	id, progress   uint64
+	atomic, moving bool
+	terms          queue.Terms
+	settlements    []byte
+	instant        bool // a message has a TTL of zero
+	booking        uint64
+	booked         []uint64 // queues
 	// tickets are in the order of their queues.
 	tickets []ticket
 
@@ -81,14 +82,15 @@ func (in *inbound) commit() (receipt queue.Receipt, finish func(queue.Receipt) q
 	}
 	switch {
 	case !in.atomic:
-		return receiver.Commit(in.moving), nil
+		return receiver.Commit(in.moving, in.terms.Booked), nil
 	case verdict == queue.Untimely: // a transaction has at most one ticket
 		receiver.Abort()
 		return queue.Receipt{Err: queue.ErrUnknownOutcome}, nil
 	case verdict == queue.Repeated:
-		return receiver.CommitTransaction(in.allOrNothing, true, func(*broker.Worker) error { return nil })
+		in.terms.Booked = true
+		return receiver.CommitTransaction(in.terms, func(*broker.Worker) error { return nil })
 	}
-	return receiver.CommitTransaction(in.allOrNothing, in.booking != 0, in.settle)
+	return receiver.CommitTransaction(in.terms, in.settle)
 }
 
 // replica returns what this node has of a ticket's queue, or nil.
@@ -131,7 +133,13 @@ func (in *inbound) stage(body []byte) error {
 		case publishMoving:
 			in.moving = r.Bool()
 		case publishAllOrNothing:
-			in.allOrNothing = r.Bool()
+			in.terms.AllOrNothing = r.Bool()
+		case publishBooked:
+			in.terms.Booked = r.Bool()
+		case publishPreparing:
+			if err := wire.Decode(r.Bytes(), in.terms.Preparing.Fields); err != nil {
+				return err
+			}
 		case publishSettlements:
 			in.settlements = r.Bytes()
 		case publishBooking:

@@ -52,6 +52,7 @@ func (t *transmission) body() []byte {
 	}
 	s := t.shares[0]
 	b := wire.AppendBool(nil, publishMoving, p.moving)
+	b = wire.AppendBool(b, publishBooked, p.booked)
 	b = wire.AppendBytes(b, publishQueues, protowire.AppendVarint(nil, s.route.id))
 	first := 0
 	for i, o := range p.offers {

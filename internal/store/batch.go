@@ -45,6 +45,12 @@ func (b *Batch) Add(m *message.Message, durable bool, queues int) Ref {
 	return Ref{offset, durable}
 }
 
+// Message borrows one that has been added, until the batch begins.
+func (b *Batch) Message(ref Ref) (m message.Message) {
+	m.Decode(b.records[logIndex(ref.durable)].Payload(ref.offset))
+	return m
+}
+
 // PlanLate makes room for AddLate, of a message that takes up to size bytes.
 func (b *Batch) PlanLate(size int) {
 	b.extra[logIndex(b.store.Durable())] += segment.HeaderSize + size + routeSpace

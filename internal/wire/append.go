@@ -44,6 +44,11 @@ func AppendLength(b []byte, field Field, n int) []byte {
 	return protowire.AppendVarint(b, uint64(n))
 }
 
+// AppendPrefixed appends a field whose length and contents another function appends.
+func AppendPrefixed(b []byte, field Field, appendTo func([]byte) []byte) []byte {
+	return appendTo(protowire.AppendTag(b, field, protowire.BytesType))
+}
+
 // lengthWidth is the room that Begin leaves for a length. It holds any length below 32 GiB.
 const lengthWidth = 5
 

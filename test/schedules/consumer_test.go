@@ -82,6 +82,9 @@ func (c *client) start(conn *connection) bool {
 	if c.polls() {
 		return true
 	}
+	if c.queue.output != nil && c.protocol == jms {
+		conn.preparePublishing(nil, true)
+	}
 	conn.subscription = conn.newRequest(subscribing)
 	conn.subscribe(conn.subscription, c.subscription)
 	return conn.await(conn.subscription, forever)
@@ -129,6 +132,9 @@ func (c *client) settle(conn *connection, deliveries []*delivery, onlyAcks bool)
 			d.outcome = pick(c.dice, c.queue.outcomes...)
 		}
 		conn.settle(d)
+		if output := c.queue.output; output != nil && c.transacted {
+			conn.publish(nil, &message{queue: output, body: d.body, number: 1})
+		}
 	}
 	if c.transacted {
 		conn.endTransaction(commit, true)

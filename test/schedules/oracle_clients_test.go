@@ -59,7 +59,8 @@ func (r *run) mayDrop(c *connection) bool {
 // mayRetry reports whether a JMS request could have been refused. The broker may close the socket instead, so that the client tries again.
 func (r *run) mayRetry(request *request) bool {
 	c := request.conn
-	return anyIn(r.unavailable(c.node, c.client.queue), span{request.sent, c.dropped}) || request.what == loggingIn && r.hadRival(request)
+	return anyIn(r.unavailable(c.node, c.client.queue), span{request.sent, c.dropped}) || request.what == loggingIn && r.hadRival(request) ||
+		request.what == committing && r.mayFailAcrossSites(request)
 }
 
 func (r *run) checkRequest(f *findings, request *request) {
@@ -76,12 +77,24 @@ func (r *run) checkRequest(f *findings, request *request) {
 	switch {
 	case request.what == subscribing && c.client.exclusive && strings.Contains(request.refusal, "exclusive use") && r.hadRival(request):
 	case request.what == loggingIn && strings.Contains(request.refusal, "InvalidClientID") && r.hadRival(request):
+	case request.what == committing && r.mayFailAcrossSites(request):
 	case request.what == declaring && anyIn(r.cutOff(c.node, nil), span{request.sent, request.answered}):
 	case request.what == committing && len(c.deliveries) > 0 && anyIn(r.leaseLost(c.node, c.client.queue), span{c.opened, request.answered}):
 	case anyIn(r.ended(c.node), span{request.answered - lag, request.answered}): // it says no more than the end of the connection does
 	default:
 		f.add("refused: %s", request)
 	}
+}
+
+// mayFailAcrossSites reports whether a commit may have needed the transaction log, or a second queue, while that was out of reach.
+func (r *run) mayFailAcrossSites(commit *request) bool {
+	c, q := commit.conn, commit.conn.client.queue
+	other := q.twin
+	if c.subscription != nil {
+		other = q.output
+	}
+	during := span{commit.sent, min(commit.answered, c.dropped)}
+	return other != nil && (anyIn(r.cutOff(c.node, nil), during) || anyIn(r.unavailable(c.node, other), during))
 }
 
 // mayWait reports whether a publish may depend on a node that is out of order.

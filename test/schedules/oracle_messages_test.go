@@ -281,34 +281,6 @@ func (l *ledger) checkTimes(e *entry) {
 	}
 }
 
-// checkTransactions demands that each is stored whole or not at all.
-func (l *ledger) checkTransactions(drained bool) {
-	if !drained || l.q.dropsUnseen() {
-		return
-	}
-	for _, e := range l.entries {
-		if e.seen() {
-			continue
-		}
-		stored := slices.IndexFunc(l.entries, func(other *entry) bool { return other.request == e.request && l.outlasted(other) })
-		if stored >= 0 {
-			l.add("torn transaction: %s\n\t%s", l.entries[stored], e)
-		}
-	}
-}
-
-// outlasted reports whether a message was stored for good. A classic queue delivers before it syncs, so a crash can take one that has been seen.
-func (l *ledger) outlasted(e *entry) bool {
-	if e.confirmed() || e.copies+len(e.deaths) > 0 || len(e.deliveries) == 0 {
-		return e.seen()
-	}
-	last := e.deliveries[len(e.deliveries)-1].at
-	unsynced := span{max(e.sent, last-lag), l.calmAfter(e.request.sent)}
-	return !slices.ContainsFunc(l.faults, func(f fault) bool {
-		return f.crashes() && f.hitsHome(l.q) && unsynced.from <= f.from && f.from <= unsynced.to
-	})
-}
-
 func (l *ledger) mayBeDuplicate(e *entry) bool {
 	return slices.ContainsFunc(l.entries, func(other *entry) bool {
 		if other == e || other.key != e.key || other.sent > e.request.answered {

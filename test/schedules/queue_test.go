@@ -45,6 +45,8 @@ type queue struct {
 	color               string // of the messages that its own selector takes
 	// twin gets a copy of each message, and has this queue as its source.
 	twin, source *queue
+	// output gets a copy of each message that a transaction acknowledges, from that transaction.
+	output       *queue
 	deadLetters  *queue
 	atLeastOnce  bool
 	priorities   bool
@@ -59,6 +61,7 @@ type queue struct {
 	exclusive, preferred   bool
 	polled, purged, paused bool
 	transactions, autoAck  bool
+	passesOn               bool
 	// backlog is how many messages a producer sends at once at its start.
 	backlog   int
 	consumers int
@@ -116,6 +119,8 @@ var features = []feature{
 	{"deduplicating exchange", "admission", func(q *queue, _ dice) { q.behindDeduplication = true }},
 	{"delays", "admission", func(q *queue, _ dice) { q.delays = true }},
 	{"transactions", "admission", func(q *queue, _ dice) { q.transactions = true }},
+	{"pipeline", "admission", func(q *queue, _ dice) { q.passesOn = true }},
+	{"pipeline", "admission", func(q *queue, _ dice) { q.passesOn, q.transactions = true, true }},
 	{"fan-out", "admission", func(q *queue, d dice) { q.fansOut, q.transactions = true, d.oneIn(2) }},
 	{"queue selector", "admission", func(q *queue, d dice) { q.color = pick(d, colors...) }},
 	{"single active", "dispatch", func(q *queue, _ dice) { q.singleActive = true }},
@@ -178,6 +183,9 @@ func randomQueue(d dice, name string, nodes int) *queue {
 		q.twin = plainQueue(d, name+"-twin", nodes)
 		q.twin.source, q.twin.consumers, q.twin.outcomes, q.twin.messageTTLs = q, 1, []outcome{ack}, q.messageTTLs
 		q.twin.groups, q.twin.priorities = q.groups, q.priorities
+	}
+	if q.passesOn {
+		q.output = plainQueue(d, name+"-output", nodes)
 	}
 	if q.atLeastOnce {
 		q.overflow = rejectPublish
@@ -253,7 +261,7 @@ func (r *run) startClients(q *queue) {
 		c := r.newClient(fmt.Sprint(q.name, "/consumer", i), q, pick(r.dice, q.protocols(false)...))
 		c.subscription = subscription{
 			queue: q.name, prefetch: pick(r.dice, 0, 1, 3, 10), exclusive: q.exclusive, preferred: q.preferred && !r.oneIn(4),
-			transacted: q.transactions && !c.polls() && r.oneIn(2),
+			transacted: !c.polls() && (q.passesOn || q.transactions && r.oneIn(2)),
 		}
 		if q.autoAck && c.protocol != jms && !c.polls() && !c.transacted {
 			c.autoAck, c.prefetch = true, 0

@@ -91,15 +91,12 @@ func (r *run) newClient(name string, q *queue, p protocol) *client {
 	return c
 }
 
-// allQueues includes the dead-letter queues.
+// allQueues includes those for dead letters and output.
 func (r *run) allQueues() (all []*queue) {
 	for _, q := range r.queues {
-		if q.deadLetters != nil {
-			all = append(all, q.deadLetters)
-		}
-		all = append(all, q)
+		all = append(all, q.deadLetters, q.output, q)
 	}
-	return all
+	return slices.DeleteFunc(all, func(q *queue) bool { return q == nil })
 }
 
 func runSchedule(t *testing.T, seed uint64) {

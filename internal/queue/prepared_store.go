@@ -1,0 +1,102 @@
+package queue
+
+import (
+	"encoding/binary"
+
+	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/store"
+	"github.com/leveretmq/leveret/internal/wire"
+)
+
+// PreparedStore has a record for each Prepared of the queues that have no Journal. Its lock comes after theirs.
+type PreparedStore struct {
+	store.Queue
+	records map[preparedKey][]index.Seq
+}
+
+type preparedKey struct {
+	queue uint64
+	Transaction
+}
+
+type preparedRecord struct {
+	queue uint64
+	Prepared
+}
+
+func (r *preparedRecord) Fields(c *wire.Codec) {
+	r.Prepared.Fields(c)
+	wire.Number(c, 6, &r.queue)
+}
+
+// Loaded implements store.Owner. The records are read only at the start.
+func (*PreparedStore) Loaded(error) {}
+
+func (*PreparedStore) String() string { return "the outcomes of prepared transactions" }
+
+// PlanPrepared makes room in a batch that has not begun for the record of one outcome, of so many messages that one consumer holds.
+func (b *Batch) PlanPrepared(count int) {
+	const otherFields = 128
+	b.Store.PlanLate(otherFields + 2*binary.MaxVarintLen64*count)
+}
+
+// add needs the batch begun. It leaves out the messages that a restart would lose.
+func (s *PreparedStore) add(w *Work, queue uint64, p Prepared) {
+	r := preparedRecord{queue, Prepared{Transaction: p.Transaction, Outcome: p.Outcome}}
+	for item := range p.Items {
+		if item.Seq.Lane().Durable() {
+			r.Add(item)
+		}
+	}
+	if len(r.Messages) == 0 {
+		return
+	}
+	s.Lock()
+	defer s.Unlock()
+	batch := &w.Batch.Store
+	s.note(&r, batch.Append(&s.Queue, batch.AddLate(&message.Message{Body: wire.Encode(nil, &r)}), 0, 0, 0, w.Now))
+	batch.Log(&s.Queue)
+}
+
+func (s *PreparedStore) note(r *preparedRecord, seq index.Seq) {
+	if s.records == nil {
+		s.records = map[preparedKey][]index.Seq{}
+	}
+	key := preparedKey{r.queue, r.Transaction}
+	s.records[key] = append(s.records[key], seq)
+}
+
+func (s *PreparedStore) remove(key preparedKey) {
+	s.Lock()
+	defer s.Unlock()
+	for _, seq := range s.records[key] {
+		s.Settle(seq, 0)
+	}
+	delete(s.records, key)
+	s.Flush()
+}
+
+// Recall follows the recovery of the queues, and gives each its prepared messages back. It takes the queues by their ids.
+func (s *PreparedStore) Recall(w *Work, queues map[uint64]*Queue) error {
+	var found []preparedRecord
+	s.Lock()
+	err := w.Reader.Each(&s.Queue, func(seq index.Seq, m *message.Message) {
+		var r preparedRecord
+		_ = wire.Decode(m.Body, r.Fields) // a record that damage has lost is of no queue
+		s.note(&r, seq)
+		found = append(found, r)
+	})
+	s.Unlock()
+	for _, r := range found {
+		q := queues[r.queue]
+		if q == nil {
+			s.remove(preparedKey{r.queue, r.Transaction})
+			continue
+		}
+		q.Lock()
+		q.ResumePrepared(w, []Prepared{r.Prepared})
+		q.Unlock()
+	}
+	return err
+}
