@@ -24,6 +24,15 @@ func (q *Queue) Holds(seq Seq) bool {
 	return ok
 }
 
+// NextChunk returns the first Seq, from one on, that may be that of an unsettled message of its lane. If there is none, it is the highest of all.
+func (q *Queue) NextChunk(from Seq) Seq {
+	_, ln := q.lane(from.Lane())
+	if i := ln.search(from); i < len(ln.chunks) {
+		return max(from, ln.chunks[i].First)
+	}
+	return ^Seq(0)
+}
+
 // SkipTo makes seq, which must be beyond Next, the next of its lane. An Append must follow.
 func (q *Queue) SkipTo(seq Seq) {
 	_, ln := q.lane(seq.Lane())

@@ -90,7 +90,10 @@ type Hosted interface {
 
 // Adopter is a Backend that takes over the consumers of the one that it has replaced, unnoticed by their clients.
 type Adopter interface {
-	// Adopt does not block. It takes the credit that a Credited consumer has left.
+	Backend
+	// TakeOver does not block. It also takes over all that the session holds of the queue, and returns the Source of each consumer.
+	TakeOver(w *Worker, s *Session, subscribed []Follower) []Source
+	// Adopt is for a consumer whose deliveries have been taken back. It takes the credit that a Credited one has left.
 	Adopt(c *Consumer, credit int) Source
 }
 

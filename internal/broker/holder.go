@@ -70,7 +70,8 @@ func (h *Holder) Accept(w *Worker, d *Delivery, ref uint64) {
 	s.unacked.lastTag++
 	d.Tag = s.unacked.lastTag
 	if !c.options.AutoAck { // the message has no position on this node, so those two fields carry ref
-		s.unacked.add(h, &index.Item{Seq: max(d.Seq, 1), Segment: uint32(ref >> 32), Offset: uint32(ref)})
+		segment, offset := splitRef(ref)
+		s.unacked.add(h, &index.Item{Seq: max(d.Seq, 1), Segment: segment, Offset: offset})
 		s.watch(d.Tag, d.Tag, w.Now, h.timeout)
 	}
 	how := queue.Delivered
@@ -84,6 +85,8 @@ func (h *Holder) Accept(w *Worker, d *Delivery, ref uint64) {
 	d.ConvertFor(s.client.format)
 }
 
+func splitRef(ref uint64) (segment, offset uint32) { return uint32(ref >> 32), uint32(ref) }
+
 // RefOf returns what Accept was given for the delivery of an item.
 func RefOf(item *index.Item) uint64 { return uint64(item.Segment)<<32 | uint64(item.Offset) }
 
@@ -96,7 +99,7 @@ func (c *Consumer) Options() (*queue.ConsumerOptions, frame.Table) { return &c.o
 // Patient returns what the consumer's Subscription has said.
 func (c *Consumer) Patient() bool { return c.patient }
 
-// TakeBack follows the loss of the holder's deliveries to a queue that has become replicated, and will deliver them again.
+// TakeBack follows the loss of the holder's deliveries to a queue that has become replicated before they were handed over.
 func (h *Holder) TakeBack() {
 	if h.count > 0 && h.consumer.patient {
 		h.consumer.session.Revoke()

@@ -35,6 +35,7 @@ type Queue struct {
 	policy  atomic.Pointer[policy.Applied]
 
 	abandoned atomic.Bool // see MarkAbandoned
+	handsOver atomic.Bool // its Original may be handing over
 }
 
 func (v *VHost) newQueue(def catalog.Queue, rules *policy.Rules, delayed *Exchange) *Queue {

@@ -82,22 +82,19 @@ func (w *Worker) takeFaults() (wait func()) {
 
 // countSites blocks. It returns how many sites the transaction has.
 func (w *Worker) countSites() (int, error) {
-	siteOf := map[*Queue]Site{}
 	sites := map[Site]bool{}
 	for i := range w.targets {
-		q := w.targets[i].queue
-		site, err := q.Backend().Site()
+		site, err := w.targets[i].queue.Backend().Site()
 		if errors.Is(err, queue.ErrDeleting) {
 			continue
 		} else if err != nil {
 			return 0, err
 		}
-		siteOf[q], sites[site] = site, true
+		sites[site] = true
 	}
 	for i := range w.settlements {
-		s := &w.settlements[i]
-		site, lost := s.Holder.settler.Site()
-		if now, known := siteOf[s.queue()]; lost || known && now != site {
+		site, lost := w.settlements[i].Holder.settler.Site()
+		if lost {
 			return 0, ErrTakenBack
 		}
 		sites[site] = true

@@ -35,6 +35,11 @@ type unackedSet struct {
 func (s *unackedSet) len() int { return len(s.list) - s.head - s.holes }
 
 func (s *unackedSet) add(h *Holder, item *index.Item) {
+	s.list = append(s.list, unacked{s.lastTag, item.Seq, item.Segment, item.Offset, item.Size, s.hold(h)})
+}
+
+// hold counts one more delivery of a Holder, and returns its slot.
+func (s *unackedSet) hold(h *Holder) uint32 {
 	h.count++
 	if h.count == 1 {
 		if last := len(s.freeSlots) - 1; last >= 0 {
@@ -44,7 +49,7 @@ func (s *unackedSet) add(h *Holder, item *index.Item) {
 			h.slot, s.holders = uint32(len(s.holders)), append(s.holders, h)
 		}
 	}
-	s.list = append(s.list, unacked{s.lastTag, item.Seq, item.Segment, item.Offset, item.Size, h.slot})
+	return h.slot
 }
 
 // release returns the Holder of a delivery that has been taken and will not be restored.

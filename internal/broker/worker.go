@@ -17,7 +17,7 @@ type Worker struct {
 	Outbox Outbox
 
 	broker *Broker
-	// hosting says that its messages were routed on another node, and go to each queue's Hosted.
+	// hosting says that its messages were routed on another node, and go to each queue's Admitting.
 	hosting bool
 
 	route    routing
@@ -178,7 +178,7 @@ func (w *Worker) addTarget(q *Queue) int {
 	if !w.hosting {
 		return i
 	}
-	if hosted := q.Hosted(); hosted != nil && q.referee != nil {
+	if hosted := q.Admitting(); hosted != nil && q.referee != nil {
 		t.backend = refereeBackend{hosted, q.referee}
 	} else if hosted != nil {
 		t.backend = hosted

@@ -41,6 +41,21 @@ func (d *Dispatcher) OnConsumerTimeout(session *broker.Session, overdue func(tim
 // Wake has Run called on the loop. Any goroutine may call it.
 func (d *Dispatcher) Wake() { d.conn.Net.Loop().Post(d) }
 
+// Call implements broker.Caller.
+func (d *Dispatcher) Call(job func(*broker.Worker)) { d.conn.Net.Loop().Post(dispatcherCall{d, job}) }
+
+type dispatcherCall struct {
+	*Dispatcher
+	job func(*broker.Worker)
+}
+
+func (call dispatcherCall) Run() {
+	if c := call.conn; !call.stopped && c.Running() {
+		c.setWorkerTime()
+		call.job(c.Worker)
+	}
+}
+
 // Return implements broker.Returner, for a Source that does.
 func (d *Dispatcher) Return(m message.Message) {
 	if source, ok := d.source.(broker.Returner); ok {

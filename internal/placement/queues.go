@@ -65,14 +65,19 @@ func (n *Node) QueuePlaced(q *broker.Queue, p catalog.Placement) { n.place(n.que
 // place gives a queue the backends that a placement asks of this node.
 func (n *Node) place(q *placed, def catalog.Placement) {
 	p := &placement{def, n.broker.Catalog().Progress()}
-	n.weigh(q.placement.Swap(p), -1)
+	before := q.placement.Swap(p)
+	n.weigh(before, -1)
 	n.weigh(p, 1)
 	if proxy := q.proxy.Load(); proxy != nil {
 		proxy.SetHome(p.soleNode())
 	} else if p.soleNode() != n.self {
 		proxy = n.peers.NewProxy(q.Queue, p.soleNode())
 		q.proxy.Store(proxy)
-		q.SetBackend(proxy)
+		if before != nil && !q.Hidden() && p.instanceOn(n.self) != 0 {
+			q.HandOver(proxy)
+		} else {
+			q.SetBackend(proxy)
+		}
 	}
 	if q.Hidden() {
 		n.unreconciled.Notify()

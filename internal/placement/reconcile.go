@@ -59,6 +59,7 @@ func (c *reconciler) survey() {
 	if majority {
 		c.reconcileAbsences()
 	}
+	silent := c.anySilent()
 	for _, q := range c.allQueues() {
 		p, r := q.placement.Load(), q.replica.Load()
 		if c.endedWithHome(q, p) { // its node may be back by the time that it is deleted
@@ -70,6 +71,8 @@ func (c *reconciler) survey() {
 		case c.lowest && c.abandon(q, p):
 		case r != nil:
 			c.reconcileReplica(r)
+		case p.soleNode() == c.self && silent:
+			c.unfinished = true
 		case p.soleNode() == c.self:
 			c.edit(q, func(p *placement) {
 				if d := q.demand(p); d.count > 1 && slices.ContainsFunc(c.takers(d), func(node uint32) bool { return node != c.self }) {

@@ -143,7 +143,7 @@ func (r *replica) supervise() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		delete(n.replicas, r)
-	case !r.queue.Hidden() && r.queue.Original().Messages().Len() > 0:
+	case r.needsFill():
 		r.filling.Store(true)
 		n.tasks.Go(r.fill)
 	default:
@@ -190,46 +190,11 @@ func (r *replica) makeWay(staying []consensus.ReplicaID) {
 	}
 }
 
-// fill moves the messages that the queue had before it was replicated into its first replica, which starts only then.
-func (r *replica) fill() {
-	n, source := r.node, r.queue.Original().Messages()
-	waits := quorum.BeginFill(source)
-	for source.Len() > 0 && !r.retired.Load() && n.tasks.Context().Err() == nil {
-		if err := r.Fill(source, waits); err != nil {
-			n.log.Error("cannot copy messages into a replica; will try again", "queue", r.queue.String(), "error", err)
-			n.tasks.Sleep(time.Second, nil)
-		}
-	}
-	for n.broker.Sync() != nil {
-		if !n.tasks.Sleep(time.Second, nil) {
-			break
-		}
-	}
-	r.filling.Store(false)
-	n.review(r)
-}
-
 func (n *Node) replicaOf(id uint64) *replica {
 	if q := n.queue(id); q != nil {
 		return q.replica.Load()
 	}
 	return nil
-}
-
-// AwaitFirstLeader implements remote.Cluster. It keeps the publishers of a queue that is becoming replicated from being refused.
-func (n *Node) AwaitFirstLeader(id uint64) {
-	r := n.replicaOf(id)
-	if r == nil {
-		return
-	}
-	if p := r.queue.placement.Load(); !p.Converted || p.Home != n.self {
-		return
-	}
-	for time.Since(r.created) < remote.Patience && !r.HasLed() {
-		if !n.tasks.Sleep(remote.RetryPause/10, nil) {
-			return
-		}
-	}
 }
 
 // TransferLeadership implements remote.Cluster.

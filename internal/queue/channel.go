@@ -104,6 +104,9 @@ func (ch *Channel) ClaimRelayed() bool {
 	return ch.tryClaim(true) // it may have come back before the flag was up
 }
 
+// TakeCredit takes shared credit for a delivery that has been made, whether or not there is any.
+func (ch *Channel) TakeCredit() { ch.used.Add(1) }
+
 // ReturnCredit gives back shared credit.
 func (ch *Channel) ReturnCredit(count int) {
 	ch.used.Add(int64(-count))

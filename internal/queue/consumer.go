@@ -52,6 +52,7 @@ type Consumer struct {
 	cancelled  bool // by the queue
 	expelled   bool // it is cancelled by Expel
 	moved      bool // it is cancelled by Reset
+	lingers    bool // it is in its queue's list of that name
 	blocked    bool // it is in line for its channel's shared credit
 	notified   bool // its channel knows that it has work
 	epoch      uint64
@@ -97,6 +98,13 @@ func (c *Consumer) Stale() bool {
 	return c.stale()
 }
 
+// Cancelled reports whether the queue has ended the consumer.
+func (c *Consumer) Cancelled() bool {
+	c.queue.Lock()
+	defer c.queue.Unlock()
+	return c.cancelled
+}
+
 // Subscribe adds the consumer to its queue. Siblings are the other consumers of its session.
 func (c *Consumer) Subscribe(w *Work, siblings iter.Seq[*Consumer]) error {
 	q := c.queue
@@ -114,7 +122,7 @@ func (c *Consumer) join(siblings iter.Seq[*Consumer]) error {
 	if q.deleted || q.deleting || q.journal.Condemned() {
 		return ErrDeleting
 	}
-	if !q.serving && !q.recovering {
+	if !q.serving && !q.recovering || q.handOver != nil {
 		return ErrNotServing
 	}
 	exclusive := c.options.Exclusive
@@ -242,6 +250,7 @@ func (q *Queue) remove(c *Consumer) (found bool) {
 	i := slices.Index(q.consumers, c)
 	if i >= 0 {
 		q.consumers = slices.Delete(q.consumers, i, i+1)
+		q.linger(c)
 	}
 	if q.active == c {
 		q.active = nil

@@ -18,6 +18,10 @@ func (c *Consumer) claimCredit() bool {
 
 func (c *Consumer) returnCredit(count int) {
 	c.unsettled -= count
+	if c.lingers && c.unsettled == 0 {
+		c.lingers = false
+		delete(c.queue.lingering, c)
+	}
 	if c.usesShared {
 		c.channel.ReturnCredit(count)
 	}

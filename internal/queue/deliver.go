@@ -135,7 +135,7 @@ func (c *Consumer) Get(w *Work) (Got, error) {
 	if c.unsettled == 0 {
 		c.epoch = q.epoch
 	}
-	if !q.serving || c.stale() {
+	if !q.serving || c.stale() || q.handOver != nil {
 		return Got{}, ErrNotServing
 	}
 	if q.rules.Type == policy.Quorum && q.rules.SingleActive {
@@ -157,6 +157,9 @@ func (c *Consumer) Get(w *Work) (Got, error) {
 			q.markDead(item, message.Expired)
 		case index.Taken:
 			c.unsettled++
+			if !c.settlesNow {
+				q.linger(c)
+			}
 			q.counts[Fetched.For(c.options.AutoAck)]++
 			if item.Redelivered {
 				q.counts[Redelivered]++
@@ -177,7 +180,7 @@ func (c *Consumer) Unget(w *Work, item index.Item, gone bool) {
 	q := c.queue
 	q.Lock()
 	defer q.flushAndUnlock(w)
-	c.unsettled--
+	c.returnCredit(1)
 	switch {
 	case c.stale():
 	case gone:

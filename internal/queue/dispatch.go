@@ -25,7 +25,7 @@ type rotation struct {
 
 // dispatches reports whether consumers may be assigned messages now.
 func (q *Queue) dispatches() bool {
-	return q.serving && q.withdrawing == 0 && !q.paused && q.brokenUntil == 0
+	return q.serving && q.withdrawing == 0 && !q.paused && q.brokenUntil == 0 && q.handOver == nil
 }
 
 // dispatch assigns ready messages to consumers in turn. As in RabbitMQ, one that

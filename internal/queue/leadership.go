@@ -23,6 +23,7 @@ func (q *Queue) Reset(w *Work, leading bool) {
 		q.closeCursor(c)
 	}
 	q.cancelConsumers()
+	q.lingering, q.handOver = nil, nil
 	if q.filter != nil {
 		q.filter.selectors, q.filter.preferred, q.filter.groups = 0, nil, groups{}
 		q.forgetRetries()

@@ -126,6 +126,15 @@ func (all *preparedSet) of(t Transaction) []Prepared {
 	return all.parts[t]
 }
 
+func (all *preparedSet) list() (listed []Prepared) {
+	if all != nil {
+		for _, parts := range all.parts {
+			listed = append(listed, parts...)
+		}
+	}
+	return listed
+}
+
 func (all *preparedSet) has(seq index.Seq) (found bool) {
 	if all != nil {
 		_, found = all.keys[seq]
@@ -238,16 +247,11 @@ func (q *Queue) forgetPrepared(p Prepared) {
 
 // dropPrepared needs the lock. It follows the queue's deletion.
 func (q *Queue) dropPrepared() {
-	if q.prepared == nil {
-		return
-	}
-	for t, parts := range q.prepared.parts {
-		for _, p := range parts {
-			for item := range p.Items {
-				q.settle(item.Seq, item.Size)
-			}
+	for _, p := range q.prepared.list() {
+		for item := range p.Items {
+			q.settle(item.Seq, item.Size)
 		}
-		q.journal.Conclude(t)
+		q.journal.Conclude(p.Transaction)
 	}
 	q.prepared = nil
 }

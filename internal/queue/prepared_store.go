@@ -2,6 +2,8 @@ package queue
 
 import (
 	"encoding/binary"
+	"maps"
+	"slices"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
@@ -79,24 +81,37 @@ func (s *PreparedStore) remove(key preparedKey) {
 
 // Recall follows the recovery of the queues, and gives each its prepared messages back. It takes the queues by their ids.
 func (s *PreparedStore) Recall(w *Work, queues map[uint64]*Queue) error {
-	var found []preparedRecord
+	found := map[index.Seq]*preparedRecord{}
 	s.Lock()
 	err := w.Reader.Each(&s.Queue, func(seq index.Seq, m *message.Message) {
-		var r preparedRecord
-		_ = wire.Decode(m.Body, r.Fields) // a record that damage has lost is of no queue
-		s.note(&r, seq)
-		found = append(found, r)
+		found[seq] = new(preparedRecord)
+		_ = wire.Decode(m.Body, found[seq].Fields) // a record that damage has lost is of no queue
 	})
 	s.Unlock()
-	for _, r := range found {
-		q := queues[r.queue]
-		if q == nil {
-			s.remove(preparedKey{r.queue, r.Transaction})
-			continue
+	for _, seq := range slices.Sorted(maps.Keys(found)) {
+		r := found[seq]
+		kept := queues[r.queue] != nil && queues[r.queue].recallPrepared(w, r.Prepared)
+		s.Lock()
+		if kept {
+			s.note(r, seq)
+		} else {
+			s.Settle(seq, 0)
+			s.Flush()
 		}
-		q.Lock()
-		q.ResumePrepared(w, []Prepared{r.Prepared})
-		q.Unlock()
+		s.Unlock()
 	}
 	return err
+}
+
+// recallPrepared reports false if the messages have all gone.
+func (q *Queue) recallPrepared(w *Work, p Prepared) bool {
+	q.Lock()
+	defer q.Unlock()
+	for item := range p.Items {
+		if q.messages.Holds(item.Seq) {
+			q.ResumePrepared(w, []Prepared{p})
+			return true
+		}
+	}
+	return false
 }

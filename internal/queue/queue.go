@@ -67,9 +67,11 @@ type Queue struct {
 	// withdrawing counts the consumers that are leaving. Nothing is dispatched until their messages are back.
 	withdrawing int
 
-	consumers  []*Consumer // oldest first
-	rotations  []rotation  // highest priority first
-	active     *Consumer   // under x-single-active-consumer
+	consumers  []*Consumer            // oldest first
+	lingering  map[*Consumer]struct{} // that hold messages, and are not among those
+	handOver   *handOver
+	rotations  []rotation // highest priority first
+	active     *Consumer  // under x-single-active-consumer
 	filter     *filter
 	groupLanes []*laneGroups
 	keys       *liveKeys

@@ -108,9 +108,12 @@ func (q *Queue) settleAll(items []index.Item) {
 }
 
 func (q *Queue) putBack(seq index.Seq, size uint32) {
-	if q.deleted {
+	switch {
+	case q.deleted:
 		q.settle(seq, size)
-	} else {
+	case q.handOver != nil:
+		q.handOver.parked = append(q.handOver.parked, seq)
+	default:
 		q.messages.Requeue(seq, size)
 	}
 }

@@ -91,6 +91,8 @@ func (c *client) receive(kind frameKind, body []byte) error {
 		return c.receivePublished(body)
 	case frameDeliver:
 		return c.receiveDeliveries(body)
+	case frameHandOver:
+		return c.receiveHandOver(body)
 	case frameLeader:
 		var l leader
 		if err := wire.Decode(body, l.Fields); err != nil {

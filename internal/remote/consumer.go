@@ -227,7 +227,7 @@ func (c *consumer) Withdraw(*broker.Worker) { c.proxy.remove(c) }
 
 func (c *consumer) Close(*broker.Worker) {
 	if sub := c.subscription; sub != nil {
-		sub.cancel()
+		sub.cancel(0)
 	}
 	c.subscription = nil
 	c.closed = true

@@ -29,6 +29,8 @@ const (
 	frameLeader
 	// The first on a link.
 	frameHello
+	// From the node that serves the queue.
+	frameHandOver
 )
 
 // The fields of framePublish. Each message is the last of the fields that describe it.

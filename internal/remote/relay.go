@@ -33,6 +33,8 @@ type sessionKey struct {
 	client *client
 	proxy  *Proxy
 	gets   bool
+	// late is set for a session that was handed over when its queue had another already.
+	late *session
 }
 
 // arrival is a frame of deliveries, or else something to do in its turn among them.

@@ -115,7 +115,11 @@ func (r *route) attach(s *session) {
 		r.sessions = map[*session]struct{}{}
 	}
 	r.proxy, r.sessions[s] = s.proxy, struct{}{}
-	if r.leader.client != nil {
+	switch {
+	case r.leader.client == nil:
+	case s.lastNumber+s.seen > 0: // it has been handed over
+		s.move(r.leader)
+	default:
 		s.mu.Lock()
 		s.bind(r.leader)
 		s.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 type server struct {
 	peers *Peers
 	link  Link
-	// These are for the goroutine that reads the link.
+	// These are for the goroutine that reads the link. It changes from under Peers.mu.
 	from     queue.Origin
 	receiver broker.Receiver
 	bookings map[booking]*queue.Share
@@ -90,6 +90,8 @@ func (s *server) receive(kind frameKind, body []byte) error {
 	case frameHello:
 		var h hello
 		err := wire.Decode(body, h.Fields)
+		s.peers.mu.Lock()
+		defer s.peers.mu.Unlock()
 		s.from.Run = h.run
 		return err
 	case framePublish:
@@ -145,7 +147,7 @@ func (p *Peers) hosted(id, progress uint64) (*broker.Queue, broker.Hosted, error
 	if q == nil {
 		return nil, nil, queue.ErrDeleting
 	}
-	hosted := q.Hosted()
+	hosted := q.Admitting()
 	if hosted == nil {
 		return nil, nil, queue.ErrNotServing
 	}

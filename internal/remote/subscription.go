@@ -1,6 +1,8 @@
 package remote
 
 import (
+	"cmp"
+
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/message"
 )
@@ -57,11 +59,15 @@ func (s *subscription) note(d *broker.Delivery) {
 	case member.Last:
 		delete(s.groups, member.Key)
 	case d.FirstOfGroup:
-		if s.groups == nil || len(s.groups) == maxGroups {
-			s.groups = map[uint64]struct{}{}
-		}
-		s.groups[member.Key] = struct{}{}
+		s.own(member.Key)
 	}
+}
+
+func (s *subscription) own(group uint64) {
+	if s.groups == nil || len(s.groups) == maxGroups {
+		s.groups = map[uint64]struct{}{}
+	}
+	s.groups[group] = struct{}{}
 }
 
 // end acts on an ending from the serving node. On nil it does nothing.
@@ -70,18 +76,19 @@ func (s *subscription) end(ending uint64) {
 	case s == nil:
 	case ending != endingMoved:
 		s.consumer.interrupt(false)
-	case s.session.route == nil: // the queue has become replicated, and has numbered its messages anew
+	case s.session.route == nil: // the queue has become replicated, without waiting for this consumer
 		s.holder.TakeBack()
 		s.consumer.interrupt(true)
 	}
 }
 
-// cancel ends the subscription at both ends.
-func (s *subscription) cancel() {
+// cancel ends the subscription at both ends. With a cause of zero, that is the session's.
+func (s *subscription) cancel(cause uint8) {
 	session := s.session
 	session.mu.Lock()
 	delete(session.subscriptions, s.number)
 	how := session.departure()
+	how.cause = cmp.Or(cause, how.cause)
 	if b := session.binding; b != nil {
 		b.tell(b.request(opCancel, s.number), how)
 	}

@@ -80,10 +80,15 @@ func (q *Queue) SettleAll(items []index.Item) {
 
 // SettleRange settles whichever of count messages from first on are unsettled.
 func (q *Queue) SettleRange(first index.Seq, count uint64) {
-	q.Index.SettleRange(first, count)
-	for ; count > 0; count -= min(count, math.MaxInt32) {
-		q.noteSettled(first, int(min(count, math.MaxInt32)))
-		first += math.MaxInt32
+	const longestRun = math.MaxInt32
+	for end := first + index.Seq(count); first < end; {
+		run := min(end-first, longestRun)
+		q.Index.SettleRange(first, uint64(run))
+		q.noteSettled(first, int(run))
+		first += run
+		if first < end { // a lane can have vast gaps
+			first = q.Index.NextChunk(first)
+		}
 	}
 }
 

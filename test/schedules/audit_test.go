@@ -155,15 +155,15 @@ func (r *run) checkReplicas(f *findings, q *queue) {
 			f.add("replicas differ: %s has %v on %s, and %v on its leader %s", q.name, a, n, b, leader)
 		}
 	}
-	held, bytes, void := 0, 0, false
+	held, bytes := 0, 0
 	for _, c := range r.connectionsOf(q) {
 		for _, d := range c.held() {
 			if !c.closed {
-				held, bytes, void = held+1, bytes+len(d.body), void || anyIn(q.conversion(), span{d.at, never})
+				held, bytes = held+1, bytes+len(d.body)
 			}
 		}
 	}
-	if !void && (want.Unacked.Count != held || want.Unacked.Bytes != int64(bytes)) {
+	if want.Unacked.Count != held || want.Unacked.Bytes != int64(bytes) {
 		f.add("wrong holdings: %s counts %+v unacknowledged, and its consumers hold %d messages of %d bytes", q.name, want.Unacked, held, bytes)
 	}
 	if q.dropsHead() && q.exceeds(want.Ready.Count, int(want.Ready.Bytes)) {

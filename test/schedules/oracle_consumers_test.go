@@ -12,7 +12,7 @@ func (l *ledger) checkConsumers() {
 		for i, d := range c.deliveries {
 			held := 0
 			for _, earlier := range c.deliveries[:i] {
-				if earlier.settled > d.at && !anyIn(l.q.conversion(), span{earlier.at, d.at}) {
+				if earlier.settled > d.at {
 					held++
 				}
 			}

@@ -48,10 +48,10 @@ func (l *ledger) checkAdmission(e *entry) {
 }
 
 // mayRepeat reports whether a dead letter may have been stored twice within a time. As on a lone node,
-// a classic queue does not remember through a restart which letters it has sent, and neither does its first replica.
+// a classic queue does not remember through a restart which letters it has sent.
 func (l *ledger) mayRepeat(s span) bool {
 	interrupted := anyIn(l.during(fault.unplanned), s) || anyIn(l.noMajority(), s)
-	return interrupted && anyIn(l.homeEnded(l.q), s) || anyIn(l.q.conversion(), s)
+	return interrupted && anyIn(l.homeEnded(l.q), s)
 }
 
 // checkRepeats demands that a message is in one place at a time, and moves on only for a reason.
@@ -70,7 +70,7 @@ func (l *ledger) checkRepeats(e *entry) {
 			l.add("not marked as redelivered: %s", e)
 		}
 		stillHeld := d.settled == never && d.conn.ended() == never
-		if stillHeld && l.successor(e, i) != nil && !anyIn(l.q.conversion(), span{d.at, never}) {
+		if stillHeld && l.successor(e, i) != nil {
 			l.add("taken from a consumer that was not told: %s", e)
 		}
 	}

@@ -87,14 +87,6 @@ func (q *queue) replicatedAt(at moment) bool {
 
 func (q *queue) replicated() bool { return q.replicatedAt(never) }
 
-// conversion returns when the queue, which may be nil, got its first replica. That takes back what consumers hold.
-func (q *queue) conversion() []span {
-	if q == nil || q.mirroring == nil {
-		return nil
-	}
-	return []span{*q.mirroring}
-}
-
 // dropsUnseen reports whether a message that was stored may vanish with no client seeing it.
 func (q *queue) dropsUnseen() bool {
 	return q.purged || q.autoAck || q.deadLetters == nil && (q.ttl > 0 || q.messageTTLs || q.deliveryLimit > 0)

@@ -226,10 +226,6 @@ func (t *timeline) homeEnded(q *queue) []span {
 
 // leaseLost returns when a node's consumers may lose their place in a queue.
 func (t *timeline) leaseLost(node int, q *queue) []span {
-	return slices.Concat(t.unreachable(node, q), q.conversion())
-}
-
-func (t *timeline) unreachable(node int, q *queue) []span {
 	return append(beyond(t.cutOff(node, q), lease), t.homeEnded(q)...)
 }
 
@@ -244,7 +240,7 @@ func (t *timeline) unlinked(node int, q *queue) []span {
 // unavailable returns when a node may refuse requests for a queue.
 func (t *timeline) unavailable(node int, q *queue) []span {
 	leaderless := slices.DeleteFunc(beyond(t.cutOff(node, nil), patience), func(s span) bool { return q != nil && !q.replicatedAt(s.to) })
-	return slices.Concat(leaderless, t.unreachable(node, q), t.unlinked(node, q))
+	return slices.Concat(leaderless, t.leaseLost(node, q), t.unlinked(node, q))
 }
 
 // nodeEnded returns when the broker that had a connection began to end.

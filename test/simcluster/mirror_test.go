@@ -1,29 +1,107 @@
 package simcluster_test
 
 import (
+	"strings"
 	"testing"
+	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/leveretmq/leveret/test/internal/rawamqp"
 	"github.com/leveretmq/leveret/test/internal/simcluster"
 	"github.com/leveretmq/leveret/test/internal/target"
 )
 
-func TestATransactionCannotSettleWhatANewPolicyHasTakenBack(t *testing.T) {
+// withClassicQueue runs a test for a client on the node of the queue q, and for one on another.
+func withClassicQueue(t *testing.T, test func(t *testing.T, c *simcluster.Cluster, client *simcluster.Node)) {
 	for name, node := range map[string]int{"on the queue's node": 0, "on another": 1} {
 		t.Run(name, func(t *testing.T) {
 			withThree(t, func(t *testing.T, c *simcluster.Cluster) {
 				declare(t, c.Nodes[0], "q", nil)
-				c.Nodes[0].Open().Fill("q", "held")
-				ch := c.Nodes[node].Open()
-				target.Must(t, ch.Tx())
-				held := ch.Take("q", false)
-				c.Nodes[0].SetPolicy("ha", `{"pattern":"^q$","apply-to":"all","definition":{"ha-mode":"all"}}`)
-				leader := c.AwaitInSync("q", c.Nodes...)
-				target.Must(t, held.Ack(false))
-				if ch.TxCommit() == nil {
-					t.Error("the commit succeeded")
-				}
-				target.ExpectBodies(t, leader.Open().Drain("q"), "held")
+				test(t, c, c.Nodes[node])
 			})
 		})
 	}
+}
+
+func mirror(c *simcluster.Cluster) (leader *simcluster.Node) {
+	c.Nodes[0].SetPolicy("ha", `{"pattern":"^q$","apply-to":"all","definition":{"ha-mode":"all"}}`)
+	return c.AwaitInSync("q", c.Nodes...)
+}
+
+func TestATransactionSettlesWhatItHeldBeforeItsQueueWasReplicated(t *testing.T) {
+	withClassicQueue(t, func(t *testing.T, c *simcluster.Cluster, client *simcluster.Node) {
+		c.Nodes[0].Open().Fill("q", "acked before", "acked after", "kept")
+		ch := client.Open()
+		target.Must(t, ch.Tx())
+		before, after := ch.Take("q", false), ch.Take("q", false)
+		target.Must(t, before.Ack(false))
+		ch.Inspect("q") // so the ack has arrived
+		leader := mirror(c)
+		target.Must(t, after.Ack(false))
+		target.Must(t, ch.TxCommit())
+		target.Must(t, ch.Close())
+		target.ExpectBodies(t, leader.Open().Drain("q"), "kept")
+	})
+}
+
+func TestAConsumerKeepsPersistentAndTransientMessagesWhenItsQueueIsReplicated(t *testing.T) {
+	withClassicQueue(t, func(t *testing.T, c *simcluster.Cluster, client *simcluster.Node) {
+		publisher := c.Nodes[2].Open()
+		for i, body := range numerals(9) {
+			publisher.Send("", "q", amqp.Publishing{Body: []byte(body), DeliveryMode: uint8(1 + i%2)})
+		}
+		ch := client.Open()
+		target.Must(t, ch.Qos(4, 0, false))
+		deliveries := ch.Subscribe("q", false, nil)
+		got := target.ReceiveN(t, deliveries, 4)
+		mirror(c)
+		if ready := publisher.Inspect("q").Messages; ready != 5 {
+			t.Errorf("%d messages are ready", ready)
+		}
+		for i := 0; len(got) < 9; i++ {
+			target.Must(t, got[i].Ack(false))
+			got = append(got, target.Receive(t, deliveries))
+		}
+		target.ExpectBodies(t, got, numerals(9)...)
+		for _, d := range got {
+			if d.Redelivered {
+				t.Errorf("%s is marked as redelivered", d.Body)
+			}
+		}
+	})
+}
+
+func TestAConsumerThatDoesNotReadKeepsItsMessagesWhenItsQueueIsReplicated(t *testing.T) {
+	withClassicQueue(t, func(t *testing.T, c *simcluster.Cluster, client *simcluster.Node) {
+		const count = 200
+		publisher := c.Nodes[2].Open()
+		for range count {
+			publisher.Send("", "q", persistent(strings.Repeat("x", 64<<10)))
+		}
+		socket, err := client.Dial(simcluster.AMQPPort)
+		target.Must(t, err)
+		defer func() { _ = socket.Close() }() // a simulated one cannot fail
+		for _, frame := range [][]byte{
+			[]byte(rawamqp.ProtocolHeader), rawamqp.StartOk("PLAIN", rawamqp.PlainGuest), rawamqp.TuneOk(rawamqp.Usual), rawamqp.OpenVhost("/"),
+			rawamqp.OpenChannel(1), rawamqp.Method(1, rawamqp.BasicConsume, rawamqp.Ticket, "q", "stalled", rawamqp.None, rawamqp.Table()),
+		} {
+			_, err := socket.Write(frame)
+			target.Must(t, err)
+		}
+		c.Advance(time.Second)
+		if ready := publisher.Inspect("q").Messages; ready == 0 || ready == count {
+			t.Fatalf("the consumer has not stalled: %d messages are ready", ready)
+		}
+		mirror(c)
+		c.Advance(time.Second)
+		for _, d := range publisher.Drain("q") {
+			if d.Redelivered {
+				t.Fatal("a message was taken back from the consumer")
+			}
+		}
+		if consumers := publisher.Inspect("q").Consumers; consumers != 1 {
+			t.Errorf("the queue has %d consumers", consumers)
+		}
+	})
 }

@@ -39,6 +39,18 @@ var allMutations = []mutation{
 	{"a deadline is converted from its author's clock", "delivered before its delay", edit{
 		"internal/quorum/clock.go", "if !known ||", "if true || !known ||",
 	}},
+	{"a dead letter that is sent again is stored once", "dead-lettered twice", edit{
+		"internal/queue/deadletter_number.go", "resumed.producer, resumed.value = l.Producer, l.Value", "_ = resumed",
+	}},
+	{"the log finishes a transaction whose node is lost", "taken out and not passed on", edit{
+		"internal/broker/transaction_log.go", "return r.store(q, &in, places)", "_ = places; return nil",
+	}},
+	{"a new leader keeps the messages that a transaction has prepared", "passed on and not taken out", edit{
+		"internal/quorum/leader.go", "r.messages.ResumePrepared(w, j.clients.prepared.list())", "",
+	}},
+	{"consumers keep what they hold when their queue is replicated", "taken from a consumer that was not told", edit{
+		"internal/placement/queues.go", "q.HandOver(proxy)", "q.SetBackend(proxy)",
+	}},
 	{"a JMS client id is the cluster's", "client id shared", edit{
 		"internal/broker/client_id.go", "if id.Generated {", "if true {",
 	}},
