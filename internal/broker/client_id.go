@@ -112,7 +112,7 @@ func (b *Broker) recordID(held *heldID) error {
 				c.putID(held)
 				return nil
 			}
-			if time.Now().Before(deadline) && !b.env.Stopping() { // a stop waits for this, and so does all that its clients held
+			if time.Now().Before(deadline) {
 				return errNotReleased
 			}
 			return ErrClientIDInUse

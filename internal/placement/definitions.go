@@ -59,7 +59,9 @@ func (n *Node) submit(attempt broker.Attempt) (changed bool, err error) {
 			lastLed = time.Now()
 		}
 		proposal, err := attempt()
-		if errors.Is(err, queue.ErrDeleting) && ctx.Err() == nil && time.Since(lastLed) < electionWait && n.tasks.Sleep(remote.RetryPause/10, nil) {
+		// A stop waits for a client's attempt, and so does all that its clients held.
+		mayWait := ctx.Err() == nil && time.Since(lastLed) < electionWait && !n.broker.Env().Stopping()
+		if errors.Is(err, queue.ErrDeleting) && mayWait && n.tasks.Sleep(remote.RetryPause/10, nil) {
 			changed = true // by whoever deletes the queue
 			continue
 		}

@@ -219,7 +219,8 @@ func (r *run) checkLastConsumersLeave() {
 	restart()
 	limit := settling
 	lost := func(c *connection) bool {
-		return c.subscription != nil && (r.displaced(c, c.opened) < c.left || slices.ContainsFunc(c.requests, (*request).metOutage))
+		ousted := min(r.nodeEnded(c), c.dropped-lag) < c.left || anyIn(r.leaseLost(c.node, q), span{c.opened - lag, c.left})
+		return c.subscription != nil && (ousted || slices.ContainsFunc(c.requests, (*request).metOutage))
 	}
 	r.inspect(func() {
 		if slices.ContainsFunc(r.connectionsOf(q), lost) { // the queue may still wait for that one to come back

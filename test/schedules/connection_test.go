@@ -53,7 +53,9 @@ func (r *request) pending() bool   { return r.answered == never }
 func (r *request) succeeded() bool { return !r.pending() && r.refusal == "" }
 
 // metOutage reports whether the broker has refused it, and ended its session, because a node was out of reach.
-func (r *request) metOutage() bool { return strings.Contains(r.refusal, "out of reach") }
+func (r *request) metOutage() bool {
+	return slices.ContainsFunc([]string{"out of reach", "a node was lost", "needs a majority"}, func(cause string) bool { return strings.Contains(r.refusal, cause) })
+}
 
 func (r *request) String() string {
 	return fmt.Sprintf("%s on %s, sent at %s, answered at %s %s", r.what, r.conn, r.sent, r.answered, r.refusal)

@@ -24,7 +24,7 @@ func withClassicQueue(t *testing.T, test func(t *testing.T, c *simcluster.Cluste
 	}
 }
 
-func mirror(c *simcluster.Cluster) (leader *simcluster.Node) {
+func replicateByPolicy(c *simcluster.Cluster) (leader *simcluster.Node) {
 	c.Nodes[0].SetPolicy("ha", `{"pattern":"^q$","apply-to":"all","definition":{"ha-mode":"all"}}`)
 	return c.AwaitInSync("q", c.Nodes...)
 }
@@ -37,7 +37,7 @@ func TestATransactionSettlesWhatItHeldBeforeItsQueueWasReplicated(t *testing.T) 
 		before, after := ch.Take("q", false), ch.Take("q", false)
 		target.Must(t, before.Ack(false))
 		ch.Inspect("q") // so the ack has arrived
-		leader := mirror(c)
+		leader := replicateByPolicy(c)
 		target.Must(t, after.Ack(false))
 		target.Must(t, ch.TxCommit())
 		target.Must(t, ch.Close())
@@ -55,7 +55,7 @@ func TestAConsumerKeepsPersistentAndTransientMessagesWhenItsQueueIsReplicated(t 
 		target.Must(t, ch.Qos(4, 0, false))
 		deliveries := ch.Subscribe("q", false, nil)
 		got := target.ReceiveN(t, deliveries, 4)
-		mirror(c)
+		replicateByPolicy(c)
 		if ready := publisher.Inspect("q").Messages; ready != 5 {
 			t.Errorf("%d messages are ready", ready)
 		}
@@ -93,7 +93,7 @@ func TestAConsumerThatDoesNotReadKeepsItsMessagesWhenItsQueueIsReplicated(t *tes
 		if ready := publisher.Inspect("q").Messages; ready == 0 || ready == count {
 			t.Fatalf("the consumer has not stalled: %d messages are ready", ready)
 		}
-		mirror(c)
+		replicateByPolicy(c)
 		c.Advance(time.Second)
 		for _, d := range publisher.Drain("q") {
 			if d.Redelivered {
