@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/leveretmq/leveret/frame"
@@ -53,56 +52,27 @@ func (r Receiver) Commit(moving, booked bool) Receipt {
 
 // CommitTransaction ends the batch together with the outcomes that settle gives the worker through ProxySession.Settle.
 // If that fails, nothing is stored.
-//
-// They go to several logs only if a queue has just become replicated. The outcomes must then wait until the messages
-// are safe, and finish is not nil: it blocks for that, commits them, and returns the receipt of the whole.
-func (r Receiver) CommitTransaction(terms queue.Terms, settle func(*Worker) error) (receipt Receipt, finish func(Receipt) Receipt) {
+func (r Receiver) CommitTransaction(terms queue.Terms, settle func(*Worker) error) Receipt {
 	w := r.worker
 	w.ReadClock()
 	w.resetReceipt()
 	w.Batch.Terms, w.Batch.Reserved = terms, terms.Booked
 	if terms.AllOrNothing {
 		if refusal, ok := w.reserve(); !ok { // before the outcomes are taken, so that their deliveries stay with the client
-			return w.fail(refusedCommit(refusal)), nil
+			return w.fail(refusedCommit(refusal))
 		}
 	}
 	if err := settle(w); err != nil {
-		return w.fail(err), nil
+		return w.fail(err)
 	}
-	if len(w.targets) == 0 || len(w.settlements) == 0 || !w.spansLogs() || w.settlesStale() {
-		return w.commitJournaled(), nil
+	if !terms.Booked && w.spansLogs() {
+		return w.fail(errSiteSplit)
 	}
-	b, later := w.broker, w.settlements
-	w.settlements = nil
-	return w.commitJournaled(), func(stored Receipt) Receipt {
-		w := b.borrowWorker()
-		defer b.returnWorker(w)
-		return w.settleAfter(stored, later)
-	}
+	return w.commitJournaled()
 }
 
-// settleAfter blocks. It commits a transaction's settlements once its messages are safe, or else puts their messages back.
-func (w *Worker) settleAfter(stored Receipt, settlements []Settlement) Receipt {
-	stored = w.broker.AwaitDurable(stored)
-	stored.Refused = slices.Clone(stored.Refused)
-	w.settlements = settlements
-	switch err := failureOf(stored); {
-	case errors.Is(err, ErrPartialCommit):
-		w.undoSettlements(err)
-	case err != nil:
-		return w.fail(partial(err))
-	}
-	settled := w.commitJournaled().Await()
-	return Receipt{At: settled.At, Refused: stored.Refused, Err: partial(settled.Err), Wait: stored.Wait}
-}
-
-// partial is for a transaction over several logs, of which some may have done their part.
-func partial(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &amqperr.Error{Code: frame.InternalError, Text: "a queue became replicated during the commit, which may have taken effect in part", Cause: err}
-}
+// errSiteSplit is for a node that was out of touch through a queue's whole hand-over, and still took it for a classic one.
+var errSiteSplit = amqperr.Outagef(frame.ResourceError, "the commit has had no effect, because one of its queues has just become replicated")
 
 // hostedQueues returns those to which the batch has messages or outcomes.
 func (w *Worker) hostedQueues() map[*queue.Queue]struct{} {

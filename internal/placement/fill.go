@@ -21,6 +21,7 @@ func (r *replica) fill() {
 	n, source := r.node, r.queue.Original().Messages()
 	var consuming []queue.Origin
 	if source.HandingOver() {
+		n.peers.SpreadDefinitions() // so that no transaction still counts on this node to commit for the queue
 		n.pollUntil(time.Now().Add(handOverPatience), source.HandedOver)
 		n.drain(r.queue)
 		consuming = n.peers.Origins()

@@ -182,8 +182,8 @@ func (q *Queue) takeRound(w *Work, first bool) (r round, finished bool) {
 	if !w.MayBlock && (!first || !q.hasExchange(q.rules) || q.dead[count-1].item.Size > FullBatch) {
 		return round{}, false
 	}
-	r = round{q.dead[:count:count], q.rules, q.epoch, q.numbers.finished.lowestMissing()}
-	q.numberLetters(r.letters)
+	q.numberLetters(q.dead[:count])
+	r = round{q.dead[:count:count], q.rules, q.epoch, q.numbers.floor()}
 	q.dead = q.dead[count:]
 	if all := q.owed(); all != nil {
 		all.drainQuota -= count

@@ -83,7 +83,7 @@ func (q *Queue) finishLetter(letter deadLetter) {
 	all, seq := q.owed(), letter.item.Seq
 	if all == nil || all.further[seq] == 0 {
 		q.settleLeaving(letter.item)
-		q.numbers.finished.add(max(letter.value, 1), letter.value)
+		q.numbers.finish(letter.value)
 		return
 	}
 	all.further[seq]--
@@ -206,7 +206,7 @@ func (q *Queue) takeForwarded(f *forwarder, now int64) (letters []forwarded, epo
 		size += int(letter.item.Size)
 	}
 	f.letters, f.since = f.letters[len(letters):], now
-	return letters, q.epoch, q.numbers.finished.lowestMissing()
+	return letters, q.epoch, q.numbers.floor()
 }
 
 func (f *forwarder) putBack(letters []forwarded) { f.letters = slices.Insert(f.letters, 0, letters...) }

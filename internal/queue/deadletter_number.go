@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"math/bits"
+
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
 )
@@ -19,8 +21,34 @@ type Letter struct {
 
 // letterNumbers are those that a queue has given out. They rise from one epoch to the next while any letter is left.
 type letterNumbers struct {
-	last     int64
-	finished Ranges
+	last int64
+	// open has a bit for each that is not finished, 64 to a word. The words before firstWord are empty.
+	open      map[int64]uint64
+	firstWord int64
+}
+
+func (n *letterNumbers) begin(value int64) {
+	if len(n.open) == 0 {
+		n.open, n.firstWord = map[int64]uint64{}, value/64
+	}
+	n.open[value/64] |= 1 << (value % 64)
+	n.last = value
+}
+
+func (n *letterNumbers) finish(value int64) {
+	if rest := n.open[value/64] &^ (1 << (value % 64)); rest != 0 {
+		n.open[value/64] = rest
+	} else {
+		delete(n.open, value/64)
+	}
+}
+
+// floor returns the lowest number that is not finished, of which there must be one.
+func (n *letterNumbers) floor() int64 {
+	for n.open[n.firstWord] == 0 && n.firstWord < n.last/64 {
+		n.firstWord++
+	}
+	return 64*n.firstWord + int64(bits.TrailingZeros64(n.open[n.firstWord]))
 }
 
 func (letter deadLetter) record() Letter {
@@ -37,7 +65,7 @@ func (q *Queue) numberLetters(letters []deadLetter) {
 	producer := ProducerID(q.env.RunID, q.config.StoredID, q.epoch)
 	for i := range letters {
 		if letter := &letters[i]; letter.value == 0 {
-			q.numbers.last++
+			q.numbers.begin(q.numbers.last + 1)
 			letter.producer, letter.value = producer, q.numbers.last
 			q.journal.Kill(letter.record())
 		}
@@ -49,8 +77,7 @@ func (q *Queue) numberLetters(letters []deadLetter) {
 func (q *Queue) ResumeLetters(w *Work, letters []Letter) {
 	for _, l := range letters {
 		if l.Value != 0 {
-			q.numbers.finished.add(q.numbers.last+1, l.Value-1)
-			q.numbers.last = l.Value
+			q.numbers.begin(l.Value)
 		}
 		item, live, err := q.messages.Lookup(l.Seq)
 		if err != nil { // it is delivered again, as after a crash of a lone node

@@ -69,3 +69,22 @@ func TestProgressForgetsItsLowestRangesFirst(t *testing.T) {
 		t.Errorf("it has %d ranges, from %v on", len(p.Others), p.Others[0])
 	}
 }
+
+func TestTheFloorIsTheLowestLetterThatIsNotFinished(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	var numbers letterNumbers
+	var open []int64
+	for range 5000 {
+		if len(open) == 0 || random.IntN(2) == 0 {
+			numbers.begin(numbers.last + 1 + random.Int64N(100)/90*70) // a new leader's have gaps
+			open = append(open, numbers.last)
+		} else {
+			i := random.IntN(len(open))
+			numbers.finish(open[i])
+			open = slices.Delete(open, i, i+1)
+		}
+		if len(open) > 0 && numbers.floor() != open[0] {
+			t.Fatalf("the floor is %d, and %v are open", numbers.floor(), open)
+		}
+	}
+}

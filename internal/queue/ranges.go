@@ -38,14 +38,6 @@ func (all *Ranges) add(first, last int64) {
 	*all = slices.Replace(list, start, end, numberRange{first, last})
 }
 
-// lowestMissing returns the first number that the set lacks.
-func (all Ranges) lowestMissing() int64 {
-	if len(all) == 0 || all[0].first > 1 {
-		return 1
-	}
-	return all[0].last + 1
-}
-
 // Highest returns at most so many ranges, without the lowest ones.
 func (all Ranges) Highest(count int) Ranges { return all[max(len(all)-count, 0):] }
 

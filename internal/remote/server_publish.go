@@ -51,7 +51,7 @@ func (s *server) receivePublish(body []byte) error {
 		s.receiver.Abort()
 		return err
 	}
-	receipt, finish := in.commit()
+	receipt := in.commit()
 	for _, id := range in.booked {
 		s.unbook(booking{in.booking, id})
 	}
@@ -65,15 +65,12 @@ func (s *server) receivePublish(body []byte) error {
 		if receipt.Wait != nil {
 			receipt.Wait()
 		}
-		if finish != nil {
-			receipt = finish(receipt)
-		}
 		in.answer(b.AwaitDurable(receipt))
 	})
 	return nil
 }
 
-func (in *inbound) commit() (receipt queue.Receipt, finish func(queue.Receipt) queue.Receipt) {
+func (in *inbound) commit() queue.Receipt {
 	receiver, verdict := in.server.receiver, queue.Fresh
 	for _, t := range in.tickets {
 		if t.serial != 0 {
@@ -82,10 +79,10 @@ func (in *inbound) commit() (receipt queue.Receipt, finish func(queue.Receipt) q
 	}
 	switch {
 	case !in.atomic:
-		return receiver.Commit(in.moving, in.terms.Booked), nil
+		return receiver.Commit(in.moving, in.terms.Booked)
 	case verdict == queue.Untimely: // a transaction has at most one ticket
 		receiver.Abort()
-		return queue.Receipt{Err: queue.ErrUnknownOutcome}, nil
+		return queue.Receipt{Err: queue.ErrUnknownOutcome}
 	case verdict == queue.Repeated:
 		in.terms.Booked = true
 		return receiver.CommitTransaction(in.terms, func(*broker.Worker) error { return nil })
