@@ -9,7 +9,7 @@
 //   - Definitions take effect only by the code in apply.go: at the start, on a lone node and in a cluster.
 //   - Every operation of a Client or a Session passes Client.authorize, which denies by default.
 //
-// Lock order: Broker.defining, a sortedQueueList, VHost.mu, a store batch, one queue, then a session's
+// Lock order: Broker.oneStep, Broker.defining, a sortedQueueList, VHost.mu, a store batch, one queue, then a session's
 // channel or the timers. Broker.mu and then the registry may be taken under VHost.mu.
 package broker
 
@@ -122,6 +122,8 @@ type Broker struct {
 	claims   sync.Map // from the id of an exclusive queue that is being declared to its *Client
 	disabled sync.Map // of Feature
 	registry registry
+	// oneStep is read-locked by a transaction that counts on its queues staying in this node's log.
+	oneStep sync.RWMutex
 
 	clientIDs    clientIDs
 	transactions openTransactions

@@ -88,7 +88,7 @@ func (w *Worker) enqueue(atomic bool) {
 	for i := range w.targets {
 		t := &w.targets[i]
 		for !t.backend.Enqueue(w, &t.Share) {
-			t.backend, w.redirected = t.queue.Backend(), true
+			t.backend = t.queue.Backend()
 		}
 	}
 	w.storeSequences()

@@ -136,17 +136,23 @@ func (r *referee) accept(batch *referredBatch) {
 	}
 }
 
-// placeBits has room for the place of a message in the largest transaction.
-const placeBits = 23
+// placeNumber returns the number of one message among those that have another in common.
+func placeNumber(common queue.Number, place int) queue.Number {
+	const placeBits = 23 // enough for the largest transaction
+	return queue.Number{Producer: common.Producer, Value: common.Value<<placeBits + int64(place), Floor: common.Floor << placeBits}
+}
 
 // number gives each message the number with which it goes on. A copy keeps its own, since its sender may change too.
 func (batch *referredBatch) number(t queue.Ticket, keys *Queue) {
 	const serialMask = 1<<queue.SerialBits - 1
-	origin := queue.ProducerID(uint64(t.From.Node), t.From.Run, t.Serial>>queue.SerialBits)
+	share := queue.Number{
+		Producer: queue.ProducerID(uint64(t.From.Node), t.From.Run, t.Serial>>queue.SerialBits),
+		Value:    int64(t.Serial & serialMask), Floor: int64(t.Floor & serialMask),
+	}
 	for i := range batch.messages {
 		n := &batch.messages[i].number
 		if !n.IsCopy() {
-			*n = queue.Number{Producer: origin, Value: int64(t.Serial&serialMask)<<placeBits + int64(i), Floor: int64(t.Floor&serialMask) << placeBits}
+			*n = placeNumber(share, i)
 		}
 		n.Producer = queue.ProducerID(n.Producer, keys.ID())
 	}

@@ -39,7 +39,6 @@ type referee struct {
 
 // claim stands for the key of a message that is on its way to its queues.
 type claim struct {
-	batch  *referredBatch
 	number queue.Number
 	done   chan struct{}
 	taken  bool // valid once done is closed
@@ -126,11 +125,11 @@ func (r *referee) judge(batch *referredBatch) {
 		m.duplicate = m.claim != nil || batch.keys.Base().Messages().HasKey(message.RecordedKey(key))
 		switch {
 		case m.claim != nil:
-			m.resent = m.claim.batch != batch && m.claim.number.Producer == m.number.Producer && m.claim.number.Value == m.number.Value
+			m.resent = m.claim.number.Producer == m.number.Producer && m.claim.number.Value == m.number.Value
 		case batch.keys.(repeatJudge).HasStored(m.number):
 			m.duplicate, m.resent = true, true
 		case !m.duplicate:
-			m.claim = &claim{batch: batch, number: m.number, done: make(chan struct{})}
+			m.claim = &claim{number: m.number, done: make(chan struct{})}
 			r.claims[key] = m.claim
 		}
 	}
@@ -260,8 +259,6 @@ func (r *referee) remember(batch *referredBatch, stored bool) error {
 	b := r.broker()
 	w := b.borrowWorker()
 	defer b.returnWorker(w)
-	// A transaction's messages share a number, which must not vouch for one that was refused.
-	complete := !slices.ContainsFunc(batch.messages, func(m referredMessage) bool { return len(m.refusals) > 0 })
 	var claimants []*referredMessage
 	for i := range batch.messages {
 		m := &batch.messages[i]
@@ -275,9 +272,7 @@ func (r *referee) remember(batch *referredBatch, stored bool) error {
 		}
 		w.stageFor([]*Queue{r.exchange.keyQueue}, r.recordOf(m), true)
 		w.targets[0].backend = batch.keys
-		if complete {
-			w.Batch.SetNumbers(len(w.Batch.Staged)-1, m.number)
-		}
+		w.Batch.SetNumbers(len(w.Batch.Staged)-1, m.number)
 	}
 	err := commitKeys(w)
 	r.mu.Lock()

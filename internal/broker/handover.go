@@ -67,7 +67,9 @@ func (q *Queue) EndHandOver() queue.Legacy {
 	b := q.vhost.broker
 	w := b.borrowWorker()
 	defer b.returnWorker(w)
+	b.oneStep.Lock()
 	q.handsOver.Store(false)
+	b.oneStep.Unlock()
 	return q.local.messages.EndHandOver(&w.Work)
 }
 

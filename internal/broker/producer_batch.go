@@ -92,6 +92,9 @@ func (w *Worker) storeSequences() {
 	defer all.Unlock()
 	var buf [128]byte
 	for _, u := range w.sequences {
+		if u.target != nil && !w.targets[w.targetOf[u.target]].backend.UsesStoreBatch() { // the queue has passed its messages on to its replica
+			continue
+		}
 		s := w.advance(u, func(token uint64) bool { return refused[offer{token, u.target}] })
 		record := s.record(buf[:0], u.ranges)
 		seq := batch.Append(&all.Queue, batch.AddLate(&record), 0, 0, 0, w.Now)

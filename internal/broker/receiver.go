@@ -19,6 +19,18 @@ func (b *Broker) NewReceiver() Receiver {
 	return Receiver{w}
 }
 
+// Address comes before a queue's first Stage, and reports whether its messages will go to a replica.
+func (r Receiver) Address(q *Queue) (replicated bool) { return !r.target(q).backend.UsesStoreBatch() }
+
+func (r Receiver) target(q *Queue) *target {
+	w := r.worker
+	i, known := w.targetOf[q]
+	if !known {
+		i = w.addTarget(q)
+	}
+	return &w.targets[i]
+}
+
 // Stage adds a message to the batch. With durable, it is synced whatever its delivery mode.
 func (r Receiver) Stage(queues []*Queue, p *message.Publishing, durable bool, number queue.Number) {
 	first := len(r.worker.Batch.Staged)
@@ -27,14 +39,7 @@ func (r Receiver) Stage(queues []*Queue, p *message.Publishing, durable bool, nu
 }
 
 // SetTicket gives a queue's share of the batch its ticket. The share may have no message.
-func (r Receiver) SetTicket(q *Queue, t queue.Ticket) {
-	w := r.worker
-	i, known := w.targetOf[q]
-	if !known {
-		i = w.addTarget(q)
-	}
-	w.targets[i].Ticket = t
-}
+func (r Receiver) SetTicket(q *Queue, t queue.Ticket) { r.target(q).Ticket = t }
 
 // Abort forgets the batch.
 func (r Receiver) Abort() { r.worker.forgetStaged() }
@@ -65,6 +70,8 @@ func (r Receiver) CommitTransaction(terms queue.Terms, settle func(*Worker) erro
 	if err := settle(w); err != nil {
 		return w.fail(err)
 	}
+	w.broker.oneStep.RLock()
+	defer w.broker.oneStep.RUnlock()
 	if !terms.Booked && w.spansLogs() {
 		return w.fail(errSiteSplit)
 	}
@@ -92,6 +99,11 @@ func (w *Worker) hostedQueues() map[*queue.Queue]struct{} {
 // A journaled queue has a log of its own, and all others share one.
 func (w *Worker) spansLogs() bool {
 	var own, shared int
+	for _, t := range w.targets {
+		if t.backend.UsesStoreBatch() && t.backend != Backend(t.queue.Admitting()) { // it will turn the messages away
+			own++
+		}
+	}
 	for q := range w.hostedQueues() {
 		if q.Journaled() {
 			own++

@@ -68,18 +68,22 @@ func (c Commit) Apply() Receipt {
 	}
 	w.ReadClock()
 	w.resetReceipt()
-	w.redirected = false
-	var receipt Receipt
-	if w.distributed() {
+	receipt, done := w.commitHere()
+	if !done {
 		receipt = w.commitDistributed()
-	} else {
-		receipt = w.commit(nil, true)
-	}
-	if w.redirected {
-		receipt = receipt.Await()
 	}
 	receipt.Refused, receipt.Err = nil, failureOf(receipt)
 	return receipt
+}
+
+// commitHere does nothing to a transaction that is distributed.
+func (w *Worker) commitHere() (_ Receipt, done bool) {
+	w.broker.oneStep.RLock()
+	defer w.broker.oneStep.RUnlock()
+	if w.distributed() {
+		return Receipt{}, false
+	}
+	return w.commit(nil, true), true
 }
 
 // failureOf returns why a transaction that is over did not store all its messages, or nil.

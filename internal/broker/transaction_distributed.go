@@ -31,11 +31,12 @@ func (w *Worker) distributed() bool {
 
 // commitDistributed blocks. What one site serves is committed there as one batch.
 func (w *Worker) commitDistributed() Receipt {
-	count, err := w.countSites()
+	sites, err := w.sites()
 	if err != nil {
 		return w.fail(err)
 	}
-	if count <= 1 {
+	// This node is a site here only beside another, or beside a queue that is being handed over and may yet turn the messages away.
+	if len(sites) <= 1 && (!sites[nil] || len(w.targets) == 0) {
 		return w.commit(nil, true).Await()
 	}
 	log, err := w.transactionVHost().transactionLog()
@@ -80,26 +81,26 @@ func (w *Worker) takeFaults() (wait func()) {
 	return func() { Receipt{Future: delay}.Await() }
 }
 
-// countSites blocks. It returns how many sites the transaction has.
-func (w *Worker) countSites() (int, error) {
+// sites blocks. It returns those of the transaction.
+func (w *Worker) sites() (map[Site]bool, error) {
 	sites := map[Site]bool{}
 	for i := range w.targets {
 		site, err := w.targets[i].queue.Backend().Site()
 		if errors.Is(err, queue.ErrDeleting) {
 			continue
 		} else if err != nil {
-			return 0, err
+			return nil, err
 		}
 		sites[site] = true
 	}
 	for i := range w.settlements {
 		site, lost := w.settlements[i].Holder.settler.Site()
 		if lost {
-			return 0, ErrTakenBack
+			return nil, ErrTakenBack
 		}
 		sites[site] = true
 	}
-	return len(sites), nil
+	return sites, nil
 }
 
 // commitThrough blocks while it takes a transaction from its second step to its end.
@@ -108,6 +109,7 @@ func (w *Worker) commitThrough(log *Queue) Receipt {
 	t := b.transactions.begin(b)
 	finished := false
 	defer func() { b.transactions.end(t, finished) }()
+	w.numberReferrals(t)
 	intent, err := w.encodeIntent(settled)
 	if err == nil {
 		err = w.prepare(t)
@@ -121,7 +123,7 @@ func (w *Worker) commitThrough(log *Queue) Receipt {
 	}
 	concluded := make(chan error, 1)
 	go func() { concluded <- concludeAll(settled, t, true) }()
-	w.Batch.NumberRest(t.Number())
+	w.Batch.SetNumbers(0, t.Number())
 	stored := b.AwaitDurable(w.commit(nil, true))
 	finished = cmp.Or(<-concluded, causeOf(stored)) == nil
 	if finished {
@@ -131,6 +133,17 @@ func (w *Worker) commitThrough(log *Queue) Receipt {
 		return Receipt{Err: errInDoubt}
 	}
 	return stored
+}
+
+// numberReferrals gives each message for a deduplicating exchange a number of its own, since those reach their queues one by one.
+func (w *Worker) numberReferrals(t queue.Transaction) {
+	for _, target := range w.targets {
+		for _, i := range target.Messages {
+			if target.queue.referee != nil && w.Batch.Number(i).Value == 0 {
+				w.Batch.SetNumber(i, placeNumber(t.Number(), int(i)))
+			}
+		}
+	}
 }
 
 var errInDoubt = amqperr.Outagef(frame.InternalError, "a node was lost during the commit, which takes effect whole or not at all")

@@ -26,8 +26,6 @@ type Worker struct {
 	// current are the targets of route.queues. Their shares do not list the staged messages from unshared on, until share.
 	current  []int
 	unshared int
-	// redirected says that a queue has changed its Backend between a message's routing and its admission.
-	redirected bool
 	// keepsOutcomes says that a transaction's settlements are forgotten if it is refused, for their consumers keep the deliveries.
 	keepsOutcomes bool
 

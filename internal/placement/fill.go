@@ -1,8 +1,10 @@
 package placement
 
 import (
+	"slices"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/remote"
 )
@@ -55,12 +57,15 @@ func (n *Node) AwaitFirstLeader(id uint64) {
 	n.pollUntil(r.created.Add(remote.Patience), r.HasLed)
 }
 
-// anySilent reports whether a node may have clients that cannot be told of a hand-over.
-func (c *reconciler) anySilent() bool {
-	for node := range c.absences {
-		if !c.hasEnded(node) && !c.downFor(node, remote.Lease) {
-			return true
-		}
-	}
-	return false
+func (c *reconciler) wantsReplicas(q *placed, p *placement) bool {
+	d := q.demand(p)
+	return d.count > 1 && slices.ContainsFunc(c.takers(d), func(node uint32) bool { return node != c.self })
+}
+
+// allAnswer blocks, and reports whether every node that may have clients can be told of a hand-over.
+func (c *reconciler) allAnswer() bool {
+	c.peers.SpreadDefinitions() // a node that has just been paused is not silent yet
+	return !slices.ContainsFunc(c.allMembers(), func(m catalog.Member) bool {
+		return !c.Reachable(m.ID) && !c.hasEnded(m.ID) && !c.downFor(m.ID, remote.Lease)
+	})
 }

@@ -59,7 +59,7 @@ func (c *reconciler) survey() {
 	if majority {
 		c.reconcileAbsences()
 	}
-	silent := c.anySilent()
+	allAnswer := sync.OnceValue(c.allAnswer)
 	for _, q := range c.allQueues() {
 		p, r := q.placement.Load(), q.replica.Load()
 		if c.endedWithHome(q, p) { // its node may be back by the time that it is deleted
@@ -71,14 +71,15 @@ func (c *reconciler) survey() {
 		case c.lowest && c.abandon(q, p):
 		case r != nil:
 			c.reconcileReplica(r)
-		case p.soleNode() == c.self && silent:
+		case p.soleNode() == c.self && c.wantsReplicas(q, p):
 			c.unfinished = true
-		case p.soleNode() == c.self:
-			c.edit(q, func(p *placement) {
-				if d := q.demand(p); d.count > 1 && slices.ContainsFunc(c.takers(d), func(node uint32) bool { return node != c.self }) {
-					p.replicate()
-				}
-			})
+			if allAnswer() {
+				c.edit(q, func(p *placement) {
+					if c.wantsReplicas(q, p) {
+						p.replicate()
+					}
+				})
+			}
 		}
 	}
 	c.changes.Wait()

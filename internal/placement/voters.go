@@ -65,7 +65,8 @@ func (n *Node) CriticalQueues() (critical []*broker.Queue) {
 			return node != n.self && n.Reachable(node) && slices.ContainsFunc(lags, func(lag remote.Lag) bool { return lag.Node == node })
 		}
 		held := p.instanceOn(n.self) != 0 || p.soleNode() == n.self && q.Type() == policy.Quorum
-		if held && !p.hasMajorityOn(works) {
+		// The transaction log needs what the definitions need, and two nodes could otherwise never be restarted in turn.
+		if held && q.Name() != broker.TransactionLog && !p.hasMajorityOn(works) {
 			critical = append(critical, q.Queue)
 		}
 	}

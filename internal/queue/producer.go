@@ -91,19 +91,22 @@ func (p *Progress) addCopy(n Number, refused bool) {
 	p.Others = p.Others[p.Others.search(p.Stored+1):].Highest(maxCopyRanges)
 }
 
-// SetNumbers gives a number to the messages from a place in Staged on. The zero Number is ignored.
-func (b *Batch) SetNumbers(first int, n Number) {
-	if n.Value == 0 || first == len(b.Staged) {
-		return
+// SetNumber gives a number to a message.
+func (b *Batch) SetNumber(i int32, n Number) {
+	if missing := int(i) + 1 - len(b.numbers); missing > 0 {
+		b.numbers = append(b.numbers, make([]Number, missing)...)
 	}
-	b.numbers = append(b.numbers, make([]Number, len(b.Staged)-len(b.numbers))...)
-	for i := first; i < len(b.numbers); i++ {
-		b.numbers[i] = n
-	}
+	b.numbers[i] = n
 }
 
-// NumberRest gives a number to the messages that have none.
-func (b *Batch) NumberRest(n Number) { b.SetNumbers(len(b.numbers), n) }
+// SetNumbers gives a number to the messages that have none, from a place in Staged on. The zero Number is ignored.
+func (b *Batch) SetNumbers(first int, n Number) {
+	for i := int32(first); int(i) < len(b.Staged) && n.Value != 0; i++ {
+		if b.Number(i).Value == 0 {
+			b.SetNumber(i, n)
+		}
+	}
+}
 
 // Numbered reports whether any message has a number.
 func (b *Batch) Numbered() bool { return len(b.numbers) > 0 }

@@ -35,6 +35,7 @@ func (q *Queue) Settle(w *Work, outcome Outcome, all []Held, inBatch bool) {
 	q.Lock()
 	defer q.flushAndUnlock(w)
 	prepares := inBatch && w.Batch.Preparing.Value != 0 && !q.deleted
+	var prepared []index.Item
 	for _, held := range all {
 		if outcome == Ack {
 			q.counts[Acked] += uint64(len(held.Items))
@@ -45,7 +46,7 @@ func (q *Queue) Settle(w *Work, outcome Outcome, all []Held, inBatch bool) {
 			w.Batch.Receipt.Err = ErrUnknownOutcome
 			continue
 		case prepares: // even if the queue has retired, for it may have taken the share's ticket
-			q.prepare(w, outcome, held.Items)
+			prepared = append(prepared, held.Items...)
 		case c.stale() || q.retired:
 			continue
 		default:
@@ -53,6 +54,9 @@ func (q *Queue) Settle(w *Work, outcome Outcome, all []Held, inBatch bool) {
 		}
 		c.spendCredit(len(held.Items))
 		q.unpark(c)
+	}
+	if len(prepared) > 0 {
+		q.prepare(w, outcome, prepared)
 	}
 	if inBatch {
 		w.Batch.Store.LogSettled(&q.Stored)

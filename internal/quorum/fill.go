@@ -16,6 +16,7 @@ import (
 // It stores the copies before it settles the originals, so a crash can only repeat one.
 type Fill struct {
 	replica *Replica
+	queue   *broker.Queue
 	source  *queue.Queue
 	legacy  queue.Legacy
 	// waits says until when messages were to wait for a delay or a retry.
@@ -28,11 +29,8 @@ type Fill struct {
 
 // BeginFill ends the hand-over of a queue's Original. It takes the nodes that may have its consumers.
 func (r *Replica) BeginFill(q *broker.Queue, consuming []queue.Origin) *Fill {
-	f := &Fill{replica: r, source: q.Original().Messages(), legacy: q.EndHandOver()}
+	f := &Fill{replica: r, queue: q, source: q.Original().Messages(), legacy: q.EndHandOver()}
 	f.before, f.after = &note{prepared: f.legacy.Prepared}, &note{consuming: consuming, letters: f.legacy.Letters}
-	q.EachProducer(func(id uint64, copies bool, progress queue.Progress) {
-		f.before.producers = append(f.before.producers, producer{id, copies, progress})
-	})
 	f.source.Lock()
 	defer f.source.Unlock()
 	messages := &f.source.Stored.Index
@@ -53,7 +51,7 @@ func hasTransient(messages *index.Queue) bool {
 func (f *Fill) Step() (done bool, err error) {
 	switch {
 	case f.before != nil:
-		return false, f.store(&f.before)
+		return false, f.storeBefore()
 	case f.source.Len() > 0:
 		return false, f.moveRound()
 	}
@@ -62,6 +60,17 @@ func (f *Fill) Step() (done bool, err error) {
 	}
 	f.source.ForgetPrepared(&f.legacy)
 	return true, nil
+}
+
+func (f *Fill) storeBefore() error {
+	if err := f.replica.env.Store.Sync(); err != nil { // which waits for a batch that has yet to record its numbers
+		return err
+	}
+	f.before.producers = nil
+	f.queue.EachProducer(func(id uint64, copies bool, progress queue.Progress) {
+		f.before.producers = append(f.before.producers, producer{id, copies, progress})
+	})
+	return f.store(&f.before)
 }
 
 func (f *Fill) store(n **note) error {

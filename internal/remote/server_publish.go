@@ -206,8 +206,8 @@ func (in *inbound) address(ids []byte) bool {
 		if in.booking != 0 {
 			in.booked = append(in.booked, id)
 		}
-		q, hosted, err := peers.hosted(id, in.progress)
-		if err == nil && !numbered && !hosted.UsesStoreBatch() {
+		q, _, err := peers.hosted(id, in.progress)
+		if err == nil && in.server.receiver.Address(q) && !numbered {
 			peers.cluster.AwaitFirstLeader(id)
 		}
 		switch {

@@ -146,6 +146,9 @@ func (c *client) publishTransaction(conn *connection, patience time.Duration) {
 		m.request = r
 		conn.publish(nil, m)
 	}
+	if c.oneIn(4) { // so that its queues can change while it is open
+		c.idle(conn, c.queue.pace)
+	}
 	conn.endTransaction(r, commit)
 	conn.await(r, patience)
 }

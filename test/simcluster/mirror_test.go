@@ -7,6 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/test/internal/rawamqp"
 	"github.com/leveretmq/leveret/test/internal/simcluster"
 	"github.com/leveretmq/leveret/test/internal/target"
@@ -103,5 +104,41 @@ func TestAConsumerThatDoesNotReadKeepsItsMessagesWhenItsQueueIsReplicated(t *tes
 		if consumers := publisher.Inspect("q").Consumers; consumers != 1 {
 			t.Errorf("the queue has %d consumers", consumers)
 		}
+	})
+}
+
+// The first replica inherits what the classic queue remembers, and would drop these messages as repeats.
+func TestAClassicQueueDoesNotRememberMessagesThatItHasPassedToItsReplica(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		home := c.Nodes[0]
+		declare(t, home, "q", nil)
+		declare(t, c.Nodes[1], "other", nil)
+		ch := home.Open()
+		target.Must(t, ch.Tx())
+		for _, queue := range []string{"q", "other"} {
+			target.Must(t, ch.Publish("", queue, false, false, persistent("m")))
+		}
+		ch.Inspect("q") // so the messages have been routed
+		replicateByPolicy(c)
+		target.Must(t, ch.TxCommit())
+		home.Broker().Queue("/", "q").EachProducer(func(_ uint64, _ bool, progress broker.Progress) {
+			t.Errorf("the classic queue has stored %+v", progress)
+		})
+		target.ExpectBodies(t, home.Open().Drain("q"), "m")
+	})
+}
+
+func TestAQueueIsNotReplicatedWhileItsConsumersNodeIsPaused(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		declare(t, c.Nodes[0], "q", nil)
+		c.Nodes[0].Open().Fill("q", "held", "kept")
+		ch := c.Nodes[2].Open()
+		held := ch.Take("q", false)
+		c.Nodes[2].Pause()
+		time.AfterFunc(4*time.Second, c.Nodes[2].Resume)
+		leader := replicateByPolicy(c)
+		target.Must(t, held.Ack(false))
+		target.Must(t, ch.Close())
+		target.ExpectBodies(t, leader.Open().Drain("q"), "kept")
 	})
 }

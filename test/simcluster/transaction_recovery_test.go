@@ -105,3 +105,33 @@ func TestAFullQueueBehindADeduplicatingExchangeRefusesAWholeCommit(t *testing.T)
 		target.ExpectBodies(t, ch.Drain("audit"), "fits")
 	})
 }
+
+func TestACommitIsFinishedIfTheOriginalOfOneOfItsMessagesIsRefused(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		n, paused := c.Nodes[0], c.Nodes[2]
+		declare(t, n, "in", nil)
+		declare(t, n, "out", nil)
+		declare(t, paused, "away", nil)
+		observer, ch := n.Open(), n.Open()
+		declareDeduplicating(t, observer, "once", amqp.Table{})
+		target.Must(t, observer.ExchangeDeclare("onward", "direct", true, false, false, false, nil))
+		target.Must(t, observer.ExchangeBind("onward", "", "once", false, nil))
+		observer.Bind("out", "out", "onward", nil)
+		observer.Bind("away", "away", "onward", nil)
+		observer.Fill("in", "job")
+		target.Must(t, ch.Tx())
+		beginMove(t, ch, "in")
+		for _, key := range []string{"k", "l"} {
+			target.Must(t, ch.Publish("once", "out", false, false, keyed(key)))
+		}
+
+		paused.Pause()
+		target.Must(t, n.Open().Publish("once", "away", false, false, keyed("k")))
+		c.Advance(3 * time.Second)
+		_ = ch.TxCommit() // which is decided, whatever its answer
+		c.Advance(5 * time.Second)
+		paused.Resume()
+		target.ExpectBodies(t, observer.Drain("in"))
+		target.ExpectBodies(t, observer.Drain("out"), "l", "k")
+	})
+}
