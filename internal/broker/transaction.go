@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"encoding/binary"
+
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/queue"
@@ -60,7 +62,7 @@ func (s *Session) publishInTransaction(w *Worker, p *message.Publishing) (routed
 	t.worker.Now = w.Now
 	w.broker.timers.NoteActivity()
 	routed, err = s.publish(t.worker, p)
-	size = max(size, t.worker.Batch.Size()-before)
+	size = max(size, t.worker.Batch.Size()-before+t.worker.route.summary.Encoded*binary.MaxVarintLen64) // other nodes are sent each queue's id
 	t.bytes += size
 	c.uncommitted.Add(int64(size))
 	if err == nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/leveretmq/leveret/internal/wire"
 )
 
-// maxIntent leaves room, below what one Raft entry can hold, for the routes of the largest transaction.
+// maxIntent is below what one Raft entry can hold. A client's transaction stays under it, but not always what a referee makes of one.
 const maxIntent = MaxUncommitted * 7 / 4
 
 // intent is all that another node needs in order to finish a transaction. docs/raft-log-format.md has the layout.
