@@ -39,7 +39,7 @@ schedules:
 
 # Takes some fixes out of the broker, one at a time, and fails unless a schedule then does.
 mutations:
-	go run ./test/schedules/exact -mutations -schedules 2000
+	go run ./test/schedules/exact -mutations -schedules 10000
 
 lint:
 	go run $(LINT) run

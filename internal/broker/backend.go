@@ -92,7 +92,7 @@ type Hosted interface {
 type Adopter interface {
 	Backend
 	// TakeOver does not block. It also takes over all that the session holds of the queue, and returns the Source of each consumer.
-	TakeOver(w *Worker, s *Session, subscribed []Follower) []Source
+	TakeOver(w *Worker, s *Session, r queue.Renumbering, subscribed []Follower) []Source
 	// Adopt is for a consumer whose deliveries have been taken back. It takes the credit that a Credited one has left.
 	Adopt(c *Consumer, credit int) Source
 }

@@ -128,7 +128,7 @@ func (w *Worker) commitCopies(originalsInLog bool) Receipt {
 // copyRouter is a Worker as queue.Router.
 type copyRouter Worker
 
-func (r *copyRouter) Route(source queue.Owner, exchange string, p *message.Publishing, n queue.Number, keep func(queue.Target) bool) bool {
+func (r *copyRouter) Route(source queue.Owner, exchange string, p *message.Publishing, keep func(queue.Target) bool) bool {
 	w, from := (*Worker)(r), source.(queueOwner)
 	w.route.enter(from.vhost)
 	defer w.route.leave() // reading the next message may wait for the disk
@@ -138,7 +138,9 @@ func (r *copyRouter) Route(source queue.Owner, exchange string, p *message.Publi
 	}
 	w.route.find(x, p, w.Now)
 	w.route.keep(func(q *Queue) bool { return keep(q) })
-	w.stageRouted(p, n)
+	if len(w.route.queues) > 0 {
+		w.stage(p)
+	}
 	return w.route.routed
 }
 

@@ -152,7 +152,11 @@ func (r *referee) route(w *Worker, m *referredMessage, only []Refusal) {
 		owed := only == nil || slices.ContainsFunc(only, func(refusal Refusal) bool { return refusal.Queue == nil || refusal.Queue.Name() == q.Name() })
 		return owed && !m.resent && !slices.Contains(m.Reached, q.ID()) && !m.Deaths.Cycles(q.Name())
 	})
-	w.stageRouted(&m.Publishing, m.number)
+	if len(route.queues) > 0 {
+		first := len(w.Batch.Staged)
+		w.stage(&m.Publishing)
+		w.Batch.SetNumbers(first, m.number)
+	}
 }
 
 // conclude blocks until a batch's messages and then its keys are safe, and answers it.

@@ -7,12 +7,11 @@ import (
 	"github.com/leveretmq/leveret/internal/queue"
 )
 
-func (r *copyRouter) Forward(source queue.Owner, exchange string, p *message.Publishing, n queue.Number, target queue.Target, awaitsRoom bool) bool {
+func (r *copyRouter) Forward(source queue.Owner, exchange string, p *message.Publishing, target queue.Target, awaitsRoom bool) bool {
 	w, from, q := (*Worker)(r), source.(queueOwner), target.(*Queue)
 	if !q.local.messages.Lasts() {
 		return false
 	}
-	defer w.Batch.SetNumbers(len(w.Batch.Staged), n)
 	if q.referee == nil {
 		w.stageFor([]*Queue{q}, p, false)
 		return true

@@ -16,7 +16,7 @@ type Caller interface {
 
 // Referrer is the Waker of a ProxySession. It has the session's own node hand it over.
 type Referrer interface {
-	Refer(q *Queue, subscribed []Follower)
+	Refer(q *Queue, r queue.Renumbering, subscribed []Follower)
 }
 
 // Follower is a consumer that is being handed over.
@@ -43,14 +43,14 @@ func (q *Queue) HandOver(successor Adopter) {
 	backend := Backend(successor)
 	q.handsOver.Store(true)
 	q.backend.Store(&backend) // before the Local turns anyone away
-	followers := q.local.messages.BeginHandOver()
+	followers, renumbering := q.local.messages.BeginHandOver()
 	bySession := map[*Session][]queue.Follower{}
 	for _, f := range followers {
 		s := f.Consumer.Owner.(*localConsumer).holder.consumer.session
 		bySession[s] = append(bySession[s], f)
 	}
 	for s, followers := range bySession {
-		s.Call(func(w *Worker) { s.handOver(w, q, successor, followers) })
+		s.Call(func(w *Worker) { s.handOver(w, q, successor, renumbering, followers) })
 	}
 }
 
@@ -73,7 +73,7 @@ func (q *Queue) EndHandOver() queue.Legacy {
 	return q.local.messages.EndHandOver(&w.Work)
 }
 
-func (s *Session) handOver(w *Worker, q *Queue, successor Adopter, followers []queue.Follower) {
+func (s *Session) handOver(w *Worker, q *Queue, successor Adopter, r queue.Renumbering, followers []queue.Follower) {
 	defer w.finish()
 	if !q.local.messages.HandingOver() { // it has come too late, and its deliveries have been taken back
 		return
@@ -85,7 +85,7 @@ func (s *Session) handOver(w *Worker, q *Queue, successor Adopter, followers []q
 		}
 	}
 	if s.proxy {
-		s.channel.Waker.(Referrer).Refer(q, subscribed)
+		s.channel.Waker.(Referrer).Refer(q, r, subscribed)
 		return
 	}
 	var leaving []*localConsumer
@@ -95,7 +95,7 @@ func (s *Session) handOver(w *Worker, q *Queue, successor Adopter, followers []q
 		lc.state.Withdraw(&w.Work)
 		subscribed[i].Credit, leaving = lc.state.Credit(), append(leaving, lc)
 	}
-	sources := successor.TakeOver(w, s, subscribed)
+	sources := successor.TakeOver(w, s, r, subscribed)
 	delete(s.getters, q)
 	for i, lc := range leaving {
 		lc.holder.consumer.source = sources[i]
@@ -109,9 +109,9 @@ func (s *Session) isSubscribed(lc *localConsumer) bool {
 }
 
 // Rehome gives new Holders to the deliveries that the session has from a queue by one way, which is nil for this node.
-// adopt is told each one's consumer and queue.ReplicatedSeq, and returns what Accept would be given.
+// adopt is told each one's consumer and new Seq, and returns what Accept would be given.
 // The result gives them back by the old way, and must be called once the new one knows of them.
-func (s *Session) Rehome(q *Queue, from Settler, adopt func(*Consumer, index.Seq) (*Holder, uint64)) (release func(w *Worker)) {
+func (s *Session) Rehome(q *Queue, from Settler, r queue.Renumbering, adopt func(*Consumer, index.Seq) (*Holder, uint64)) (release func(w *Worker)) {
 	var released []Settlement
 	lists := [2][]unacked{s.unacked.list[s.unacked.head:]}
 	if s.tx != nil {
@@ -125,7 +125,7 @@ func (s *Session) Rehome(q *Queue, from Settler, adopt func(*Consumer, index.Seq
 			}
 			old := s.unacked.release(d)
 			released = append(released, Settlement{old, d.item(), Release})
-			d.seq = queue.ReplicatedSeq(d.seq)
+			d.seq = r.Seq(d.seq)
 			h, ref := adopt(old.consumer, d.seq)
 			d.segment, d.offset = splitRef(ref)
 			d.slot = s.unacked.hold(h)

@@ -51,7 +51,7 @@ func (w *Worker) copyPoison(h *Holder, item *index.Item, cause string) error {
 	}
 	from := h.consumer.queue
 	p.RecordFailure(from.def.Name, cause)
-	routed := w.Router.Route(queueOwner{from}, "", &p, queue.Number{}, func(queue.Target) bool { return true })
+	routed := w.Router.Route(queueOwner{from}, "", &p, func(queue.Target) bool { return true })
 	staged := routed && len(w.Batch.Staged) > 0
 	receipt := w.commitCopies(from.Backend().UsesStoreBatch())
 	if receipt.Err == nil && (!staged || len(receipt.Refused) > 0) {

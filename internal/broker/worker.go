@@ -107,15 +107,6 @@ func (w *Worker) stage(p *message.Publishing) {
 	w.Batch.Add(p, &w.route.summary)
 }
 
-// stageRouted is stage for a message that may have a number, or no queue.
-func (w *Worker) stageRouted(p *message.Publishing, n queue.Number) {
-	if len(w.route.queues) > 0 {
-		first := len(w.Batch.Staged)
-		w.stage(p)
-		w.Batch.SetNumbers(first, n)
-	}
-}
-
 // share brings the targets' shares up to date. Doing so once for a run of messages with one route is cheaper than for each.
 func (w *Worker) share() {
 	first, end := w.unshared, len(w.Batch.Staged)

@@ -262,11 +262,12 @@ func (q *Queue) routeLetters(w *Work, r *round, refusing []Target) (again []bool
 		case !q.hasExchange(r.rules) && !hasDeadLetterQueue():
 			again[i] = true
 		default:
-			var number Number
-			if q.Journaled() { // any other shares its log, and so its fate, with the targets on this node
-				number = letter.number(r.floor)
+			first, remoteBefore := len(w.Batch.Staged), len(remote)
+			routed := w.Router.Route(q.config.Owner, exchange, &p, keep)
+			// Any other letter is settled in the same log as its copies, and at once, so no replica will route it again.
+			if q.Journaled() || len(remote) > remoteBefore || r.rules.AtLeastOnce {
+				w.Batch.SetNumbers(first, letter.number(r.floor))
 			}
-			routed := w.Router.Route(q.config.Owner, exchange, &p, number, keep)
 			again[i] = !routed && (r.rules.AtLeastOnce || !q.hasExchange(r.rules))
 		}
 	}

@@ -221,7 +221,9 @@ func (q *Queue) stageForwarded(w *Work, target Target, letters []forwarded, floo
 		if err != nil {
 			refusals[i] = &Refusal{Cause: err}
 		} else if leaves {
-			gone[i] = !w.Router.Forward(q.config.Owner, exchange, &p, letter.number(floor), target, mustRetry(letter.rules, Refusal{}))
+			first := len(w.Batch.Staged)
+			gone[i] = !w.Router.Forward(q.config.Owner, exchange, &p, target, mustRetry(letter.rules, Refusal{}))
+			w.Batch.SetNumbers(first, letter.number(floor))
 		}
 	}
 	return refusals, gone

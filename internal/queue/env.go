@@ -98,10 +98,10 @@ type Owner interface {
 type Router interface {
 	// Route adds a message to the batch, for those queues that an exchange of the source's vhost picks and keep accepts.
 	// It reports whether the exchange had a route for it.
-	Route(source Owner, exchange string, p *message.Publishing, n Number, keep func(Target) bool) (routed bool)
+	Route(source Owner, exchange string, p *message.Publishing, keep func(Target) bool) (routed bool)
 	// Forward adds a message to the batch for one remote target that Route has found, and reports false if that has been deleted.
 	// awaitsRoom says that the message is kept if a queue is full.
-	Forward(source Owner, exchange string, p *message.Publishing, n Number, target Target, awaitsRoom bool) bool
+	Forward(source Owner, exchange string, p *message.Publishing, target Target, awaitsRoom bool) bool
 	// MustCommit reports whether the batch is full.
 	MustCommit() bool
 	// Commit ends the batch.

@@ -13,7 +13,8 @@ import (
 // handOver is the state of a queue between BeginHandOver and EndHandOver.
 type handOver struct {
 	// parked have come back. They stay taken, so that no limit drops what a consumer still has.
-	parked []index.Seq
+	parked      []index.Seq
+	renumbering Renumbering
 }
 
 // Follower is a consumer that has yet to be handed over, and its place among the others.
@@ -29,25 +30,42 @@ type Standing struct {
 	Groups []uint64
 }
 
-// The first replica has only durable lanes. Transient messages get numbers from scratchOffset on, and those that cannot keep theirs from FirstFreeNumber.
-const (
-	scratchOffset   = 1 << 50
-	FirstFreeNumber = 2 * scratchOffset
-)
+// Renumbering says which Seq a message has in the first replica, which has only durable lanes.
+type Renumbering struct {
+	// Transient is added to the number of a transient message. Those that cannot keep their order so are numbered from Free on.
+	Transient, Free uint64
+	// Run is the RunID of the queue's node. The numbers hold only if that run completes the replica, since a restart can lose messages.
+	Run uint64
+}
 
-// ReplicatedSeq returns the Seq that a message which has been handed over has in the first replica.
-func ReplicatedSeq(seq index.Seq) index.Seq {
-	if seq.Lane().Durable() {
-		return seq
+// Seq returns the new one.
+func (r Renumbering) Seq(old index.Seq) index.Seq {
+	if old.Lane().Durable() {
+		return old
 	}
-	return index.LaneOf(seq.Lane().Priority(), true).Seq(scratchOffset + seq.Number())
+	return index.LaneOf(old.Lane().Priority(), true).Seq(r.Transient + old.Number())
+}
+
+// planRenumbering needs the lock. The lanes of a queue that was once a replica may end anywhere.
+func (q *Queue) planRenumbering() Renumbering {
+	const margin = 1 << 32 // for what the queue takes while it hands over
+	var durable, transient uint64
+	for _, end := range q.messages.Ends() {
+		if end.Lane().Durable() {
+			durable = max(durable, end.Number())
+		} else {
+			transient = max(transient, end.Number())
+		}
+	}
+	return Renumbering{Transient: durable + margin, Free: durable + transient + 2*margin}
 }
 
 // BeginHandOver returns the consumers that are subscribed or hold messages. The queue goes on taking messages and outcomes.
-func (q *Queue) BeginHandOver() (all []Follower) {
+func (q *Queue) BeginHandOver() (all []Follower, _ Renumbering) {
 	q.Lock()
 	defer q.Unlock()
-	q.handOver = new(handOver)
+	q.handOver = &handOver{renumbering: q.planRenumbering()}
+	q.handOver.renumbering.Run = q.env.RunID
 	groups := map[*Consumer][]uint64{}
 	if q.filter != nil {
 		for key, g := range q.filter.groups.byKey {
@@ -62,7 +80,7 @@ func (q *Queue) BeginHandOver() (all []Follower) {
 	for c := range q.lingering {
 		all = append(all, Follower{Consumer: c})
 	}
-	return all
+	return all, q.handOver.renumbering
 }
 
 // linger needs the lock. It remembers a consumer that holds messages and is not subscribed.
@@ -94,11 +112,13 @@ func (q *Queue) handedOver() bool { return len(q.consumers)+len(q.lingering)+q.w
 
 // Legacy is what a queue leaves its first replica beside its messages.
 type Legacy struct {
-	// Pinned are the messages that something refers to, and that must therefore get their ReplicatedSeq.
+	// Renumbering has no Run unless the queue has handed over.
+	Renumbering
+	// Pinned are the messages that something refers to, and that must therefore get the Seq which that says.
 	Pinned []index.Seq
-	// These have that Seq already.
-	Prepared []Prepared
-	Letters  []Letter
+	// These have that Seq already. Prepared has the persistent messages of each prepared outcome, and Transient the others.
+	Prepared, Transient []Prepared
+	Letters             []Letter
 }
 
 // EndHandOver is Reset for a queue that serves no more. What a consumer still holds is taken back.
@@ -106,20 +126,26 @@ type Legacy struct {
 func (q *Queue) EndHandOver(w *Work) (legacy Legacy) {
 	q.Lock()
 	defer q.Unlock()
+	legacy.Renumbering = q.planRenumbering()
 	if q.handOver != nil {
-		legacy.Pinned = q.handOver.parked
+		legacy.Pinned, legacy.Renumbering = q.handOver.parked, q.handOver.renumbering
 	}
 	pin := func(seq index.Seq) index.Seq {
 		legacy.Pinned = append(legacy.Pinned, seq)
-		return ReplicatedSeq(seq)
+		return legacy.Seq(seq)
 	}
 	for _, p := range q.prepared.list() {
-		moved := Prepared{Transaction: p.Transaction, Outcome: p.Outcome}
+		durable := Prepared{Transaction: p.Transaction, Outcome: p.Outcome}
+		transient := durable
 		for item := range p.Items {
+			part := &transient
+			if item.Seq.Lane().Durable() {
+				part = &durable
+			}
 			item.Seq = pin(item.Seq)
-			moved.Add(item)
+			part.Add(item)
 		}
-		legacy.Prepared = append(legacy.Prepared, moved)
+		legacy.Prepared, legacy.Transient = append(legacy.Prepared, durable), append(legacy.Transient, transient)
 	}
 	for _, letter := range q.waitingLetters() {
 		record := letter.record()

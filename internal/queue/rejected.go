@@ -65,7 +65,7 @@ func (q *Queue) routeRejected(w *Work, letters []rejectedLetter) {
 	for _, letter := range letters {
 		p := &message.Publishing{Message: letter.message}
 		if exchange, leaves := q.address(w, letter.rules, message.MaxLength, p); leaves {
-			w.Router.Route(q.config.Owner, exchange, p, Number{}, func(target Target) bool { return !p.Deaths.Cycles(target.Name()) })
+			w.Router.Route(q.config.Owner, exchange, p, func(target Target) bool { return !p.Deaths.Cycles(target.Name()) })
 		}
 	}
 	w.Router.Commit()

@@ -104,9 +104,9 @@ func (host) Commit() Receipt             { return Receipt{} }
 func (host) CommitCopies(*Queue) Receipt { return Receipt{} }
 
 // Route knows no exchange.
-func (host) Route(Owner, string, *message.Publishing, Number, func(Target) bool) bool { return false }
+func (host) Route(Owner, string, *message.Publishing, func(Target) bool) bool { return false }
 
-func (host) Forward(Owner, string, *message.Publishing, Number, Target, bool) bool { return false }
+func (host) Forward(Owner, string, *message.Publishing, Target, bool) bool { return false }
 
 func (h host) Borrow() *Work {
 	w := h.rig.env.NewWork(h)

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -17,6 +18,8 @@ type clients struct {
 	senders   map[uint32]*sender
 	producers producers
 	prepared  prepared
+	// handedOverBy is the Run of the queue.Renumbering that holds, if the queue was a classic one.
+	handedOverBy uint64
 	standing
 }
 
@@ -44,11 +47,12 @@ type note struct {
 	// whole says that it replaces all that came before.
 	whole bool
 	// consuming has a run of zero for a node that holds nothing any more.
-	consuming []queue.Origin
-	senders   []sender
-	producers []producer
-	prepared  []queue.Prepared
-	concluded []queue.Transaction
+	consuming    []queue.Origin
+	senders      []sender
+	producers    []producer
+	prepared     []queue.Prepared
+	concluded    []queue.Transaction
+	handedOverBy uint64
 	// letters are for the machine, and no part of clients.
 	letters []queue.Letter
 	standing
@@ -67,6 +71,7 @@ func (n *note) Fields(c *wire.Codec) {
 	wire.Repeated(c, 8, &n.letters, letterFields)
 	wire.Repeated(c, 9, &n.prepared, (*queue.Prepared).Fields)
 	wire.Repeated(c, 10, &n.concluded, (*queue.Transaction).Fields)
+	wire.Number(c, 11, &n.handedOverBy)
 }
 
 func originFields(o *queue.Origin, c *wire.Codec) {
@@ -102,6 +107,7 @@ func (all *clients) apply(n *note) {
 		all.producers.put(p)
 	}
 	all.prepared.apply(n)
+	all.handedOverBy = cmp.Or(n.handedOverBy, all.handedOverBy)
 	all.used = (all.used || n.used) && !n.unused
 	all.condemned = all.condemned || n.condemned
 }
@@ -156,7 +162,7 @@ func (all *clients) judge(t queue.Ticket) (queue.Verdict, []refusal) {
 
 // whole returns the note that makes a copy.
 func (all *clients) whole() *note {
-	n := &note{whole: true, producers: all.producers.list(), prepared: all.prepared.list(), standing: all.standing}
+	n := &note{whole: true, producers: all.producers.list(), prepared: all.prepared.list(), handedOverBy: all.handedOverBy, standing: all.standing}
 	for _, node := range slices.Sorted(maps.Keys(all.consuming)) {
 		n.consuming = append(n.consuming, queue.Origin{Node: node, Run: all.consuming[node]})
 	}

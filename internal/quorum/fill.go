@@ -30,7 +30,8 @@ type Fill struct {
 // BeginFill ends the hand-over of a queue's Original. It takes the nodes that may have its consumers.
 func (r *Replica) BeginFill(q *broker.Queue, consuming []queue.Origin) *Fill {
 	f := &Fill{replica: r, queue: q, source: q.Original().Messages(), legacy: q.EndHandOver()}
-	f.before, f.after = &note{prepared: f.legacy.Prepared}, &note{consuming: consuming, letters: f.legacy.Letters}
+	f.before = &note{prepared: f.legacy.Prepared}
+	f.after = &note{consuming: consuming, prepared: f.legacy.Transient, letters: f.legacy.Letters, handedOverBy: f.legacy.Run}
 	f.source.Lock()
 	defer f.source.Unlock()
 	messages := &f.source.Stored.Index
@@ -38,7 +39,7 @@ func (r *Replica) BeginFill(q *broker.Queue, consuming []queue.Origin) *Fill {
 	messages.Wake(math.MaxInt64)
 	if hasTransient(messages) {
 		f.first = slices.Clone(f.legacy.Pinned)
-		slices.SortFunc(f.first, func(a, b index.Seq) int { return cmp.Compare(queue.ReplicatedSeq(a), queue.ReplicatedSeq(b)) })
+		slices.SortFunc(f.first, func(a, b index.Seq) int { return cmp.Compare(f.legacy.Seq(a), f.legacy.Seq(b)) })
 	}
 	return f
 }
@@ -185,7 +186,7 @@ func (f *Fill) entryOf(round []original) ([]byte, error) {
 
 // place returns the Seq of a message's copy, or zero if it has one. A message keeps its number for as long as that keeps its place.
 func (f *Fill) place(seq index.Seq, next map[index.Lane]index.Seq) index.Seq {
-	seq = queue.ReplicatedSeq(seq)
+	seq = f.legacy.Seq(seq)
 	lane := seq.Lane()
 	f.replica.messages.Lock()
 	defer f.replica.messages.Unlock()
@@ -195,7 +196,7 @@ func (f *Fill) place(seq index.Seq, next map[index.Lane]index.Seq) index.Seq {
 	case copies.Holds(seq):
 		return 0
 	case seq < end:
-		seq = max(end, lane.Seq(queue.FirstFreeNumber))
+		seq = max(end, lane.Seq(f.legacy.Free))
 	}
 	next[lane] = seq + 1
 	return seq

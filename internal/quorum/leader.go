@@ -89,6 +89,13 @@ func (r *Replica) HasStored(n queue.Number) bool {
 	return r.journal.clients.producers.has(n)
 }
 
+// HandedOverBy returns the Run of the queue.Renumbering by which the first replica was completed, or zero.
+func (r *Replica) HandedOverBy() uint64 {
+	r.messages.Lock()
+	defer r.messages.Unlock()
+	return r.machine.clients.handedOverBy
+}
+
 // Depose tells a leader that there is one of a later term, in case Raft has not yet.
 func (r *Replica) Depose(later uint64) {
 	w := r.env.Workers.Borrow()

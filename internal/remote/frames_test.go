@@ -33,7 +33,7 @@ func TestRecordsSurviveAmongUnknownFields(t *testing.T) {
 		&leader{1, 2, 3, true, true},
 		&hello{1},
 		&departure{1, causeCutOff},
-		&resumeArguments{1, true, 3, []uint64{0, 5, 6}, []resumedConsumer{{7, subscribeArguments{tag: "8"}, true, []uint64{9}, []uint64{math.MaxUint64}, []uint64{10}}}},
+		&resumeArguments{1, true, 3, []uint64{0, 5, 6}, []resumedConsumer{{7, subscribeArguments{tag: "8"}, true, []uint64{9}, []uint64{math.MaxUint64}, []uint64{10}}}, 7},
 		&resumeResult{[]resumedResult{{1, 2, failure{kind: 3}}}},
 		&bookArguments{1, []uint64{2, 0}},
 		&amount{-1},

@@ -15,6 +15,7 @@ import (
 type handOver struct {
 	session, queue uint64
 	consumers      []standing
+	renumbering    queue.Renumbering
 }
 
 type standing struct {
@@ -31,6 +32,8 @@ func (h *handOver) Fields(c *wire.Codec) {
 		c.Bool(3, &s.Served)
 		wire.Packed(c, 4, &s.Groups)
 	})
+	wire.Number(c, 4, &h.renumbering.Transient)
+	wire.Number(c, 5, &h.renumbering.Run)
 }
 
 // Call implements broker.Caller.
@@ -44,8 +47,8 @@ func (p *proxySession) Call(job func(*broker.Worker)) {
 }
 
 // Refer implements broker.Referrer.
-func (p *proxySession) Refer(q *broker.Queue, subscribed []broker.Follower) {
-	h := handOver{session: p.id, queue: q.ID()}
+func (p *proxySession) Refer(q *broker.Queue, r queue.Renumbering, subscribed []broker.Follower) {
+	h := handOver{session: p.id, queue: q.ID(), renumbering: r}
 	for _, f := range subscribed {
 		h.consumers = append(h.consumers, standing{f.Consumer.Number, f.Standing})
 	}
@@ -89,7 +92,7 @@ func (s *session) handOver(h *handOver) {
 		if _, lost := s.Site(); q == nil || lost {
 			return
 		}
-		a := adoption{proxy: q.Backend().(*Proxy), relay: s.relay}
+		a := adoption{proxy: q.Backend().(*Proxy), relay: s.relay, renumbering: h.renumbering}
 		var leaving []*subscription
 		for _, c := range h.consumers {
 			if sub := s.subscriptions[c.number]; sub != nil {
@@ -105,8 +108,8 @@ func (s *session) handOver(h *handOver) {
 }
 
 // TakeOver implements broker.Adopter.
-func (p *Proxy) TakeOver(w *broker.Worker, owner *broker.Session, subscribed []broker.Follower) (sources []broker.Source) {
-	a := adoption{proxy: p, relay: relayOf(owner)}
+func (p *Proxy) TakeOver(w *broker.Worker, owner *broker.Session, r queue.Renumbering, subscribed []broker.Follower) (sources []broker.Source) {
+	a := adoption{proxy: p, relay: relayOf(owner), renumbering: r}
 	for _, f := range subscribed {
 		c := p.newConsumer(f.Consumer)
 		c.credit = f.Credit
@@ -120,8 +123,9 @@ func (p *Proxy) TakeOver(w *broker.Worker, owner *broker.Session, subscribed []b
 
 // adoption builds the sessions of one queue for one relay. Nothing else sees them until it is finished, so it takes no locks.
 type adoption struct {
-	proxy *Proxy
-	relay *relay
+	proxy       *Proxy
+	relay       *relay
+	renumbering queue.Renumbering
 	// Gets have a session of their own.
 	consuming, getting *session
 	// holders has a subscription for each consumer. Its session lists it only if the consumer is subscribed.
@@ -134,7 +138,7 @@ func (a *adoption) session(gets bool) *session {
 		s = &a.getting
 	}
 	if *s == nil {
-		*s = &session{relay: a.relay, proxy: a.proxy, gets: gets, subscriptions: map[uint64]*subscription{}}
+		*s = &session{relay: a.relay, proxy: a.proxy, gets: gets, handedOverBy: a.renumbering.Run, subscriptions: map[uint64]*subscription{}}
 	}
 	if a.holders == nil {
 		a.holders = map[*broker.Consumer]*subscription{}
@@ -170,7 +174,7 @@ func (a *adoption) hold(owner *broker.Consumer, seq index.Seq) (*broker.Holder, 
 
 // finish takes over the deliveries that came by one way. The old queue gets them back only once a leader would be told of them.
 func (a *adoption) finish(w *broker.Worker, from broker.Settler) {
-	release := a.relay.owner.Rehome(a.proxy.queue, from, a.hold)
+	release := a.relay.owner.Rehome(a.proxy.queue, from, a.renumbering, a.hold)
 	for _, s := range [...]*session{a.consuming, a.getting} {
 		if s == nil {
 			continue

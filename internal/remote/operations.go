@@ -140,8 +140,9 @@ type resumeArguments struct {
 	gets           bool
 	sharedPrefetch int64
 	// outcomes has three numbers for each: the outcome, the Seq and the returns.
-	outcomes  []uint64
-	consumers []resumedConsumer
+	outcomes     []uint64
+	consumers    []resumedConsumer
+	handedOverBy uint64
 }
 
 func (a *resumeArguments) Fields(c *wire.Codec) {
@@ -150,6 +151,7 @@ func (a *resumeArguments) Fields(c *wire.Codec) {
 	wire.Number(c, 3, &a.sharedPrefetch)
 	wire.Packed(c, 4, &a.outcomes)
 	wire.Repeated(c, 5, &a.consumers, (*resumedConsumer).Fields)
+	wire.Number(c, 6, &a.handedOverBy)
 }
 
 type resumedConsumer struct {

@@ -115,7 +115,7 @@ func (p *Proxy) retry(block func(job func()), try func(path) error) error {
 		if to.term != 0 {
 			limit += Lease
 		}
-		if time.Since(began) >= limit || group.Context().Err() != nil {
+		if time.Since(began) >= limit || p.peers.broker.Env().Stopping() {
 			return p.outOfReach()
 		}
 		block(func() { group.Sleep(backoff(tries), nil) })

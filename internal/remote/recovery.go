@@ -17,6 +17,7 @@ type Replica interface {
 	Leave(term uint64, node uint32, lost bool)
 	Activate(term uint64, r queue.Recovery, restarted bool)
 	Judge(t queue.Ticket) queue.Verdict
+	HandedOverBy() uint64
 	Depose(later uint64)
 }
 

@@ -37,7 +37,7 @@ func (s *session) move(to path) (left bool) {
 
 // describe needs mu.
 func (s *session) describe() *resumeArguments {
-	a := &resumeArguments{lastTag: s.seen, gets: s.gets, sharedPrefetch: s.relay.owner.SharedPrefetch()}
+	a := &resumeArguments{lastTag: s.seen, gets: s.gets, sharedPrefetch: s.relay.owner.SharedPrefetch(), handedOverBy: s.handedOverBy}
 	consumers := map[uint64]*resumedConsumer{}
 	for number, sub := range s.subscriptions {
 		if sub.accepted && !s.closed {

@@ -117,7 +117,7 @@ func (r *route) attach(s *session) {
 	r.proxy, r.sessions[s] = s.proxy, struct{}{}
 	switch {
 	case r.leader.client == nil:
-	case s.lastNumber+s.seen > 0: // it has been handed over
+	case s.handedOverBy != 0:
 		s.move(r.leader)
 	default:
 		s.mu.Lock()

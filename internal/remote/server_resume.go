@@ -19,6 +19,9 @@ func (c *call) resume(a *resumeArguments) (wire.Record, error) {
 	if c.replica == nil || s.sessions[c.request.session] != nil {
 		return nil, errMalformedRequest
 	}
+	if a.handedOverBy != 0 && a.handedOverBy != c.replica.HandedOverBy() { // so its numbers may be those of other messages
+		return nil, broker.ErrTakenBack
+	}
 	if err := c.replay(a.outcomes); err != nil || c.request.session == 0 {
 		return nil, err
 	}

@@ -16,6 +16,8 @@ type session struct {
 	proxy  *Proxy
 	route  *route
 	gets   bool
+	// handedOverBy is the Run of a queue.Renumbering, for a session that began with what a classic queue had delivered.
+	handedOverBy uint64
 
 	// These are for the relay's goroutine. uses counts the requests that are under way.
 	uses          int

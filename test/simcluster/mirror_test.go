@@ -1,6 +1,7 @@
 package simcluster_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,8 +26,10 @@ func withClassicQueue(t *testing.T, test func(t *testing.T, c *simcluster.Cluste
 	}
 }
 
+const mirrorPolicy = `{"pattern":"^q$","apply-to":"all","definition":{"ha-mode":"all"}}`
+
 func replicateByPolicy(c *simcluster.Cluster) (leader *simcluster.Node) {
-	c.Nodes[0].SetPolicy("ha", `{"pattern":"^q$","apply-to":"all","definition":{"ha-mode":"all"}}`)
+	c.Nodes[0].SetPolicy("ha", mirrorPolicy)
 	return c.AwaitInSync("q", c.Nodes...)
 }
 
@@ -140,5 +143,58 @@ func TestAQueueIsNotReplicatedWhileItsConsumersNodeIsPaused(t *testing.T) {
 		target.Must(t, held.Ack(false))
 		target.Must(t, ch.Close())
 		target.ExpectBodies(t, leader.Open().Drain("q"), "kept")
+	})
+}
+
+func TestALetterThatWaitsForOneQueueIsNotRepeatedInAnotherWhenItsSourceIsReplicated(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		home, away := c.Nodes[0], c.Nodes[2]
+		declare(t, home, "q", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "amq.fanout"})
+		declare(t, home, "near", nil)
+		declare(t, away, "far", nil)
+		ch := home.Open()
+		ch.Bind("near", "", "amq.fanout", nil)
+		ch.Bind("far", "", "amq.fanout", nil)
+		away.Stop()
+		ch.Send("", "q", persistent("m"))
+		ch.AwaitDepth("near", 1)
+		home.SetPolicy("ha", mirrorPolicy)
+		c.AwaitInSync("q", c.Without(away)...)
+		away.Start()
+		c.AwaitRunning(c.Nodes...)
+		ch.AwaitDepth("far", 1)
+		target.ExpectBodies(t, ch.Drain("near"), "m")
+	})
+}
+
+func TestAnAckFromAHandOverThatLostItsPowerHitsNoNewMessage(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		home, away := c.Nodes[0], c.Nodes[1]
+		declare(t, home, "q", nil)
+		ch, other := away.Open(), c.Nodes[2].Open()
+		other.Send("", "q", persistent("first"))
+		target.ExpectBodies(t, other.Drain("q"), "first")
+		c.Advance(time.Second)
+		deliveries := ch.Subscribe("q", false, nil)
+		home.HangDisk("messages")
+		target.Must(t, home.Open().Publish("", "q", false, false, persistent("never synced")))
+		held := target.Receive(t, deliveries)
+		c.Nodes[2].SetPolicy("ha", mirrorPolicy)
+		c.Advance(1200 * time.Millisecond)
+		home.LosePower()
+		home.ReleaseDisk()
+		target.Must(t, held.Ack(false))
+		c.Advance(10 * time.Millisecond)
+
+		away.Pause() // so that its ack comes after the new messages
+		home.Start()
+		c.Advance(500 * time.Millisecond)
+		other.Fill("q", "a", "b", "c")
+		away.Resume()
+		c.Advance(time.Second)
+		_ = ch.Close() // the broker may have closed it already
+		c.Advance(time.Second)
+		survived := func(d amqp.Delivery) bool { return string(d.Body) == "never synced" } // as unsynced data may
+		target.ExpectBodies(t, slices.DeleteFunc(other.Drain("q"), survived), "a", "b", "c")
 	})
 }
