@@ -30,8 +30,8 @@ type Fill struct {
 // BeginFill ends the hand-over of a queue's Original. It takes the nodes that may have its consumers.
 func (r *Replica) BeginFill(q *broker.Queue, consuming []queue.Origin) *Fill {
 	f := &Fill{replica: r, queue: q, source: q.Original().Messages(), legacy: q.EndHandOver()}
-	f.before = &note{prepared: f.legacy.Prepared}
-	f.after = &note{consuming: consuming, prepared: f.legacy.Transient, letters: f.legacy.Letters, handedOverBy: f.legacy.Run}
+	f.before = &note{consuming: consuming, prepared: f.legacy.Prepared} // after a restart, the first leader finds this node's run lost
+	f.after = &note{prepared: f.legacy.Transient, letters: f.legacy.Letters, handedOverBy: f.legacy.Run}
 	f.source.Lock()
 	defer f.source.Unlock()
 	messages := &f.source.Stored.Index
@@ -177,7 +177,7 @@ func (f *Fill) entryOf(round []original) ([]byte, error) {
 		e.enqueue(seq, e.wall(round[i].deadline), e.wall(f.waits[item.Seq]), message.GroupOf(m.Headers()).Grouped, m.AppendTo(nil))
 		if item.Returns > 0 {
 			e.returned(seq, item.Size, item.Returns, 0)
-		} else if item.Redelivered {
+		} else if item.Redelivered || f.legacy.Run == 0 { // after a restart, any may have been handed over before it
 			e.mark(seq + 1)
 		}
 	}
