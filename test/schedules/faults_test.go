@@ -219,6 +219,12 @@ func (r *run) mirror(q *queue) {
 	end := r.note(mirroring)
 	q.mirroring = &span{r.now(), never}
 	pick(r.dice, r.cluster.Nodes...).SetPolicy(q.name, `{"pattern":"^`+q.name+`$","apply-to":"queues","definition":{"ha-mode":"all"}}`)
+	if r.oneIn(2) { // around the hand-over
+		time.Sleep(r.between(0, pick(r.dice, 5*maxDelay, lag)))
+		restart := r.begin(pick(r.dice, stop, kill, powerLoss), []int{q.home})
+		time.Sleep(r.between(0, 2*time.Second))
+		restart()
+	}
 	r.awaitReplicas()
 	q.mirroring.to = r.now()
 	end("for ", q.name)

@@ -117,7 +117,9 @@ func (f fault) disables() bool { return f.ends() || f.isolates() || f.is(hungDis
 func (f fault) silences() bool { return f.isolates() || f.is(powerLoss) }
 
 // hitsHome reports whether the fault hits the only node that has a queue, which may be nil.
-func (f fault) hitsHome(q *queue) bool { return q != nil && !q.replicatedAt(f.from) && f.hits(q.home) }
+func (f fault) hitsHome(q *queue) bool {
+	return q != nil && q.kind == classic && (q.mirroring == nil || f.from < q.mirroring.to) && f.hits(q.home)
+}
 
 // unplanned reports whether the fault can take a leader away in the middle of its work.
 func (f fault) unplanned() bool {

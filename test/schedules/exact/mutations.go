@@ -48,7 +48,7 @@ var allMutations = []mutation{
 	{"a new leader keeps the messages that a transaction has prepared", "passed on and not taken out", edit{
 		"internal/quorum/leader.go", "r.messages.ResumePrepared(w, j.clients.prepared.list())", "",
 	}},
-	{"consumers keep what they hold when their queue is replicated", "taken from a consumer that was not told", edit{
+	{"consumers keep what they hold when their queue is replicated", "delivered twice", edit{
 		"internal/placement/queues.go", "q.HandOver(proxy)", "q.SetBackend(proxy)",
 	}},
 	{"a JMS client id is the cluster's", "client id shared", edit{
