@@ -39,6 +39,15 @@ func (n *Node) HandOver() {
 	n.drain(n.allQueues()...)
 }
 
+// retireLateLeaders comes before the links end. A replica that was elected after HandOver would take that for the loss of the other nodes.
+func (n *Node) retireLateLeaders() {
+	for _, r := range n.allReplicas() {
+		if g := r.Group(); g != nil && n.successor(g.Status(), nil) != 0 {
+			r.Retire()
+		}
+	}
+}
+
 // retire blocks while leaders finish what they have begun. No copy may start after that, for its target may have retired too.
 func (n *Node) retire(all []handOver) {
 	var queues []*placed

@@ -142,6 +142,7 @@ func (n *Node) Attach(b *broker.Broker) {
 // Leave implements broker.Cluster.
 func (n *Node) Leave() {
 	n.awaitAnswers()
+	n.retireLateLeaders()
 	n.tasks.Stop()
 }
 

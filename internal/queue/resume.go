@@ -2,6 +2,7 @@ package queue
 
 import (
 	"iter"
+	"math"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/amqperr"
@@ -19,6 +20,9 @@ type Holding struct {
 	// Committing says that a transaction may have settled it.
 	Committing bool
 }
+
+// UnknownReturns is the Returns of a delivery that a classic queue has made. By it no outcome seems to have been recorded.
+const UnknownReturns = math.MaxUint16
 
 // Replay applies an outcome that an earlier leader may not have recorded. It does no harm if that one has.
 func (q *Queue) Replay(w *Work, outcome Outcome, all []Holding) error {
@@ -49,7 +53,7 @@ func (q *Queue) reclaim(item *index.Item, h Holding) bool {
 	if !q.messages.TakeItem(*item) {
 		return false
 	}
-	if item.Returns < h.Returns {
+	if item.Returns < h.Returns && h.Returns != UnknownReturns {
 		item.Returns = h.Returns
 		q.messages.SetReturns(h.Seq, item.Size, h.Returns, 0)
 		q.journal.Return(*item, h.Returns, 0)

@@ -93,6 +93,7 @@ func (s *session) handOver(h *handOver) {
 			return
 		}
 		a := adoption{proxy: q.Backend().(*Proxy), relay: s.relay, renumbering: h.renumbering}
+		a.proxy.SetHome(0) // the definitions may not have said so yet
 		var leaving []*subscription
 		for _, c := range h.consumers {
 			if sub := s.subscriptions[c.number]; sub != nil {
@@ -168,7 +169,7 @@ func (a *adoption) hold(owner *broker.Consumer, seq index.Seq) (*broker.Holder, 
 		a.holders[owner] = sub
 	}
 	s.seen++
-	s.ledger.add(delivery{tag: s.seen, consumer: sub.number, seq: seq})
+	s.ledger.add(delivery{tag: s.seen, consumer: sub.number, seq: seq, returns: queue.UnknownReturns})
 	return sub.holder, s.seen
 }
 
