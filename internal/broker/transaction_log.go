@@ -148,7 +148,8 @@ func (r *rollForward) try() error {
 		slots <- struct{}{}
 		all.Go(func() {
 			defer func() { <-slots }()
-			if failures[i] = part(); failures[i] == nil {
+			failures[i] = part()
+			if failures[i] == nil {
 				r.parts[i] = nil
 			}
 		})
