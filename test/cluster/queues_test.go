@@ -94,18 +94,20 @@ func TestALoneNodeKeepsItsMessagesAndAPolicyReplicatesThem(t *testing.T) {
 	ch.Fill("quorum", bodies...)
 	target.Must(t, ch.Qos(1, 0, false))
 	deliveries := ch.Subscribe("mirrored", false, nil)
-	target.Receive(t, deliveries)
+	held := target.Receive(t, deliveries)
 
 	c.Grow(2)
 	c.Nodes[1].Ctl("set_policy", "ha", "^mirrored$", `{"ha-mode":"all"}`)
 	awaitReplicas(t, first, "mirrored", c.Nodes...)
 	awaitReplicas(t, first, "quorum", c.Nodes...)
-	if again := target.Receive(t, deliveries); string(again.Body) != "0" || !again.Redelivered {
-		t.Errorf("the consumer went on with %q, redelivered %v", again.Body, again.Redelivered)
+	target.Must(t, held.Ack(false))
+	if next := target.Receive(t, deliveries); string(next.Body) != "1" || next.Redelivered {
+		t.Errorf("the consumer went on with %q, redelivered %v", next.Body, next.Redelivered)
 	}
+	ch.Inspect("mirrored") // which is answered once the ack is committed
 	first.Kill()
-	for _, queue := range []string{"mirrored", "quorum"} {
-		target.ExpectBodies(t, target.ReceiveN(t, c.Nodes[2].Open().Subscribe(queue, true, nil), len(bodies)), bodies...)
+	for queue, want := range map[string][]string{"mirrored": bodies[1:], "quorum": bodies} {
+		target.ExpectBodies(t, target.ReceiveN(t, c.Nodes[2].Open().Subscribe(queue, true, nil), len(want)), want...)
 	}
 }
 

@@ -16,7 +16,7 @@ func work(t *testing.T, tx *target.Chan, in, out string) {
 	target.Must(t, tx.PublishWithContext(t.Context(), "", out, false, false, persistent("result")))
 }
 
-func TestATransactionKeepsItsInputUntilItsOutputIsSafe(t *testing.T) {
+func TestACommitThatLosesItsOutputsMajorityLeavesItsInputOrItsOutput(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
@@ -40,7 +40,13 @@ func TestATransactionKeepsItsInputUntilItsOutputIsSafe(t *testing.T) {
 			if tx.TxCommit() == nil {
 				t.Fatal("a transaction committed without a majority")
 			}
-			target.ExpectBodies(t, []amqp.Delivery{ch.Take("in", true)}, "second")
+			c.Heal()
+			awaitReplicas(t, leader, "out", leader, follower)
+			left := func() int { return ch.Inspect("in").Messages + ch.Inspect("out").Messages }
+			target.Eventually(t, "the commit to be finished or undone", func() bool { return left() > 0 })
+			if count := left(); count != 1 {
+				t.Errorf("the two queues have %d messages", count)
+			}
 		})
 	}
 }
