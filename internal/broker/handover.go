@@ -93,7 +93,8 @@ func (s *Session) handOver(w *Worker, q *Queue, successor Adopter, r queue.Renum
 		lc := subscribed[i].Consumer.source.(*localConsumer)
 		lc.state.Spare(&w.Work, Grace.Milliseconds())
 		lc.state.Withdraw(&w.Work)
-		subscribed[i].Credit, leaving = lc.state.Credit(), append(leaving, lc)
+		subscribed[i].Credit = lc.state.Credit()
+		leaving = append(leaving, lc)
 	}
 	sources := successor.TakeOver(w, s, r, subscribed)
 	delete(s.getters, q)

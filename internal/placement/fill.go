@@ -31,7 +31,8 @@ func (r *replica) fill() {
 	f := r.BeginFill(r.queue.Queue, consuming)
 	for done := false; !done && !r.retired.Load() && n.tasks.Context().Err() == nil; {
 		var err error
-		if done, err = f.Step(); err != nil {
+		done, err = f.Step()
+		if err != nil {
 			n.log.Error("cannot copy messages into a replica; will try again", "queue", r.queue.String(), "error", err)
 			n.tasks.Sleep(time.Second, nil)
 		}

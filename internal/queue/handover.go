@@ -145,7 +145,8 @@ func (q *Queue) EndHandOver(w *Work) (legacy Legacy) {
 			item.Seq = pin(item.Seq)
 			part.Add(item)
 		}
-		legacy.Prepared, legacy.Transient = append(legacy.Prepared, durable), append(legacy.Transient, transient)
+		legacy.Prepared = append(legacy.Prepared, durable)
+		legacy.Transient = append(legacy.Transient, transient)
 	}
 	for _, letter := range q.waitingLetters() {
 		record := letter.record()

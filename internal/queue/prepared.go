@@ -219,7 +219,8 @@ func (q *Queue) lookUpPrepared(parts []Prepared, committed bool) ([][]index.Item
 			live := true
 			if !committed || p.Outcome != Ack {
 				var err error
-				if item, live, err = q.messages.Lookup(item.Seq); err != nil {
+				item, live, err = q.messages.Lookup(item.Seq)
+				if err != nil {
 					return nil, err
 				}
 			}
