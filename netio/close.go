@@ -1,7 +1,6 @@
 package netio
 
 import (
-	"cmp"
 	"errors"
 	"io"
 
@@ -17,6 +16,9 @@ func (c *Conn) Abort() { c.abort(nil) }
 
 func (c *Conn) close(err error) {
 	if !c.closed {
+		if c.framing != nil {
+			c.framing.Finish()
+		}
 		c.closed, c.closeErr = true, err
 		c.loop.timers.cancel(c, handlerTimer)
 		c.settleLater()
@@ -30,7 +32,7 @@ func (c *Conn) abort(err error) {
 }
 
 func (c *Conn) inputEnded(err error) {
-	c.inputErr = cmp.Or(err, io.EOF)
+	c.inputErr = err
 	c.settleLater()
 }
 
@@ -54,15 +56,19 @@ func (c *Conn) settleClose() {
 		c.call(func(h Handler) { h.Closed(c.closeErr) })
 		c.handler = nil
 	}
-	if c.aborted || c.outputErr != nil || (c.out.empty() && c.inputErr != nil) {
+	if c.secure != nil && c.out.empty() && !c.aborted {
+		_ = c.secure.session.CloseWrite() // it says so only once, and fails only if it has sent an alert already
+		c.flush()
+	}
+	pending, _ := c.unsent()
+	if c.aborted || c.outputErr != nil || (pending == 0 && c.inputErr != nil) {
 		c.destroy()
 		return
 	}
-	if c.out.empty() && !c.writeShut {
+	if pending == 0 && !c.writeShut {
 		c.writeShut = true
 		_ = unix.Shutdown(c.fd, unix.SHUT_WR) // if the peer has gone, reading will tell
 	}
-	c.unpark()
 	if !c.lingering {
 		c.lingering = true
 		c.progress.at = c.loop.timers.now()
@@ -107,20 +113,14 @@ func (c *Conn) destroy() {
 	c.destroyed = true
 	c.feeder = nil
 	c.dropOutput()
-	c.closeDescriptor()
+	if c.fd >= 0 {
+		c.loop.poller.closeSocket(c)
+		c.fd = -1
+	}
 	for kind := range timerKinds {
 		c.loop.timers.cancel(c, kind)
 	}
 	delete(c.loop.conns, c)
-	c.release()
-}
-
-// release gives up the connection's place in its loop and in the engine.
-func (c *Conn) release() {
 	c.loop.load.Add(-1)
-	if c.bridge != nil {
-		c.bridge.release(c.aborted)
-	} else {
-		c.loop.engine.release()
-	}
+	c.loop.engine.release()
 }

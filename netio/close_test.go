@@ -17,7 +17,7 @@ func TestCloseDeliversOutputToAPeerThatIsStillSending(t *testing.T) {
 				p.do(p.Hold)
 			}
 			sent := writeInBackground(client, make([]byte, 32<<20))
-			p.until("input is under way", func() bool { return p.parked() || len(p.got) > 0 })
+			p.until("input is under way", func() bool { return p.unheard() || len(p.got) > 0 })
 			p.do(func() {
 				p.send(goodbye)
 				p.Close()
@@ -91,16 +91,4 @@ func TestClosedConnCannotReachItsDescriptorsNextOwner(t *testing.T) {
 		r.untilEmpty()
 	}
 	t.Fatal("no descriptor was reused")
-}
-
-func TestCloseWhileUnparking(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, Options{})
-	client, p := r.connect(hooks{})
-	p.do(p.Hold)
-	write(t, client, noise(heldInputLimit))
-	p.until("it parks", p.parked)
-	p.do(func() { p.unpark(); p.Abort() })
-	p.wantClosed(nil)
-	wantEOF(t, client)
 }

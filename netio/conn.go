@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"os"
 	"sync/atomic"
 	"time"
 )
@@ -40,14 +39,14 @@ type Stats struct {
 type Conn struct {
 	loop          *Loop
 	local, remote net.Addr
-	tls           *tls.ConnectionState
-	bridge        *bridge // nil for plain TCP
+	secure        *transport // nil without TLS
+	framing       Framing
 	handler       Handler // nil once Closed has been called
 
-	fd        int          // -1 when there is none
-	polled    polledSocket // nil while parked and after the input has ended
-	ownsFD    bool         // fd is our duplicate, not gnet's
-	unparking bool
+	fd       int  // -1 when there is none
+	readable bool // the socket may have input
+	hungUp   bool // a short read does not show that it has no more
+	blocked  bool // it has no room for output
 
 	in         input
 	holds      int
@@ -55,20 +54,14 @@ type Conn struct {
 	resuming   bool  // a task to deliver buffered input is in the mailbox
 	inputErr   error // why no more input will come
 
-	coalescer     coalescer
-	lowWater      int     // the socket's mark; zero for none
-	deferredUntil instant // when it is read anyway
-	promptAcks    bool
-
 	out        output
-	congested  bool     // Drained has yet to be called
-	shareUntil instant  // when it will have had its share of this turn, or zero
-	overtime   bool     // it has used up that share
-	timedAt    int      // the pending output when the clock was last read
-	waiter     *os.File // set while a goroutine waits for room in the socket
-	outputErr  error    // why no more output can go
+	congested  bool    // Drained has yet to be called
+	shareUntil instant // when it will have had its share of this turn, or zero
+	overtime   bool    // it has used up that share
+	timedAt    int     // the pending output when the clock was last read
+	outputErr  error   // why no more output can go
 
-	unsettled, postponed bool // is in the loop's list of that name
+	unsettled, postponed, unread bool // is in the loop's list of that name
 
 	closed    bool  // the handler is done with it; output may still be draining
 	closeErr  error // for Closed
@@ -86,19 +79,10 @@ type Conn struct {
 }
 
 func newConn(socket net.Conn) *Conn {
-	return &Conn{fd: -1, local: cloneAddr(socket.LocalAddr()), remote: cloneAddr(socket.RemoteAddr())}
+	return &Conn{fd: -1, local: socket.LocalAddr(), remote: socket.RemoteAddr()}
 }
 
-// cloneAddr keeps the zone of an address, which enroll clears.
-func cloneAddr(address net.Addr) net.Addr {
-	if tcp, ok := address.(*net.TCPAddr); ok && tcp != nil && tcp.Zone != "" {
-		return new(*tcp)
-	}
-	return address
-}
-
-func (c *Conn) open(s polledSocket, accept func(*Conn) Handler) {
-	c.attach(s)
+func (c *Conn) open(accept func(*Conn) Handler) {
 	c.loop.conns[c] = struct{}{}
 	c.lastRead, c.lastWrite = c.loop.now, c.loop.now
 	defer c.abortOnPanic()
@@ -118,9 +102,14 @@ func (c *Conn) RemoteAddr() net.Addr { return c.remote }
 func (c *Conn) LocalAddr() net.Addr { return c.local }
 
 // TLS returns the result of the handshake, or nil without TLS.
-func (c *Conn) TLS() *tls.ConnectionState { return c.tls }
+func (c *Conn) TLS() *tls.ConnectionState {
+	if c.secure == nil {
+		return nil
+	}
+	return new(c.secure.session.ConnectionState())
+}
 
-// Stats returns the traffic so far. For TLS it counts plain text.
+// Stats returns the traffic so far.
 func (c *Conn) Stats() Stats {
 	return Stats{
 		RecvBytes: c.recvBytes.Load(), RecvCount: c.recvCount.Load(),
@@ -150,9 +139,6 @@ func (c *Conn) timerExpired(kind timerKind) {
 	switch {
 	case kind == handlerTimer:
 		c.call(Handler.OnTimer)
-	case kind == retryTimer:
-		c.guardDeferral()
-		c.settleLater()
 	case c.lingering:
 		c.checkLinger()
 	case !c.closed: // the grace period has run out
@@ -197,4 +183,5 @@ func (c *Conn) settle() {
 	if c.closed {
 		c.settleClose()
 	}
+	c.readLater()
 }

@@ -143,3 +143,20 @@ func BenchmarkIdleMemory(b *testing.B) {
 		must(b, r.Stop(b.Context()))
 	}
 }
+
+func TestForwardingCostsOneReadAndOneWrite(t *testing.T) {
+	r := newRig(t, Options{})
+	plainClient, plain := r.connect(hooks{receive: echo})
+	securedClient, secured := r.connectTLS(hooks{receive: echo})
+	const messages = 100
+	for client, p := range map[net.Conn]*probe{plainClient: plain, securedClient: secured} {
+		for range messages {
+			roundTrip(t, client)
+		}
+		p.do(func() {
+			if stats := p.Stats(); stats.RecvCount != messages || stats.SendCount != messages {
+				t.Errorf("%d reads and %d writes for %d messages", stats.RecvCount, stats.SendCount, messages)
+			}
+		})
+	}
+}

@@ -2,7 +2,7 @@
 // and back-pressure, and knows no protocol.
 //
 // A loop works in turns. A turn reads the clock once, handles one read or one
-// wake-up, runs the mailbox, and then writes once to each connection
+// ring of its doorbell, runs the mailbox, and then writes once to each connection
 // that has new output.
 //
 // Invariants:
@@ -11,22 +11,16 @@
 //   - Every Handler gets Closed exactly once, as its last call.
 //   - Input that has arrived is delivered before Closed, unless we close first or
 //     a hold outlasts the grace given to a peer that has gone.
-//   - An idle connection holds no buffer, and no goroutine unless it is bridged
-//     (TLS and Adopt).
+//   - An open connection has one descriptor and no goroutine, with TLS too. An idle one holds no buffer of ours.
 //   - A loop never blocks on a peer.
-//   - Input is read at once, unless its handler has counted a fast stream that nobody
-//     waits for. That may wait in its socket until a batch has gathered: see Options.StreamDelay.
+//   - No input waits in order to be batched, unless Options.StreamDelay asks for that.
 package netio
 
 import "time"
 
 const (
-	// readBufferSize is the most that one turn reads. gnet rounds it up to a power of two.
+	// readBufferSize is the most that one turn reads.
 	readBufferSize = 512 << 10
-	// heldInputLimit is how much a held connection buffers before it is parked.
-	heldInputLimit = 256 << 10
-	// heldInputCap ends a held connection that cannot be parked for lack of descriptors.
-	heldInputCap = 32 << 20
 	// congestionMark is the pending output at which a connection is Congested.
 	congestionMark = 1 << 20
 	// timingStep is how much output is queued between looks at the clock.

@@ -27,9 +27,10 @@ type Options struct {
 	Logger *slog.Logger
 	// MaxConnections counts handshaking and closing connections too; zero means no limit.
 	MaxConnections int
-	// StreamDelay is the longest that a fast stream waits in its socket, to be read in batches.
-	// Acknowledgements, and a few probes of a stream, wait up to four times as long. Zero is never.
+	// StreamDelay, if not zero, is how long a loop with frequent work pauses when it runs out, so that input gathers.
 	StreamDelay time.Duration
+	// MayBusyPoll, if set, is asked every few seconds whether a loop with frequent work may poll for it instead of sleeping.
+	MayBusyPoll func() bool
 	// OnPanic, if set, is called on the loop with each panic recovered there.
 	OnPanic func(any)
 }
@@ -42,8 +43,6 @@ type Engine struct {
 
 	stopping   context.Context // ends when Stop begins
 	beginStop  context.CancelFunc
-	cutOff     context.Context // ends when Stop waits no longer
-	beginCut   context.CancelFunc
 	stopOnce   sync.Once
 	stopResult error
 
@@ -53,7 +52,6 @@ type Engine struct {
 	connections atomic.Int64
 	admitting   sync.WaitGroup // connections that have not reached a loop yet
 	openConns   sync.WaitGroup // connections that hold descriptors
-	helpers     sync.WaitGroup // goroutines started by loops
 
 	refusals, handshakeFailures throttledLog
 }
@@ -68,9 +66,9 @@ func Start(options Options) (*Engine, error) {
 	}
 	e := &Engine{options: options, timeouts: defaultTimeouts, listeners: map[*Listener]struct{}{}}
 	e.stopping, e.beginStop = context.WithCancel(context.Background())
-	e.cutOff, e.beginCut = context.WithCancel(context.Background())
 	for index := range options.Loops {
-		loop, err := startLoop(e, index)
+		loop := newLoop(e, index)
+		err := startPoller(loop)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("netio: start loop: %w", err), e.Stop(context.Background()))
 		}
@@ -116,11 +114,9 @@ func (e *Engine) stop(ctx context.Context) error {
 			err = errors.Join(err, ctx.Err())
 		}
 	}
-	e.beginCut()
 	e.onEveryLoop((*Loop).abortAll)
 	<-gone
 	e.onEveryLoop(func(*Loop) {}) // whatever Closed posted has now run
-	e.helpers.Wait()
 	for _, loop := range e.loops {
 		err = errors.Join(err, loop.stop())
 	}
@@ -161,17 +157,8 @@ func (e *Engine) release() {
 	e.openConns.Done()
 }
 
-// admit puts socket on the loop with the fewest connections, as c, and returns
-// once accept has run there. It closes socket.
-func (e *Engine) admit(c *Conn, socket net.Conn, accept func(*Conn) Handler) error {
-	e.mu.Lock()
-	c.loop = slices.MinFunc(e.loops, func(a, b *Loop) int { return int(a.load.Load() - b.load.Load()) })
-	c.loop.load.Add(1)
-	e.mu.Unlock()
-
-	err := c.loop.enroll(socket, func(s polledSocket) { c.open(s, accept) })
-	if err != nil {
-		c.release()
-	}
-	return err
+// cancelReservation is for a connection that will not reach a loop.
+func (e *Engine) cancelReservation() {
+	e.release()
+	e.admitting.Done()
 }

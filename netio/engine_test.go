@@ -85,7 +85,7 @@ func TestConnectionWorksWithNoDescriptorFree(t *testing.T) {
 	stream := noise(6 << 20)
 	p.do(p.Hold)
 	sent := writeInBackground(client, stream)
-	p.until("it parks", p.parked)
+	p.until("it stops reading", p.unheard)
 	r.exhaustDescriptors(0)
 	p.do(p.Resume)
 	must(t, await(t, sent))
@@ -93,19 +93,6 @@ func TestConnectionWorksWithNoDescriptorFree(t *testing.T) {
 	roundTrip(t, client)
 	must(t, client.CloseWrite())
 	p.wantClosed(io.EOF)
-}
-
-func TestHeldInputOutlivesThePeerWithNoDescriptorFree(t *testing.T) {
-	r := newRig(t, Options{})
-	client, p := r.connect(hooks{})
-	p.do(p.Hold)
-	r.exhaustDescriptors(0)
-	write(t, client, []byte("last words"))
-	must(t, client.CloseWrite())
-	p.until("the descriptor is lost", func() bool { return p.outputErr != nil })
-	p.do(p.Resume)
-	p.wantClosed(io.EOF)
-	wantSame(t, p.got, []byte("last words"))
 }
 
 func openDescriptors(t *testing.T) int {
@@ -123,20 +110,20 @@ func TestStopDrainsAndLeavesNothing(t *testing.T) {
 	plainClient, plain := r.connect(polite)
 	securedClient, secured := r.connectTLS(polite)
 	pipeClient, pipe := r.connectPipe(polite)
-	parkedClient, parked := r.connect(polite)
-	parked.do(parked.Hold)
-	write(t, parkedClient, noise(heldInputLimit))
-	parked.until("it parks", parked.parked)
+	heldClient, held := r.connect(polite)
+	held.do(held.Hold)
+	write(t, heldClient, noise(1000))
+	held.until("it parks", held.unheard)
 
 	stopped := make(chan error, 1)
 	go func() { stopped <- r.Stop(t.Context()) }()
-	clients := []net.Conn{plainClient, securedClient, pipeClient, parkedClient}
+	clients := []net.Conn{plainClient, securedClient, pipeClient, heldClient}
 	for _, client := range clients {
 		wantRead(t, client, goodbye)
 		wantEOF(t, client)
 	}
 	must(t, await(t, stopped))
-	for i, p := range []*probe{plain, secured, pipe, parked} {
+	for i, p := range []*probe{plain, secured, pipe, held} {
 		p.wantClosed(nil)
 		_ = clients[i].Close()
 	}
@@ -169,7 +156,7 @@ func TestStopCutsOffWhenItsContextEnds(t *testing.T) {
 	must(t, listener.Close())
 	_, late := net.Pipe()
 	_, listenErr := r.Listen("127.0.0.1:0", nil, nil)
-	if adoptErr := r.Adopt(late, nil); !errors.Is(listenErr, net.ErrClosed) || !errors.Is(adoptErr, net.ErrClosed) {
+	if adoptErr := r.Adopt(late, nil, nil); !errors.Is(listenErr, net.ErrClosed) || !errors.Is(adoptErr, net.ErrClosed) {
 		t.Errorf("after Stop, Listen returned %v and Adopt %v", listenErr, adoptErr)
 	}
 }

@@ -101,7 +101,8 @@ func (p *probe) wantClosed(want error) {
 	}
 }
 
-func (p *probe) parked() bool { return p.polled == nil && p.ownsFD }
+// unheard reports whether the connection leaves its socket unread.
+func (p *probe) unheard() bool { return !p.takesInput() }
 
 func echo(p *probe, data []byte) (int, int) {
 	p.send(data)

@@ -1,11 +1,6 @@
 package netio
 
-import (
-	"errors"
-	"fmt"
-)
-
-var errHeldInputCap = errors.New("netio: out of file descriptors to pause a connection")
+import "fmt"
 
 // input is what has been read and not yet used: the start of a split frame, or
 // whatever arrived during a hold.
@@ -63,7 +58,7 @@ func (c *Conn) resumeInput() {
 	if c.paused() {
 		return
 	}
-	if c.polled == nil {
+	if c.in.carry != nil || c.readable {
 		c.lastRead = c.loop.now // we were not listening
 	}
 	c.resuming = true
@@ -81,16 +76,6 @@ func (t *resumeTask) Run() {
 	c.loop.timers.cancel(c, deadlineTimer) // a grace period bounds one hold, not a series of them
 	c.deliver(nil)
 	c.settleLater()
-}
-
-func (c *Conn) received(data []byte) {
-	c.lastRead = c.loop.now
-	c.recvBytes.Add(uint64(len(data)))
-	c.recvCount.Add(1)
-	c.deliver(data)
-	if c.paused() {
-		c.settleLater()
-	}
 }
 
 // deliver offers the carry and then data to the handler, and keeps what is left.
@@ -149,22 +134,14 @@ func (c *Conn) receive(data []byte) int {
 	return used
 }
 
-// settleInput parks, unparks or ends an open connection, as its input requires.
+// settleInput ends an open connection whose input has ended.
 func (c *Conn) settleInput() {
-	buffered := len(c.in.bytes())
-	switch {
-	case !c.paused() && c.inputErr != nil:
+	if !c.paused() && c.inputErr != nil {
 		c.close(c.peerError())
 		return
-	case !c.paused():
-		c.unpark()
-	case buffered >= heldInputLimit && c.polled != nil:
-		if !c.park() && buffered > heldInputCap {
-			c.abort(errHeldInputCap)
-		}
 	}
 	// A peer that only finished sending may wait as long as its input does.
-	gone := c.outputErr != nil || (c.inputErr != nil && buffered == 0)
+	gone := c.outputErr != nil || (c.inputErr != nil && c.in.carry == nil)
 	if gone && c.timers.at[deadlineTimer] == 0 {
 		c.loop.timers.setAfter(c, deadlineTimer, c.loop.engine.timeouts.grace)
 	}

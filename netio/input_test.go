@@ -47,7 +47,7 @@ func TestInputSplitAtEveryPairOfBoundaries(t *testing.T) {
 				p.got = nil
 				for _, part := range [][]byte{stream[:i], stream[i:j], stream[j:]} {
 					read := bytes.Clone(part)
-					p.received(read)
+					p.deliver(read)
 					clear(read)
 				}
 				if !bytes.Equal(p.got, stream) || p.in.carry != nil {
@@ -66,8 +66,8 @@ func TestOnlyTheStraddlingFrameIsCopied(t *testing.T) {
 		return receiveFrames(nil)(p, data)
 	}})
 	p.do(func() {
-		p.received(stream[:2])
-		p.received(stream[2:])
+		p.deliver(stream[:2])
+		p.deliver(stream[2:])
 	})
 	wantSame(t, p.got, stream)
 	if copied != 104 {
@@ -98,8 +98,8 @@ func TestSearchForADelimiterIsNotQuadratic(t *testing.T) {
 	}})
 	stream := append(bytes.Repeat([]byte("x"), 100_000), "\nnext\n"...)
 	p.do(func() {
-		p.received(stream[:10])
-		p.received(stream[10:])
+		p.deliver(stream[:10])
+		p.deliver(stream[10:])
 	})
 	wantSame(t, p.got, stream)
 	if calls > 25 {
@@ -114,7 +114,7 @@ func TestHoldsKeepTheStreamIntact(t *testing.T) {
 	for i := range sizes {
 		sizes[i] = random.IntN(1 << random.IntN(18))
 	}
-	stream, parks := frames(sizes...), 0
+	stream, pauses := frames(sizes...), 0
 	client, p := newRig(t, Options{}).connect(hooks{receive: receiveFrames(func(p *probe) {
 		switch random.IntN(100) {
 		case 0:
@@ -125,24 +125,24 @@ func TestHoldsKeepTheStreamIntact(t *testing.T) {
 			p.Loop().Post(TaskFunc(p.Resume))
 		case 3, 4:
 			p.Hold()
-			var resumeOnceParked TaskFunc
-			resumeOnceParked = func() {
-				if p.polled != nil {
-					p.Loop().Post(resumeOnceParked)
+			var resumeOnceUnheard TaskFunc
+			resumeOnceUnheard = func() {
+				if !p.unheard() {
+					p.Loop().Post(resumeOnceUnheard)
 					return
 				}
-				parks++
+				pauses++
 				p.Resume()
 			}
-			p.Loop().Post(resumeOnceParked)
+			p.Loop().Post(resumeOnceUnheard)
 		}
 	})})
 	write(t, client, stream)
 	must(t, client.Close())
 	p.wantClosed(io.EOF)
 	wantSame(t, p.got, stream)
-	if parks < 20 {
-		t.Errorf("parked only %d times", parks)
+	if pauses < 20 {
+		t.Errorf("stopped reading only %d times", pauses)
 	}
 }
 
@@ -152,10 +152,10 @@ func TestHoldPushesBackWhileOutputFlows(t *testing.T) {
 	p.do(func() { p.Hold(); p.Hold() })
 	stream := noise(16 << 20)
 	sent := writeInBackground(client, stream)
-	p.until("it parks", p.parked)
+	p.until("it stops reading", p.unheard)
 	p.do(func() { p.Resume(); p.send([]byte("still here")) })
 	wantRead(t, client, []byte("still here"))
-	if read := p.Stats().RecvBytes; read > heldInputLimit+readBufferSize {
+	if read := p.Stats().RecvBytes; read > readBufferSize {
 		t.Errorf("read %d bytes while held", read)
 	}
 	p.do(func() {
@@ -172,16 +172,16 @@ func TestHoldPushesBackWhileOutputFlows(t *testing.T) {
 func TestInputOutlivesThePeer(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
-		park, reset bool
-	}{"closed": {}, "reset": {reset: true}, "closed while parked": {park: true}, "reset while parked": {park: true, reset: true}} {
+		unheard, reset bool
+	}{"closed": {}, "reset": {reset: true}, "closed while unheard": {unheard: true}, "reset while unheard": {unheard: true, reset: true}} {
 		t.Run(name, func(t *testing.T) {
 			client, p := newRig(t, Options{}).connect(hooks{})
 			p.do(p.Hold)
 			var stream []byte
-			if tc.park {
-				stream = noise(heldInputLimit)
+			if tc.unheard {
+				stream = noise(1000)
 				write(t, client, stream)
-				p.until("it parks", p.parked)
+				p.until("it stops reading", p.unheard)
 			}
 			write(t, client, []byte("last words"))
 			if tc.reset {
@@ -211,8 +211,8 @@ func TestEndlessHoldEndsAfterAFailedWrite(t *testing.T) {
 	r.timeouts.grace = time.Millisecond
 	client, p := r.connect(hooks{})
 	p.do(p.Hold)
-	write(t, client, noise(heldInputLimit))
-	p.until("it parks", p.parked)
+	write(t, client, noise(1000))
+	p.until("it stops reading", p.unheard)
 	reset(t, client)
 	p.until("it closes", func() bool {
 		p.send([]byte("heartbeat"))
@@ -239,7 +239,7 @@ func TestPeerThatDoesNotReadIsHeld(t *testing.T) {
 	must(t, client.SetReadBuffer(128<<10))
 	stream := noise(24 << 20)
 	sent := writeInBackground(client, stream)
-	p.until("it parks", func() bool { return p.parked() && !p.Reading() })
+	p.until("it pauses", func() bool { return p.unheard() && !p.Reading() })
 	if pending := p.Stats().SendPending; pending > backlogCap+2*readBufferSize {
 		t.Errorf("%d bytes pending", pending)
 	}

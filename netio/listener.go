@@ -88,38 +88,42 @@ func (l *Listener) serve() {
 			time.Sleep(acceptRetryDelay)
 			continue
 		}
-		if err = checkDescriptors(socket); err == nil {
+		err = control(socket, checkDescriptor)
+		if err == nil {
 			err = l.engine.reserve()
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			l.logRefusal(err)
 			_ = socket.Close()
-			continue
+		case l.tlsConfig == nil:
+			l.admit(socket)
+		default:
+			go l.handshake(socket)
 		}
-		// Admission waits for a turn of the loop, and accepting must not wait with it.
-		go l.admit(socket)
 	}
 }
 
-func (l *Listener) admit(socket *net.TCPConn) {
+func (l *Listener) admit(socket net.Conn) {
+	l.logRefusal(l.engine.admit(newConn(socket), socket, nil, l.accept))
+}
+
+// handshake is the only part of TLS that runs off the loops, since it takes a millisecond and waits for the peer.
+func (l *Listener) handshake(socket net.Conn) {
 	e := l.engine
-	defer e.admitting.Done()
-	if l.tlsConfig == nil {
-		l.logRefusal(e.admit(newConn(socket), socket, l.accept))
-		return
-	}
 	ctx, cancel := context.WithTimeout(e.stopping, e.timeouts.handshake)
 	defer cancel()
-	secured := tls.Server(socket, l.tlsConfig)
-	if err := secured.HandshakeContext(ctx); err != nil {
-		if e.stopping.Err() == nil {
-			e.handshakeFailures.warn(e.options.Logger, "TLS handshake failed", "peer", socket.RemoteAddr(), "error", err)
-		}
-		_ = socket.Close()
-		e.release()
+	session := tls.Server(newTransport(socket), l.tlsConfig)
+	err := session.HandshakeContext(ctx)
+	if err == nil {
+		l.admit(session)
 		return
 	}
-	l.logRefusal(e.admitBridged(secured, l.accept))
+	if e.stopping.Err() == nil {
+		e.handshakeFailures.warn(e.options.Logger, "TLS handshake failed", "peer", socket.RemoteAddr(), "error", err)
+	}
+	_ = socket.Close()
+	e.cancelReservation()
 }
 
 func (l *Listener) logRefusal(err error) {
@@ -128,22 +132,14 @@ func (l *Listener) logRefusal(err error) {
 	}
 }
 
-// checkDescriptors fails if socket took one of the spare descriptors. The kernel
+// checkDescriptor fails if fd is one of the spare descriptors. The kernel
 // hands out the lowest free number, so all below it are in use.
-func checkDescriptors(socket *net.TCPConn) error {
+func checkDescriptor(fd int) error {
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 		return err
 	}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var number uint64
-	if err := raw.Control(func(fd uintptr) { number = uint64(fd) }); err != nil {
-		return err
-	}
-	if number >= limit.Cur-min(spareDescriptors, limit.Cur/4) {
+	if uint64(fd) >= limit.Cur-min(spareDescriptors, limit.Cur/4) {
 		return errFewDescriptors
 	}
 	return nil

@@ -1,14 +1,10 @@
 package netio
 
 import (
-	"errors"
-	"io"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/panjf2000/gnet/v2"
 )
 
 // Task is work for a loop.
@@ -24,82 +20,54 @@ func (f TaskFunc) Run() { f() }
 type Loop struct {
 	engine *Engine
 	index  int
-	poller *gnet.Client
+	poller *poller      // nil in a MemoryEngine
 	load   atomic.Int64 // connections assigned
-	// gnetTasks counts what gnet has been asked to run between polls, and has not.
-	gnetTasks atomic.Int32
 
-	// wakeSocket wakes the loop, which polls its other end. gnet's Execute would
-	// allocate, and runs ahead of I/O for as long as it is called again.
-	wakeSocket io.WriteCloser
-
-	mu          sync.Mutex
-	mailbox     []Task
-	inTurn      bool // the mailbox will be looked at before the loop sleeps
-	wakePending bool // a byte is on its way through wakeSocket
-	stopped     bool
+	mu      sync.Mutex
+	bell    doorbell
+	mailbox []Task
+	inTurn  bool // the mailbox will be looked at before the loop sleeps
+	ringing bool
+	stopped bool
 
 	// The rest belongs to the loop's goroutine.
 	now           time.Time
-	yielded       time.Time
 	reader        *Conn // whose input this turn is handling, if any
 	conns         map[*Conn]struct{}
 	spareMailbox  []Task
-	yielding      bool             // the mailbox has had its rounds, and waits for a wake-up
+	yielding      bool             // the mailbox has had its rounds, and waits for the doorbell
 	unsettled     worklist[*Conn]  // to settle at the end of this turn
-	postponed     worklist[*Conn]  // to continue at the next wake-up
+	postponed     worklist[*Conn]  // to continue their output at the doorbell
+	unread        worklist[*Conn]  // to continue their input then
 	endedLoans    worklist[func()] // done functions of loans that have ended
-	deferrals     deferrals
 	timers        timers
 	inputBuffers  bufferPool
 	outputBuffers bufferPool
 	gathered      [][]byte
-	vectors       vectorWriter
+	writer        socketWriter
 	stopping      bool
 }
 
-var wakeByte = []byte{0}
-
-func startLoop(e *Engine, index int) (*Loop, error) {
+func newLoop(e *Engine, index int) *Loop {
 	l := &Loop{engine: e, index: index, conns: map[*Conn]struct{}{}}
 	l.timers.init(l)
 	l.inputBuffers.init(l, &sharedInputBuffers)
 	l.outputBuffers.init(l, &sharedOutputBuffers)
-
-	writeEnd, readEnd, err := socketPair()
-	if err != nil {
-		return nil, err
-	}
-	l.wakeSocket = writeEnd
-	l.poller, err = startPoller(l)
-	if err != nil {
-		return nil, errors.Join(err, writeEnd.Close(), readEnd.Close())
-	}
-	socket, err := fileConn(readEnd)
-	if err == nil {
-		err = l.enroll(socket, func(s polledSocket) {
-			s.SetContext(l)
-			l.deferrals.readiness = readinessOf(s)
-			debug.SetPanicOnFault(true)
-		})
-	}
-	if err != nil {
-		return nil, errors.Join(err, l.stop())
-	}
-	return l, nil
+	return l
 }
 
-func (l *Loop) stop() error {
+func (l *Loop) stop() (err error) {
 	l.mu.Lock()
 	l.stopped = true
 	l.mailbox = nil
 	l.mu.Unlock()
-	l.gnetTasks.Add(1)
-	err := l.poller.Stop()
+	if l.poller != nil {
+		err = l.poller.stop()
+	}
 	l.timers.clock.Stop()
 	l.inputBuffers.trimmer.Stop()
 	l.outputBuffers.trimmer.Stop()
-	return errors.Join(err, l.wakeSocket.Close())
+	return err
 }
 
 // Index returns the loop's number, from 0 to Engine.Loops()-1.
@@ -117,17 +85,41 @@ func (l *Loop) Post(t Task) {
 		return
 	}
 	l.mailbox = append(l.mailbox, t)
-	l.unlockAndWake(!l.inTurn)
+	l.unlockAndRing(!l.inTurn)
 }
 
-// unlockAndWake releases mu and, if wanted, makes sure that a turn will follow.
-func (l *Loop) unlockAndWake(wanted bool) {
-	wake := wanted && !l.wakePending
-	l.wakePending = l.wakePending || wanted
-	l.mu.Unlock()
-	if wake {
-		_, _ = l.wakeSocket.Write(wakeByte) // fails only once the loop has stopped
+func (l *Loop) ring() {
+	l.mu.Lock()
+	l.unlockAndRing(true)
+}
+
+// unlockAndRing releases mu and, if wanted, makes sure that a turn will follow.
+func (l *Loop) unlockAndRing(wanted bool) {
+	if wanted && !l.ringing {
+		l.ringing = true
+		l.bell.ring() // under the lock, so that it cannot come after the bell is closed
 	}
+	l.mu.Unlock()
+}
+
+func (l *Loop) hasWork() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.mailbox) > 0 || l.hasLeftovers()
+}
+
+func (l *Loop) hasLeftovers() bool { return l.yielding || !l.postponed.empty() || !l.unread.empty() }
+
+// silenceIfIdle lets the loop sleep if it has no work, and reports whether it did.
+func (l *Loop) silenceIfIdle() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.mailbox) > 0 || l.hasLeftovers() {
+		return false
+	}
+	l.ringing = false
+	l.bell.silence()
+	return true
 }
 
 func (l *Loop) beginTurn() {
@@ -137,25 +129,16 @@ func (l *Loop) beginTurn() {
 	l.mu.Unlock()
 }
 
-func (l *Loop) readTurn(c *Conn, data []byte) {
+// onDoorbell does what was posted, and what was put off so that the loop could poll for I/O.
+func (l *Loop) onDoorbell() {
 	l.beginTurn()
-	l.reader = c
-	c.received(data)
-	c.considerDeferral(len(data))
-	l.endTurn()
-	l.reader = nil
-}
-
-// onWake resumes the work that was postponed so that the loop could poll for I/O.
-func (l *Loop) onWake() {
-	l.mu.Lock()
-	l.wakePending = false
-	l.mu.Unlock()
 	l.yielding = false
 	l.postponed.drain((*Conn).continueOutput)
+	l.endTurn()
+	l.unread.drain((*Conn).continueInput)
 }
 
-// endTurn runs the mailbox and then writes. If work is left over, it wakes the loop for another turn.
+// endTurn runs the mailbox and then writes. If work is left over, it rings for another turn.
 func (l *Loop) endTurn() {
 	rounds := mailboxRounds
 	if l.yielding {
@@ -178,7 +161,8 @@ func (l *Loop) endTurn() {
 		}
 		l.inTurn = false
 		l.yielding = more
-		l.unlockAndWake(more || !l.postponed.empty())
+		l.reader = nil
+		l.unlockAndRing(l.hasLeftovers())
 		return
 	}
 }

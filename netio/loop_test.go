@@ -140,9 +140,13 @@ func TestPanicEndsOnlyItsConnection(t *testing.T) {
 func TestVanishedLoanAborts(t *testing.T) {
 	t.Parallel()
 	vanished := vanishedBytes(t)
-	_, p := newRig(t, Options{}).connect(hooks{})
-	p.do(func() { p.Lend(vanished, nil) })
-	if err := await(t, p.closed); err == nil {
-		t.Error("Closed without an error")
+	r := newRig(t, Options{OnPanic: func(any) {}}) // encrypting it faults
+	_, plain := r.connect(hooks{})
+	_, secured := r.connectTLS(hooks{})
+	for _, p := range []*probe{plain, secured} {
+		p.do(func() { p.Lend(vanished, nil) })
+		if err := await(t, p.closed); err == nil {
+			t.Error("Closed without an error")
+		}
 	}
 }

@@ -7,25 +7,16 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"github.com/panjf2000/gnet/v2"
 )
 
 // memoryReadSize is less than a loop's own buffer, because each connection has one.
 const memoryReadSize = 16 << 10
 
-// wakeChannel stands in for a loop's wake-up socket.
-type wakeChannel chan struct{}
+// channelBell rings once for each value in it, so its loop rings again for as long as it has work.
+type channelBell chan struct{}
 
-func (w wakeChannel) Write(p []byte) (int, error) {
-	select {
-	case w <- struct{}{}:
-	default:
-	}
-	return len(p), nil
-}
-
-func (wakeChannel) Close() error { return nil }
+func (b channelBell) ring()  { b <- struct{}{} }
+func (channelBell) silence() {}
 
 // MemoryEngine is an engine of one loop that serves any net.Conn without a descriptor. It waits
 // only on channels, timers and those connections, so it can run under testing/synctest. It is for
@@ -34,34 +25,25 @@ type MemoryEngine struct {
 	*Engine
 	loop    *Loop
 	events  chan func() // each is run on the loop, as a turn
-	wake    wakeChannel
+	bell    channelBell
 	quit    chan struct{}
 	running sync.WaitGroup
 	streams []*memoryStream // belongs to the loop
 }
 
-// StartInMemory starts the loop. The caller must Stop it. Options.Loops and StreamDelay are ignored.
-func StartInMemory(options Options) (*MemoryEngine, error) {
+// StartInMemory starts the loop. The caller must Stop it. It ignores the options for loops and polling.
+func StartInMemory(options Options) *MemoryEngine {
 	if options.Logger == nil {
 		options.Logger = slog.Default()
 	}
 	e := &Engine{options: options, timeouts: defaultTimeouts}
 	e.stopping, e.beginStop = context.WithCancel(context.Background())
-	e.cutOff, e.beginCut = context.WithCancel(context.Background())
-	// The poller is never started. It is there for Engine.Stop to stop.
-	poller, err := gnet.NewClient(&gnet.BuiltinEventEngine{}, gnet.WithLogger(gnetLogger{}))
-	if err != nil {
-		return nil, err
-	}
-	wake := make(wakeChannel, 1)
-	l := &Loop{engine: e, poller: poller, wakeSocket: wake, conns: map[*Conn]struct{}{}}
-	l.timers.init(l)
-	l.inputBuffers.init(l, &sharedInputBuffers)
-	l.outputBuffers.init(l, &sharedOutputBuffers)
+	l, bell := newLoop(e, 0), make(channelBell, 1)
+	l.bell = bell
 	e.loops = []*Loop{l}
-	m := &MemoryEngine{Engine: e, loop: l, events: make(chan func()), wake: wake, quit: make(chan struct{})}
+	m := &MemoryEngine{Engine: e, loop: l, events: make(chan func()), bell: bell, quit: make(chan struct{})}
 	m.running.Go(m.run)
-	return m, nil
+	return m
 }
 
 // Serve accepts connections until the listener is closed. For each, accept is called on the loop.
@@ -92,22 +74,23 @@ func (m *MemoryEngine) run() {
 	for {
 		select {
 		case event := <-m.events:
-			m.turn(event)
-		case <-m.wake:
-			m.turn(m.loop.onWake)
+			m.loop.beginTurn()
+			event()
+			m.loop.endTurn()
+		case <-m.bell:
+			m.loop.onDoorbell()
+			if !m.loop.silenceIfIdle() {
+				m.bell.ring()
+			}
 		case <-m.quit:
 			return
 		}
+		m.transfer()
 	}
 }
 
-// turn runs an event, and then does for each connection what the kernel does for a socket.
-func (m *MemoryEngine) turn(event func()) {
-	l := m.loop
-	l.beginTurn()
-	event()
-	l.endTurn()
-	l.reader = nil
+// transfer does for each connection what the kernel does for a socket.
+func (m *MemoryEngine) transfer() {
 	open := m.streams[:0]
 	for _, s := range m.streams {
 		if s.transfer() {
@@ -129,19 +112,12 @@ func (m *MemoryEngine) post(event func()) {
 func (m *MemoryEngine) open(socket net.Conn, accept func(*Conn) Handler) {
 	l, c := m.loop, newConn(socket)
 	c.loop = l
-	c.unparking = true // so that it never asks to be polled
-	c.lastRead, c.lastWrite = l.now, l.now
 	l.load.Add(1)
-	l.conns[c] = struct{}{}
 	s := &memoryStream{engine: m, conn: c, socket: socket, mayRead: make(chan struct{}, 1), toWrite: make(chan []byte, 1)}
 	m.streams = append(m.streams, s)
 	m.running.Go(s.read)
 	m.running.Go(s.write)
-	defer c.abortOnPanic()
-	c.handler = accept(c)
-	if c.handler == nil {
-		c.Close()
-	}
+	c.open(accept)
 }
 
 // memoryStream moves the bytes of one Conn, which has no descriptor, to and from a net.Conn.
@@ -166,8 +142,7 @@ func (s *memoryStream) transfer() bool {
 		_ = s.socket.SetWriteDeadline(time.Now().Add(timerTick))
 		return false
 	}
-	full := c.paused() && len(c.in.bytes()) >= heldInputLimit
-	if !s.reading && c.inputErr == nil && !full {
+	if !s.reading && c.takesInput() {
 		s.reading = true
 		s.mayRead <- struct{}{}
 	}
@@ -182,13 +157,11 @@ func (s *memoryStream) transfer() bool {
 
 func (s *memoryStream) startWrite() {
 	c, l := s.conn, s.engine.loop
-	slices, size := c.out.gather(nil)
+	slices, size := c.out.gather(nil, maxWriteBytes)
 	s.writing = true
 	s.toWrite <- bytes.Join(slices, nil)
 	c.out.advance(size, &l.outputBuffers, &l.endedLoans)
-	c.lastWrite = l.now
-	c.sendBytes.Add(uint64(size))
-	c.sendCount.Add(1)
+	c.noteWrite(size)
 }
 
 func (s *memoryStream) endOutput() {
@@ -211,7 +184,8 @@ func (s *memoryStream) received(data []byte, err error) {
 	s.reading = false
 	if len(data) > 0 && !c.destroyed {
 		c.loop.reader = c
-		c.received(data)
+		c.noteRead(len(data))
+		c.deliver(data)
 	}
 	if err != nil {
 		c.inputEnded(err)

@@ -41,8 +41,8 @@ func withMemoryEcho(t *testing.T, test func(t *testing.T, client net.Conn, close
 		host := simnet.New(simnet.Options{}).Start(netip.MustParseAddr("10.0.0.1"))
 		listener, listenErr := host.Listen(1)
 		client, dialErr := host.Dial(t.Context(), "10.0.0.1:1")
-		engine, err := netio.StartInMemory(netio.Options{})
-		if err := errors.Join(listenErr, dialErr, err); err != nil {
+		engine := netio.StartInMemory(netio.Options{})
+		if err := errors.Join(listenErr, dialErr); err != nil {
 			t.Fatal(err)
 		}
 		closed := make(chan error, 1)

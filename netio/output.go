@@ -23,6 +23,21 @@ type loan struct {
 
 func (o *output) empty() bool { return o.pending == 0 && len(o.loans) == 0 }
 
+func (o *output) append(pool *bufferPool, b []byte) {
+	if o.back == nil {
+		o.back = pool.get()
+	}
+	o.extend(append(o.back.B, b...))
+}
+
+// extend takes a longer version of the back buffer.
+func (o *output) extend(buf []byte) {
+	added := len(buf) - len(o.back.B)
+	o.back.B = buf
+	o.copied += added
+	o.pending += added
+}
+
 func (o *output) lend(b []byte, done func()) {
 	o.loans = append(o.loans, loan{gap: o.copied - o.beforeLast, bytes: b, done: done})
 	o.beforeLast = o.copied
@@ -31,16 +46,16 @@ func (o *output) lend(b []byte, done func()) {
 
 // batch collects the slices of one write.
 type batch struct {
-	slices [][]byte
-	size   int
-	stream [2][]byte // copied bytes not yet collected
+	slices      [][]byte
+	size, limit int
+	stream      [2][]byte // copied bytes not yet collected
 }
 
-func (b *batch) full() bool { return b.size == maxWriteBytes || len(b.slices) == maxWriteSlices }
+func (b *batch) full() bool { return b.size == b.limit || len(b.slices) == maxWriteSlices }
 
 func (b *batch) add(p []byte) {
 	if len(p) > 0 && !b.full() {
-		p = p[:min(len(p), maxWriteBytes-b.size)]
+		p = p[:min(len(p), b.limit-b.size)]
 		b.slices = append(b.slices, p)
 		b.size += len(p)
 	}
@@ -55,9 +70,9 @@ func (b *batch) addCopied(n int) {
 	}
 }
 
-// gather appends the next write's slices to slices, and returns their size too.
-func (o *output) gather(slices [][]byte) ([][]byte, int) {
-	b := batch{slices: slices}
+// gather appends the next write's slices, of at most limit bytes, to slices, and returns their size too.
+func (o *output) gather(slices [][]byte, limit int) ([][]byte, int) {
+	b := batch{slices: slices, limit: limit}
 	if o.front != nil {
 		b.stream[0] = o.front.B[o.start:]
 	}

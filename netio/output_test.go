@@ -39,7 +39,7 @@ func TestOutputAgreesWithAPlainSlice(t *testing.T) {
 				}
 			})
 		case 2:
-			slices, size := out.gather(nil)
+			slices, size := out.gather(nil, maxWriteBytes)
 			wantSame(t, bytes.Join(slices, nil), want)
 			n := min(size, random.IntN(50))
 			out.advance(n, &pool, &repaid)
@@ -73,7 +73,7 @@ func TestSlowReaderCostsBoundedMemory(t *testing.T) {
 	client, p := newRig(t, Options{}).connect(hooks{drained: pump})
 	must(t, client.SetReadBuffer(128<<10))
 	p.do(func() { pump(p) })
-	p.until("the socket is full", func() bool { return p.waiter != nil && p.Congested() })
+	p.until("the socket is full", func() bool { return p.blocked && p.Congested() })
 	for at := 0; at < len(stream); at += 4096 {
 		wantRead(t, client, stream[at:at+4096])
 	}
@@ -118,7 +118,7 @@ func TestLoansAreRepaidOnClose(t *testing.T) {
 	_, p := newRig(t, Options{}).connect(hooks{})
 	repaid := 0
 	p.do(func() { p.Lend(make([]byte, 64<<20), func() { repaid++ }) })
-	p.until("the socket is full", func() bool { return p.waiter != nil })
+	p.until("the socket is full", func() bool { return p.blocked })
 	p.do(func() {
 		p.Abort()
 		p.Lend([]byte("late"), func() { repaid++ })

@@ -1,121 +1,114 @@
 package netio
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"log/slog"
-	"net"
+	"runtime/debug"
 
-	"github.com/panjf2000/gnet/v2"
+	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
+	"github.com/panjf2000/gnet/v2/pkg/netpoll"
+	"golang.org/x/sys/unix"
 )
 
-var errNotPolled = errors.New("netio: the socket cannot be polled")
-
-// polledSocket is a descriptor that gnet reads. We write to it directly: gnet's
-// own output buffer has no bound and does not say when it drains.
-type polledSocket = gnet.Conn
-
-// enrollment is a socket's context until it has reached its loop.
-type enrollment struct {
-	opened func(polledSocket)
-	done   bool
+// poller runs a Loop on gnet's poller, and gives it a turn for each event.
+//
+// Sockets are edge-triggered, so a connection is paused simply by not reading it. The doorbell
+// is level-triggered: until it is silenced, no poll sleeps, and each gives the loop a turn.
+type poller struct {
+	loop    *Loop
+	events  *netpoll.Poller
+	bell    pipeBell
+	sockets map[int]*Conn
+	buffer  []byte // for reads
+	idle    idlePolicy
+	ended   chan struct{}
 }
 
-// startPoller gives each loop a gnet client of its own, because a client with
-// several loops chooses among them, and a parked connection must return to its own.
-func startPoller(l *Loop) (*gnet.Client, error) {
-	client, err := gnet.NewClient(&events{loop: l},
-		gnet.WithNumEventLoop(1),
-		gnet.WithReadBufferCap(readBufferSize),
-		gnet.WithTCPNoDelay(gnet.TCPDelay), // leaves the option alone; package net has set it
-		gnet.WithLogger(gnetLogger{}))
+func startPoller(l *Loop) error {
+	events, err := netpoll.OpenPoller()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return client, client.Start()
+	bell, err := openPipeBell()
+	if err != nil {
+		return errors.Join(err, events.Close())
+	}
+	err = events.AddRead(&netpoll.PollAttachment{FD: bell.readEnd}, false)
+	if err != nil {
+		return errors.Join(err, events.Close(), bell.close())
+	}
+	options := &l.engine.options
+	p := &poller{
+		loop: l, events: events, bell: bell, sockets: map[int]*Conn{}, buffer: make([]byte, maxRecordSize+readBufferSize),
+		idle: idlePolicy{pause: options.StreamDelay, mayPoll: options.MayBusyPoll}, ended: make(chan struct{}),
+	}
+	l.poller, l.bell = p, bell
+	go p.run()
+	return nil
 }
 
-// enroll hands a duplicate of socket to the loop, calls opened there within a
-// turn, and closes socket. It waits for the loop.
-func (l *Loop) enroll(socket net.Conn, opened func(polledSocket)) error {
-	if socket.RemoteAddr() == nil { // reset by the peer; gnet would dereference it
-		_ = socket.Close()
-		return errNotPolled
+func (p *poller) run() {
+	defer close(p.ended)
+	debug.SetPanicOnFault(true)
+	err := p.events.Polling(p.onEvent)
+	if !errors.Is(err, gneterrors.ErrEngineShutdown) {
+		panic(err) // only a descriptor that we have broken makes a poll fail
 	}
-	for _, address := range [...]net.Addr{socket.LocalAddr(), socket.RemoteAddr()} {
-		if tcp, ok := address.(*net.TCPAddr); ok {
-			tcp.Zone = "" // gnet would put the string's bytes in a buffer pool
-		}
+}
+
+func (p *poller) stop() error {
+	err := p.events.Trigger(0, func(any) error { return gneterrors.ErrEngineShutdown }, nil)
+	<-p.ended
+	return errors.Join(err, p.events.Close(), p.bell.close())
+}
+
+// watch lasts until the socket is closed.
+func (p *poller) watch(c *Conn) error {
+	p.sockets[c.fd] = c
+	return p.events.AddReadWrite(&netpoll.PollAttachment{FD: c.fd}, true)
+}
+
+func (p *poller) closeSocket(c *Conn) {
+	delete(p.sockets, c.fd)
+	_ = unix.Close(c.fd)
+}
+
+func (p *poller) onEvent(fd int, event netpoll.IOEvent, flags netpoll.IOFlags) error {
+	if fd == p.bell.readEnd {
+		p.onDoorbell()
+		return nil
 	}
-	ticket := &enrollment{opened: opened}
-	l.gnetTasks.Add(1)
-	if _, err := l.poller.EnrollContext(socket, ticket); !ticket.done {
-		l.gnetTasks.Add(-1)
-		return cmp.Or(err, errNotPolled) // gnet does not report a failed epoll_ctl
+	c := p.sockets[fd]
+	if c == nil { // it was closed earlier in this poll
+		return nil
+	}
+	failed := netpoll.IsErrorEvent(event, flags)
+	c.hungUp = c.hungUp || failed || endsInput(event)
+	c.readable = c.readable || c.hungUp || netpoll.IsReadEvent(event)
+
+	l := p.loop
+	l.beginTurn()
+	if c.blocked && (failed || netpoll.IsWriteEvent(event)) {
+		c.blocked = false
+		c.settleLater()
+	}
+	if !c.unread { // or else it has its read in this poll anyway
+		c.read()
+	}
+	l.endTurn()
+	if p.idle.worked(l.timers.now(), sinceEpoch()) {
+		l.ring()
 	}
 	return nil
 }
 
-// closePolled closes s at once, without an event.
-func closePolled(s polledSocket) {
-	s.SetContext(nil)
-	_ = s.EventLoop().Close(s)
-}
-
-// events makes a turn of each gnet callback.
-type events struct {
-	gnet.BuiltinEventEngine
-	loop *Loop
-}
-
-func (e *events) OnOpen(s gnet.Conn) ([]byte, gnet.Action) {
-	ticket := s.Context().(*enrollment)
-	ticket.done = true
-	e.loop.gnetTasks.Add(-1)
-	e.loop.beginTurn()
-	ticket.opened(s)
-	e.loop.endTurn()
-	e.loop.returnToDeferrals()
-	return nil, gnet.None
-}
-
-func (e *events) OnTraffic(s gnet.Conn) gnet.Action {
-	data, _ := s.Next(-1) // taking everything cannot fail, and keeps gnet's ring empty
-	switch owner := s.Context().(type) {
-	case *Conn:
-		e.loop.readTurn(owner, data)
-	case *Loop:
-		owner.beginTurn()
-		owner.onWake()
-		owner.endTurn()
+func (p *poller) onDoorbell() {
+	l := p.loop
+	if l.hasWork() {
+		began := sinceEpoch()
+		l.onDoorbell()
+		p.idle.worked(began, sinceEpoch())
 	}
-	e.loop.superviseDeferrals()
-	return gnet.None
-}
-
-func (e *events) OnClose(s gnet.Conn, err error) gnet.Action {
-	c, ok := s.Context().(*Conn)
-	if !ok {
-		return gnet.None
+	if !p.idle.keepAwake() {
+		l.silenceIfIdle()
 	}
-	e.loop.beginTurn()
-	c.polled = nil // the descriptor stays valid until we return
-	c.inputEnded(err)
-	e.loop.endTurn()
-	c.keepDuplicate()
-	e.loop.returnToDeferrals()
-	return gnet.None
 }
-
-// gnetLogger has no state because gnet shares the last logger given among all
-// engines of the process. Below errors, gnet reports only routine events.
-type gnetLogger struct{}
-
-func (gnetLogger) Debugf(string, ...any) {}
-func (gnetLogger) Infof(string, ...any)  {}
-func (gnetLogger) Warnf(string, ...any)  {}
-func (gnetLogger) Errorf(format string, args ...any) {
-	slog.Error("event loop failed", "error", fmt.Sprintf(format, args...))
-}
-func (l gnetLogger) Fatalf(format string, args ...any) { l.Errorf(format, args...) }

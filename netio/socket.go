@@ -1,6 +1,8 @@
 package netio
 
 import (
+	"errors"
+	"fmt"
 	"net"
 	"os"
 	"syscall"
@@ -8,48 +10,70 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// socketPair returns two connected, blocking stream sockets.
-func socketPair() (*os.File, *os.File, error) {
-	syscall.ForkLock.RLock() // darwin has no SOCK_CLOEXEC
+// descriptorPair returns the two descriptors that open makes, closed on exec.
+func descriptorPair(open func([]int) error) ([]int, error) {
+	syscall.ForkLock.RLock() // darwin cannot set the flag as it opens them
 	defer syscall.ForkLock.RUnlock()
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	ends := make([]int, 2)
+	err := open(ends)
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
+		return ends, err
 	}
-	unix.CloseOnExec(fds[0])
-	unix.CloseOnExec(fds[1])
-	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
+	unix.CloseOnExec(ends[0])
+	unix.CloseOnExec(ends[1])
+	return ends, nil
 }
 
-// fileConn turns file into a net.Conn, and closes file.
-func fileConn(file *os.File) (net.Conn, error) {
+// socketPair returns two connected stream sockets.
+func socketPair() (net.Conn, net.Conn, error) {
+	ends, err := descriptorPair(func(ends []int) error {
+		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+		copy(ends, pair[:])
+		return os.NewSyscallError("socketpair", err)
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	first, err := fileConn(ends[0])
+	if err != nil {
+		return nil, nil, errors.Join(err, unix.Close(ends[1]))
+	}
+	second, err := fileConn(ends[1])
+	if err != nil {
+		return nil, nil, errors.Join(err, first.Close())
+	}
+	return first, second, nil
+}
+
+// fileConn turns a descriptor into a net.Conn, and closes it.
+func fileConn(fd int) (net.Conn, error) {
+	file := os.NewFile(uintptr(fd), "socket")
 	c, err := net.FileConn(file)
 	_ = file.Close()
 	return c, err
 }
 
-func duplicate(fd int) (int, error) {
-	return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+// control calls f with a socket's descriptor.
+func control(socket net.Conn, f func(fd int) error) error {
+	system, ok := socket.(syscall.Conn)
+	if !ok {
+		return fmt.Errorf("netio: a %T has no descriptor", socket)
+	}
+	raw, err := system.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var result error
+	err = raw.Control(func(fd uintptr) { result = f(int(fd)) })
+	return errors.Join(err, result)
 }
 
-// duplicateFile returns a second handle on a non-blocking socket, known to Go's poller.
-func duplicateFile(fd int) (*os.File, error) {
-	second, err := duplicate(fd)
-	if err != nil {
-		return nil, err
-	}
-	return os.NewFile(uintptr(second), "socket"), nil
-}
-
-// awaitWritable returns when file takes more bytes, fails or is closed.
-func awaitWritable(file *os.File) {
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return
-	}
-	// Go's poller is edge-triggered, and the edge may have passed: ask the kernel first.
-	_ = raw.Write(func(fd uintptr) bool {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)
-		return ready > 0 || err != nil
+// detach takes a socket away from Go's poller, which would otherwise wake for each of its packets. It closes socket.
+func detach(socket net.Conn) (duplicate int, err error) {
+	err = control(socket, func(fd int) (err error) {
+		duplicate, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		return os.NewSyscallError("dup", err)
 	})
+	_ = socket.Close()
+	return duplicate, err
 }

@@ -1,13 +1,27 @@
 package netio
 
-import "golang.org/x/sys/unix"
+import (
+	"runtime"
 
-// vectorWriter goes through libc, as darwin has no stable system call numbers.
-type vectorWriter struct{}
+	"github.com/panjf2000/gnet/v2/pkg/netpoll"
+	"golang.org/x/sys/unix"
+)
 
-func (*vectorWriter) write(fd int, slices [][]byte) (int, error) { return unix.Writev(fd, slices) }
+// These go through libc, as darwin has no stable system call numbers.
+
+func readSocket(fd int, b []byte) (int, error) { return unix.Read(fd, b) }
+
+type socketWriter struct{}
+
+func (*socketWriter) write(fd int, slices [][]byte) (int, error) { return unix.Writev(fd, slices) }
 
 // unacknowledged returns how much output the kernel still holds for the peer.
 func unacknowledged(fd int) (int, error) {
 	return unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NWRITE)
 }
+
+// endsInput is false, because kqueue reports the end of the input as an error event.
+func endsInput(netpoll.IOEvent) bool { return false }
+
+// yieldCore can only offer the thread to other goroutines here.
+func yieldCore() { runtime.Gosched() }

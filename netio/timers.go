@@ -11,13 +11,14 @@ type instant = time.Duration
 // epoch is common to all loops, so that their timers wake the process together.
 var epoch = time.Now()
 
+func sinceEpoch() instant { return time.Since(epoch) }
+
 // timerKind names one of a connection's timers.
 type timerKind int
 
 const (
 	handlerTimer  timerKind = iota // the handler's
 	deadlineTimer                  // the end of a grace period, or a check of a closing connection
-	retryTimer                     // something failed for lack of descriptors, or a deferral may be overdue
 	timerKinds
 )
 
@@ -91,7 +92,7 @@ func (t *timers) arm() {
 	wake := t.conns[0].timers.earliest.Truncate(timerTick) + timerTick
 	if t.wake == 0 || wake < t.wake {
 		t.wake = wake
-		t.clock.Reset(wake - t.now())
+		t.clock.Reset(max(wake-t.now(), 1)) // under testing/synctest, a timer that is due at once can crash Go's race runtime
 	}
 }
 

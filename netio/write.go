@@ -3,7 +3,6 @@ package netio
 import (
 	"errors"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,13 +30,7 @@ func (c *Conn) Commit(buf []byte) {
 	if out.back == nil || len(buf) < len(out.back.B) {
 		panic("netio: Commit of a slice that does not extend Buffer's")
 	}
-	added := len(buf) - len(out.back.B)
-	out.back.B = buf
-	out.copied += added
-	out.pending += added
-	if out.copied > backlogCap {
-		c.backlogged = true
-	}
+	out.extend(buf)
 	c.queued()
 }
 
@@ -61,7 +54,23 @@ func (c *Conn) Congested() bool {
 
 func (c *Conn) writable() bool { return !c.closed && c.outputErr == nil }
 
+// unsent returns the pending bytes, and how many of them are copies.
+func (c *Conn) unsent() (pending, copied int) {
+	if c.secure == nil {
+		return c.out.pending, c.out.copied
+	}
+	sealed := c.secure.sealed.pending
+	return c.out.pending + sealed, c.out.copied + sealed
+}
+
+func (c *Conn) checkBacklog() {
+	if _, copied := c.unsent(); copied > backlogCap {
+		c.backlogged = true
+	}
+}
+
 func (c *Conn) queued() {
+	c.checkBacklog()
 	if c.out.pending >= c.timedAt+timingStep {
 		c.checkTime()
 	}
@@ -79,7 +88,7 @@ func (c *Conn) checkTime() {
 	if l.reader != nil && l.reader != c {
 		return
 	}
-	if now := time.Since(epoch); c.shareUntil == 0 {
+	if now := sinceEpoch(); c.shareUntil == 0 {
 		c.shareUntil = now + l.engine.timeouts.share
 	} else if now >= c.shareUntil {
 		c.overtime, c.congested = true, true
@@ -98,61 +107,62 @@ func (c *Conn) gathering() bool {
 	return c.postponed || (feeder != nil && feeder != reader && c.loop.now.Sub(c.lastWrite) < gatherWindow)
 }
 
-// flush writes once, and arranges for whatever must follow.
+// flush writes, and arranges for whatever must follow.
 func (c *Conn) flush() {
 	l := c.loop
-	written := 0
-	if c.waiter == nil && c.out.pending > 0 && c.fd >= 0 {
-		written = c.write()
+	switch {
+	case c.blocked || c.fd < 0 || c.outputErr != nil:
+	case c.secure != nil:
+		c.writeSealed()
+	case c.out.pending > 0:
+		c.write(&c.out)
 	}
-	c.out.advance(written, &l.outputBuffers, &l.endedLoans)
+	c.out.advance(0, &l.outputBuffers, &l.endedLoans) // for an unused buffer or an empty loan
 	c.timedAt = c.out.pending
 	c.shareUntil = 0
 	c.overtime = false
-	if pending := uint64(c.out.pending); pending != c.sendPending.Load() {
-		c.sendPending.Store(pending)
+
+	pending, copied := c.unsent()
+	if uint64(pending) != c.sendPending.Load() {
+		c.sendPending.Store(uint64(pending))
 	}
-	if c.backlogged && c.out.copied <= backlogCap/2 {
+	if c.backlogged && copied <= backlogCap/2 {
 		c.backlogged = false
 		c.resumeInput()
 	}
-	if c.congested && !c.Congested() {
+	// Only a write that has failed for lack of room is sure to be followed by an event.
+	mayWrite := pending > 0 && !c.blocked && c.fd >= 0
+	if mayWrite || (c.congested && !c.Congested()) {
 		c.postpone()
 	}
 }
 
-func (c *Conn) write() int {
+// write makes one system call, and reports whether that took all of out.
+func (c *Conn) write(out *output) bool {
 	l := c.loop
-	slices, size := c.out.gather(l.gathered)
-	var n int
-	var err error
-	if len(slices) == 1 {
-		n, err = unix.Write(c.fd, slices[0])
-	} else {
-		n, err = l.vectors.write(c.fd, slices)
-	}
+	slices, _ := out.gather(l.gathered, maxWriteBytes)
+	n, err := l.writer.write(c.fd, slices)
 	l.gathered = recycle(slices)
 
 	switch {
 	case err == nil:
-		c.lastWrite = l.now
-		c.sendBytes.Add(uint64(n))
-		c.sendCount.Add(1)
-	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
-		n = 0
+		c.noteWrite(n)
+		out.advance(n, &l.outputBuffers, &l.endedLoans)
+		return out.empty()
+	case errors.Is(err, unix.EAGAIN):
+		c.blocked = true
 	case errors.Is(err, unix.EFAULT): // lent bytes are gone; the peer is still there, and would wait for ever
 		c.abort(os.NewSyscallError("write", err))
-		return 0
 	default:
 		c.failOutput(os.NewSyscallError("write", err))
-		return 0
 	}
-	if n < size {
-		c.awaitRoom()
-	} else if n < c.out.pending {
-		c.postpone()
-	}
-	return n
+	return false
+}
+
+func (c *Conn) noteWrite(size int) {
+	c.lastWrite = c.loop.now
+	c.sendBytes.Add(uint64(size))
+	c.sendCount.Add(1)
 }
 
 // postpone continues the output after I/O has been polled, so that an endless
@@ -173,30 +183,6 @@ func (c *Conn) continueOutput() {
 	}
 }
 
-// awaitRoom has a goroutine wait for the full socket. It uses a duplicate, which
-// lasts no longer, or Go's poller would wake for every packet on the connection.
-func (c *Conn) awaitRoom() {
-	file, err := duplicateFile(c.fd)
-	if err != nil {
-		c.loop.timers.setAfter(c, retryTimer, 0)
-		return
-	}
-	c.waiter = file
-	c.loop.engine.helpers.Go(func() {
-		awaitWritable(file)
-		_ = file.Close()
-		c.loop.Post((*roomTask)(c))
-	})
-}
-
-type roomTask Conn
-
-func (t *roomTask) Run() {
-	c := (*Conn)(t)
-	c.waiter = nil
-	c.settleLater()
-}
-
 // failOutput gives up on output. Input goes on, for the peer's last bytes may still be unread.
 func (c *Conn) failOutput(err error) {
 	c.outputErr = err
@@ -204,9 +190,10 @@ func (c *Conn) failOutput(err error) {
 }
 
 func (c *Conn) dropOutput() {
-	c.out.advance(c.out.pending, &c.loop.outputBuffers, &c.loop.endedLoans)
-	c.sendPending.Store(0)
-	if c.waiter != nil {
-		_ = c.waiter.Close()
+	l := c.loop
+	c.out.advance(c.out.pending, &l.outputBuffers, &l.endedLoans)
+	if t := c.secure; t != nil {
+		t.sealed.advance(t.sealed.pending, &l.outputBuffers, &l.endedLoans)
 	}
+	c.sendPending.Store(0)
 }

@@ -80,10 +80,8 @@ func (ch *channel) receive(f frame.Frame) error {
 		return during(id, ch.receiveWhileClosing(id))
 	}
 	if id == frame.IDBasicAck || id == frame.IDBasicNack || id == frame.IDBasicReject {
-		ch.conn.Net.Count(false)
 		return during(id, ch.settle(id, args))
 	}
-	ch.conn.Net.Count(true)
 	// Whatever came before this method must have taken effect, and be seen to have.
 	c := ch.conn
 	c.Commit()

@@ -14,9 +14,6 @@ func (ch *channel) qos(args []byte) error {
 	if m.PrefetchSize != 0 {
 		return amqperr.Errorf(frame.NotImplemented, "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
-	if m.PrefetchCount > 0 {
-		ch.conn.Net.NoteWindow(int(m.PrefetchCount))
-	}
 	ch.session.SetPrefetch(int(m.PrefetchCount), m.Global)
 	ch.send(frame.BasicQosOk{})
 	return nil

@@ -53,10 +53,6 @@ func (ch *channel) publish(p *message.Publishing, mandatory, immediate bool) err
 	if err := check(p, immediate); err != nil {
 		return err
 	}
-	c.Net.Count(false)
-	if ch.confirming || p.Decoded.Present&(frame.HasReplyTo|frame.HasCorrelationID) != 0 {
-		c.Net.NeverDefer()
-	}
 	w := c.Worker
 	if w.MustCommit() {
 		c.Commit()

@@ -54,9 +54,7 @@ func (m *Manager) open(ctx context.Context, a spec.Address, name, funnel string)
 	if a.Host != "" {
 		socket, err = client.Dial(ctx, a)
 	} else {
-		var served net.Conn
-		socket, served = net.Pipe()
-		err = m.opts.Serve(served, func(vhost string) (*broker.Client, error) { return m.admit(ctx, a, vhost, funnel) })
+		socket, err = m.opts.Connect(func(vhost string) (*broker.Client, error) { return m.admit(ctx, a, vhost, funnel) })
 	}
 	if err == nil {
 		e.Conn, err = client.Open(ctx, socket, a, name)

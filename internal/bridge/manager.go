@@ -43,8 +43,8 @@ func Needs(component string) broker.Feature {
 // Options configure a Manager. Its functions are called only between Start and Close.
 type Options struct {
 	Broker *broker.Broker
-	// Serve has this broker speak AMQP on a socket, as the client that admit returns.
-	Serve       func(socket net.Conn, admit func(vhost string) (*broker.Client, error)) error
+	// Connect returns a socket on which this broker speaks AMQP to the client that admit returns.
+	Connect     func(admit func(vhost string) (*broker.Client, error)) (net.Conn, error)
 	ClusterName func() string
 	// Owns says whether this node runs the shovel, or the links of the exchange, of a name. Nil is all.
 	Owns func(vhost, name string) bool

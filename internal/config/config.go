@@ -87,7 +87,7 @@ type Config struct {
 
 	// Loops is the number of event loops; zero is one for each core.
 	Loops int
-	// StreamDelay is the longest that a fast stream of small writes waits to be read.
+	// StreamDelay is how long a busy event loop pauses, so that input gathers. Zero is never.
 	StreamDelay time.Duration
 	// PprofPort, if not zero, serves Go's profiles on loopback.
 	PprofPort uint16
@@ -124,7 +124,7 @@ func Default() *Config {
 		LoopbackUsers: []string{"guest"},
 		Cluster:       Cluster{Silence: mesh.MinSilence},
 		Heartbeat:     time.Minute, HandshakeTimeout: 10 * time.Second, ChannelMax: 2047, FrameMax: 128 << 10,
-		MemoryLimit: resources.DefaultMemory, DiskFreeLimit: resources.DefaultDiskFree, MaxConnections: 1_000_000, StreamDelay: time.Millisecond,
+		MemoryLimit: resources.DefaultMemory, DiskFreeLimit: resources.DefaultDiskFree, MaxConnections: 1_000_000,
 	}
 	for _, e := range Endpoints() {
 		c.Listeners[e.Name] = &Listener{}
@@ -187,7 +187,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&c.MaxConnections, "max-connections", c.MaxConnections, "most client connections at once; 0 for no limit")
 	flags.DurationVar(&c.ConsumerTimeout, "consumer-timeout", c.ConsumerTimeout, "close a channel that leaves a delivery unacknowledged this long (default never)")
 	flags.IntVar(&c.Loops, "loops", c.Loops, "number of event loops (default one for each core)")
-	flags.DurationVar(&c.StreamDelay, "stream-delay", c.StreamDelay, "longest that a fast stream of small writes waits to be read in one batch; 0 reads at once")
+	flags.DurationVar(&c.StreamDelay, "stream-delay", c.StreamDelay, "pause between reads under frequent small writes, which saves CPU and adds that much latency")
 	flags.Uint16Var(&c.PprofPort, "pprof-port", c.PprofPort, "serve Go profiles on this port of 127.0.0.1 (default off)")
 	flags.BoolVar(&c.Faults, "faults", c.Faults, "let administrators order faults, for resilience tests")
 

@@ -63,6 +63,7 @@ type Conn struct {
 	server   *Server
 	protocol Protocol
 	phase    phase
+	web      *webFrames // nil unless it is a WebSocket
 
 	principal   auth.Principal
 	cancelLogin context.CancelFunc
@@ -109,6 +110,28 @@ func (c *Conn) Now() time.Time { return c.Net.Loop().Now() }
 
 // Write queues a copy of some bytes.
 func (c *Conn) Write(b []byte) { c.Net.Commit(append(c.Net.Buffer(), b...)) }
+
+// Send queues one frame of a protocol that may run over WebSocket, where each is a message. out is Net.Buffer with the frame appended.
+func (c *Conn) Send(out []byte) { c.SendDelivery(out, nil, "") }
+
+// SendDelivery is Send for a frame that goes on with the body of d, if there is one, and then with some ASCII text.
+func (c *Conn) SendDelivery(out []byte, d *broker.Delivery, tail string) {
+	var body []byte
+	if d != nil {
+		body = d.Body
+	}
+	if c.web != nil {
+		out = c.web.wrap(out, body, tail)
+	}
+	if len(body) <= LendAbove {
+		out = append(out, body...)
+	} else {
+		c.Net.Commit(out)
+		c.Net.Lend(body, d.Keep())
+		out = c.Net.Buffer()
+	}
+	c.Net.Commit(append(out, tail...))
+}
 
 func (c *Conn) setWorkerTime() { c.Worker.SetTime(clock.At(c.Now())) }
 

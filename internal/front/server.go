@@ -13,7 +13,7 @@
 //	timer.go     heartbeats and deadlines
 //	jobs.go      work that blocks, which runs off the loop
 //	suspend.go   commands that wait for other nodes
-//	websocket.go a WebSocket as the connection's socket
+//	websocket.go a WebSocket as the connection's socket, with websocket_frames.go
 //
 // Invariants:
 //   - A Conn is used only on its event loop, and calls back only there.

@@ -231,7 +231,7 @@ func (n *Node) watchResources() error {
 func (n *Node) startEngine() (err error) {
 	c := n.config
 	n.engine, err = netio.Start(netio.Options{
-		Loops: c.Loops, MaxConnections: c.MaxConnections, StreamDelay: c.StreamDelay, Logger: n.log, OnPanic: c.OnPanic,
+		Loops: c.Loops, MaxConnections: c.MaxConnections, StreamDelay: c.StreamDelay, MayBusyPoll: c.mayBusyPoll, Logger: n.log, OnPanic: c.OnPanic,
 	})
 	if err != nil {
 		return err

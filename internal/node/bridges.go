@@ -19,8 +19,8 @@ func (n *Node) prepareBridges() error {
 	n.bridges = bridge.New(bridge.Options{
 		Broker: n.broker, ClusterName: n.clusterName, Owns: n.cluster.Owns, Logger: n.log,
 		HasMajority: func() bool { return n.cluster.HasMajority() && !n.cluster.Forming() },
-		Serve: func(socket net.Conn, admit func(string) (*broker.Client, error)) error {
-			return n.engine.Adopt(socket, n.amqp.AcceptWith(admit))
+		Connect: func(admit func(string) (*broker.Client, error)) (net.Conn, error) {
+			return n.engine.Connect(n.amqp.AcceptWith(admit))
 		},
 	})
 	return nil

@@ -142,7 +142,7 @@ func (n *Node) listenHTTP(l *listener, address string, secure *tls.Config, handl
 		return err
 	}
 	if secure != nil {
-		socket = tls.NewListener(socket, secure)
+		socket = netio.TLSListener(socket, secure)
 	}
 	s := n.newHTTPServer(n.insideApp(func() http.Handler { return handler }))
 	l.addr = socket.Addr().(*net.TCPAddr)

@@ -43,6 +43,8 @@ type Options struct {
 	logOutput *logOutput
 	// interrupt, if set, ends the node's waits for others.
 	interrupt context.Context
+	// mayBusyPoll is for netio. A node inside another program leaves the spare CPU time to that.
+	mayBusyPoll func() bool
 }
 
 // Node is a broker's process.

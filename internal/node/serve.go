@@ -11,6 +11,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/config"
 	"github.com/leveretmq/leveret/internal/control"
+	"github.com/leveretmq/leveret/internal/resources"
 )
 
 // Serve runs a node as the whole of this process, until SIGINT, SIGTERM or `ctl stop`.
@@ -30,7 +31,10 @@ func Serve(settings *config.Config) error {
 	if err != nil {
 		return err
 	}
-	n, err := Start(Options{Config: settings, Logger: journal.logger(), SocketDir: control.Dir(), logOutput: journal, interrupt: interrupt})
+	n, err := Start(Options{
+		Config: settings, Logger: journal.logger(), SocketDir: control.Dir(), logOutput: journal, interrupt: interrupt,
+		mayBusyPoll: func() bool { return !resources.HasCPUQuota() }, // polling would use up a quota that work then lacks
+	})
 	if err != nil {
 		if settings.Log.File != "" {
 			journal.logger().Error("cannot start", "error", err)

@@ -24,7 +24,6 @@ type connection struct {
 	opened     time.Time
 	loggedAt   time.Time     // of its last asynchronous failure
 	inactivity time.Duration // zero turns keep-alive off
-	writes     writeMode
 
 	identity
 	// sending is the session of every send outside a transaction.
@@ -59,7 +58,6 @@ func (c *connection) Parse(data []byte) (used, need int) {
 	c.loop.inbound.allowance = front.LargeMessage
 	used, need = c.receiveFrames(data)
 	c.Commit()
-	c.steerWrites()
 	return used, need
 }
 
@@ -102,12 +100,8 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 		}
 		err = c.receiveMessage(h, fields)
 	case c.Running() && h.Type == codec.TypeMessageAck:
-		if err = c.loop.codec.Decode(fields, &c.loop.ack); err == nil {
-			if h.ResponseRequired {
-				c.Net.Count(true)
-			} else {
-				c.Net.CountAck(int(c.loop.ack.Count))
-			}
+		err = c.loop.codec.Decode(fields, &c.loop.ack)
+		if err == nil {
 			c.answer(h, c.acknowledge(&c.loop.ack))
 		}
 	default:
@@ -115,9 +109,6 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 		c.Commit()
 		if c.Held() {
 			return false
-		}
-		if h.Type != codec.TypeKeepAliveInfo {
-			c.Net.Count(true)
 		}
 		c.receiveCommand(h, fields)
 	}

@@ -181,7 +181,6 @@ func (c *connection) setPrefetch(m *codec.ConsumerControl) error {
 
 // replenish grants what the prefetch or a pull allows. The worker's batch must be committed.
 func (k *consumer) replenish() {
-	k.conn.Net.NoteWindow(k.prefetch)
 	wanted := k.prefetch - max(k.window.unread-k.window.unaccounted, 0)
 	if k.pull.open {
 		wanted = 1

@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	noDelayOption      = "TcpNoDelayEnabled"
 	inactivityOption   = "MaxInactivityDuration"
 	initialDelayOption = "MaxInactivityDurationInitalDelay" // as the client spells it
 	// minInactivity keeps a client from making us do little but wake up.
@@ -47,7 +48,7 @@ func (c *connection) negotiate(m *codec.WireFormatInfo) {
 	c.send(codec.TypeBrokerInfo, &codec.BrokerInfo{
 		Broker: codec.ID{Connection: []byte(c.server.id)}, Name: codec.ToModified([]byte(c.server.opts.Name)),
 	})
-	c.negotiated, c.writes = true, writeModeOf(m.Options)
+	c.negotiated = true
 	c.SetDeadline(loginTimeout)
 }
 

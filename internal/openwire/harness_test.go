@@ -81,7 +81,7 @@ func startIn(t *testing.T, dir string) *site {
 	var running sync.WaitGroup
 	running.Go(b.Run)
 	engine, err := netio.Start(netio.Options{
-		Loops: 2, StreamDelay: time.Millisecond, Logger: log, OnPanic: func(cause any) { t.Errorf("panic: %v", cause) },
+		Loops: 2, Logger: log, OnPanic: func(cause any) { t.Errorf("panic: %v", cause) },
 	})
 	must(t, err)
 	server := NewServer(Options{Broker: b, Loops: 2, MaxMessageSize: testMaxBody, Logger: log})

@@ -83,10 +83,6 @@ func (c *connection) receiveMessage(h codec.Header, fields []byte) error {
 	if err := c.loop.codec.Decode(fields, m); err != nil {
 		return err
 	}
-	c.Net.Count(false)
-	if h.ResponseRequired || m.ReplyTo.Type != 0 || m.CorrelationID != nil || m.Destination.Temporary() {
-		c.Net.NeverDefer()
-	}
 	if s.worker.MustCommit() {
 		c.Commit()
 	}

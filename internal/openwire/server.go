@@ -53,8 +53,8 @@ type Options struct {
 // Server makes OpenWire connections of a netio engine's.
 type Server struct {
 	opts Options
-	// greeting is our WireFormatInfo, and coalescing the same without TCP_NODELAY.
-	greeting, coalescing []byte
+	// greeting is our WireFormatInfo.
+	greeting []byte
 	// id differs from run to run. It is part of the ids that we give to messages.
 	id     string
 	loops  []loopState
@@ -89,15 +89,15 @@ func NewServer(opts Options) *Server {
 	for i := range s.loops {
 		s.loops[i].outbound.maxBody = opts.MaxMessageSize
 	}
-	s.greeting, s.coalescing = s.wireFormat(true), s.wireFormat(false)
+	s.greeting = s.wireFormat()
 	return s
 }
 
 // wireFormat encodes our WireFormatInfo. An option is on only if both sides offer it,
 // so leaving out tight encoding, the cache and stack traces declines them.
-func (s *Server) wireFormat(noDelay bool) []byte {
+func (s *Server) wireFormat() []byte {
 	offer := codec.Map(nil).
-		With([]byte(noDelayOption), codec.Bool(noDelay)).
+		With([]byte(noDelayOption), codec.Bool(true)).
 		With([]byte(inactivityOption), codec.Long(maxInactivity.Milliseconds())).
 		With([]byte(initialDelayOption), codec.Long(negotiationTimeout.Milliseconds())).
 		With([]byte("MaxFrameSize"), codec.Long(int64(s.maxFrameSize())))

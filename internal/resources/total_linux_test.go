@@ -24,8 +24,25 @@ func TestCgroupLimit(t *testing.T) {
 		for file, text := range tc.files {
 			root[file] = &fstest.MapFile{Data: []byte(text)}
 		}
-		if got := cgroupLimit(root); got != tc.want {
+		if got := memoryFiles.limit(root); got != tc.want {
 			t.Errorf("%s: got %d, want %d", name, got, tc.want)
+		}
+	}
+}
+
+func TestCPUQuota(t *testing.T) {
+	for _, tc := range []struct {
+		groups, file, text string
+		limited            bool
+	}{
+		{"0::/a/b\n", "a/cpu.max", "150000 100000\n", true},
+		{"0::/a/b\n", "a/cpu.max", "max 100000\n", false},
+		{"2:cpu,cpuacct:/a\n", "cpu/a/cpu.cfs_quota_us", "50000\n", true},
+		{"2:cpu,cpuacct:/a\n", "cpu/a/cpu.cfs_quota_us", "-1\n", false},
+	} {
+		root := fstest.MapFS{"proc/self/cgroup": {Data: []byte(tc.groups)}, "sys/fs/cgroup/" + tc.file: {Data: []byte(tc.text)}}
+		if got := cpuFiles.limit(root); (got != math.MaxInt64) != tc.limited {
+			t.Errorf("%q in %s gives a limit of %d", tc.text, tc.file, got)
 		}
 	}
 }

@@ -162,10 +162,10 @@ func (c *connection) sendReply(a reply, err error) {
 		a.last = a.last || !errors.Is(err, front.ErrRefused)
 	}
 	if a.problem != nil {
-		c.Net.Commit(appendError(c.Net.Buffer(), c.version, a.problem, a.receipt))
+		c.Send(appendError(c.Net.Buffer(), c.version, a.problem, a.receipt))
 	} else if a.receipt != nil {
 		out := AppendHeader(append(c.Net.Buffer(), "RECEIPT\n"...), c.version, "receipt-id", a.receipt)
-		c.Net.Commit(append(endHead(out, 0), frameEnd...))
+		c.Send(append(endHead(out, 0), frameEnd...))
 	}
 	if !a.last {
 		return
@@ -206,7 +206,7 @@ func (c *connection) CloseWith(reason error) {
 }
 
 // SendHeartbeat implements front.Protocol.
-func (c *connection) SendHeartbeat() { c.Net.Commit(append(c.Net.Buffer(), '\n')) }
+func (c *connection) SendHeartbeat() { c.Send(append(c.Net.Buffer(), '\n')) }
 
 // Release implements front.Protocol.
 func (c *connection) Release() {

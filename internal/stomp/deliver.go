@@ -7,7 +7,6 @@ import (
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/front"
 )
 
 // idSeparator parts a message-id: the consumer's tag, the session and the delivery's tag.
@@ -44,15 +43,7 @@ func (c *connection) Deliver(consumer *broker.Consumer, d *broker.Delivery) (con
 		out = appendProperties(out, c.version, p)
 	}
 
-	out = endHead(out, len(d.Body))
-	if len(d.Body) <= front.LendAbove {
-		out = append(out, d.Body...)
-	} else {
-		c.Net.Commit(out)
-		c.Net.Lend(d.Body, d.Keep())
-		out = c.Net.Buffer()
-	}
-	c.Net.Commit(append(out, frameEnd...))
+	c.SendDelivery(endHead(out, len(d.Body)), d, frameEnd)
 	return c.Net.Congested()
 }
 
@@ -62,6 +53,6 @@ func (c *connection) Cancelled(consumer *broker.Consumer) {
 	p.subscription = c.subscriptions[consumer.Tag].id
 	delete(c.subscriptions, consumer.Tag)
 	delete(c.replyQueues, p.subscription)
-	c.Net.Commit(appendError(c.Net.Buffer(), c.version, p, nil))
+	c.Send(appendError(c.Net.Buffer(), c.version, p, nil))
 	c.CloseIfFailed(consumer, nil)
 }

@@ -78,7 +78,7 @@ func (c *connection) start(heartbeat front.Heartbeat) error {
 	c.dispatcher.OnConsumerTimeout(c.session, c.timedOut)
 	c.sessionID = broker.UniqueName("session-")
 	c.splitter = Splitter{MaxHead: MaxHead, MaxBody: c.server.opts.MaxMessageSize}
-	c.Net.Commit(fmt.Appendf(c.Net.Buffer(), "CONNECTED\nserver:RabbitMQ/%s Leveret/%s\nsession:%s\nheart-beat:%d,%d\nversion:%s\n\n"+frameEnd,
+	c.Send(fmt.Appendf(c.Net.Buffer(), "CONNECTED\nserver:RabbitMQ/%s Leveret/%s\nsession:%s\nheart-beat:%d,%d\nversion:%s\n\n"+frameEnd,
 		version.RabbitMQ, version.String(), c.sessionID, heartbeat.Send.Milliseconds(), heartbeat.Expect.Milliseconds(), c.version))
 	c.SetHeartbeat(heartbeat)
 	return nil

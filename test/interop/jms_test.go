@@ -28,7 +28,7 @@ func TestJMSClient(t *testing.T) {
 				junit(portableJMS...).run(t, b)
 				return
 			}
-			junit(append(portableJMS, "LeveretTest", "StreamTest", "RestartTest")...).run(t, b)
+			junit(append(portableJMS, "LeveretTest", "RestartTest")...).run(t, b)
 		})
 	}
 }

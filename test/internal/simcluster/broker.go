@@ -52,10 +52,7 @@ func startApp(p *process) (*app, error) {
 	if err != nil {
 		return nil, err
 	}
-	engine, err := netio.StartInMemory(netio.Options{Logger: p.log, OnPanic: func(cause any) { n.cluster.t.Errorf("%s panicked: %v", n, cause) }})
-	if err != nil {
-		return nil, errors.Join(err, p.member.CloseBroker())
-	}
+	engine := netio.StartInMemory(netio.Options{Logger: p.log, OnPanic: func(cause any) { n.cluster.t.Errorf("%s panicked: %v", n, cause) }})
 	a := &app{member: p.member, broker: b, engine: engine, servers: map[uint16]server{
 		AMQPPort:     amqp.NewServer(amqp.Options{Broker: b, Loops: engine.Loops(), Logger: p.log}),
 		STOMPPort:    stomp.NewServer(stomp.Options{Broker: b, Engine: engine.Engine, Logger: p.log}),

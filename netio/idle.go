@@ -1,0 +1,90 @@
+package netio
+
+import (
+	"cmp"
+	"time"
+)
+
+const (
+	// pollWindow is the longest that a loop polls without finding work. It is about twice the CPU time of a sleep and a wake-up.
+	pollWindow = 50 * time.Microsecond
+	// Work within minGap of the last was waiting already, and says nothing about the gaps.
+	minGap = 2 * time.Microsecond
+	// A short gap scores one and a long gap loses missPenalty, so a loop stays awake while four gaps in five are short.
+	awakeScore, maxScore, missPenalty = 16, 32, 4
+	// A loop stops polling for backOff once other threads have had contentionLimit more than one part in toleratedShare of its core.
+	contentionLimit, toleratedShare = 4 * time.Millisecond, 8
+	backOff                         = 2 * time.Second
+)
+
+// idlePolicy decides what a loop does when it runs out of work. It sleeps, unless work has lately come at short gaps.
+// Then it polls, which saves the time of a wake-up, or with Options.StreamDelay it pauses, so that work gathers.
+type idlePolicy struct {
+	pause   time.Duration
+	mayPoll func() bool
+
+	score    int
+	lastWork instant // when it ended
+	busy     bool    // there has been work since the last poll
+
+	allowed    bool
+	nextCheck  instant // of allowed
+	contention time.Duration
+	lastYield  instant
+}
+
+// worked notes a turn, and reports whether the loop should stay awake after it.
+func (p *idlePolicy) worked(began, ended instant) bool {
+	switch gap := began - p.lastWork; {
+	case gap > cmp.Or(p.pause, pollWindow):
+		p.score = max(p.score-missPenalty, 0)
+	case gap > minGap:
+		p.score = min(p.score+1, maxScore)
+	}
+	p.lastWork, p.busy = ended, true
+	return p.expectsWork(ended)
+}
+
+func (p *idlePolicy) expectsWork(now instant) bool {
+	if p.score < awakeScore {
+		return false
+	}
+	if p.pause > 0 {
+		return true
+	}
+	if now >= p.nextCheck {
+		p.allowed, p.nextCheck = p.mayPoll != nil && p.mayPoll(), now+backOff
+	}
+	return p.allowed && now-p.lastWork < pollWindow
+}
+
+// keepAwake comes once in each poll, and reports whether the next one should be kept from sleeping.
+func (p *idlePolicy) keepAwake() bool {
+	now := sinceEpoch()
+	switch {
+	case !p.expectsWork(now):
+		return false
+	case p.busy:
+		p.busy = false
+		return true
+	case p.pause > 0:
+		time.Sleep(p.pause)
+		p.lastWork = sinceEpoch()
+		return false
+	}
+	yieldCore()
+	p.yielded(now, sinceEpoch())
+	return true
+}
+
+// yielded notes for how long the loop was without its core, which it offers to other threads after each empty poll.
+func (p *idlePolicy) yielded(began, ended instant) {
+	p.contention = max(p.contention-(began-p.lastYield)/toleratedShare, 0)
+	p.lastYield = began
+	if lost := ended - began; lost > minGap {
+		p.contention += lost
+	}
+	if p.contention > contentionLimit {
+		p.allowed, p.nextCheck, p.contention = false, ended+backOff, 0
+	}
+}
