@@ -7,10 +7,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
-)
 
-// tick is the unit of CPU time in /proc (USER_HZ).
-const tick = 10 * time.Millisecond
+	"golang.org/x/sys/unix"
+)
 
 // Usage is a process's consumption at one moment.
 type Usage struct {
@@ -18,7 +17,7 @@ type Usage struct {
 	Memory int64         // anonymous resident bytes; mapped files are only cache
 }
 
-// Read returns the usage of some processes together, from Linux's /proc.
+// Read returns the usage of some processes together, on Linux.
 func Read(pids ...int) (sum Usage, err error) {
 	for _, pid := range pids {
 		one, err := readOne(pid)
@@ -32,30 +31,30 @@ func Read(pids ...int) (sum Usage, err error) {
 }
 
 func readOne(pid int) (Usage, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return Usage{}, err
-	}
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return Usage{}, err
 	}
-	return parse(string(stat), string(status))
+	memory, err := anonymousMemory(string(status))
+	if err != nil {
+		return Usage{}, err
+	}
+	// This is the clock of clock_getcpuclockid(3). The times in /proc move in steps of 10 ms, which is too coarse for a light load.
+	const schedulerClock = 2
+	var cpu unix.Timespec
+	if err := unix.ClockGettime(^int32(pid)<<3|schedulerClock, &cpu); err != nil {
+		return Usage{}, os.NewSyscallError("clock_gettime", err)
+	}
+	return Usage{CPU: time.Duration(cpu.Nano()), Memory: memory}, nil
 }
 
-func parse(stat, status string) (Usage, error) {
-	// The command name may hold anything, so fields are counted from its end.
-	const userField, systemField = 11, 12
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= systemField {
-		return Usage{}, fmt.Errorf("too few fields in stat: %q", stat)
+func anonymousMemory(status string) (int64, error) {
+	_, line, _ := strings.Cut(status, "\nRssAnon:")
+	var kib int64
+	if _, err := fmt.Sscan(line, &kib); err != nil {
+		return 0, fmt.Errorf("no RssAnon in /proc: %w", err)
 	}
-	_, anonymous, _ := strings.Cut(status, "\nRssAnon:")
-	var user, system, kib int64
-	if _, err := fmt.Sscan(fields[userField]+" "+fields[systemField]+" "+anonymous, &user, &system, &kib); err != nil {
-		return Usage{}, fmt.Errorf("no CPU time or RssAnon in /proc: %w", err)
-	}
-	return Usage{CPU: time.Duration(user+system) * tick, Memory: kib << 10}, nil
+	return kib << 10, nil
 }
 
 // OwnCPU returns the CPU time that this process has used.
