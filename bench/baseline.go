@@ -44,6 +44,9 @@ func (o *options) readBaseline(loads []load.Load, targets []load.Target) (map[pa
 			i := slices.IndexFunc(brokers, func(r *report.Result) bool {
 				return r.Target == target.Name || len(brokers) == 1 && len(targets) == 1 // whose address may have changed
 			})
+			if i >= 0 && brokers[i].Lacks != "" {
+				continue // there was nothing that could get worse
+			}
 			if i < 0 || brokers[i].Median[l.Headline()] <= 0 {
 				return nil, fmt.Errorf("it has no %s for %s on %s", l.Headline(), l.Name, target.Name)
 			}

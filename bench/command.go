@@ -76,9 +76,10 @@ func longHelp() string {
 arrives once and in order, and reports rates and latencies. Flags that shape a
 load override its own settings.
 
-Loads (core is the first eight, realistic the next seven, and all is both):`)
+Loads (the groups core, realistic, shapes, tls and features start at small,
+unbatched, steady-50k, tls-small and tx-1; all is core and realistic):`)
 	for _, l := range load.Catalog() {
-		_, _ = fmt.Fprintf(&help, "\n  %-17s %s", l.Name, l.Summary)
+		_, _ = fmt.Fprintf(&help, "\n  %-20s %s", l.Name, l.Summary)
 	}
 	return help.String()
 }

@@ -78,6 +78,9 @@ func (c *comparison) preflight(ctx context.Context) error {
 		}
 	}
 	for _, target := range c.targets {
+		if !target.HasAMQP() {
+			continue
+		}
 		conn, err := client.Dial(ctx, target.Address, target.Timeout)
 		if err == nil {
 			err = conn.Close()
@@ -100,21 +103,42 @@ func (c *comparison) measure(ctx context.Context, results *report.Report) error 
 				if c.rounds > 1 {
 					label = fmt.Sprintf("round %d/%d, %s", round, c.rounds, label)
 				}
-				var progress load.Progress
-				stop := c.status.watch(label, &progress)
-				sample, trace, err := l.Run(ctx, target, &progress)
-				stop()
-				if err != nil {
+				if err := c.takeTurn(ctx, label, i, target, results); err != nil {
 					return fmt.Errorf("%s failed: %w", label, err)
 				}
-				c.status.printf("%s: %s\n", label, sample.Line(l.Headline()))
-				if i == len(results.Loads) {
-					results.Loads = append(results.Loads, &report.Load{Name: l.Name, Headline: l.Headline(), Flags: c.asFlags(l), Settings: l.Spec})
-				}
-				result := results.Loads[i].Add(target.Name, sample)
-				result.Traces = append(result.Traces, trace)
 			}
 		}
+	}
+	return nil
+}
+
+// takeTurn runs one round of load i on a target.
+func (c *comparison) takeTurn(ctx context.Context, label string, i int, target load.Target, results *report.Report) error {
+	l := c.loads[i]
+	var progress load.Progress
+	stop := c.status.watch(label, &progress)
+	sample, trace, err := l.Run(ctx, target, &progress)
+	stop()
+	lack, lacking := errors.AsType[load.Lack](err)
+	if err != nil && !lacking {
+		return err
+	}
+	if i == len(results.Loads) {
+		results.Loads = append(results.Loads, &report.Load{Name: l.Name, Headline: l.Headline(), Flags: c.asFlags(l), Settings: l.Spec})
+	}
+	result := results.Loads[i].Result(target.Name)
+	switch {
+	case lacking && len(result.Rounds) > 0:
+		return fmt.Errorf("%w, unlike in an earlier round", err)
+	case lacking:
+		c.status.printf("%s: %v\n", label, err)
+		result.Lacks = string(lack)
+	case result.Lacks != "":
+		return fmt.Errorf("it lacked %s in an earlier round", result.Lacks)
+	default:
+		c.status.printf("%s: %s\n", label, sample.Line(l.Headline()))
+		results.Loads[i].Add(target.Name, sample)
+		result.Traces = append(result.Traces, trace)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -31,7 +32,7 @@ func measure(t *testing.T, url, args string) report.Report {
 }
 
 func TestEveryLoadPassesItsChecks(t *testing.T) {
-	url := leverettest.Start(t).AMQPURL
+	url, interfaces := everyInterface(t)
 	small := map[string]string{
 		"duration": "100ms", "warmup": "0", "window": "500", "count": "200", "rest": "0",
 	}
@@ -40,7 +41,10 @@ func TestEveryLoadPassesItsChecks(t *testing.T) {
 			continue // see TestDrainFindsWhatWasLeft
 		}
 		t.Run(l.Name, func(t *testing.T) {
-			args := "--load " + l.Name
+			if strings.HasPrefix(l.Name, "tls-") && runtime.GOOS != "linux" {
+				t.Skip("SSL_CERT_FILE names the roots only on Linux")
+			}
+			args := interfaces + " --load " + l.Name
 			for flag, value := range small {
 				if l.Takes(flag) && (flag != "window" || l.Spec.Window > 500) {
 					args += " --" + flag + " " + value
@@ -49,22 +53,26 @@ func TestEveryLoadPassesItsChecks(t *testing.T) {
 			if l.Name == "expiry" {
 				args += " --ttl 100ms"
 			}
-			got := measure(t, url, args).Loads[0].Results[0].Median
-			if got[report.Rate] <= 0 || got[l.Headline()] <= 0 && l.Headline() != report.MemoryEach {
-				t.Errorf("got %v", got)
+			got := measure(t, url, args).Loads[0].Results[0]
+			needsPID := l.Headline() == report.MemoryEach || l.Headline() == report.CPUPerMessage
+			if got.Median[report.Rate] <= 0 || got.Median[l.Headline()] <= 0 && !needsPID {
+				t.Errorf("got %+v", got)
 			}
 		})
 	}
 }
 
 func TestMixedSettingsPassTheChecks(t *testing.T) {
-	url := leverettest.Start(t).AMQPURL
+	url, interfaces := everyInterface(t)
 	for _, args := range []string{
 		"--load priority,fanout --publishers 3 --queues 2 --consumers 2 --rate 2000 --confirms 10",
 		"--load durable --queues 3 --queue-type quorum --headers 3 --window 200",
 		"--size 300000 --window 3",
+		"--load tx-1 --commit-every 7 --publishers 2 --rate 3000",
+		"--load get,http-get,dead-letter,selectors,groups --publishers 2 --consumers 3 --window 50",
+		"--load stomp,websocket --size 700000 --window 3 --confirms 2 --ack-every 2 --unbatched",
 	} {
-		for _, l := range measure(t, url, args+brief).Loads {
+		for _, l := range measure(t, url, interfaces+" "+args+brief).Loads {
 			if got := l.Results[0].Median; got[report.P50] <= 0 {
 				t.Errorf("%s: got %v", args, got)
 			}

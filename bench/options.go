@@ -4,17 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/leveretmq/leveret/bench/internal/client"
 	"github.com/leveretmq/leveret/bench/internal/load"
-	"github.com/leveretmq/leveret/bench/internal/proc"
 )
 
 const (
@@ -25,6 +21,7 @@ const (
 // options holds the flags.
 type options struct {
 	urls, pids, loads  []string
+	otherNodes         []string
 	rounds             int
 	timeout            time.Duration
 	bare               bool
@@ -38,7 +35,8 @@ type options struct {
 
 func (o *options) register(f *pflag.FlagSet) {
 	f.SortFlags = false
-	f.StringArrayVar(&o.urls, "url", []string{"amqp://localhost"}, "a broker, as `[NAME=]URL`; repeat it to compare several")
+	f.StringArrayVar(&o.urls, "url", []string{"amqp://localhost"}, "a broker, as `[NAME=]URL`; repeat it to compare several, or with one NAME to add amqps, stomp, ws and http")
+	f.StringArrayVar(&o.otherNodes, "other-node", nil, "another node of a broker's cluster, as `[NAME=]URL`, to hold the queues of the other-node loads")
 	f.StringArrayVar(&o.pids, "pid", nil, "a broker's process, as `[NAME=]PID`, to report its CPU and memory (Linux); repeat it to add up a cluster")
 	f.StringSliceVar(&o.loads, "load", []string{defaultLoad}, "the `loads` to run, separated by commas")
 	f.StringVar(&o.scenario, "scenario", "", "run the loads of this YAML `file`")
@@ -130,47 +128,4 @@ func (o *options) selectLoads(flags *pflag.FlagSet) (loads []load.Load, err erro
 		}
 	}
 	return loads, nil
-}
-
-func (o *options) targets() ([]load.Target, error) {
-	var targets []load.Target
-	find := func(name string) int {
-		return slices.IndexFunc(targets, func(t load.Target) bool { return t.Name == name })
-	}
-	for i, text := range o.urls {
-		name, url, _ := strings.Cut(text, "=")
-		if url == "" || strings.ContainsAny(name, ":@") { // any = belongs to the URL
-			name, url = "", text
-		}
-		address, err := client.ParseURL(url)
-		if err != nil {
-			return nil, fmt.Errorf("--url number %d: %w", i+1, err)
-		}
-		if name == "" {
-			name = address.HostPort
-		}
-		if find(name) >= 0 || name == bareName || strings.ContainsFunc(name, unicode.IsControl) {
-			return nil, fmt.Errorf("--url number %d needs a printable name of its own, as NAME=URL", i+1)
-		}
-		targets = append(targets, load.Target{Name: name, Address: address, Timeout: o.timeout})
-	}
-	for _, text := range o.pids {
-		name, number, named := strings.Cut(text, "=")
-		if !named && len(targets) == 1 {
-			name, number = targets[0].Name, text
-		}
-		i := find(name)
-		pid, err := strconv.Atoi(number)
-		if i < 0 || err != nil {
-			return nil, fmt.Errorf("--pid %q: want NAME=PID, with the name of a --url", text)
-		}
-		if _, err := proc.Read(pid); err != nil {
-			return nil, fmt.Errorf("--pid %q needs a running process and Linux's /proc: %w", text, err)
-		}
-		if slices.Contains(targets[i].PIDs, pid) {
-			return nil, fmt.Errorf("--pid %q is given twice", text)
-		}
-		targets[i].PIDs = append(targets[i].PIDs, pid)
-	}
-	return targets, nil
 }

@@ -7,6 +7,7 @@ package check
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 )
 
@@ -16,6 +17,9 @@ const (
 
 	seqBits = 40
 )
+
+// ErrMisdirected marks a message that reached a consumer which should not have had it.
+var ErrMisdirected = errors.New("foreign message")
 
 // Stamp opens every body.
 type Stamp struct {
@@ -42,12 +46,16 @@ func ReadStamp(body []byte) Stamp {
 
 // Ledger records what one queue has delivered, to all its consumers together.
 type Ledger struct {
-	first uint32
-	seen  []Set
+	first  uint32
+	seen   []Set
+	owners []*Reader // for each stream, if it must keep to one consumer
 }
 
 // NewLedger returns the ledger of a queue that is sent n streams from first on.
 func NewLedger(first uint32, n int) *Ledger { return &Ledger{first: first, seen: make([]Set, n)} }
+
+// KeepStreamsTogether requires that all of a stream goes to one consumer.
+func (l *Ledger) KeepStreamsTogether() { l.owners = make([]*Reader, len(l.seen)) }
 
 // Reader is one consumer's view of a Ledger.
 type Reader struct {
@@ -68,7 +76,13 @@ func (l *Ledger) Reader(ordered bool) *Reader {
 func (r *Reader) Record(stream uint32, seq uint64) error {
 	i := uint64(stream) - uint64(r.ledger.first)
 	if i >= uint64(len(r.ledger.seen)) {
-		return fmt.Errorf("foreign message: stream %d was not sent to this queue", stream)
+		return fmt.Errorf("%w: stream %d was not sent to this queue", ErrMisdirected, stream)
+	}
+	if owners := r.ledger.owners; owners != nil && owners[i] != r {
+		if owners[i] != nil {
+			return fmt.Errorf("%w: stream %d belongs to another consumer", ErrMisdirected, stream)
+		}
+		owners[i] = r
 	}
 	if err := r.ledger.seen[i].Add(seq); err != nil {
 		return fmt.Errorf("message %d of stream %d: %w", seq, stream, err)

@@ -12,16 +12,18 @@ import (
 
 func TestParseURL(t *testing.T) {
 	for raw, want := range map[string]Address{
-		"amqp://host":                      {"host:5672", false, "/", "guest", "guest"},
-		"amqps://host/":                    {"host:5671", true, "/", "guest", "guest"},
-		"amqp://u:p%2F%23@[::1]:1/%2Fa%40": {"[::1]:1", false, "/a@", "u", "p/#"},
+		"amqp://host":                      {AMQP, "host:5672", false, "", "guest", "guest"},
+		"amqps://host/":                    {AMQPS, "host:5671", true, "", "guest", "guest"},
+		"amqp://u:p%2F%23@[::1]:1/%2Fa%40": {AMQP, "[::1]:1", false, "/a@", "u", "p/#"},
+		"stomp://host":                     {STOMP, "host:61613", false, "", "guest", "guest"},
+		"wss://u:p@host/ws":                {WebSocket, "host:15673", true, "ws", "u", "p"},
 	} {
 		if got, err := ParseURL(raw); got != want || err != nil {
 			t.Errorf("%s: got %#v, %v", raw, got, err)
 		}
 	}
 	for _, raw := range []string{
-		"u:7777@host", "http://u:7777@host", "amqp://u:7777@", "amqp://u:7777%zz@host",
+		"u:7777@host", "ftp://u:7777@host", "amqp://u:7777@", "amqp://u:7777%zz@host",
 		"amqp://u:7777/x@host", "amqp://u:7777#x@host", "amqp://u:7777?x@host",
 	} {
 		if _, err := ParseURL(raw); err == nil || strings.Contains(err.Error(), "7777") {
@@ -44,7 +46,7 @@ func TestDeliveriesSurviveAnySplit(t *testing.T) {
 		wire = append(wire, delivery(uint64(i+1), bodies[i], frameMax)...)
 	}
 	for _, source := range []io.Reader{bytes.NewReader(wire), iotest.HalfReader(bytes.NewReader(wire)), iotest.OneByteReader(bytes.NewReader(wire))} {
-		r := receiver{source: source}
+		r := receiver{buffer: buffer{source: source}}
 		for i, body := range bodies {
 			event, err := r.Next()
 			if m := r.Message; event != Delivered || err != nil || m.Tag != uint64(i+1) || m.Size != uint64(len(body)) || string(m.Head[:]) != head {
@@ -67,7 +69,7 @@ func TestBadNewsIsAnError(t *testing.T) {
 		"inside another":   bytes.Repeat(deliver, 2),
 		"longer than":      frame.AppendBody(frame.AppendHeader(bytes.Clone(deliver), Channel, 1, []byte{0, 0}), Channel, []byte("xy"), 0),
 	} {
-		r := receiver{source: bytes.NewReader(wire)}
+		r := receiver{buffer: buffer{source: bytes.NewReader(wire)}}
 		if _, err := r.Next(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

@@ -1,14 +1,13 @@
-// Package client is the least AMQP 0-9-1 client that a load generator needs: one
-// channel a connection, no heartbeats and no goroutines.
+// Package client holds the least clients that a load generator needs, for AMQP 0-9-1,
+// STOMP and the HTTP API: one channel a connection, no heartbeats and no goroutines.
 //
 // Invariants:
-//   - One goroutine at a time reads a Conn. Any may write to it or abort it.
-//   - Receiving a message allocates nothing, and keeps only the head of its body.
+//   - One goroutine at a time reads a connection. Any may write to it or abort it.
+//   - Receiving a message over AMQP or STOMP allocates nothing, and keeps only the head of its body.
 package client
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"time"
@@ -32,13 +31,10 @@ type Method interface {
 
 // Conn is a connection with its channel open.
 type Conn struct {
+	socket
 	receiver
 	// FrameMax is the negotiated limit on a frame's size.
 	FrameMax uint32
-
-	socket  net.Conn
-	timeout time.Duration
-	unwatch func() bool
 }
 
 // Dial connects, logs in and opens the channel. timeout bounds every wait for a
@@ -59,22 +55,11 @@ func Dial(ctx context.Context, addr Address, timeout time.Duration) (*Conn, erro
 // DialBare connects to a relay of bytes. There is no handshake, and what another
 // connection publishes arrives as deliveries.
 func DialBare(ctx context.Context, addr Address, timeout time.Duration) (*Conn, error) {
-	dialer := &net.Dialer{Timeout: timeout}
-	dial := dialer.DialContext
-	if addr.TLS {
-		dial = (&tls.Dialer{NetDialer: dialer}).DialContext
-	}
-	socket, err := dial(ctx, "tcp", addr.HostPort)
+	s, err := dialSocket(ctx, addr, timeout)
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %w", addr, err)
+		return nil, err
 	}
-	return &Conn{
-		receiver: receiver{source: socket, bare: true},
-		FrameMax: maxFrameSize,
-		socket:   socket,
-		timeout:  timeout,
-		unwatch:  context.AfterFunc(ctx, func() { _ = socket.Close() }),
-	}, nil
+	return &Conn{socket: s, receiver: receiver{buffer: buffer{source: s.stream}, bare: true}, FrameMax: maxFrameSize}, nil
 }
 
 func (c *Conn) handshake(addr Address) error {
@@ -102,7 +87,7 @@ func (c *Conn) handshake(addr Address) error {
 		c.FrameMax = min(max(tune.FrameMax, frame.MinFrameMax), maxFrameSize)
 	}
 	out := (&frame.ConnectionTuneOk{ChannelMax: tune.ChannelMax, FrameMax: c.FrameMax}).Append(nil, 0)
-	out = (&frame.ConnectionOpen{VirtualHost: addr.Vhost}).Append(out, 0)
+	out = (&frame.ConnectionOpen{VirtualHost: addr.Vhost()}).Append(out, 0)
 	if _, err := c.exchange(out, frame.IDConnectionOpenOk); err != nil {
 		return err
 	}
@@ -111,19 +96,18 @@ func (c *Conn) handshake(addr Address) error {
 
 // exchange writes out and awaits one reply. The result borrows the read buffer.
 func (c *Conn) exchange(out []byte, reply frame.MethodID) ([]byte, error) {
-	// SetDeadline fails only on a closed socket, which the write reports too.
-	_ = c.socket.SetDeadline(time.Now().Add(c.timeout))
-	defer func() { _ = c.socket.SetDeadline(time.Time{}) }()
+	c.limit()
+	defer c.lift()
 	if len(out) > 0 {
 		if err := c.Write(out); err != nil {
 			return nil, err
 		}
 	}
-	event, err := c.Next()
+	_, err := c.Next()
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("waiting for %v: %w", reply, err)
-	case event != Reply || c.Method != reply:
+	case c.Method != reply:
 		return nil, fmt.Errorf("waiting for %v, got %v", reply, c.Method)
 	}
 	return c.args, nil
@@ -167,12 +151,6 @@ func (c *Conn) Declare(request *frame.QueueDeclare) (frame.QueueDeclareOk, error
 	return ok, err
 }
 
-// Write sends encoded frames.
-func (c *Conn) Write(frames []byte) error {
-	_, err := c.socket.Write(frames)
-	return err
-}
-
 // Send sends a method and leaves any reply to the goroutine that reads.
 func (c *Conn) Send(m Method) error { return c.Write(m.Append(nil, Channel)) }
 
@@ -180,23 +158,16 @@ func goodbye() []byte {
 	return (&frame.ConnectionClose{ReplyCode: frame.ReplySuccess}).Append(nil, 0)
 }
 
-// BeginClose starts the closing handshake. The goroutine that reads will see the
-// Reply connection.close-ok.
+// BeginClose starts the closing handshake. The goroutine that reads will see Closed.
 func (c *Conn) BeginClose() error { return c.Write(goodbye()) }
 
 // Close makes the closing handshake and releases the socket.
 func (c *Conn) Close() error {
 	defer c.Abort()
 	_, err := c.exchange(goodbye(), frame.IDConnectionCloseOk)
-	if tcp, ok := c.socket.(*net.TCPConn); ok && err == nil {
+	if tcp, ok := c.tcp.(*net.TCPConn); ok && err == nil {
 		// Nothing is in flight, and churn would use up the ports in TIME_WAIT.
 		_ = tcp.SetLinger(0)
 	}
 	return err
-}
-
-// Abort releases the socket with no handshake.
-func (c *Conn) Abort() {
-	c.unwatch()
-	_ = c.socket.Close()
 }

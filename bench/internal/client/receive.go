@@ -4,38 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/leveretmq/leveret/frame"
 )
-
-const (
-	// HeadSize is how much of a delivered body is kept.
-	HeadSize = 16
-
-	// The read buffer starts small, for idle connections, and grows when filled.
-	minReadBuffer = 1 << 10
-	maxReadBuffer = 512 << 10
-)
-
-// Event says what has arrived.
-type Event int
-
-// The events.
-const (
-	NeedMore  Event = iota // no whole event is buffered: call Fill
-	Delivered              // see Message
-	Confirmed              // see Confirm
-	Reply                  // any other method: see Method
-)
-
-// Message is what is kept of a delivery.
-type Message struct {
-	Tag        uint64
-	Size       uint64
-	Head       [HeadSize]byte
-	Properties []byte // only with KeepProperties
-}
 
 // Refusal is the broker's reason for closing the channel or the connection.
 type Refusal struct {
@@ -47,57 +18,26 @@ func (r *Refusal) Error() string { return fmt.Sprintf("the broker refused: %d %q
 
 // receiver turns bytes into events. Each field is valid until the next event.
 type receiver struct {
-	Message Message
-	Confirm frame.BasicAck
-	Method  frame.MethodID
+	buffer
+	Arrival
+	Method frame.MethodID
 	// KeepProperties asks for a copy of each message's encoded properties.
 	KeepProperties bool
 
-	source     io.Reader
-	bare       bool
-	buf        []byte
-	start, end int        // buf[start:end] is read and not yet parsed
-	content    frame.Type // the content frame that must come next, if any
-	bodyRead   uint64
-	args       []byte
+	bare     bool
+	content  frame.Type // the content frame that must come next, if any
+	bodyRead uint64
+	args     []byte
 }
 
 // Next waits for an event.
-func (r *receiver) Next() (Event, error) {
-	for {
-		if event, err := r.Poll(); event != NeedMore || err != nil {
-			return event, err
-		}
-		if err := r.Fill(); err != nil {
-			return NeedMore, err
-		}
-	}
-}
-
-// Fill reads the socket once. Call it only after Poll has returned NeedMore.
-func (r *receiver) Fill() error {
-	if r.end == len(r.buf) && len(r.buf) < maxReadBuffer {
-		r.buf = append(r.buf, make([]byte, max(minReadBuffer, len(r.buf)))...)
-	}
-	if r.start > 0 {
-		r.start, r.end = 0, copy(r.buf, r.buf[r.start:r.end])
-	}
-	n, err := r.source.Read(r.buf[r.end:])
-	r.end += n
-	switch {
-	case n > 0:
-		return nil
-	case errors.Is(err, io.EOF):
-		return errors.New("the broker hung up")
-	}
-	return err
-}
+func (r *receiver) Next() (Event, error) { return next(r) }
 
 // Poll returns the next buffered event. A close, a nack, a returned message and
 // a cancelled consumer are errors, since no load expects them.
 func (r *receiver) Poll() (Event, error) {
 	for {
-		f, n, err := frame.Next(r.buf[r.start:r.end], maxFrameSize)
+		f, n, err := frame.Next(r.unread(), maxFrameSize)
 		if err != nil {
 			return NeedMore, fmt.Errorf("not AMQP 0-9-1: %w", err)
 		}
@@ -159,16 +99,20 @@ func (r *receiver) method(payload []byte) (Event, error) {
 	}
 	r.Method = id
 	switch {
-	case id != frame.IDBasicDeliver && (id != frame.IDBasicPublish || !r.bare):
+	case id != frame.IDBasicDeliver && id != frame.IDBasicGetOk && (id != frame.IDBasicPublish || !r.bare):
 		return r.control(id, args)
 	case r.content != 0:
 		return NeedMore, errors.New("a delivery began inside another")
 	case !r.bare:
-		// Only the tag is needed, and it follows the consumer's name.
-		if len(args) == 0 || len(args) < 1+int(args[0])+8 {
+		// Only the tag is needed. In a delivery it follows the consumer's name.
+		at := 0
+		if id == frame.IDBasicDeliver && len(args) > 0 {
+			at = 1 + int(args[0])
+		}
+		if len(args) < at+8 {
 			return NeedMore, frame.ErrMalformed
 		}
-		r.Message.Tag = binary.BigEndian.Uint64(args[1+int(args[0]):])
+		r.Message.Tag = binary.BigEndian.Uint64(args[at:])
 	}
 	r.content = frame.TypeHeader
 	return NeedMore, nil
@@ -178,6 +122,12 @@ func (r *receiver) control(id frame.MethodID, args []byte) (Event, error) {
 	switch id {
 	case frame.IDBasicAck:
 		return Confirmed, r.Confirm.Decode(args)
+	case frame.IDTxCommitOk:
+		return Committed, nil
+	case frame.IDBasicCancelOk:
+		return Cancelled, nil
+	case frame.IDConnectionCloseOk:
+		return Closed, nil
 	case frame.IDBasicNack:
 		return NeedMore, errors.New("the broker nacked a publish")
 	case frame.IDBasicReturn:

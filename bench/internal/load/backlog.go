@@ -86,10 +86,7 @@ func runFill(r *round, s Spec) (report.Sample, error) {
 	to := route{key: s.Queue, ttl: s.TTL, kept: true}
 	if s.Delay > 0 {
 		to.exchange = s.Queue + delayedSuffix
-		if err := r.declareExchange(frame.ExchangeDeclare{
-			Exchange: to.exchange, Type: "x-delayed-message",
-			Arguments: frame.AppendField(nil, "x-delayed-type", frame.String("direct")),
-		}, []frame.QueueBind{{Queue: s.Queue, RoutingKey: s.Queue}}); err != nil {
+		if err := r.declareExchange(delayedExchange(to.exchange), []frame.QueueBind{{Queue: s.Queue, RoutingKey: s.Queue}}); err != nil {
 			return nil, err
 		}
 	}
@@ -167,9 +164,7 @@ func runExpiry(r *round, s Spec) (report.Sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	waiting, err := r.declareQueues("waiting", 1, s.arguments().
-		With("x-dead-letter-exchange", frame.String("")).
-		With("x-dead-letter-routing-key", frame.String(dead[0])))
+	waiting, err := r.declareQueues("waiting", 1, deadLetteringTo(s, dead[0]))
 	if err != nil {
 		return nil, err
 	}

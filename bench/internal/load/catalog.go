@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/leveretmq/leveret/bench/internal/client"
 	"github.com/leveretmq/leveret/bench/internal/report"
 )
 
@@ -24,12 +25,17 @@ type Load struct {
 	Name    string
 	Summary string
 	Spec    Spec
+	// Plain names the load that is most like this one without its feature, if it has one.
+	Plain string
 
 	kind     string // its name in the catalog, if it has another
 	headline report.Metric
 	flags    string // the settings that have an effect, separated by spaces
 	run      func(*round, Spec) (report.Sample, error)
 	copyable bool // a relay can stand in for the broker, given a plain enough Spec
+
+	protocol  client.Protocol // the interface that it is about, unless that is plain AMQP
+	transport transport
 }
 
 // Kind returns the load's name in the catalog.
@@ -48,6 +54,11 @@ func (l Load) Headline() report.Metric {
 		return report.P99
 	}
 	return l.headline
+}
+
+func (l Load) judgedBy(headline report.Metric) Load {
+	l.headline = headline
+	return l
 }
 
 // HasBareCopy reports whether a copy of bytes is a meaningful limit for the load.
@@ -81,13 +92,16 @@ func direct(name, summary string, headline report.Metric, s Spec) Load {
 
 var (
 	smallSpec   = Spec{Size: 16, Window: 20_000}
+	kibSpec     = Spec{Size: 1024, Window: 5000}
+	largeSpec   = Spec{Size: 64 << 10, Window: 100}
+	latencySpec = Spec{Size: 16, Window: 1}
 	durableSpec = Spec{Size: 1024, Window: 5000, Persistent: true, Confirms: 1000, Prefetch: 1000, AckEvery: 100}
 )
 
 var core = []Load{
 	direct("small", "16 B, transient, auto-ack", report.Rate, smallSpec),
-	direct("1k", "1 KiB, transient, auto-ack", report.Rate, Spec{Size: 1024, Window: 5000}),
-	direct("64k", "64 KiB, transient, auto-ack", report.Rate, Spec{Size: 64 << 10, Window: 100}),
+	direct("1k", "1 KiB, transient, auto-ack", report.Rate, kibSpec),
+	direct("64k", "64 KiB, transient, auto-ack", report.Rate, largeSpec),
 	direct("durable", "1 KiB, persistent, confirmed and acked", report.Rate, durableSpec),
 	{
 		Name: "fanout", Summary: "1 KiB to ten queues; deliveries are counted",
@@ -102,7 +116,7 @@ var core = []Load{
 		flags: strings.Replace(streamFlags, " queues", "", 1),
 	},
 	direct("priority", "16 B at mixed priorities from 0 to 10", report.Rate, Spec{Size: 16, Window: 20_000, Priorities: 10}),
-	direct("latency", "one message at a time, publish to delivery", report.P50, Spec{Size: 16, Window: 1}),
+	direct("latency", "one message at a time, publish to delivery", report.P50, latencySpec),
 }
 
 var realistic = []Load{
@@ -136,6 +150,37 @@ var realistic = []Load{
 		headline: report.P999, run: runTail,
 		flags: streamFlags + " count rest compressible",
 	},
+}
+
+var shapes = []Load{
+	direct("steady-50k", "50,000 a second, each written alone", report.P50, Spec{Size: 16, Window: 20_000, Rate: 50_000, Unbatched: true}),
+	direct("steady-2k", "2,000 a second, for the CPU that each takes", report.CPUPerMessage, Spec{Size: 16, Window: 20_000, Rate: 2000, Unbatched: true}),
+	direct("1m", "1 MiB, transient, auto-ack", report.Rate, Spec{Size: 1 << 20, Window: 8}),
+	{
+		Name: "fanout-200", Summary: "1 KiB to 200 queues; deliveries are counted",
+		Spec:     timed(Spec{Size: 1024, Window: 2000, Queues: 200}),
+		headline: report.Rate, run: runFanout,
+		flags: streamFlags,
+	},
+	direct("consumers-50", "1 KiB to 50 consumers of one queue, prefetch 100, an ack each", report.Rate,
+		Spec{Size: 1024, Window: 5000, Consumers: 50, Prefetch: 100, AckEvery: 1}),
+}
+
+var secure = overTLS("small", "1k", "64k", "durable", "latency", "workers", "rpc")
+
+// overTLS returns loads of the catalog's first two groups, on a broker's amqps address.
+func overTLS(names ...string) (loads []Load) {
+	for _, l := range slices.Concat(core, realistic) {
+		if slices.Contains(names, l.Name) {
+			l.Plain = l.Name
+			l.Name = "tls-" + l.Plain
+			l.Summary = l.Plain + " over TLS"
+			l.protocol = client.AMQPS
+			l.copyable = false
+			loads = append(loads, l)
+		}
+	}
+	return loads
 }
 
 var scale = []Load{
@@ -178,11 +223,14 @@ var scale = []Load{
 }
 
 // Catalog returns every load.
-func Catalog() []Load { return slices.Concat(core, realistic, scale) }
+func Catalog() []Load { return slices.Concat(core, realistic, shapes, secure, features, scale) }
 
 // Select returns the loads that names list, singly or by group, each once.
 func Select(names []string) ([]Load, error) {
-	groups := map[string][]Load{"core": core, "realistic": realistic, "all": slices.Concat(core, realistic)}
+	groups := map[string][]Load{
+		"core": core, "realistic": realistic, "all": slices.Concat(core, realistic),
+		"shapes": shapes, "tls": secure, "features": features,
+	}
 	var known []string
 	for _, l := range Catalog() {
 		groups[l.Name] = []Load{l}
@@ -192,7 +240,7 @@ func Select(names []string) ([]Load, error) {
 	for _, name := range names {
 		group, ok := groups[name]
 		if !ok {
-			return nil, fmt.Errorf("unknown load %q: choose core, realistic, all or any of %s", name, strings.Join(known, ", "))
+			return nil, fmt.Errorf("unknown load %q: choose core, realistic, all, shapes, tls, features or any of %s", name, strings.Join(known, ", "))
 		}
 		for _, l := range group {
 			if !slices.ContainsFunc(loads, func(chosen Load) bool { return chosen.Name == l.Name }) {

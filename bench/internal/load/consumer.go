@@ -1,6 +1,7 @@
 package load
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -8,11 +9,9 @@ import (
 	"github.com/leveretmq/leveret/bench/internal/check"
 	"github.com/leveretmq/leveret/bench/internal/client"
 	"github.com/leveretmq/leveret/bench/internal/pace"
-	"github.com/leveretmq/leveret/frame"
 )
 
 const (
-	consumerTag = "bench"
 	// sampleEvery thins the latencies of an unthrottled flood. It is prime, so as
 	// not to fall in step with a batch or a cycle of routes.
 	sampleEvery = 61
@@ -20,29 +19,24 @@ const (
 	earlyTolerance = 250 * time.Millisecond
 	// backgroundPause is long enough to park a goroutine, and no longer.
 	backgroundPause = 10 * time.Microsecond
+	// trialMessages is how many messages of each stream show whether a broker has a rule at all.
+	trialMessages = 100
 )
 
 // consumer receives, checks and acks on one connection.
 type consumer struct {
 	flow   *flow
 	sink   *sink
-	conn   *client.Conn
+	conn   consumeLink
 	reader *check.Reader
 
 	skip      int // deliveries before the next latency sample
 	latencies []time.Duration
+	credit    int // not yet given to the window
+	ackEvery  int
 	unacked   int
 	acks      []byte
-}
-
-func (c *consumer) subscribe() error {
-	s := c.flow.spec
-	if s.Prefetch > 0 {
-		if err := c.conn.Call(&frame.BasicQos{PrefetchCount: uint16(s.Prefetch)}, frame.IDBasicQosOk); err != nil {
-			return err
-		}
-	}
-	return c.conn.Call(&frame.BasicConsume{Queue: c.sink.queue, ConsumerTag: consumerTag, NoAck: s.AckEvery == 0}, frame.IDBasicConsumeOk)
+	ackEnds   []int // where each write of them ends
 }
 
 // consume runs until the consumer is cancelled and its connection closed.
@@ -67,17 +61,17 @@ func (c *consumer) consume() error {
 			if err = yield(); err == nil {
 				err = c.conn.Fill()
 			}
-		case c.conn.Method == frame.IDBasicCancelOk:
+		case event == client.Cancelled:
 			if c.unacked > 0 {
 				c.ack()
 			}
 			if err = c.flush(); err == nil {
 				err = c.conn.BeginClose()
 			}
-		case c.conn.Method == frame.IDConnectionCloseOk:
+		case event == client.Closed:
 			return nil
 		default:
-			err = fmt.Errorf("unexpected %v", c.conn.Method)
+			err = fmt.Errorf("unexpected %v", event)
 		}
 		if err != nil {
 			return fmt.Errorf("consuming %s: %w", c.sink.queue, err)
@@ -93,14 +87,21 @@ func (c *consumer) receive() (client.Event, error) {
 	if n == 0 || err != nil {
 		return event, err
 	}
+	if c.sink.rejects {
+		return event, c.flush()
+	}
 	f.delivered.add(n, now, c.latencies...)
 	f.round.progress.done.Add(int64(n))
-	f.window.Give(n)
+	c.credit += n
+	if c.credit >= f.refill {
+		f.window.Give(c.credit)
+		c.credit = 0
+	}
 	return event, c.flush()
 }
 
 func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, err error) {
-	f, message := c.flow, &c.conn.Message
+	f, message := c.flow, &c.conn.Latest().Message
 	c.sink.mu.Lock()
 	defer c.sink.mu.Unlock()
 	for ; ; n++ {
@@ -113,10 +114,10 @@ func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, 
 		}
 		stamp := check.ReadStamp(message.Head[:])
 		if err := c.reader.Record(stamp.Stream, stamp.Seq); err != nil {
-			return n, event, err
+			return n, event, c.explain(err, stamp)
 		}
 		c.skip--
-		if c.skip < 0 && f.stride > 0 {
+		if c.skip < 0 && f.stride > 0 && !c.sink.rejects {
 			latency := now - time.Duration(stamp.Time)
 			if latency < -earlyTolerance {
 				return n, event, fmt.Errorf("a message came %v before it was due", -latency)
@@ -124,33 +125,44 @@ func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, 
 			c.skip = f.stride - 1
 			c.latencies = append(c.latencies, latency)
 		}
-		if f.spec.AckEvery > 0 {
+		if c.ackEvery > 0 {
 			c.unacked++
-			if c.unacked == f.spec.AckEvery {
+			if c.unacked == c.ackEvery {
 				c.ack()
 			}
 		}
 	}
 }
 
+// explain takes a message at the wrong consumer for a lack of the flow's rule, if it is among
+// the first of its stream. A broker that ignores a selector or a group gives no other sign.
+func (c *consumer) explain(err error, stamp check.Stamp) error {
+	if c.flow.rule != "" && errors.Is(err, check.ErrMisdirected) && stamp.Seq < trialMessages {
+		return Lack(c.flow.rule)
+	}
+	return err
+}
+
 func (c *consumer) ack() {
-	ack := frame.BasicAck{DeliveryTag: c.conn.Message.Tag, Multiple: c.unacked > 1}
-	c.acks = ack.Append(c.acks, client.Channel)
+	c.acks = c.conn.appendAck(c.acks, c.unacked > 1)
 	c.unacked = 0
+	if c.flow.spec.Unbatched {
+		c.ackEnds = append(c.ackEnds, len(c.acks))
+	}
 }
 
 // flush sends the acks together or, when unbatched, in a write each.
 func (c *consumer) flush() error {
-	for rest := c.acks; len(rest) > 0; {
-		n := len(rest)
-		if c.flow.spec.Unbatched {
-			n = frame.Size(rest)
-		}
-		if err := c.conn.Write(rest[:n]); err != nil {
+	if len(c.acks) > 0 && !c.flow.spec.Unbatched {
+		c.ackEnds = append(c.ackEnds, len(c.acks))
+	}
+	start := 0
+	for _, end := range c.ackEnds {
+		if err := c.conn.Write(c.acks[start:end]); err != nil {
 			return err
 		}
-		rest = rest[n:]
+		start = end
 	}
-	c.acks = c.acks[:0]
+	c.acks, c.ackEnds = c.acks[:0], c.ackEnds[:0]
 	return nil
 }

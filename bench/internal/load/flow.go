@@ -24,6 +24,7 @@ type plan struct {
 	limit      uint64        // messages for each publisher, or 0 to run until stopped
 	backlog    uint64        // messages of stream 0 that an earlier flow sent
 	grace      time.Duration // how long the broker may rightly hold a message
+	rule       string        // the feature that decides which consumer gets a message, if any
 	unordered  bool
 	fresh      bool // bodies do not repeat, since they will be stored and perhaps compressed
 	background bool // another flow is being timed meanwhile
@@ -31,13 +32,24 @@ type plan struct {
 
 // sink is a queue that is consumed.
 type sink struct {
-	queue  string
+	queue    string
+	selector string
+	rejects  bool // its consumers reject each message, which is then owed to another sink
+
 	mu     sync.Mutex
 	ledger *check.Ledger
 }
 
 func newSink(queue string, firstStream, streams int) *sink {
 	return &sink{queue: queue, ledger: check.NewLedger(uint32(firstStream), streams)}
+}
+
+// ackEvery returns how many messages its consumers settle at once, or 0 if they do not.
+func (q *sink) ackEvery(s Spec) int {
+	if q.rejects {
+		return 1
+	}
+	return s.AckEvery
 }
 
 // flow is a plan at work: publishers and consumers with a window between them.
@@ -47,6 +59,7 @@ type flow struct {
 	spec       Spec
 	window     *pace.Gate
 	stride     int // one delivery in this many is timed, or none if 0
+	refill     int // the credit that a consumer gathers before it gives any, so that publishing does not drown out polling
 	publishers []*publisher
 	consumers  []*consumer
 
@@ -59,6 +72,9 @@ type flow struct {
 
 // newFlow opens the connections of a plan whose queues exist. Nothing moves until start.
 func (r *round) newFlow(s Spec, p plan) (*flow, error) {
+	if s.CommitEvery > 0 {
+		s.Confirms = s.CommitEvery // a commit confirms its messages, and the next transaction waits for it
+	}
 	f := &flow{plan: p, round: r, spec: s, sent: make([]uint64, p.streams), stride: 1}
 	f.copies = max(f.copies, 1)
 	f.sent[0] = p.backlog
@@ -73,15 +89,18 @@ func (r *round) newFlow(s Spec, p plan) (*flow, error) {
 	}
 	for _, queue := range p.sinks {
 		for range max(s.Consumers, 1) {
-			conn, err := r.dial()
+			conn, err := r.dialConsumer(s, queue)
 			if err != nil {
 				return nil, err
 			}
 			f.consumers = append(f.consumers, &consumer{
-				flow: f, sink: queue, conn: conn, reader: queue.ledger.Reader(!p.unordered),
+				flow: f, sink: queue, conn: conn, reader: queue.ledger.Reader(!p.unordered), ackEvery: queue.ackEvery(s),
 				skip: len(f.consumers) % max(f.stride, 1), // staggered, so that many slow consumers still give samples
 			})
 		}
+	}
+	if r.transport.polls {
+		f.refill = s.Window / (2 * len(f.consumers))
 	}
 	if err := f.connectPublishers(); err != nil {
 		return nil, err
@@ -97,12 +116,12 @@ func (f *flow) connectPublishers() error {
 	}
 	bodies := newBodyPool(f.spec, span)
 	for i, cycle := range f.cycles {
-		conn, err := f.round.dial()
+		conn, err := f.round.dialPublisher(f.spec)
 		if err != nil {
 			return err
 		}
 		p := &publisher{
-			flow: f, conn: conn, ring: newRing(f.spec, cycle, conn.FrameMax, bodies),
+			flow: f, conn: conn, ring: newRing(f.spec, cycle, conn, bodies),
 			schedule: pace.Schedule{Rate: f.spec.Rate, Publishers: len(f.cycles), Index: i},
 		}
 		if f.fresh {
@@ -111,9 +130,6 @@ func (f *flow) connectPublishers() error {
 		}
 		if f.spec.Confirms > 0 {
 			p.confirms = pace.NewGate(f.spec.Confirms, 1)
-			if err := conn.Call(&frame.ConfirmSelect{}, frame.IDConfirmSelectOk); err != nil {
-				return err
-			}
 		}
 		f.publishers = append(f.publishers, p)
 	}
@@ -124,7 +140,7 @@ func (f *flow) start() error {
 	r := f.round
 	for _, c := range f.consumers {
 		if !r.target.Bare {
-			if err := c.subscribe(); err != nil {
+			if err := c.conn.subscribe(); err != nil {
 				return err
 			}
 		}
@@ -180,7 +196,7 @@ func (f *flow) finish() error {
 	}
 	for _, c := range f.consumers {
 		if !f.round.target.Bare {
-			if err := c.conn.Send(&frame.BasicCancel{ConsumerTag: consumerTag}); err != nil {
+			if err := c.conn.beginCancel(); err != nil {
 				return err
 			}
 		}

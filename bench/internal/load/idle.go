@@ -1,6 +1,7 @@
 package load
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/bench/internal/client"
@@ -39,22 +40,33 @@ func runIdleQueues(r *round, s Spec) (report.Sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Mandatory and confirmed, so that each queue is known to hold its message.
-	each := Spec{Size: s.Size, Persistent: true, Confirms: durableSpec.Confirms}
-	for first, step := 0, max(1, poolBytes/(s.Size+256)); first < len(queues); first += step {
-		var cycle []route
-		for _, queue := range queues[first:min(first+step, len(queues))] {
-			cycle = append(cycle, route{key: queue, kept: true, mandatory: true})
-		}
-		f, err := r.newFlow(each, plan{cycles: [][]route{cycle}, streams: 1, limit: uint64(len(cycle))})
-		if err != nil {
-			return nil, err
-		}
-		if _, err := f.runCounted("publishing"); err != nil {
-			return nil, err
-		}
+	routes := make([]route, len(queues))
+	for i, queue := range queues {
+		routes[i].key = queue
+	}
+	if err := r.reachEach(Spec{Size: s.Size, Persistent: true}, routes); err != nil {
+		return nil, err
 	}
 	return r.hold(s, before)
+}
+
+// reachEach sends a message by each route, mandatory and confirmed, so that it is known to be in a queue.
+func (r *round) reachEach(s Spec, routes []route) error {
+	s.Confirms = durableSpec.Confirms
+	for i := range routes {
+		routes[i].kept = true
+		routes[i].mandatory = true
+	}
+	for cycle := range slices.Chunk(routes, max(1, poolBytes/(s.Size+256))) {
+		f, err := r.newFlow(s, plan{cycles: [][]route{cycle}, streams: 1, limit: uint64(len(cycle))})
+		if err != nil {
+			return err
+		}
+		if _, err := f.runCounted("publishing"); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func runIdleConnections(r *round, s Spec) (report.Sample, error) {

@@ -45,7 +45,7 @@ func faultyRelay(t *testing.T, length int, tamper func(first, second []byte) [][
 func quickSmall() (l Load, messageLength int) {
 	l = core[0]
 	l.Spec.Duration, l.Spec.Warmup = 50*time.Millisecond, 0
-	return l, newRing(l.Spec, []route{{key: "bench.XXXX.q0"}}, 0, newBodyPool(l.Spec, 0)).slots[0].end
+	return l, newRing(l.Spec, []route{{key: "bench.XXXX.q0"}}, amqpEncoder(0), newBodyPool(l.Spec, 0)).slots[0].end
 }
 
 func faithful(a, b []byte) [][]byte { return [][]byte{a, b} }
@@ -95,13 +95,13 @@ func TestPacedMessagesCarryTheirIntendedTime(t *testing.T) {
 	s := Spec{Size: 16, Window: 3}
 	p := publisher{
 		flow: &flow{round: &round{progress: &Progress{}}, sent: make([]uint64, 1)},
-		ring: newRing(s, []route{{}}, 0, newBodyPool(s, 0)),
+		ring: newRing(s, []route{{}}, amqpEncoder(0), newBodyPool(s, 0)),
 	}
 	p.schedule.Start, p.schedule.Rate, p.schedule.Publishers = -time.Hour, 1000, 1
 	frames := p.stamp(3)
 	for i, slot := range p.ring.slots {
 		want := check.Stamp{Seq: uint64(i), Time: int64(-time.Hour + time.Duration(i)*time.Millisecond)}
-		if got := check.ReadStamp(frames[slot.body+bodyPrefix:]); got != want {
+		if got := check.ReadStamp(frames[slot.stamp:]); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
@@ -162,6 +162,9 @@ func TestOnlyCompressibleBodiesShrink(t *testing.T) {
 func TestDefaultsAreValid(t *testing.T) {
 	for _, l := range Catalog() {
 		if err := l.Validate(); err != nil {
+			t.Errorf("%s: %v", l.Name, err)
+		}
+		if _, err := Select([]string{l.Plain}); l.Plain != "" && err != nil {
 			t.Errorf("%s: %v", l.Name, err)
 		}
 	}

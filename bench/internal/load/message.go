@@ -4,11 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 	"time"
-
-	"github.com/leveretmq/leveret/bench/internal/client"
-	"github.com/leveretmq/leveret/frame"
 )
 
 const (
@@ -29,19 +25,20 @@ type route struct {
 	kept          bool // no consumer will receive it
 	changingKey   bool // key holds keyBlanks
 	mandatory     bool
+	headers       []header
 }
+
+type header struct{ name, value string }
 
 // slot is one encoded message in a ring.
 type slot struct {
-	start, body, end int // offsets of its first frame, its first body frame and its end
+	start, body, end int // offsets of its head, what appendBody wrote and its end
+	stamp            int // offset of the body itself
 	key              int // offset of keyBlanks, or zero
 	stream           uint32
 	kept             bool
-	ttl              time.Duration
+	wait             time.Duration // how long after its publish it is due
 }
-
-// bodyPrefix is the distance from a body frame's start to its payload.
-const bodyPrefix = frame.Overhead - 1
 
 // ring is messages encoded once, to be patched and sent over and over.
 type ring struct {
@@ -51,7 +48,7 @@ type ring struct {
 
 // newRing encodes whole cycles of routes, until it holds the largest batch that
 // the settings allow.
-func newRing(s Spec, cycle []route, frameMax uint32, bodies *bodyPool) ring {
+func newRing(s Spec, cycle []route, protocol encoder, bodies *bodyPool) ring {
 	batch := batchBytes
 	for _, limit := range []int{s.Window, s.Confirms} {
 		if limit > 0 {
@@ -61,22 +58,20 @@ func newRing(s Spec, cycle []route, frameMax uint32, bodies *bodyPool) ring {
 	var r ring
 	for len(r.slots) < batch && len(r.frames) < batchBytes {
 		for _, to := range cycle {
-			r.add(s, to, frameMax, bodies.next())
+			r.add(s, to, protocol, bodies.next())
 		}
 	}
 	return r
 }
 
-func (r *ring) add(s Spec, to route, frameMax uint32, body []byte) {
-	at := slot{start: len(r.frames), stream: to.stream, kept: to.kept, ttl: to.ttl}
-	publish := frame.BasicPublish{Exchange: []byte(to.exchange), RoutingKey: []byte(to.key), Mandatory: to.mandatory}
-	r.frames = publish.Append(r.frames, client.Channel)
+func (r *ring) add(s Spec, to route, protocol encoder, body []byte) {
+	at := slot{start: len(r.frames), stream: to.stream, kept: to.kept, wait: to.ttl + s.Delay}
+	r.frames = protocol.appendHead(r.frames, s, to)
 	if to.changingKey {
 		at.key = bytes.LastIndex(r.frames, []byte(keyBlanks))
 	}
-	r.frames = frame.AppendHeader(r.frames, client.Channel, uint64(len(body)), properties(s, to))
 	at.body = len(r.frames)
-	r.frames = frame.AppendBody(r.frames, client.Channel, body, frameMax)
+	r.frames, at.stamp = protocol.appendBody(r.frames, body)
 	at.end = len(r.frames)
 	r.slots = append(r.slots, at)
 }
@@ -88,43 +83,6 @@ func putKey(key []byte, n uint64) {
 	for ; len(key) > 0; key, n = key[min(5, len(key)):], n>>16 {
 		key[3], key[2], key[1], key[0] = digits[n&15], digits[n>>4&15], digits[n>>8&15], digits[n>>12&15]
 	}
-}
-
-func properties(s Spec, to route) []byte {
-	var p frame.Properties
-	for i := range s.Headers {
-		value := frame.Long(int64(i))
-		if i%2 == 0 {
-			value = frame.String(fmt.Sprint("value-", i))
-		}
-		p.Headers = frame.AppendField(p.Headers, fmt.Sprint("header-", i), value)
-	}
-	if s.Delay > 0 {
-		p.Headers = frame.AppendField(p.Headers, "x-delay", frame.Long(s.Delay.Milliseconds()))
-	}
-	if p.Headers != nil {
-		p.Present |= frame.HasHeaders
-	}
-	if s.Persistent {
-		p.Present |= frame.HasDeliveryMode
-		p.DeliveryMode = 2
-	}
-	if s.Priorities > 0 {
-		p.Present |= frame.HasPriority
-		p.Priority = to.priority
-	}
-	if to.ttl > 0 {
-		p.Present |= frame.HasExpiration
-		p.Expiration = strconv.AppendInt(nil, to.ttl.Milliseconds(), 10)
-	}
-	return p.Append(nil)
-}
-
-// appendMessage appends a whole publish.
-func appendMessage(dst []byte, conn *client.Conn, publish *frame.BasicPublish, properties, body []byte) []byte {
-	dst = publish.Append(dst, client.Channel)
-	dst = frame.AppendHeader(dst, client.Channel, uint64(len(body)), properties)
-	return frame.AppendBody(dst, client.Channel, body, conn.FrameMax)
 }
 
 // bodyPool hands out successive pieces of text as bodies, and starts again at its end.

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/leveretmq/leveret/bench/internal/check"
 	"github.com/leveretmq/leveret/bench/internal/client"
 	"github.com/leveretmq/leveret/bench/internal/pace"
-	"github.com/leveretmq/leveret/frame"
 )
 
 const (
@@ -23,14 +23,15 @@ const (
 // publish and another listen.
 type publisher struct {
 	flow     *flow
-	conn     *client.Conn
+	conn     publishLink
 	ring     ring
 	bodies   *bodyPool // refills every body, if set
 	schedule pace.Schedule
 	confirms *pace.Gate
 
-	cursor int // the next slot to send
-	sent   uint64
+	cursor    int // the next slot to send
+	sent      uint64
+	committed atomic.Uint64 // the messages that the latest commit covers, answered or not
 
 	mu      sync.Mutex
 	pending []timedTag // the messages whose confirms are being timed, oldest first
@@ -73,13 +74,29 @@ func (p *publisher) publish() error {
 		if n == 0 {
 			break
 		}
-		if err := p.conn.Write(p.stamp(n)); err != nil {
+		if err := p.send(n); err != nil {
 			// A refusal closes the socket, and listen is about to report why.
 			_ = f.round.sleep(time.Second)
 			return fmt.Errorf("publishing: %w", err)
 		}
 	}
-	return nil
+	return p.commit(1)
+}
+
+func (p *publisher) send(n int) error {
+	if err := p.conn.Write(p.stamp(n)); err != nil {
+		return err
+	}
+	return p.commit(p.flow.spec.CommitEvery)
+}
+
+// commit ends the transaction, if there is one with at least that many messages.
+func (p *publisher) commit(least int) error {
+	if p.flow.spec.CommitEvery == 0 || p.sent-p.committed.Load() < uint64(least) {
+		return nil
+	}
+	p.committed.Store(p.sent)
+	return p.conn.Write(txCommit)
 }
 
 // takeCredit waits until up to want messages may be sent, or returns 0 at a stop.
@@ -104,7 +121,7 @@ func (p *publisher) stamp(n int) []byte {
 			at = p.schedule.At(p.sent + uint64(i))
 		}
 		if p.bodies != nil {
-			frame.AppendBody(frames[s.body:s.body], client.Channel, p.bodies.next(), p.conn.FrameMax)
+			p.conn.appendBody(frames[s.body:s.body], p.bodies.next())
 		}
 		if s.key != 0 {
 			putKey(frames[s.key:s.key+len(keyBlanks)], uint64(s.stream)<<32+f.sent[s.stream])
@@ -112,7 +129,7 @@ func (p *publisher) stamp(n int) []byte {
 		if s.kept {
 			kept++
 		}
-		check.Stamp{Stream: s.stream, Seq: f.sent[s.stream], Time: int64(at + s.ttl)}.Put(frames[s.body+bodyPrefix:])
+		check.Stamp{Stream: s.stream, Seq: f.sent[s.stream], Time: int64(at + s.wait)}.Put(frames[s.stamp:])
 		f.sent[s.stream]++
 	}
 	p.timeConfirms(n, at)
@@ -148,17 +165,20 @@ func (p *publisher) listen() error {
 		confirmed check.Set // tags less one
 		reported  uint64
 		latencies []time.Duration
+		confirm   = &p.conn.Latest().Confirm
 	)
 	for {
 		event, err := p.conn.Poll()
 		switch {
 		case err != nil:
-		case event == client.Confirmed && p.conn.Confirm.Multiple:
-			confirmed.AddThrough(p.conn.Confirm.DeliveryTag - 1)
+		case event == client.Confirmed && confirm.Multiple:
+			confirmed.AddThrough(confirm.DeliveryTag - 1)
 		case event == client.Confirmed:
-			if err = confirmed.Add(p.conn.Confirm.DeliveryTag - 1); err != nil {
-				err = fmt.Errorf("confirm %d: %w", p.conn.Confirm.DeliveryTag, err)
+			if err = confirmed.Add(confirm.DeliveryTag - 1); err != nil {
+				err = fmt.Errorf("confirm %d: %w", confirm.DeliveryTag, err)
 			}
+		case event == client.Committed:
+			confirmed.AddThrough(p.committed.Load() - 1)
 		case event == client.NeedMore:
 			if n := int(confirmed.Floor() - reported); n > 0 {
 				now := clock()
@@ -170,10 +190,10 @@ func (p *publisher) listen() error {
 				p.confirms.Give(n)
 			}
 			err = p.conn.Fill()
-		case p.conn.Method == frame.IDConnectionCloseOk:
+		case event == client.Closed:
 			return nil
 		default:
-			err = fmt.Errorf("unexpected %v", p.conn.Method)
+			err = fmt.Errorf("unexpected %v", event)
 		}
 		if err != nil {
 			return fmt.Errorf("publishing: %w", err)

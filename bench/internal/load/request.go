@@ -47,8 +47,8 @@ func (r *round) repeat(s Spec, operations []func() error) (report.Sample, error)
 	return sample, nil
 }
 
-// dialConsumer opens a connection that consumes a queue without acks.
-func (r *round) dialConsumer(queue string) (*client.Conn, error) {
+// dialSubscribed opens a connection that consumes a queue without acks.
+func (r *round) dialSubscribed(queue string) (*client.Conn, error) {
 	conn, err := r.dial()
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func runRPC(r *round, s Spec) (report.Sample, error) {
 	var conns []*client.Conn
 	var reading atomic.Int64
 	for range s.Consumers {
-		conn, err := r.dialConsumer(queues[0])
+		conn, err := r.dialSubscribed(queues[0])
 		if err != nil {
 			return nil, err
 		}
@@ -76,7 +76,7 @@ func runRPC(r *round, s Spec) (report.Sample, error) {
 	}
 	var calls []func() error
 	for i := range s.Publishers {
-		conn, err := r.dialConsumer(directReplyTo)
+		conn, err := r.dialSubscribed(directReplyTo)
 		if err != nil {
 			return nil, err
 		}
@@ -135,7 +135,7 @@ func serve(conn *client.Conn, body []byte) error {
 		switch {
 		case err != nil:
 			return err
-		case event == client.Reply && conn.Method == frame.IDConnectionCloseOk:
+		case event == client.Closed:
 			return nil
 		case event != client.Delivered:
 			return fmt.Errorf("unexpected %v", conn.Method)

@@ -14,16 +14,6 @@ import (
 	"github.com/leveretmq/leveret/frame"
 )
 
-// Target is a broker, or the bare copy.
-type Target struct {
-	Name    string
-	Address client.Address
-	PIDs    []int // its processes, if known: one for each node of a cluster
-	Bare    bool
-	// Timeout is how long the target may stay silent when it owes something.
-	Timeout time.Duration
-}
-
 // Progress lets another goroutine watch a round.
 type Progress struct {
 	phase atomic.Value
@@ -44,20 +34,25 @@ func clock() time.Duration { return time.Since(epoch) }
 // round is one run of a load. Its first failure ends ctx, and with it every
 // connection and goroutine.
 type round struct {
-	ctx      context.Context
-	fail     context.CancelCauseFunc
-	target   Target
-	progress *Progress
-	prefix   string // makes names unique; short, as every message carries one
-	tasks    sync.WaitGroup
-	trace    report.Trace
+	ctx       context.Context
+	fail      context.CancelCauseFunc
+	target    Target
+	transport transport
+	progress  *Progress
+	prefix    string // makes names unique; short, as every message carries one
+	tasks     sync.WaitGroup
+	trace     report.Trace
 
 	queues, exchanges []string // to delete at the end
 }
 
-// Run runs one round of a valid load.
+// Run runs one round of a valid load. Its error is a Lack if the target cannot run it.
 func (l Load) Run(ctx context.Context, target Target, progress *Progress) (report.Sample, report.Trace, error) {
-	r := &round{target: target, progress: progress, prefix: "bench." + rand.Text()[:4] + "."}
+	target, err := target.through(l.protocol)
+	if err != nil {
+		return nil, report.Trace{}, err
+	}
+	r := &round{target: target, transport: l.transport, progress: progress, prefix: "bench." + rand.Text()[:4] + "."}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	r.enter("setting up")
 	sample, err := l.run(r, l.Spec)
@@ -97,8 +92,8 @@ func (r *round) dial() (*client.Conn, error) {
 // withConn lends use a connection of its own. It outlives a failure of the round,
 // or a declaration still in flight could land after the cleaning up.
 func (r *round) withConn(use func(*client.Conn) error) error {
-	if r.target.Bare {
-		return nil // a relay has nothing to declare
+	if r.target.Bare || !r.target.HasAMQP() {
+		return nil // a relay has nothing to declare, and STOMP makes its own queues
 	}
 	if err := context.Cause(r.ctx); err != nil {
 		return err

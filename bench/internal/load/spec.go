@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/leveretmq/leveret/bench/internal/check"
@@ -19,23 +20,26 @@ const (
 
 // Spec is the settings of a load. Each is explained by the flag of its name.
 type Spec struct {
-	Publishers int               `json:"publishers,omitempty"`
-	Consumers  int               `json:"consumers,omitempty"`
-	Queues     int               `json:"queues,omitempty"`
-	Size       int               `json:"size,omitempty"`
-	Rate       int               `json:"rate,omitempty"`
-	Window     int               `json:"window,omitempty"`
-	Confirms   int               `json:"confirms,omitempty"`
-	Prefetch   int               `json:"prefetch,omitempty"`
-	AckEvery   int               `json:"ack_every,omitempty"`
-	Headers    int               `json:"headers,omitempty"`
-	Priorities int               `json:"priorities,omitempty"`
-	Persistent bool              `json:"persistent,omitempty"`
-	Unbatched  bool              `json:"unbatched,omitempty"`
-	QueueType  string            `json:"queue_type,omitempty"`
-	QueueArgs  map[string]string `json:"queue_args,omitempty"`
-	Duration   time.Duration     `json:"duration_ns,omitempty"`
-	Warmup     time.Duration     `json:"warmup_ns,omitempty"`
+	Publishers  int               `json:"publishers,omitempty"`
+	Consumers   int               `json:"consumers,omitempty"`
+	Queues      int               `json:"queues,omitempty"`
+	Size        int               `json:"size,omitempty"`
+	Rate        int               `json:"rate,omitempty"`
+	Window      int               `json:"window,omitempty"`
+	Confirms    int               `json:"confirms,omitempty"`
+	CommitEvery int               `json:"commit_every,omitempty"`
+	Prefetch    int               `json:"prefetch,omitempty"`
+	AckEvery    int               `json:"ack_every,omitempty"`
+	Headers     int               `json:"headers,omitempty"`
+	Priorities  int               `json:"priorities,omitempty"`
+	Bindings    int               `json:"bindings,omitempty"`
+	Groups      int               `json:"groups,omitempty"`
+	Persistent  bool              `json:"persistent,omitempty"`
+	Unbatched   bool              `json:"unbatched,omitempty"`
+	QueueType   string            `json:"queue_type,omitempty"`
+	QueueArgs   map[string]string `json:"queue_args,omitempty"`
+	Duration    time.Duration     `json:"duration_ns,omitempty"`
+	Warmup      time.Duration     `json:"warmup_ns,omitempty"`
 
 	Count        int           `json:"count,omitempty"`
 	Bytes        int           `json:"bytes,omitempty"`
@@ -69,10 +73,13 @@ func (l Load) Validate() error {
 		{"rate", s.Rate, 0, 1e9, ""},
 		{"window", s.Window, 1, 1e8, ""},
 		{"confirms", s.Confirms, 0, 1e8, ""},
+		{"commit-every", s.CommitEvery, 1, 1e6, ""},
 		{"prefetch", s.Prefetch, 0, 65535, ""},
 		{"ack-every", s.AckEvery, 0, 1e8, ""},
 		{"headers", s.Headers, 0, 100, ""},
 		{"priorities", s.Priorities, 0, 255, ""},
+		{"bindings", s.Bindings, 1, 100_000, ""},
+		{"groups", s.Groups, s.Publishers, 1e6, ""},
 		{"count", s.Count, leastCount, 1e9, ""},
 		{"bytes", s.Bytes, s.Size, 1 << 44, ""},
 		{"queue", len(s.Queue), 1, 240, " bytes long"},
@@ -87,6 +94,9 @@ func (l Load) Validate() error {
 		}
 	}
 	encoded := max(s.Publishers, s.Queues, 1) * (s.Priorities + 1) * s.Size
+	if l.Takes("bindings") || l.Takes("groups") || strings.Contains(l.Kind(), "selectors") {
+		encoded *= max(s.Bindings, s.Groups, s.Consumers)
+	}
 	if l.Kind() == "sparse" || l.Kind() == "tail" {
 		encoded = keepOneIn * s.Size
 	}
@@ -95,6 +105,8 @@ func (l Load) Validate() error {
 		return errors.New("--prefetch limits only consumers that ack: set --ack-every, or --prefetch 0")
 	case s.Prefetch > 0 && s.AckEvery > s.Prefetch:
 		return fmt.Errorf("--ack-every %d exceeds --prefetch %d, so no ack would ever be sent", s.AckEvery, s.Prefetch)
+	case s.Publishers*s.CommitEvery > s.Window:
+		return errors.New("--publishers times --commit-every exceeds --window, so a transaction might never fill")
 	case s.Queues*s.Consumers > maxConnections:
 		return fmt.Errorf("--queues times --consumers must be at most %d", maxConnections)
 	case encoded > maxEncoded:

@@ -26,6 +26,8 @@ type Load struct {
 // Result is every round of one load on one target.
 type Result struct {
 	Target string `json:"target"`
+	// Lacks names what the target would need for the load. If it is set, nothing was measured.
+	Lacks  string `json:"lacks,omitempty"`
 	Median Sample `json:"median"`
 	// Spread is the range of the headline over the rounds, as a share of its median.
 	Spread float64 `json:"spread"`
@@ -39,15 +41,21 @@ type Result struct {
 	Regressed bool    `json:"regressed,omitempty"`
 }
 
-// Add records one round, and returns the result that it joined.
-func (l *Load) Add(target string, sample Sample) *Result {
+// Result returns that of a target, which it adds if need be.
+func (l *Load) Result(target string) *Result {
 	i := slices.IndexFunc(l.Results, func(r *Result) bool { return r.Target == target })
 	if i < 0 {
 		i = len(l.Results)
 		l.Results = append(l.Results, &Result{Target: target})
 	}
-	l.Results[i].Rounds = append(l.Results[i].Rounds, sample)
-	l.Results[i].summarise(l.Headline)
+	return l.Results[i]
+}
+
+// Add records one round, and returns the result that it joined.
+func (l *Load) Add(target string, sample Sample) *Result {
+	result := l.Result(target)
+	result.Rounds = append(result.Rounds, sample)
+	result.summarise(l.Headline)
 	first := l.Results[0].Median[l.Headline]
 	for _, r := range l.Results {
 		switch own := r.Median[l.Headline]; {
@@ -59,7 +67,7 @@ func (l *Load) Add(target string, sample Sample) *Result {
 			r.Ratio = own / first
 		}
 	}
-	return l.Results[i]
+	return result
 }
 
 func (r *Result) summarise(headline Metric) {

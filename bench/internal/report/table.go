@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"io"
 	"slices"
 	"strings"
@@ -10,9 +11,11 @@ import (
 const absent = "-"
 
 // WriteTable writes the medians.
-func (r *Report) WriteTable(w io.Writer) error {
+func (r *Report) WriteTable(w io.Writer) error { return writeRows(w, r.rows()) }
+
+func writeRows(w io.Writer, rows [][]string) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range r.rows() {
+	for _, row := range rows {
 		if _, err := io.WriteString(table, strings.Join(row, "\t")+"\n"); err != nil {
 			return err
 		}
@@ -29,6 +32,7 @@ func (r *Report) rows() [][]string {
 	for _, c := range columns {
 		header = append(header, c.label)
 	}
+	header = append(header, "lacks")
 	rows := [][]string{header}
 	for _, load := range r.Loads {
 		for _, result := range load.Results {
@@ -59,11 +63,15 @@ func (l *Load) row(result *Result) []string {
 	before, change := l.sinceBaseline(result)
 	row := []string{l.Name, result.Target, headline, ratio, spread, before, change}
 	for _, c := range columns {
-		cell := absent
-		if v, ok := result.Median[c.metric]; ok {
-			cell = c.format(v)
-		}
-		row = append(row, cell)
+		row = append(row, result.cell(c.metric))
 	}
-	return row
+	return append(row, cmp.Or(result.Lacks, absent))
+}
+
+func (r *Result) cell(metric Metric) string {
+	v, ok := r.Median[metric]
+	if !ok {
+		return absent
+	}
+	return metric.column().format(v)
 }
