@@ -19,8 +19,8 @@ const (
 	earlyTolerance = 250 * time.Millisecond
 	// backgroundPause is long enough to park a goroutine, and no longer.
 	backgroundPause = 10 * time.Microsecond
-	// trialMessages is how many messages of each stream show whether a broker has a rule at all.
-	trialMessages = 100
+	// trialMessages is how many deliveries, beyond two of each stream, show whether a broker has a rule at all.
+	trialMessages = 1000
 )
 
 // consumer receives, checks and acks on one connection.
@@ -114,7 +114,7 @@ func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, 
 		}
 		stamp := check.ReadStamp(message.Head[:])
 		if err := c.reader.Record(stamp.Stream, stamp.Seq); err != nil {
-			return n, event, c.explain(err, stamp)
+			return n, event, c.explain(err)
 		}
 		c.skip--
 		if c.skip < 0 && f.stride > 0 && !c.sink.rejects {
@@ -134,11 +134,12 @@ func (c *consumer) checkBuffered(now time.Duration) (n int, event client.Event, 
 	}
 }
 
-// explain takes a message at the wrong consumer for a lack of the flow's rule, if it is among
-// the first of its stream. A broker that ignores a selector or a group gives no other sign.
-func (c *consumer) explain(err error, stamp check.Stamp) error {
-	if c.flow.rule != "" && errors.Is(err, check.ErrMisdirected) && stamp.Seq < trialMessages {
-		return Lack(c.flow.rule)
+// explain takes a message at the wrong consumer for a lack of the flow's rule, if that happens
+// at the start. A broker that ignores a selector or a group gives no other sign.
+func (c *consumer) explain(err error) error {
+	f := c.flow
+	if f.rule != "" && errors.Is(err, check.ErrMisdirected) && f.delivered.count.Load() < int64(trialMessages+2*f.streams) {
+		return Lack(f.rule)
 	}
 	return err
 }
