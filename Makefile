@@ -8,7 +8,7 @@ FUZZTIME ?= 1m
 SCHEDULES ?= 10000
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-.PHONY: build dist dist-test test test-quick schedules mutations lint interop bench fuzz console console-test
+.PHONY: build dist dist-test test test-quick schedules mutations lint interop bench compare fuzz console console-test
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o leveret .
@@ -50,6 +50,10 @@ interop:
 
 bench:
 	go test -run '^$$' -bench . -benchmem ./...
+
+# Times every feature beside the peers that ARGS names: see docs/bench.md.
+compare: build
+	go run ./bench/compare $(ARGS)
 
 fuzz:
 	for package in $$(grep -rl --include='*_test.go' '^func Fuzz' fuzz internal | xargs -n1 dirname | sort -u); do \
