@@ -49,6 +49,7 @@ type Conn struct {
 	blocked  bool // it has no room for output
 
 	in         input
+	readLimit  int // zero until a large read has been timed
 	holds      int
 	backlogged bool  // held by us, for output above backlogCap
 	resuming   bool  // a task to deliver buffered input is in the mailbox

@@ -21,6 +21,8 @@ import "time"
 const (
 	// readBufferSize is the most that one turn reads.
 	readBufferSize = 512 << 10
+	// For sharedFor after a loop has read another connection, a read is sized to take readShare, but is at least minReadSize.
+	sharedFor, readShare, minReadSize = 200 * time.Millisecond, 200 * time.Microsecond, 64 << 10
 	// congestionMark is the pending output at which a connection is Congested.
 	congestionMark = 1 << 20
 	// timingStep is how much output is queued between looks at the clock.
@@ -30,6 +32,8 @@ const (
 	// maxWriteBytes and maxWriteSlices (IOV_MAX) bound a connection's write in one turn.
 	maxWriteBytes  = 2 << 20
 	maxWriteSlices = 1024
+	// earlyWriteBytes of output are written before the next task, so that a fan-out reuses one buffer while it is in the cache.
+	earlyWriteBytes = 128 << 10
 	// Output of up to gatherBytes may wait one poll, if the last write was within gatherWindow.
 	gatherBytes  = 32 << 10
 	gatherWindow = 100 * time.Microsecond

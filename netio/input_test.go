@@ -246,3 +246,26 @@ func TestPeerThatDoesNotReadIsHeld(t *testing.T) {
 	wantRead(t, client, stream)
 	must(t, await(t, sent))
 }
+
+func TestReadsShrinkOnlyWhileTheLoopIsShared(t *testing.T) {
+	l := newLoop(nil, 0)
+	l.now = epoch.Add(time.Hour)
+	flood, other := &Conn{loop: l, fd: 1}, &Conn{loop: l, fd: 2}
+	want := func(size int) {
+		t.Helper()
+		if got := flood.readSize(); got != size {
+			t.Errorf("a read takes %d bytes, want %d", got, size)
+		}
+	}
+	want(readBufferSize)
+	flood.timeRead(readBufferSize, 4*readShare)
+	want(readBufferSize / 4)
+	l.now = l.now.Add(sharedFor)
+	want(readBufferSize)
+	other.readSize()
+	want(readBufferSize / 4)
+	flood.timeRead(readBufferSize, time.Minute)
+	want(minReadSize)
+	flood.timeRead(minReadSize, 0)
+	want(readBufferSize)
+}

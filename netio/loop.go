@@ -32,10 +32,13 @@ type Loop struct {
 
 	// The rest belongs to the loop's goroutine.
 	now           time.Time
-	reader        *Conn // whose input this turn is handling, if any
+	reader        *Conn   // whose input this turn is handling, if any
+	lastReader    int     // a descriptor
+	sharedUntil   instant // the loop has had more than one reader of late
 	conns         map[*Conn]struct{}
 	spareMailbox  []Task
 	yielding      bool             // the mailbox has had its rounds, and waits for the doorbell
+	unwritten     int              // about how much output those in unsettled have been given
 	unsettled     worklist[*Conn]  // to settle at the end of this turn
 	postponed     worklist[*Conn]  // to continue their output at the doorbell
 	unread        worklist[*Conn]  // to continue their input then
@@ -148,7 +151,7 @@ func (l *Loop) endTurn() {
 		for rounds > 0 && l.runMailbox() {
 			rounds--
 		}
-		l.unsettled.drain((*Conn).settle)
+		l.settleAll()
 		l.endedLoans.drain(func(done func()) { l.run(TaskFunc(done)) })
 
 		l.mu.Lock()
@@ -161,10 +164,15 @@ func (l *Loop) endTurn() {
 		}
 		l.inTurn = false
 		l.yielding = more
-		l.reader = nil
 		l.unlockAndRing(l.hasLeftovers())
-		return
+		break
 	}
+	l.reader = nil
+}
+
+func (l *Loop) settleAll() {
+	l.unwritten = 0
+	l.unsettled.drain((*Conn).settle)
 }
 
 // runMailbox runs the tasks posted so far, and reports whether there were any.
@@ -179,6 +187,9 @@ func (l *Loop) runMailbox() bool {
 	l.mu.Unlock()
 	for _, t := range tasks {
 		l.run(t)
+		if l.unwritten >= earlyWriteBytes {
+			l.settleAll()
+		}
 	}
 	l.spareMailbox = recycle(tasks)
 	return true

@@ -219,3 +219,21 @@ func TestABacklogGetsAShareOfATurnAndLiveTrafficAllOfIt(t *testing.T) {
 		t.Errorf("another connection's input brought only %d bytes", size)
 	}
 }
+
+func TestAFanOutIsWrittenAsItGoes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{})
+	_, first := r.connect(hooks{})
+	_, second := r.connect(hooks{})
+	written := make(chan uint64, 1)
+	first.do(func() {
+		first.Loop().Post(TaskFunc(func() { first.send(make([]byte, earlyWriteBytes)) }))
+		first.Loop().Post(TaskFunc(func() {
+			written <- first.Stats().SendBytes
+			second.send(make([]byte, earlyWriteBytes))
+		}))
+	})
+	if await(t, written) == 0 {
+		t.Error("the first connection's output waited for the second's")
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -39,7 +40,7 @@ func (c *Conn) read() {
 		return
 	}
 	buffer := c.loop.poller.buffer
-	room := buffer[maxRecordSize:]
+	room := buffer[maxRecordSize:][:c.readSize()]
 	n, err := readSocket(c.fd, room)
 	switch {
 	case errors.Is(err, unix.EAGAIN):
@@ -53,10 +54,33 @@ func (c *Conn) read() {
 		c.loop.reader = c
 		c.noteRead(n)
 		c.decrypt(buffer, room[:n])
+		if n >= minReadSize {
+			c.timeRead(n, time.Since(c.loop.now))
+		}
 	}
 	if c.readable {
 		c.settleLater()
 	}
+}
+
+// readSize is as much as possible for a connection that has the loop to itself, since each read
+// and write costs a wake-up of a peer. Otherwise it is what can be handled in about readShare.
+func (c *Conn) readSize() int {
+	l := c.loop
+	now := l.timers.now()
+	if l.lastReader != c.fd {
+		l.lastReader, l.sharedUntil = c.fd, now+sharedFor
+	}
+	if now >= l.sharedUntil || c.readLimit == 0 {
+		return readBufferSize
+	}
+	return c.readLimit
+}
+
+// timeRead notes how long a read has taken to handle. The writes that follow do not count, as smaller reads would only make them more.
+func (c *Conn) timeRead(size int, took time.Duration) {
+	fitting := int(readShare * time.Duration(size) / max(took, 1))
+	c.readLimit = min(max(fitting, minReadSize), readBufferSize)
 }
 
 // readLater gives a socket that has more input its next read once the loop has polled the others.

@@ -84,6 +84,7 @@ func (c *Conn) queued() {
 // What another connection's input has just brought is exempt, or it would pile up.
 func (c *Conn) checkTime() {
 	l := c.loop
+	l.unwritten += c.out.pending - c.timedAt
 	c.timedAt = c.out.pending
 	if l.reader != nil && l.reader != c {
 		return
