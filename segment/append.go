@@ -23,43 +23,60 @@ type Appender struct {
 // extra bytes of the same segment for records that depend on where they lie.
 // It overwrites the batch's bytes. Unless it fails, the caller must Commit.
 func (l *Log) Append(b *Batch, extra int) (Appender, error) {
-	records := b.records()
-	size := len(records) + extra
-	if size > maxGroup {
+	if b.Len()+extra > maxGroup {
 		return Appender{}, errTooLarge
 	}
-	hashRecords(records)
-	l.mu.Lock()
-	var err error
 	if l.opts.Scratch {
-		err = l.makeRoom(size, false)
+		return l.appendScratch(b, extra)
+	}
+	records := b.records()
+	hashRecords(records)
+
+	l.mu.Lock()
+	l.takeNotes()
+	var err error
+	if len(records) == 0 { // like a note, it only says something of earlier records
+		err = l.makeRoom(extra+markSize, true)
 	} else {
-		l.takeNotes()
-		if len(records) == 0 { // like a note, it only says something of earlier records
-			err = l.makeRoom(size+markSize, true)
-		} else {
-			err = l.makeRoom(size+markSize+l.noteReserve(), false)
-		}
+		err = l.makeRoom(len(records)+extra+markSize+l.noteReserve(), false)
 	}
 	if err != nil {
 		l.mu.Unlock()
 		return Appender{}, err
 	}
-	a := Appender{log: l, segment: l.active, base: l.end, next: l.end + uint32(len(records)), limit: l.end + uint32(size)}
-	if l.opts.Scratch {
-		l.end = a.limit
-		l.addWriter(a.segment.segmentFile)
-		l.mu.Unlock()
-		placeRecords(records, a.segment.key, a.base)
-		copy(a.segment.data[a.base:], records)
-		return a, nil
-	}
+	a := l.newAppender(len(records), extra)
 	placeRecords(records, a.segment.key, a.base)
 	if err := l.writeBatch(b); err != nil {
 		l.mu.Unlock()
 		return Appender{}, err
 	}
 	return a, nil
+}
+
+// appendScratch holds the lock only to reserve space.
+func (l *Log) appendScratch(b *Batch, extra int) (Appender, error) {
+	l.mu.Lock()
+	if err := l.makeRoom(b.Len()+extra, false); err != nil {
+		l.mu.Unlock()
+		return Appender{}, err
+	}
+	a := l.newAppender(b.Len(), extra)
+	l.end = a.limit
+	l.addWriter(a.segment.segmentFile)
+	l.mu.Unlock()
+
+	records := a.segment.data[a.base:a.next]
+	b.copyTo(records)
+	if a.segment.scrutiny == always {
+		hashRecords(records)
+	}
+	placeRecords(records, a.segment.key, a.base)
+	return a, nil
+}
+
+// newAppender needs mu.
+func (l *Log) newAppender(size, extra int) Appender {
+	return Appender{log: l, segment: l.active, base: l.end, next: l.end + uint32(size), limit: l.end + uint32(size+extra)}
 }
 
 // Base returns the position of the batch's first record.

@@ -34,7 +34,7 @@ func (r *Reader) Fresh(at Position, kind Kind) []byte {
 	if r.view.packed != nil || offset >= readable || int(readable) > len(r.view.data) {
 		return nil
 	}
-	if found, payload, ok := parseRecord(r.view.data[offset:readable], r.segment.key, offset, false); ok && found == kind {
+	if found, payload, ok := parseRecord(r.view.data[offset:readable], r.segment.key, offset, never); ok && found == kind {
 		return payload
 	}
 	return nil
@@ -55,7 +55,7 @@ func (r *Reader) read(at Position) (Record, error) {
 	} else {
 		data = r.unwritten(offset)
 	}
-	kind, payload, ok := parseRecord(data, r.segment.key, at.Offset(), true)
+	kind, payload, ok := parseRecord(data, r.segment.key, at.Offset(), r.segment.scrutiny)
 	if !ok {
 		return Record{}, r.damage(at, "a record fails its checksum")
 	}

@@ -3,7 +3,6 @@ package segment
 import (
 	"encoding/binary"
 	"math/bits"
-	"slices"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -97,9 +96,17 @@ func appendRecord(dst []byte, key uint64, offset uint32, kind Kind, payload []by
 	return dst
 }
 
-// parseRecord reads the record that starts data and belongs at offset. It
-// always checks the header, and with verify the payload too.
-func parseRecord(data []byte, key uint64, offset uint32, verify bool) (kind Kind, payload []byte, ok bool) {
+// scrutiny says when a record's payload is checked. Its header always is.
+type scrutiny uint8
+
+const (
+	always   scrutiny = iota
+	ifHashed          // a record that was not hashed has zero for a hash
+	never
+)
+
+// parseRecord reads the record that starts data and belongs at offset.
+func parseRecord(data []byte, key uint64, offset uint32, check scrutiny) (kind Kind, payload []byte, ok bool) {
 	if len(data) < HeaderSize {
 		return 0, nil, false
 	}
@@ -114,24 +121,25 @@ func parseRecord(data []byte, key uint64, offset uint32, verify bool) (kind Kind
 	}
 	end := HeaderSize + int(length)
 	payload = data[HeaderSize:end:end]
-	return kind, payload, !verify || uint32(checks>>32) == uint32(xxhash.Sum64(payload))
+	hash := uint32(checks >> 32)
+	return kind, payload, check == never || (check == ifHashed && hash == 0) || hash == uint32(xxhash.Sum64(payload))
 }
 
 // parseMappedRecord is parseRecord for an offset of a mapped file, whose pages may be unreadable.
-func parseMappedRecord(file []byte, key uint64, offset int) (kind Kind, payload []byte, ok bool) {
+func parseMappedRecord(file []byte, key uint64, offset int, check scrutiny) (kind Kind, payload []byte, ok bool) {
 	_ = catchFault(func() { // a fault leaves ok false
-		kind, payload, ok = parseRecord(file[min(offset, len(file)):], key, uint32(offset), true)
+		kind, payload, ok = parseRecord(file[min(offset, len(file)):], key, uint32(offset), check)
 	})
 	return kind, payload, ok
 }
 
 // nextRecord finds the first whole record of a file at or after offset, or else the file's end.
-func nextRecord(file []byte, key uint64, offset int) int {
+func nextRecord(file []byte, key uint64, offset int, check scrutiny) int {
 	search := func() {
 		for ; offset+HeaderSize <= len(file); offset++ {
 			if le.Uint64(file[offset+4:]) == 0 { // no kind lies in these bytes
 				offset += 7
-			} else if _, _, ok := parseRecord(file[offset:], key, uint32(offset), true); ok {
+			} else if _, _, ok := parseRecord(file[offset:], key, uint32(offset), check); ok {
 				return
 			}
 		}
@@ -146,42 +154,3 @@ func nextRecord(file []byte, key uint64, offset int) int {
 func appendSeal(dst []byte, key uint64, offset uint32, synced Position) []byte {
 	return appendRecord(dst, key, offset, kindSeal, append(le.AppendUint64(nil, uint64(synced)), sealFinal))
 }
-
-// headroom lets the log put its small pending records in front of a batch, and write both in one call.
-const headroom = 8 << 10
-
-// Batch collects records to append together. The zero value is empty.
-type Batch struct{ buf []byte }
-
-// Add makes room for a record, and returns its offset in the batch and its
-// payload, which the caller fills before the next Add.
-func (b *Batch) Add(kind Kind, size int) (offset uint32, payload []byte) {
-	start := max(len(b.buf), headroom)
-	end := start + HeaderSize + size
-	if end > cap(b.buf) {
-		b.buf = slices.Grow(b.buf, end-len(b.buf))
-	}
-	b.buf = b.buf[:end]
-	le.PutUint32(b.buf[start:], uint32(size))
-	le.PutUint64(b.buf[start+4:], uint64(kind))
-	return uint32(start - headroom), b.buf[start+HeaderSize:]
-}
-
-// Payload returns that of the record at an offset from Add.
-func (b *Batch) Payload(offset uint32) []byte {
-	record := b.buf[headroom+int(offset):]
-	return record[HeaderSize:][:le.Uint32(record)]
-}
-
-// Len returns the bytes that the batch will take in the log.
-func (b *Batch) Len() int { return max(len(b.buf)-headroom, 0) }
-
-// Reset empties the batch. It keeps the buffer unless that has grown unusually large.
-func (b *Batch) Reset() {
-	b.buf = b.buf[:0]
-	if cap(b.buf) > 4<<20 {
-		b.buf = nil
-	}
-}
-
-func (b *Batch) records() []byte { return b.buf[min(len(b.buf), headroom):] }

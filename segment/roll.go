@@ -153,6 +153,9 @@ func (l *Log) newSegment(size int) (*writable, error) {
 			_ = s.view.unmap()
 			s.view = nil
 		}
+		if l.opts.Scratch && l.isShort() {
+			s.scrutiny = ifHashed
+		}
 		w.file = nopFile
 		if !l.opts.Scratch || s.view == nil {
 			w.file, err = l.opts.Dir.Open(s.name)
@@ -173,6 +176,15 @@ func (l *Log) newSegment(size int) (*writable, error) {
 		return nil, err
 	}
 	return w, nil
+}
+
+// isShort reports whether the log has few segments. A scratch log that is short and reuses its files has readers who keep up,
+// so its records are gone before they could reach a disk, and are not hashed.
+func (l *Log) isShort() bool {
+	const shortLog = 4
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	return len(l.files) <= shortLog
 }
 
 func (l *Log) createFile(name string, size int64) (File, error) {

@@ -17,6 +17,33 @@ const maxAssembling = 513 << 20
 
 var bodies bytebufferpool.Pool
 
+// recycle keeps a buffer that is large enough for RabbitMQ's default limit on a message. Fresh memory costs several times the copy into it.
+func recycle(buf *bytebufferpool.ByteBuffer) {
+	const maxPooled = 20 << 20
+	if cap(buf.B) <= maxPooled {
+		bodies.Put(buf)
+	}
+}
+
+// newPartialBuffer gives a connection one large buffer at most. Otherwise a few bytes on each channel could pin many.
+func (c *connection) newPartialBuffer() *bytebufferpool.ByteBuffer {
+	buf := bodies.Get()
+	if c.partials > 0 && cap(buf.B) > 2*front.LargeMessage {
+		buf = new(bytebufferpool.ByteBuffer)
+	}
+	c.partials++
+	return buf
+}
+
+// takeBuffer ends a message's claim on its connection's limits, and returns its bytes.
+func (c *connection) takeBuffer(p *partial) *bytebufferpool.ByteBuffer {
+	buf := p.buf
+	p.buf = nil
+	c.assembling -= len(buf.B)
+	c.partials--
+	return buf
+}
+
 // partial is a message whose frames are still arriving. Its buffer grows with
 // the bytes that have come, never by the size that the client has announced.
 type partial struct {
@@ -28,7 +55,7 @@ type partial struct {
 }
 
 func (ch *channel) beginPartial(m *frame.BasicPublish) {
-	p := &partial{buf: bodies.Get(), mandatory: m.Mandatory, immediate: m.Immediate}
+	p := &partial{buf: ch.conn.newPartialBuffer(), mandatory: m.Mandatory, immediate: m.Immediate}
 	p.keyAt, p.headerAt = len(m.Exchange), len(m.Exchange)+len(m.RoutingKey)
 	p.buf.B = append(append(p.buf.B, m.Exchange...), m.RoutingKey...)
 	ch.conn.assembling += len(p.buf.B)
@@ -38,11 +65,7 @@ func (ch *channel) beginPartial(m *frame.BasicPublish) {
 // dropPartial frees the bytes. The rest of the message's frames are still expected, and are dropped too.
 func (ch *channel) dropPartial() {
 	if p := ch.partial; p != nil && p.buf != nil {
-		ch.conn.assembling -= len(p.buf.B)
-		if cap(p.buf.B) <= 2*front.LargeMessage {
-			bodies.Put(p.buf)
-		}
-		p.buf = nil
+		recycle(ch.conn.takeBuffer(p))
 	}
 }
 
@@ -120,17 +143,16 @@ func (ch *channel) publishPartial(p *partial) error {
 	if err := check(m, p.immediate); err != nil {
 		return err
 	}
-	c.assembling, p.buf = c.assembling-len(b), nil // the job has the bytes now
-	ch.publishLarge(m, p.mandatory)
+	ch.publishLarge(m, c.takeBuffer(p), p.mandatory)
 	return nil
 }
 
 // publishLarge stores one message as a batch of its own, off the loop.
-func (ch *channel) publishLarge(m *message.Publishing, mandatory bool) {
+func (ch *channel) publishLarge(m *message.Publishing, buf *bytebufferpool.ByteBuffer, mandatory bool) {
 	var routed bool
 	var err error
 	m.Token, m.Mandatory = ch.confirms.NextToken(), mandatory
-	ch.conn.PublishOffLoop(func(w *broker.Worker) broker.Receipt {
+	ch.conn.PublishOffLoop(buf.B, func(w *broker.Worker) broker.Receipt {
 		routed, err = ch.session.Publish(w, m)
 		return w.Commit()
 	}, func() {
@@ -139,5 +161,6 @@ func (ch *channel) publishLarge(m *message.Publishing, mandatory bool) {
 		} else {
 			ch.published(m, mandatory && !routed)
 		}
+		recycle(buf)
 	})
 }

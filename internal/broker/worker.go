@@ -71,6 +71,17 @@ func (b *Broker) returnWorker(w *Worker) {
 	b.workers.Put(w)
 }
 
+// Store runs publish, which ends with a commit, on a spare Worker. It is for a goroutine that has none.
+func (b *Broker) Store(lent []byte, publish func(*Worker) Receipt) Receipt {
+	w := b.borrowWorker()
+	w.Lend(lent)
+	receipt := publish(w)
+	receipt.Refused = slices.Clone(receipt.Refused)
+	w.Lend(nil)
+	b.returnWorker(w)
+	return receipt
+}
+
 // workerPool is the broker as queue.Workers.
 type workerPool struct{ broker *Broker }
 
@@ -85,6 +96,10 @@ func (w *Worker) SetTime(now int64) { w.Now = now + w.broker.clock.shift }
 
 // ReadClock is SetTime with the present time.
 func (w *Worker) ReadClock() { w.Now = w.broker.clock.Now() }
+
+// Lend promises that some bytes stay as they are until the next Commit, so that bodies among them need not be copied into the batch.
+// The caller takes the promise back, with nil, after that Commit.
+func (w *Worker) Lend(bytes []byte) { w.Batch.Store.Lend(bytes) }
 
 // Idle reports whether Commit has nothing to do.
 func (w *Worker) Idle() bool {

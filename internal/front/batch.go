@@ -1,9 +1,6 @@
 package front
 
-import (
-	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/clock"
-)
+import "github.com/leveretmq/leveret/internal/broker"
 
 // LargeMessage is the size from which storing a message would hold up the loop.
 const LargeMessage = 1 << 20
@@ -36,17 +33,14 @@ func (c *Conn) Committed(receipt broker.Receipt) {
 
 // PublishOffLoop is for a message that would hold up the loop. It commits the batch, and awaits store, which publishes and
 // commits with a Worker of its own. Back on the loop, stored adds the message to its Confirms, or reports its failure.
-func (c *Conn) PublishOffLoop(store func(*broker.Worker) broker.Receipt, stored func()) {
+// The message lies in lent, which must stay as it is until then.
+func (c *Conn) PublishOffLoop(lent []byte, store func(*broker.Worker) broker.Receipt, stored func()) {
 	c.Commit()
 	if !c.Running() {
 		return
 	}
 	var receipt broker.Receipt
-	c.Await(func() {
-		w := c.Broker.NewWorker()
-		w.SetTime(clock.Now())
-		receipt = store(w)
-	}, func() {
+	c.Await(func() { receipt = c.Broker.Store(lent, store) }, func() {
 		stored()
 		c.Committed(receipt)
 	})

@@ -192,6 +192,8 @@ func (h *handler) Receive(data []byte) (used, need int) {
 		return 0, 0
 	}
 	c.setWorkerTime()
+	c.Worker.Lend(data)
+	defer c.Worker.Lend(nil)
 	defer c.Commit() // also after a panic, for the Worker goes on to serve others
 	return c.protocol.Parse(data)
 }

@@ -46,7 +46,7 @@ func (m *Message) Size() int {
 	return messagePrefix + len(m.Exchange) + len(m.RoutingKey) + len(m.Annotations) + len(m.Properties) + len(m.Body)
 }
 
-// Encode writes the message as it is stored.
+// Encode writes the message as it is stored. That ends with the body, which b need not have room for.
 func (m *Message) Encode(b []byte) {
 	_ = b[messagePrefix-1]
 	b[0], b[1], b[2] = byte(m.Format), byte(len(m.Exchange)), byte(len(m.RoutingKey))

@@ -187,7 +187,7 @@ func (c *connection) route(s *sender, p *message.Publishing, to codec.Destinatio
 // publishOffLoop stores a message that is large, or goes to several destinations, while the connection's input waits.
 func (c *connection) publishOffLoop(fields []byte, out sending) {
 	var err error
-	c.PublishOffLoop(func(w *broker.Worker) (receipt broker.Receipt) {
+	c.PublishOffLoop(fields, func(w *broker.Worker) (receipt broker.Receipt) {
 		receipt, err = c.publishAlone(w, fields, &out)
 		return receipt
 	}, func() { c.sent(&out, err) })

@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
@@ -18,6 +19,7 @@ type Batch struct {
 	appenders [2]segment.Appender
 	open      [2]bool
 	buf       []byte
+	lent      []byte
 }
 
 // Ref is a message's place in its Batch.
@@ -39,10 +41,29 @@ const routeSpace = segment.HeaderSize + enqueuePrefix + 2*maxEntrySize
 func (b *Batch) Add(m *message.Message, durable bool, queues int) Ref {
 	durable = durable && b.store.Durable()
 	log := logIndex(durable)
-	offset, payload := b.records[log].Add(kindMessage, m.Size())
+	var offset uint32
+	var payload []byte
+	if len(m.Body) >= minLoan && !durable && within(m.Body, b.lent) {
+		offset, payload = b.records[log].AddLent(kindMessage, m.Size()-len(m.Body), m.Body)
+	} else {
+		offset, payload = b.records[log].Add(kindMessage, m.Size())
+	}
 	m.Encode(payload)
 	b.extra[log] += queues * routeSpace
 	return Ref{offset, durable}
+}
+
+// minLoan is the smallest body that costs more to copy than to keep track of.
+const minLoan = 256
+
+// Lend says that some bytes stay as they are until the batch has begun or been reset. That saves
+// a copy of each transient body among them. It holds for later batches too, until the next call.
+func (b *Batch) Lend(bytes []byte) { b.lent = bytes }
+
+// within reports whether part, which is not empty, lies in the memory of whole.
+func within(part, whole []byte) bool {
+	start := uintptr(unsafe.Pointer(&part[0])) - uintptr(unsafe.Pointer(unsafe.SliceData(whole)))
+	return start < uintptr(len(whole)) && len(part) <= len(whole)-int(start)
 }
 
 // Message borrows one that has been added, until the batch begins.
