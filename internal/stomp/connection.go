@@ -25,6 +25,8 @@ type connection struct {
 	subscriptions map[string]*subscription // by consumer tag
 	replyQueues   map[string]string        // by temporary destination
 	declared      map[string]struct{}      // queues that SEND has made sure of
+	head          messageHead
+	target        target
 	transactions  map[string]*transaction
 	deferredBytes int // of the acknowledgements and receipts in those
 }
@@ -217,4 +219,5 @@ func (c *connection) Release() {
 		c.session.Close(c.Worker)
 	}
 	c.session, c.transactions, c.subscriptions = nil, nil, nil
+	c.head = messageHead{}
 }

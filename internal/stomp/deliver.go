@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"bytes"
 	"strconv"
 	"time"
 
@@ -24,19 +25,16 @@ func (c *connection) Congested() bool { return c.Net.Congested() }
 
 // Deliver implements broker.Sink.
 func (c *connection) Deliver(consumer *broker.Consumer, d *broker.Delivery) (congested bool) {
-	s, l := c.subscriptions[consumer.Tag], c.loop
-	out := append(c.Net.Buffer(), "MESSAGE\n"...)
-	if s.id != "" {
-		out = AppendHeader(out, c.version, "subscription", s.id)
+	l, h := c.loop, &c.head
+	if h.consumer != consumer || !bytes.Equal(h.key, d.RoutingKey) || !bytes.Equal(h.exchange, d.Exchange) {
+		c.prepareHead(consumer, d)
 	}
-	l.scratch = appendDestination(l.scratch[:0], d.Exchange, d.RoutingKey)
-	out = AppendHeader(out, c.version, "destination", l.scratch)
-
-	id := append(append(append(l.scratch[:0], consumer.Tag...), idSeparator...), c.sessionID...)
-	l.scratch = strconv.AppendUint(append(id, idSeparator...), d.Tag, 10)
-	out = AppendHeader(out, c.version, "message-id", l.scratch)
-	if s.acknowledged && c.version == V12 {
-		out = AppendHeader(out, c.version, "ack", l.scratch)
+	out := append(c.Net.Buffer(), h.text...)
+	idAt := len(out) - h.idSize
+	out = append(strconv.AppendUint(out, d.Tag, 10), '\n')
+	if h.withAck {
+		id := out[idAt:]
+		out = append(append(out, "ack:"...), id...)
 	}
 	out = append(strconv.AppendBool(append(out, "redelivered:"...), d.Redelivered), '\n')
 	if p := &l.delivered; p.Decode(d.Properties) == nil {
@@ -45,6 +43,36 @@ func (c *connection) Deliver(consumer *broker.Consumer, d *broker.Delivery) (con
 
 	c.SendDelivery(endHead(out, len(d.Body)), d, frameEnd)
 	return c.Net.Congested()
+}
+
+// messageHead is how a MESSAGE starts, up to the number in its id. A connection keeps its last one, since most are alike.
+type messageHead struct {
+	consumer      *broker.Consumer
+	exchange, key []byte
+
+	text    []byte
+	idSize  int // how much of the id is at the end of text
+	withAck bool
+}
+
+func (c *connection) prepareHead(consumer *broker.Consumer, d *broker.Delivery) {
+	s, l, h := c.subscriptions[consumer.Tag], c.loop, &c.head
+	h.consumer, h.withAck = consumer, s.acknowledged && c.version == V12
+	h.exchange = append(h.exchange[:0], d.Exchange...)
+	h.key = append(h.key[:0], d.RoutingKey...)
+
+	text := append(h.text[:0], "MESSAGE\n"...)
+	if s.id != "" {
+		text = AppendHeader(text, c.version, "subscription", s.id)
+	}
+	l.scratch = appendDestination(l.scratch[:0], d.Exchange, d.RoutingKey)
+	text = AppendHeader(text, c.version, "destination", l.scratch)
+	text = append(text, "message-id:"...)
+	idAt := len(text)
+	for _, part := range [...]string{consumer.Tag, c.sessionID} {
+		text = append(appendEscaped(text, part, c.version > V10), idSeparator...)
+	}
+	h.text, h.idSize = text, len(text)-idAt
 }
 
 // Cancelled implements broker.Sink.

@@ -58,6 +58,8 @@ type Splitter struct {
 	MaxHead, MaxBody int
 
 	searched int
+	lineAt   int // where the line that is being searched starts
+	lengthAt int // where the value of content-length does, or zero
 	head     int // its size, once it is whole
 	length   int // from content-length, or -1
 }
@@ -96,29 +98,45 @@ func (s *Splitter) tooLarge() error {
 
 func (s *Splitter) findHead(data []byte) error {
 	data = data[:min(len(data), s.MaxHead)]
-	for i := s.searched; i < len(data); i++ {
-		if data[i] == 0 {
-			return malformed("The frame ends before the blank line after its headers")
+	from, end := s.searched, len(data)
+	if from == 0 {
+		s.lineAt, s.lengthAt = 0, 0
+	}
+	for at := from; s.head == 0; {
+		i := bytes.IndexByte(data[at:], '\n')
+		if i < 0 {
+			break
 		}
-		if data[i] == '\n' && i >= 2 && (data[i-1] == '\n' || data[i-1] == '\r' && data[i-2] == '\n') {
-			s.head, s.searched = i+1, i+1
-			return s.readLength(data[:i])
+		line := data[s.lineAt : at+i]
+		if s.lineAt > 0 && s.lengthAt == 0 && bytes.HasPrefix(line, []byte(lengthHeader)) {
+			s.lengthAt = s.lineAt + len(lengthHeader)
+		}
+		at += i + 1
+		s.lineAt = at
+		if len(line) == 0 || string(line) == "\r" {
+			s.head, end = at, at
 		}
 	}
-	s.searched = len(data)
-	if len(data) == s.MaxHead {
+	s.searched = end
+	switch {
+	case bytes.IndexByte(data[from:end], 0) >= 0:
+		return malformed("The frame ends before the blank line after its headers")
+	case s.head > 0:
+		return s.readLength(data[:end])
+	case len(data) == s.MaxHead:
 		return malformed("The headers are larger than the limit of %d bytes", s.MaxHead)
 	}
 	return nil
 }
 
+const lengthHeader = "content-length:"
+
 func (s *Splitter) readLength(head []byte) error {
-	_, rest, found := bytes.Cut(head, []byte("\ncontent-length:"))
 	s.length = -1
-	if !found {
+	if s.lengthAt == 0 {
 		return nil
 	}
-	value, _ := nextLine(rest)
+	value, _ := nextLine(head[s.lengthAt:])
 	length, err := strconv.ParseUint(string(bytes.TrimSpace(value)), 10, 63)
 	if err != nil {
 		return malformed("The content-length is not a number")
@@ -131,11 +149,27 @@ func (s *Splitter) readLength(head []byte) error {
 }
 
 // LineBreaks counts the bytes before a frame, which are heart-beats.
-func LineBreaks(data []byte) int { return len(data) - len(bytes.TrimLeft(data, "\r\n")) }
+func LineBreaks(data []byte) (count int) {
+	for count < len(data) && (data[count] == '\n' || data[count] == '\r') {
+		count++
+	}
+	return count
+}
+
+// cut is bytes.Cut at one byte, which takes half the time on a short text.
+func cut(text []byte, separator byte) (before, after []byte, found bool) {
+	if i := bytes.IndexByte(text, separator); i >= 0 {
+		return text[:i], text[i+1:], true
+	}
+	return text, nil, false
+}
 
 func nextLine(text []byte) (line, rest []byte) {
-	line, rest, _ = bytes.Cut(text, []byte("\n"))
-	return bytes.TrimSuffix(line, []byte("\r")), rest
+	line, rest, _ = cut(text, '\n')
+	if last := len(line) - 1; last >= 0 && line[last] == '\r' {
+		line = line[:last]
+	}
+	return line, rest
 }
 
 // Decode fills f from what a Splitter has found.
@@ -143,12 +177,13 @@ func (f *Frame) Decode(whole []byte, head int, version Version) (err error) {
 	f.Headers, f.Body = f.Headers[:0], whole[head:len(whole)-1]
 	var line, rest []byte
 	f.Command, rest = nextLine(whole[:head])
+	escaped := bytes.IndexByte(rest, '\\') >= 0
 	for count := 1; ; count++ {
 		line, rest = nextLine(rest)
 		if len(line) == 0 {
 			return nil
 		}
-		name, value, found := bytes.Cut(line, []byte(":"))
+		name, value, found := cut(line, ':')
 		switch {
 		case !found || len(name) == 0:
 			return malformed("A header is not of the form name:value")
@@ -157,7 +192,7 @@ func (f *Frame) Decode(whole []byte, head int, version Version) (err error) {
 		case string(f.Command) == "CONNECT": // never escaped, so that any version can read it
 		case version == V10:
 			value = bytes.TrimLeft(value, " ")
-		case bytes.IndexByte(line, '\\') >= 0:
+		case escaped && bytes.IndexByte(line, '\\') >= 0:
 			if name, err = unescape(name); err != nil {
 				return err
 			}
@@ -205,14 +240,14 @@ func AppendHeader[N, V string | []byte](out []byte, version Version, name N, val
 }
 
 func appendEscaped[T string | []byte](out []byte, text T, fully bool) []byte {
+	plainFrom := 0
 	for i := range len(text) {
 		if b := text[i]; escapes[b] != 0 && (fully || b < ' ') {
-			out = append(out, '\\', escapes[b])
-		} else {
-			out = append(out, b)
+			out = append(append(out, text[plainFrom:i]...), '\\', escapes[b])
+			plainFrom = i + 1
 		}
 	}
-	return out
+	return append(out, text[plainFrom:]...)
 }
 
 // frameEnd has the line break that RabbitMQ adds, on which clients that read by lines depend.
@@ -221,7 +256,7 @@ const frameEnd = "\x00\n"
 // endHead ends the headers of a frame with a body of some size.
 func endHead(out []byte, bodySize int) []byte {
 	if bodySize > 0 {
-		out = append(strconv.AppendInt(append(out, "content-length:"...), int64(bodySize), 10), '\n')
+		out = append(strconv.AppendInt(append(out, lengthHeader...), int64(bodySize), 10), '\n')
 	}
 	return append(out, '\n')
 }

@@ -52,6 +52,12 @@ func readProperties(p *frame.Properties, f *Frame, buffer []byte) error {
 }
 
 func readProperty(p *frame.Properties, h Header) (err error) {
+	if isFraming(h.Name) {
+		if string(h.Name) == "message-id" {
+			return invalidHeader("'message-id' is not allowed on 'SEND'.\n")
+		}
+		return nil
+	}
 	for i := range textProperties {
 		if property := &textProperties[i]; property.header == string(h.Name) {
 			if len(h.Value) > math.MaxUint8 {
@@ -62,8 +68,6 @@ func readProperty(p *frame.Properties, h Header) (err error) {
 		}
 	}
 	switch string(h.Name) {
-	case "message-id":
-		return invalidHeader("'message-id' is not allowed on 'SEND'.\n")
 	case front.DelayHeader: // or a consumer that forwards the message would delay it again
 	case "persistent":
 		if string(h.Value) == "true" {
@@ -80,9 +84,7 @@ func readProperty(p *frame.Properties, h Header) (err error) {
 		if len(h.Name) > math.MaxUint8 {
 			return invalidHeader("A header's name is longer than %d bytes\n", math.MaxUint8)
 		}
-		if !isFraming(h.Name) {
-			p.Headers = frame.AppendField(p.Headers, string(h.Name), frame.Value{Kind: 'S', Data: h.Value})
-		}
+		p.Headers = frame.AppendField(p.Headers, string(h.Name), frame.Value{Kind: 'S', Data: h.Value})
 	}
 	return err
 }
@@ -100,11 +102,12 @@ func appendProperties(out []byte, version Version, p *frame.Properties) []byte {
 	var digits [32]byte
 	for i := range textProperties {
 		property := &textProperties[i]
-		switch value := *property.field(p); {
-		case p.Present&property.flag == 0:
-		case property.flag == frame.HasReplyTo && !bytes.HasPrefix(value, []byte("/")):
+		if p.Present&property.flag == 0 {
+			continue
+		}
+		if value := *property.field(p); property.flag == frame.HasReplyTo && !bytes.HasPrefix(value, []byte("/")) {
 			out = AppendHeader(out, version, property.header, replyQueuePrefix+string(value))
-		default:
+		} else {
 			out = AppendHeader(out, version, property.header, value)
 		}
 	}

@@ -158,3 +158,19 @@ func TestBacklogOutlastsACongestedSocket(t *testing.T) {
 	}
 	c.expectQueued("q", bodies...)
 }
+
+func TestEachFrameHasItsOwnDestinationAndID(t *testing.T) {
+	t.Parallel()
+	c := connect(t, leverettest.Start(t).STOMPAddr)
+	c.do("SUBSCRIBE", "", "destination:/topic/#", `id:all\ctopics`, "ack:client-individual")
+	c.do("SUBSCRIBE", "", "destination:/queue/a", "id:queue")
+	for _, destination := range []string{"/topic/a", "/topic/a", "/queue/a", "/topic/b", "/topic/a", "/queue/a"} {
+		c.send("SEND", "body", "destination:"+destination)
+		if destination == "/queue/a" {
+			c.expect("MESSAGE", "destination:/queue/a", "subscription:queue")
+			continue
+		}
+		m := c.expect("MESSAGE", "destination:"+destination)
+		c.do("ACK", "", "id:"+m.headers["ack"])
+	}
+}

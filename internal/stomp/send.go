@@ -48,11 +48,36 @@ func (c *connection) flush() error {
 	return nil
 }
 
-func (c *connection) publish(session *broker.Session, f *Frame) error {
+// target is the destination of a connection's last SEND, which most of the next ones have too.
+type target struct {
+	header      []byte
+	destination destination
+	declared    bool
+}
+
+func (c *connection) aimAt(f *Frame) error {
+	t := &c.target
+	header, _ := f.Get("destination")
+	if len(header) > 0 && bytes.Equal(header, t.header) {
+		return nil
+	}
 	d, err := destinationOf(f)
 	if err != nil {
 		return err
 	}
+	t.header = append(t.header[:0], header...)
+	t.destination.kind = d.kind
+	t.destination.exchange = append(t.destination.exchange[:0], d.exchange...)
+	t.destination.key = append(t.destination.key[:0], d.key...)
+	_, t.declared = c.declared[string(d.key)]
+	return nil
+}
+
+func (c *connection) publish(session *broker.Session, f *Frame) error {
+	if err := c.aimAt(f); err != nil {
+		return err
+	}
+	d := c.target.destination
 	if err := c.convert(d, f); err != nil {
 		return err
 	}
@@ -60,7 +85,7 @@ func (c *connection) publish(session *broker.Session, f *Frame) error {
 		_, err := c.offer(session, f)
 		return err
 	}
-	if _, known := c.declared[string(d.key)]; known {
+	if c.target.declared {
 		if routed, err := c.offer(session, f); routed || err != nil {
 			return err
 		}
@@ -71,7 +96,7 @@ func (c *connection) publish(session *broker.Session, f *Frame) error {
 	if err := c.convert(d, f); err != nil { // again, for others may have used the loop meanwhile
 		return err
 	}
-	_, err = c.offer(session, f)
+	_, err := c.offer(session, f)
 	return err
 }
 
@@ -136,6 +161,7 @@ func (c *connection) ensureQueue(d destination, f *Frame) error {
 		c.declared = map[string]struct{}{}
 	}
 	c.declared[def.Name] = struct{}{}
+	c.target.declared = true
 	return nil
 }
 
