@@ -87,8 +87,12 @@ func (t Table) Get(name string) (Value, bool) {
 // With returns a copy in which name occurs once, with the value v: in the place
 // of its first occurrence, or else at the end.
 func (t Table) With(name string, v Value) Table {
+	return t.AppendWith(make(Table, 0, len(t)+len(name)+len(v.Data)+maxFieldOverhead), name, v)
+}
+
+// AppendWith appends what With returns.
+func (t Table) AppendWith(out Table, name string, v Value) Table {
 	name = clip(name)
-	out := make(Table, 0, len(t)+len(name)+len(v.Data)+maxFieldOverhead)
 	placed := false
 	for field, old := range t.All() {
 		if string(field) != name {
@@ -117,8 +121,11 @@ func (t Table) Without(name string) Table {
 
 // Sorted returns a copy with the top-level fields stably ordered by name, so
 // that tables which differ only in that order compare equal as bytes.
-func (t Table) Sorted() Table {
-	var entries []Table
+func (t Table) Sorted() Table { return t.AppendSorted(slices.Grow(Table(nil), len(t))) }
+
+// AppendSorted appends what Sorted returns.
+func (t Table) AppendSorted(out Table) Table {
+	entries := make([]Table, 0, 32) // on the stack
 	for rest := t; ; {
 		_, _, n := rest.next()
 		if n == 0 {
@@ -130,7 +137,10 @@ func (t Table) Sorted() Table {
 	slices.SortStableFunc(entries, func(a, b Table) int {
 		return bytes.Compare(a[1:1+int(a[0])], b[1:1+int(b[0])])
 	})
-	return slices.Concat(entries...)
+	for _, entry := range entries {
+		out = append(out, entry...)
+	}
+	return out
 }
 
 // maxFieldOverhead covers a name's length, a kind and a value's length.

@@ -203,8 +203,10 @@ func Timestamp(seconds int64) Value { return word(kindTimestamp, uint64(seconds)
 func Nested(t Table) Value { return Value{kindTable, t} }
 
 // Array returns an array that holds copies of items.
-func Array(items ...Value) Value {
-	var data []byte
+func Array(items ...Value) Value { return ArrayIn(nil, items...) }
+
+// ArrayIn is Array, built in an empty buffer.
+func ArrayIn(data []byte, items ...Value) Value {
 	for _, item := range items {
 		data = appendValue(data, item)
 	}

@@ -5,8 +5,11 @@ import "slices"
 // Cursor is one reader's view of a queue: the messages that it has not passed
 // over, in the order of Take. It costs a bit for each message that it has passed.
 type Cursor struct {
-	from   []Seq // by lane; it has nothing to see below these
-	passed map[Seq]*bitmap
+	from   []Seq           // by lane; it has nothing to see below these
+	passed map[Seq]*bitmap // by chunk
+	// recent is the last of those to be used, which spares most messages a look-up.
+	recent      *bitmap
+	recentFirst Seq
 	// until, by lane, ends a snapshot. It is nil for a cursor that follows the queue.
 	until []Seq
 	cold  Seq // the chunk at which Peek last stopped
@@ -72,8 +75,21 @@ func (q *Queue) Reveal(seq Seq) {
 	}
 }
 
+// passedIn returns nil if the cursor has passed nothing in a chunk.
+func (k *Cursor) passedIn(c *chunk) *bitmap {
+	if k.recent == nil || k.recentFirst != c.First {
+		k.recent, k.recentFirst = k.passed[c.First], c.First
+	}
+	return k.recent
+}
+
+func (k *Cursor) forget(c *chunk) {
+	delete(k.passed, c.First)
+	k.recent = nil
+}
+
 func (k *Cursor) pass(c *chunk, slot int) {
-	passed := k.passed[c.First]
+	passed := k.passedIn(c)
 	if passed == nil {
 		passed = new(bitmap)
 		if k.passed == nil {
@@ -86,7 +102,7 @@ func (k *Cursor) pass(c *chunk, slot int) {
 
 // reveal shows a message again, and no other.
 func (k *Cursor) reveal(c *chunk, slot int) {
-	if passed := k.passed[c.First]; passed != nil {
+	if passed := k.passedIn(c); passed != nil {
 		passed.clear(slot)
 	}
 	if id := int(c.First.Lane()); id < len(k.from) {
@@ -146,7 +162,7 @@ func (q *Queue) seek(k *Cursor, ln *lane) (*chunk, int) {
 		if k.until != nil {
 			visible = c.live
 		}
-		if passed := k.passed[c.First]; passed != nil {
+		if passed := k.passedIn(c); passed != nil {
 			for i, word := range passed {
 				visible[i] &^= word
 			}

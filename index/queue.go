@@ -286,7 +286,7 @@ func (q *Queue) free(c *chunk) {
 		q.marked--
 	}
 	for _, k := range q.cursors {
-		delete(k.passed, c.First)
+		k.forget(c)
 	}
 	q.due.remove(c)
 	q.recent = nil

@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/leveretmq/leveret/frame"
 )
 
@@ -36,7 +38,7 @@ const (
 // argumentOperand reduces an argument of a binding.
 func argumentOperand(v frame.Value) operand {
 	if text, ok := v.Text(); ok {
-		return operand{class: classText, data: text}
+		return operand{class: classText, number: xxhash.Sum64(text), data: text} // so that most texts differ by their numbers
 	}
 	if n, ok := v.Int(); ok {
 		if n < 0 {

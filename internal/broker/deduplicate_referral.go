@@ -86,7 +86,7 @@ func (w *Worker) stageReferred(p *message.Publishing) {
 
 func (w *Worker) refer(keys *Queue, p *message.Publishing, referral message.Referral) {
 	referred := *p
-	referral.Died = p.Deaths != nil
+	referral.Died = len(p.Deaths) > 0
 	referred.SetReferral(referral)
 	w.stageFor([]*Queue{keys}, &referred, false)
 }

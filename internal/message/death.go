@@ -22,6 +22,9 @@ func (r Reason) String() string {
 	return [...]string{"rejected", "expired", "maxlen", "delivery_limit"}[r]
 }
 
+// entryRoom is enough for an entry of x-death with names of a usual length.
+const entryRoom = 320
+
 // Deaths are the entries of an x-death header, newest first.
 type Deaths []frame.Value
 
@@ -55,20 +58,20 @@ func (p *Publishing) RecordDeath(death Death) {
 		annotations = p.deadLetterAnnotations()
 	}
 	_, diedBefore := annotations.Get(annotationDied)
-	var history Deaths
+	history := p.Deaths[:0]
 	if list, ok := d.Headers.Get("x-death"); ok && diedBefore {
-		history = slices.Collect(list.Items())
+		history = slices.AppendSeq(history, list.Items())
 	}
 	history = history.with(p, death.Queue, death.Reason, death.Time)
 	d.Headers = p.deathHeaders(death.Queue, death.Reason, history, diedBefore)
 	d.Present, d.Expiration = d.Present&^frame.HasExpiration|frame.HasHeaders, nil
-	p.Exchange = []byte(death.Exchange)
+	p.Exchange = append(p.room(len(death.Exchange)), death.Exchange...)
 	if death.Key != nil {
 		p.RoutingKey, p.MoreKeys = death.Key, nil
 		annotations = annotations.Without(annotationKeys)
 	}
-	p.Annotations = annotations.With(annotationDied, frame.Void())
-	p.SetView(d.Append(make([]byte, 0, len(p.Properties)+len(d.Headers)+4)))
+	p.Annotations = annotations.AppendWith(p.room(len(annotations)+8), annotationDied, frame.Void())
+	p.encodeView()
 	p.Deaths = history
 }
 
@@ -82,7 +85,7 @@ func (p *Publishing) deathHeaders(queue string, why Reason, history Deaths, died
 		{"x-first-death-queue", "x-last-death-queue", frame.String(queue)},
 		{"x-first-death-reason", "x-last-death-reason", frame.String(why.String())},
 	}
-	headers := frame.AppendField(make(frame.Table, 0, len(d.Headers)+512), "x-death", frame.Array(history...))
+	headers := frame.AppendField(p.room(len(d.Headers)+3*entryRoom), "x-death", frame.ArrayIn(p.room(len(d.Headers)+entryRoom), history...))
 	for _, fact := range facts {
 		if !diedBefore {
 			headers = frame.AppendField(headers, fact.first, fact.value)
@@ -98,7 +101,7 @@ func (p *Publishing) deathHeaders(queue string, why Reason, history Deaths, died
 		}
 	}
 	if len(headers) > len(ours) {
-		headers = headers.Sorted()
+		headers = headers.AppendSorted(p.room(len(headers)))
 	}
 	return headers
 }
@@ -128,7 +131,7 @@ func (history Deaths) with(p *Publishing, queue string, why Reason, now int64) D
 			return slices.Insert(slices.Delete(history, i, i+1), 0, frame.Nested(table.With("count", frame.Long(count+1))))
 		}
 	}
-	entry := make(frame.Table, 0, 256)
+	entry := frame.Table(p.room(entryRoom))
 	if p.Decoded.Present&frame.HasExpiration != 0 {
 		entry = frame.AppendField(entry, "original-expiration", Text(p.Decoded.Expiration))
 	}
@@ -137,23 +140,23 @@ func (history Deaths) with(p *Publishing, queue string, why Reason, now int64) D
 	entry = frame.AppendField(entry, "queue", frame.String(queue))
 	entry = frame.AppendField(entry, "time", frame.Timestamp(now/1000))
 	entry = frame.AppendField(entry, "exchange", Text(p.Exchange))
-	entry = frame.AppendField(entry, "routing-keys", TextArray(visibleKeys(p)))
+	entry = frame.AppendField(entry, "routing-keys", visibleKeys(p))
 	return slices.Insert(history, 0, frame.Nested(entry))
 }
 
 // visibleKeys are the routing keys less one occurrence of each from BCC.
-func visibleKeys(p *Publishing) [][]byte {
-	keys := append([][]byte{p.RoutingKey}, p.MoreKeys...)
-	list, ok := frame.Table(p.Annotations).Get(annotationBCC)
-	if !ok {
-		return keys
+func visibleKeys(p *Publishing) frame.Value {
+	list, hides := frame.Table(p.Annotations).Get(annotationBCC)
+	if !hides && len(p.MoreKeys) == 0 {
+		return frame.ArrayIn(p.room(len(p.RoutingKey)+8), Text(p.RoutingKey))
 	}
+	keys := append([][]byte{p.RoutingKey}, p.MoreKeys...)
 	hidden := map[string]int{}
 	for _, key := range appendTexts(nil, list) {
 		hidden[string(key)]++
 	}
-	return slices.DeleteFunc(keys, func(key []byte) bool {
+	return TextArray(slices.DeleteFunc(keys, func(key []byte) bool {
 		hidden[string(key)]--
 		return hidden[string(key)] >= 0
-	})
+	}))
 }

@@ -20,7 +20,8 @@ const (
 	textKey = "s"
 )
 
-var groupHeader = []byte(GroupHeader)
+// groupHint leaves out the "x-", with which so many names begin that a search for it is slow.
+var groupHint = []byte(GroupHeader[len("x-"):])
 
 // Group is a message's group. Two groups whose keys collide just share a consumer.
 type Group struct {
@@ -30,7 +31,7 @@ type Group struct {
 
 // GroupOf reads a message's group from its headers.
 func GroupOf(headers frame.Table) (g Group) {
-	if !bytes.Contains(headers, groupHeader) { // far quicker than walking the table
+	if !bytes.Contains(headers, groupHint) { // far quicker than walking the table
 		return g
 	}
 	id, _ := headers.Get(GroupHeader)
@@ -95,8 +96,8 @@ func (p *Publishing) EndDelay() {
 	if _, moved := p.Annotation(annotationDelayLeft); moved {
 		p.Annotations = frame.Table(p.Annotations).Without(annotationDelayLeft)
 	}
-	d.Headers = d.Headers.With(delayHeader, frame.Long(-DelayOf(d.Headers)))
-	p.SetView(d.Append(nil))
+	d.Headers = d.Headers.AppendWith(p.room(len(d.Headers)+8), delayHeader, frame.Long(-DelayOf(d.Headers)))
+	p.encodeView()
 	_ = p.ReadTTL() // it was checked on its way in
 }
 

@@ -35,6 +35,26 @@ type Publishing struct {
 	MoreKeys [][]byte // from CC and BCC
 	// Deaths is the history of a message that has just become a dead letter.
 	Deaths Deaths
+
+	space []byte // for the broker's changes to it
+}
+
+// Recycle lets the changes to the next message use the memory of those so far, to which nothing may still refer.
+func (p *Publishing) Recycle() { p.space = p.space[:0] }
+
+// room returns an empty buffer for a change that takes about size bytes.
+func (p *Publishing) room(size int) []byte {
+	if cap(p.space)-len(p.space) < size {
+		p.space = make([]byte, 0, size+2*cap(p.space))
+	}
+	start := len(p.space)
+	p.space = p.space[:start+size]
+	return p.space[start : start : start+size]
+}
+
+// encodeView follows a change to the decoded properties.
+func (p *Publishing) encodeView() {
+	p.SetView(p.Decoded.Append(p.room(len(p.View()) + len(p.Decoded.Headers) + 4)))
 }
 
 // Reset forgets what the broker made of the last message, for a front end uses one Publishing for many.
@@ -48,7 +68,7 @@ func (p *Publishing) Reset() {
 // Reopen makes a stored message ready to be routed again. It has no TTL until ReadTTL.
 func (p *Publishing) Reopen() error {
 	keys, _ := p.Annotation(annotationKeys)
-	p.TTL, p.MoreKeys, p.Deaths = NoTTL, appendTexts(p.MoreKeys[:0], keys), nil
+	p.TTL, p.MoreKeys, p.Deaths = NoTTL, appendTexts(p.MoreKeys[:0], keys), p.Deaths[:0]
 	return p.Decoded.Decode(p.View())
 }
 

@@ -47,6 +47,9 @@ type deadLetter struct {
 
 // markDead notes that a taken message must leave. flushAndUnlock sees to the rest.
 func (q *Queue) markDead(item index.Item, why message.Reason) {
+	if len(q.dead) == cap(q.dead) { // append would copy a long list five times over
+		q.dead = slices.Grow(q.dead, len(q.dead))
+	}
 	q.dead = append(q.dead, deadLetter{item: item, reason: why})
 	q.noteLeaving(item, 1)
 	q.releaseKey(item.Seq)
@@ -254,6 +257,7 @@ func (q *Queue) routeLetters(w *Work, r *round, refusing []Target) (again []bool
 			again[i] = true
 			continue
 		}
+		p.Recycle()
 		p.Token = uint64(i)
 		exchange, leaves, err := q.readLetter(w, r.rules, letter, &p)
 		switch {

@@ -25,7 +25,7 @@ const (
 	channel = 1
 	// closeTimeout is how long the peer gets to answer connection.close.
 	closeTimeout = 2 * time.Second
-	// keptBuffer is the most output space that an idle connection holds.
+	// keptBuffer is the most output space that a connection holds once it has little to write.
 	keptBuffer = 256 << 10
 )
 
@@ -252,10 +252,10 @@ func (c *Conn) write() error {
 			}
 			return err
 		}
-		spare = spare[:0]
-		if cap(spare) > keptBuffer {
+		if cap(spare) > keptBuffer && len(spare) < cap(spare)/16 { // a busy link would only grow it again
 			spare = nil
 		}
+		spare = spare[:0]
 	}
 }
 
