@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -127,6 +128,8 @@ func (n *nodes) launch(role string, flags ...string) (*node, error) {
 	args := []string{n.options.binary, "serve", "--node-name", n.name(role) + "@127.0.0.1", "--data-dir", dir}
 	cmd := command(n.ctx, n.options.brokerCPU, append(args, flags...)...)
 	cmd.Stderr = log
+	// Like a peer, it has a session of its own. Linux may share CPU by session, and Ctrl-C must leave it up for the cleaning.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
