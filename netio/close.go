@@ -20,6 +20,7 @@ func (c *Conn) close(err error) {
 			c.framing.Finish()
 		}
 		c.closed, c.closeErr = true, err
+		c.appending = false
 		c.loop.timers.cancel(c, handlerTimer)
 		c.settleLater()
 	}

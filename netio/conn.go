@@ -56,6 +56,7 @@ type Conn struct {
 	inputErr   error // why no more input will come
 
 	out        output
+	appending  bool    // it is writable, has a back buffer, and will be settled
 	congested  bool    // Drained has yet to be called
 	shareUntil instant // when it will have had its share of this turn, or zero
 	overtime   bool    // it has used up that share
@@ -169,7 +170,7 @@ func (c *Conn) settleLater() {
 // settle makes the socket agree with what happened during the turn. Conn's
 // methods only record what is to be done, which is why they never re-enter the handler.
 func (c *Conn) settle() {
-	c.unsettled = false
+	c.unsettled, c.appending = false, false
 	if c.destroyed {
 		return
 	}

@@ -11,27 +11,37 @@ import (
 // which must stay as they are. Hand it to Commit before the next call to Buffer
 // and before returning to the loop, or drop it.
 func (c *Conn) Buffer() []byte {
+	if c.appending {
+		return c.out.back.B
+	}
+	return c.openBuffer()
+}
+
+func (c *Conn) openBuffer() []byte {
 	if !c.writable() {
 		return nil
 	}
 	if c.out.back == nil {
 		c.out.back = c.loop.outputBuffers.get()
-		c.settleLater()
 	}
+	c.appending = true
+	c.settleLater()
 	return c.out.back.B
 }
 
 // Commit queues what was appended to Buffer's slice. It is written at the end of the turn.
 func (c *Conn) Commit(buf []byte) {
-	if !c.writable() {
+	out := &c.out
+	if !c.appending && !c.writable() {
 		return
 	}
-	out := &c.out
-	if out.back == nil || len(buf) < len(out.back.B) {
+	if !c.appending || len(buf) < len(out.back.B) {
 		panic("netio: Commit of a slice that does not extend Buffer's")
 	}
 	out.extend(buf)
-	c.queued()
+	if out.pending >= c.timedAt+timingStep || out.pending >= congestionMark {
+		c.queued()
+	}
 }
 
 // Lend queues b after what is committed so far, without copying. b must stay
@@ -191,6 +201,7 @@ func (c *Conn) failOutput(err error) {
 }
 
 func (c *Conn) dropOutput() {
+	c.appending = false
 	l := c.loop
 	c.out.advance(c.out.pending, &l.outputBuffers, &l.endedLoans)
 	if t := c.secure; t != nil {

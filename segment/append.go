@@ -67,10 +67,10 @@ func (l *Log) appendScratch(b *Batch, extra int) (Appender, error) {
 
 	records := a.segment.data[a.base:a.next]
 	b.copyTo(records)
-	if a.segment.scrutiny == always {
+	if !a.segment.bare {
 		hashRecords(records)
+		placeRecords(records, a.segment.key, a.base)
 	}
-	placeRecords(records, a.segment.key, a.base)
 	return a, nil
 }
 

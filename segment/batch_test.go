@@ -39,7 +39,7 @@ func TestLentRecordsReadLikeCopiedOnes(t *testing.T) {
 	}
 }
 
-// A scratch log hashes its records except while it is short and reuses its files.
+// A scratch log checks its records except while it is short and reuses its files.
 func TestDamageToAScratchBacklogIsFound(t *testing.T) {
 	dir := t.TempDir()
 	l := openWith(t, segment.Options{Dir: segment.Dir(dir), SegmentSize: segmentSize, Scratch: true, Go: func(work func()) { work() }})
@@ -60,10 +60,8 @@ func TestDamageToAScratchBacklogIsFound(t *testing.T) {
 		flowing = l.add(n, size)
 		l.expect(flowing, n)
 	}
-	found := 0
-	must(t, l.Scan(flowing.Segment(), 0, flowing.Offset()+1, func(segment.Record) { found++ }, func(*segment.Damage) {}))
-	if found != 1 || isChecked(flowing) {
-		t.Errorf("while its reader keeps up, a scan finds %d records, or they are hashed", found)
+	if isChecked(flowing) {
+		t.Error("records are checked while their reader keeps up")
 	}
 
 	backlog := l.addMany(10, size)

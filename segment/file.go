@@ -33,7 +33,8 @@ type segmentFile struct {
 	// capacity is the size that a plain file was made with, or zero if its header is damaged.
 	capacity  int64
 	badHeader bool
-	scrutiny  scrutiny // of a plain file
+	// bare says that the records of its batches have no checks, so that Scan takes them for damage. It is only for scratch.
+	bare bool
 	// readable is how many bytes of the file may be read through the map.
 	readable atomic.Uint32
 	// mapMu keeps the file from being replaced while it is being mapped, or mapped twice.

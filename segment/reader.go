@@ -34,10 +34,17 @@ func (r *Reader) Fresh(at Position, kind Kind) []byte {
 	if r.view.packed != nil || offset >= readable || int(readable) > len(r.view.data) {
 		return nil
 	}
-	if found, payload, ok := parseRecord(r.view.data[offset:readable], r.segment.key, offset, never); ok && found == kind {
-		return payload
+	var found Kind
+	var payload []byte
+	if data := r.view.data[offset:readable]; r.segment.bare {
+		found, payload, _ = parseBare(data)
+	} else {
+		found, payload, _ = parseRecord(data, r.segment.key, offset, false)
 	}
-	return nil
+	if found != kind {
+		return nil
+	}
+	return payload
 }
 
 func (r *Reader) read(at Position) (Record, error) {
@@ -55,7 +62,10 @@ func (r *Reader) read(at Position) (Record, error) {
 	} else {
 		data = r.unwritten(offset)
 	}
-	kind, payload, ok := parseRecord(data, r.segment.key, at.Offset(), r.segment.scrutiny)
+	kind, payload, ok := parseRecord(data, r.segment.key, at.Offset(), true)
+	if !ok && r.segment.bare {
+		kind, payload, ok = parseBare(data)
+	}
 	if !ok {
 		return Record{}, r.damage(at, "a record fails its checksum")
 	}

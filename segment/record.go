@@ -2,6 +2,7 @@ package segment
 
 import (
 	"encoding/binary"
+	"math"
 	"math/bits"
 
 	"github.com/cespare/xxhash/v2"
@@ -96,17 +97,21 @@ func appendRecord(dst []byte, key uint64, offset uint32, kind Kind, payload []by
 	return dst
 }
 
-// scrutiny says when a record's payload is checked. Its header always is.
-type scrutiny uint8
+// parseBare reads a record that starts data and was written with no checks, which leaves zeros in their place.
+func parseBare(data []byte) (kind Kind, payload []byte, ok bool) {
+	if len(data) < HeaderSize {
+		return 0, nil, false
+	}
+	end, checks := HeaderSize+int(le.Uint32(data)), le.Uint64(data[4:])
+	if checks == 0 || checks > math.MaxUint8 || end > len(data) {
+		return 0, nil, false
+	}
+	return Kind(checks), data[HeaderSize:end:end], true
+}
 
-const (
-	always   scrutiny = iota
-	ifHashed          // a record that was not hashed has zero for a hash
-	never
-)
-
-// parseRecord reads the record that starts data and belongs at offset.
-func parseRecord(data []byte, key uint64, offset uint32, check scrutiny) (kind Kind, payload []byte, ok bool) {
+// parseRecord reads the record that starts data and belongs at offset. It
+// always checks the header, and with verify the payload too.
+func parseRecord(data []byte, key uint64, offset uint32, verify bool) (kind Kind, payload []byte, ok bool) {
 	if len(data) < HeaderSize {
 		return 0, nil, false
 	}
@@ -121,25 +126,24 @@ func parseRecord(data []byte, key uint64, offset uint32, check scrutiny) (kind K
 	}
 	end := HeaderSize + int(length)
 	payload = data[HeaderSize:end:end]
-	hash := uint32(checks >> 32)
-	return kind, payload, check == never || (check == ifHashed && hash == 0) || hash == uint32(xxhash.Sum64(payload))
+	return kind, payload, !verify || uint32(checks>>32) == uint32(xxhash.Sum64(payload))
 }
 
 // parseMappedRecord is parseRecord for an offset of a mapped file, whose pages may be unreadable.
-func parseMappedRecord(file []byte, key uint64, offset int, check scrutiny) (kind Kind, payload []byte, ok bool) {
+func parseMappedRecord(file []byte, key uint64, offset int) (kind Kind, payload []byte, ok bool) {
 	_ = catchFault(func() { // a fault leaves ok false
-		kind, payload, ok = parseRecord(file[min(offset, len(file)):], key, uint32(offset), check)
+		kind, payload, ok = parseRecord(file[min(offset, len(file)):], key, uint32(offset), true)
 	})
 	return kind, payload, ok
 }
 
 // nextRecord finds the first whole record of a file at or after offset, or else the file's end.
-func nextRecord(file []byte, key uint64, offset int, check scrutiny) int {
+func nextRecord(file []byte, key uint64, offset int) int {
 	search := func() {
 		for ; offset+HeaderSize <= len(file); offset++ {
 			if le.Uint64(file[offset+4:]) == 0 { // no kind lies in these bytes
 				offset += 7
-			} else if _, _, ok := parseRecord(file[offset:], key, uint32(offset), check); ok {
+			} else if _, _, ok := parseRecord(file[offset:], key, uint32(offset), true); ok {
 				return
 			}
 		}

@@ -153,9 +153,7 @@ func (l *Log) newSegment(size int) (*writable, error) {
 			_ = s.view.unmap()
 			s.view = nil
 		}
-		if l.opts.Scratch && l.isShort() {
-			s.scrutiny = ifHashed
-		}
+		s.bare = l.opts.Scratch && l.isShort()
 		w.file = nopFile
 		if !l.opts.Scratch || s.view == nil {
 			w.file, err = l.opts.Dir.Open(s.name)
@@ -179,7 +177,7 @@ func (l *Log) newSegment(size int) (*writable, error) {
 }
 
 // isShort reports whether the log has few segments. A scratch log that is short and reuses its files has readers who keep up,
-// so its records are gone before they could reach a disk, and are not hashed.
+// so its records are gone before they could reach a disk, and need no checks.
 func (l *Log) isShort() bool {
 	const shortLog = 4
 	l.filesMu.Lock()

@@ -32,9 +32,9 @@ func (r *Reader) scan(from, to uint32, visit func(Record) bool, gap func(at Posi
 	file := r.view.data[:min(len(r.view.data), int(s.readable.Load()))]
 	for offset := max(int(from), fileHeaderSize); offset < int(to); {
 		at := At(s.id, uint32(offset))
-		kind, payload, ok := parseMappedRecord(file, s.key, offset, s.scrutiny)
+		kind, payload, ok := parseMappedRecord(file, s.key, offset)
 		if !ok {
-			next := max(nextRecord(file, s.key, offset+1, s.scrutiny), offset)
+			next := max(nextRecord(file, s.key, offset+1), offset)
 			if !gap(at, next-offset) || next >= len(file) {
 				return
 			}

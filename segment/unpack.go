@@ -52,9 +52,9 @@ var decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 func indexBlocks(file []byte, key uint64) *packedView {
 	p := &packedView{file: file, key: key}
 	for offset := fileHeaderSize; ; {
-		kind, payload, ok := parseMappedRecord(file, key, offset, always)
+		kind, payload, ok := parseMappedRecord(file, key, offset)
 		if !ok {
-			next := max(nextRecord(file, key, offset+1, always), offset)
+			next := max(nextRecord(file, key, offset+1), offset)
 			p.gaps = append(p.gaps, [2]int{offset, next})
 			p.lastGap = cmp.Or(p.lastGap, offset)
 			offset = next
@@ -125,7 +125,7 @@ func (r *Reader) unpackCopy(at Position, damage error) (Record, error) {
 
 // decode checks a block again, since its pages may have come from the disk again. It returns nil for damage.
 func (p *packedView) decode(ref *blockRef) *block {
-	_, payload, ok := parseMappedRecord(p.file, p.key, ref.at, always)
+	_, payload, ok := parseMappedRecord(p.file, p.key, ref.at)
 	if !ok || len(payload) < blockPrefix {
 		return nil
 	}

@@ -160,8 +160,8 @@ func TestBacklogOutlastsACongestedSocket(t *testing.T) {
 }
 
 func TestEachFrameHasItsOwnDestinationAndID(t *testing.T) {
-	t.Parallel()
-	c := connect(t, leverettest.Start(t).STOMPAddr)
+	r, _ := start(t)
+	c := connect(t, r.STOMPAddress)
 	c.do("SUBSCRIBE", "", "destination:/topic/#", `id:all\ctopics`, "ack:client-individual")
 	c.do("SUBSCRIBE", "", "destination:/queue/a", "id:queue")
 	for _, destination := range []string{"/topic/a", "/topic/a", "/queue/a", "/topic/b", "/topic/a", "/queue/a"} {
