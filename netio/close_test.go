@@ -8,12 +8,12 @@ import (
 
 func TestCloseDeliversOutputToAPeerThatIsStillSending(t *testing.T) {
 	t.Parallel()
-	for name, parked := range map[string]bool{"reading": false, "parked": true} {
+	for name, held := range map[string]bool{"reading": false, "held": true} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, Options{})
 			client, p := r.connect(hooks{})
 			goodbye := noise(12 << 20)
-			if parked {
+			if held {
 				p.do(p.Hold)
 			}
 			sent := writeInBackground(client, make([]byte, 32<<20))
