@@ -41,8 +41,10 @@ schedules:
 mutations:
 	go run ./test/schedules/exact -mutations -schedules 10000
 
+# No test runs on macOS, so this checks that it builds.
 lint:
 	go run $(LINT) run
+	GOOS=darwin CGO_ENABLED=0 go build -o /dev/null .
 
 # Real clients from their registries: needs a JDK, Maven, Python and Node.
 interop:

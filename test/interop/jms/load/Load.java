@@ -29,7 +29,7 @@ public class Load {
   static final String[] LOADS = System.getProperty("loads",
       "non-persistent:1,non-persistent:8,persistent:1,persistent:8,transacted:1,non-persistent:1:2000,non-persistent:1:20000").split(",");
   static final int WARMUP = Integer.getInteger("warmup", 10), ROUNDS = Integer.getInteger("rounds", 5), SECONDS = Integer.getInteger("seconds", 2);
-  /** Leaves out the start of each round, when connections are opening and streams have yet to be batched. */
+  /** Leaves out the start of each round, when connections are opening. */
   static final int SETTLE_MILLIS = 1500;
 
   record Broker(String name, ConnectionFactory factory, ProcessHandle process) {
