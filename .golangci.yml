@@ -140,7 +140,7 @@ linters:
           deny:
             - pkg: github.com/leveretmq/leveret/internal
         leaves:
-          files: ["**/{netio,frame,segment,index,textfile,version,clock,wire,tasks}/*", "!$test"]
+          files: ["**/{netio,frame,segment,index,textfile,version,clock,wire,tasks,buffers}/*", "!$test"]
           deny:
             - pkg: github.com/leveretmq/leveret
   exclusions:

@@ -5,7 +5,6 @@ import (
 
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/message"
-	"github.com/leveretmq/leveret/internal/store"
 )
 
 // Delivery is a message on its way to a client. It is borrowed for one call of a Sink.
@@ -18,15 +17,19 @@ type Delivery struct {
 	Returns      uint16 // how often it has been requeued
 	Seq          index.Seq
 
-	reader *store.Reader
+	// Source is what the message lies in. Nil is memory that is not used again.
+	Source Keeper
 }
+
+// Keeper lends bytes, which stay valid after Keep until release is called.
+type Keeper interface{ Keep() (release func()) }
 
 // Keep makes the delivery's Body stay valid until release is called.
 func (d *Delivery) Keep() (release func()) {
-	if d.reader == nil { // it lies in a frame from another node, which is not used again
+	if d.Source == nil {
 		return func() {}
 	}
-	return d.reader.Keep()
+	return d.Source.Keep()
 }
 
 // Sink is where a session's deliveries go.

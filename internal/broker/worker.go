@@ -55,7 +55,7 @@ type target struct {
 func (b *Broker) NewWorker() *Worker {
 	w := &Worker{broker: b, targetOf: map[*Queue]int{}}
 	w.Work = b.env.NewWork((*copyRouter)(w))
-	w.delivery.reader = &w.Reader
+	w.delivery.Source = &w.Reader
 	return w
 }
 

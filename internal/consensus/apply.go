@@ -10,7 +10,7 @@ import (
 const (
 	// A job ends after jobEntries or jobBytes, so that progress is reported and a loss of leadership is noticed.
 	jobEntries = 4096
-	jobBytes   = 8 << 20
+	jobBytes   = 4 << 20
 	retryPause = 100 * time.Millisecond
 	// lookAheadDelay is how long a follower gathers entries for a machine that looks ahead.
 	lookAheadDelay = 100 * time.Millisecond
@@ -26,7 +26,9 @@ type applier struct {
 	mustSync, syncing bool
 	failures          int
 	retryAt           time.Duration
-	gatherUntil       time.Duration
+	// A follower gathers entries until gatherUntil, and its machine has looked ahead up to shown.
+	gatherUntil time.Duration
+	shown       uint64
 
 	offer  *pb.Message // a snapshot to fetch
 	queued bool        // in the host's fetchQueue
@@ -39,6 +41,7 @@ func (r *replica) failing() bool { return r.failures > 0 }
 type job struct {
 	group   *Group
 	entries []slot
+	ahead   [][]byte // for Lookahead
 	origin  uint64
 	// leaderTerm is the term in which the machine believes that it leads, or zero.
 	// It is told next after the entries.
@@ -82,23 +85,16 @@ func (r *replica) dispatch() {
 	if r.offer != nil && r.node != nil && r.announcedTerm == 0 && r.fetch() {
 		return
 	}
-	var slots []*slot
-	if r.node != nil && r.applied < r.committed && r.due(r.retryAt) && r.gathered() {
-		r.gatherUntil = 0
-		slots = r.between(r.applied, min(r.committed, r.applied+jobEntries))
-		if over := slices.IndexFunc(slots, func(s *slot) bool { return s.total-slots[0].total > jobBytes }); over > 0 {
-			slots = slots[:over]
-		}
-	}
+	slots, ahead := r.nextEntries()
 	next := r.leaderTerm()
 	if r.announcedTerm != 0 && next != r.announcedTerm {
 		next = 0
 	}
 	aligned := next != 0 && r.nowAligned()
-	if len(slots) == 0 && next == r.announcedTerm && !aligned {
+	if len(slots)+len(ahead) == 0 && next == r.announcedTerm && !aligned {
 		return
 	}
-	j := &job{group: r.group, origin: r.origin, leaderTerm: r.announcedTerm, next: next, entries: make([]slot, len(slots))}
+	j := &job{group: r.group, ahead: ahead, origin: r.origin, leaderTerm: r.announcedTerm, next: next, entries: make([]slot, len(slots))}
 	if aligned {
 		j.aligned = &Members{slices.Clone(r.desired.voters), slices.Clone(r.desired.learners), r.desired.version}
 	}
@@ -109,25 +105,44 @@ func (r *replica) dispatch() {
 	r.call(j.run, func() { r.finish(j) })
 }
 
-// gathered reports whether the committed entries are to be applied now.
-func (r *replica) gathered() bool {
-	if _, looksAhead := r.group.opts.Machine.(Lookahead); !looksAhead || r.leading != nil || r.announcedTerm != 0 {
-		return true
+// nextEntries returns the entries that are to be applied now, and the data of those that are to be shown first.
+// A follower applies only what it has shown in an earlier job, so that its machine always sees some way beyond.
+func (r *replica) nextEntries() (slots []*slot, ahead [][]byte) {
+	if r.node == nil || r.applied >= r.committed || !r.due(r.retryAt) {
+		return nil, nil
 	}
+	if _, looksAhead := r.group.opts.Machine.(Lookahead); !looksAhead || r.leading != nil || r.announcedTerm != 0 {
+		return r.jobSlots(r.applied, r.committed), nil
+	}
+	r.shown = max(r.shown, r.applied)
+	for len(slots)+len(ahead) == 0 && r.gathered() {
+		slots = r.jobSlots(r.applied, r.shown)
+		for _, s := range r.jobSlots(r.shown, r.committed) {
+			r.shown = s.index
+			if s.kind == entryProposed && !s.onDiskOnly() {
+				ahead = append(ahead, s.data)
+			}
+		}
+		r.gatherUntil = 0
+	}
+	return slots, ahead
+}
+
+// jobSlots returns as many of the slots between two indexes as one job takes.
+func (r *replica) jobSlots(after, upTo uint64) []*slot {
+	slots := r.between(after, min(upTo, after+jobEntries))
+	if over := slices.IndexFunc(slots, func(s *slot) bool { return s.total-slots[0].total > jobBytes }); over > 0 {
+		return slots[:over]
+	}
+	return slots
+}
+
+// gathered reports whether a follower's next job is due.
+func (r *replica) gathered() bool {
 	if r.gatherUntil == 0 {
 		r.gatherUntil = r.host.now + lookAheadDelay
 	}
-	return r.committed-r.applied >= jobEntries || r.bytesBetween(r.applied, r.committed) >= jobBytes || r.due(r.gatherUntil)
-}
-
-func (j *job) lookAhead(machine Lookahead) {
-	var entries [][]byte
-	for i := range j.entries {
-		if e := &j.entries[i]; e.kind == entryProposed && !e.onDiskOnly() {
-			entries = append(entries, e.data)
-		}
-	}
-	machine.LookAhead(entries)
+	return r.committed-r.shown >= jobEntries || r.bytesBetween(r.shown, r.committed) >= jobBytes || r.due(r.gatherUntil)
 }
 
 func (j *job) announceTerm(leaderTerm uint64) {
@@ -141,8 +156,8 @@ func (j *job) run() {
 	g := j.group
 	reader := g.host.wal.log.NewReader()
 	defer reader.Release()
-	if machine, ok := g.opts.Machine.(Lookahead); ok && j.leaderTerm == 0 {
-		j.lookAhead(machine)
+	if len(j.ahead) > 0 {
+		g.opts.Machine.(Lookahead).LookAhead(j.ahead)
 	}
 	for i := range j.entries {
 		e := &j.entries[i]
@@ -196,8 +211,14 @@ func (r *replica) finish(j *job) {
 	r.busy, r.announcedTerm, r.waited = false, j.leaderTerm, 0
 	if j.done > 0 {
 		r.failures = 0
-		r.setApplied(j.entries[j.done-1].index)
-		r.recordResults(j.results, j.entries[j.done-1].term)
+		last := &j.entries[j.done-1]
+		for _, s := range r.between(r.applied, last.index) {
+			if s.at != 0 {
+				r.host.repay(s.loan)
+			}
+		}
+		r.setApplied(last.index)
+		r.recordResults(j.results, last.term)
 	}
 	if j.failure != nil {
 		if r.failures == 0 {

@@ -80,7 +80,8 @@ type Machine interface {
 
 // Lookahead is a Machine that looks ahead at entries before it applies them. As a follower it gets them a moment late, and many together.
 type Lookahead interface {
-	// LookAhead shows committed entries before Apply is given them. They are valid only during the call, which overlaps as Apply does.
+	// LookAhead shows committed entries, in order, while Apply has yet to be given those of the call before. It may leave any out.
+	// They are valid only during the call, which overlaps as Apply does.
 	LookAhead(entries [][]byte)
 }
 

@@ -74,6 +74,7 @@ type Host struct {
 	down      map[uint32]bool
 	outbox    map[uint32]*framer
 	addressed []uint32      // the nodes with something in outbox
+	repaid    [][]byte      // the buffers that have lost their last holder in this turn
 	bulkUntil time.Duration // when the large frames that were sent should have arrived
 
 	batch                   *batch
@@ -177,12 +178,15 @@ func (h *Host) Receive(from uint32, frame []byte) error {
 		return err
 	}
 	h.post(func() {
+		held := &loan{buffer: frame, holders: 1}
+		defer h.repay(held)
 		if !h.checkStamps(from, f.sender, f.receiver) {
 			return
 		}
 		for _, m := range f.messages {
 			if r := h.replicas[m.group]; r != nil && r.node != nil && uint64(r.self) == m.GetTo() {
 				r.receive(m.Message)
+				r.lend(held, m.Entries...)
 			}
 		}
 	})
@@ -280,6 +284,7 @@ func (h *Host) loop() {
 		}
 		h.addressed = h.addressed[:0]
 		h.submitBatch()
+		h.recycle()
 	}
 }
 

@@ -10,9 +10,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/segment"
 )
+
+func init() { buffers.Scramble = true }
 
 const ms = time.Millisecond
 

@@ -18,6 +18,7 @@ type slot struct {
 	size        int
 	total       int              // the sizes of the slots up to and with this one
 	data        []byte           // nil once it has been evicted, and must be read from the disk
+	loan        *loan            // of data, if that may be used again
 	at          segment.Position // zero until it is durable
 }
 
@@ -26,7 +27,7 @@ func (s *slot) onDiskOnly() bool { return s.data == nil && s.size > 0 }
 
 func (s *slot) evict() {
 	if s.at != 0 && s.forMachine() {
-		s.data = nil
+		s.data, s.loan = nil, nil
 	}
 }
 

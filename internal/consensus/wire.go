@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -136,8 +137,8 @@ func (f *framer) reset() {
 	f.parts, f.heads, f.size, f.due = f.parts[:0], f.heads[:0], 0, false
 }
 
-// parseFrame returns messages that borrow frame. It drops those that only a later version
-// understands, which Raft takes for loss on the network.
+// parseFrame returns messages in which only the data of proposed entries borrows frame. It drops those that only
+// a later version understands, which Raft takes for loss on the network.
 func parseFrame(from, to uint32, frame []byte) (f parsedFrame, _ error) {
 	if len(frame) == 0 || from == to {
 		return f, errMalformed
@@ -206,7 +207,7 @@ func parseMessage(b []byte) (_ envelope, ok bool) {
 		case messageRejectHint:
 			m.hint = r.Uint()
 		case messageContext:
-			m.Context = r.Bytes()
+			m.Context = bytes.Clone(r.Bytes())
 		case messageHealth:
 			m.Vote = new(r.Uint())
 		}
@@ -234,6 +235,8 @@ func (e envelope) parseEntry(b []byte) (ok bool) {
 	}
 	if len(data) == 0 {
 		data = nil // an empty slice would keep the whole frame alive
+	} else if kind != entryProposed {
+		data = bytes.Clone(data)
 	}
 	e.Entries = append(e.Entries, newEntry(e.GetIndex()+1+uint64(len(e.Entries)), term, kind, data))
 	return r.Err() == nil && term <= maxCounter && len(e.Entries) <= maxEntriesPerMessage

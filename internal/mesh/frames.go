@@ -1,10 +1,11 @@
 package mesh
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
+
+	"github.com/leveretmq/leveret/internal/buffers"
 )
 
 const (
@@ -16,13 +17,6 @@ const (
 	// allocated for a frame before the frame's bytes have arrived.
 	maxIdleBuffer = 4 << 20
 )
-
-func frameSize(parts [][]byte) (size int) {
-	for _, part := range parts {
-		size += len(part)
-	}
-	return size
-}
 
 // frameReader cuts a stream into frames.
 type frameReader struct {
@@ -41,7 +35,7 @@ func (r *frameReader) read() ([]byte, error) {
 		switch {
 		case whole:
 			r.next += frameHead + size
-			return bytes.Clone(r.in[r.next-size : r.next]), nil
+			return buffers.Join(r.in[r.next-size : r.next]), nil
 		case size > MaxFrame:
 			return nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, MaxFrame)
 		case frameHead+size > len(r.in):
@@ -76,16 +70,17 @@ func (r *frameReader) fill() error {
 
 // readLarge grows the frame as its bytes arrive.
 func (r *frameReader) readLarge(size int) ([]byte, error) {
-	frame := append(make([]byte, 0, min(size, maxIdleBuffer)), r.in[r.next+frameHead:r.limit]...)
+	frame := append(buffers.Get(min(size, maxIdleBuffer)), r.in[r.next+frameHead:r.limit]...)
 	r.next, r.limit = 0, 0
 	for len(frame) < size {
 		if len(frame) == cap(frame) {
 			frame = append(make([]byte, 0, min(size, 8*len(frame))), frame...)
 		}
-		if _, err := io.ReadFull(r.source, frame[len(frame):cap(frame)]); err != nil {
+		end := min(size, cap(frame))
+		if _, err := io.ReadFull(r.source, frame[len(frame):end]); err != nil {
 			return nil, err
 		}
-		frame = frame[:cap(frame)]
+		frame = frame[:end]
 	}
 	return frame, nil
 }

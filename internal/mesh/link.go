@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/tasks"
 )
 
@@ -37,7 +38,7 @@ func NewLink(c net.Conn) *Link {
 
 // Send copies the parts into one frame. It never blocks, so the sender bounds what is in flight. On a link that has ended it does nothing.
 func (l *Link) Send(parts ...[]byte) {
-	size := frameSize(parts)
+	size := buffers.Size(parts)
 	if size > MaxFrame {
 		_ = l.Close() // later frames must not arrive without this one
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/tasks"
 )
 
@@ -65,7 +66,7 @@ func (p *peer) newLink(id uint64, lease time.Duration) *ResumableLink {
 
 // Send copies the parts into one frame. It never blocks, so the sender bounds what is in flight. On a link that has ended it does nothing.
 func (l *ResumableLink) Send(parts ...[]byte) {
-	size := frameSize(parts)
+	size := buffers.Size(parts)
 	if size > MaxFrame {
 		_ = l.Close() // later frames must not arrive without this one
 	}
@@ -204,7 +205,7 @@ func (l *ResumableLink) write(c *carrier) {
 			err = c.sendChunk(endOfLink, received, nil)
 			saidEnd = true
 		case !saidEnd && due:
-			size := frameSize(pieces)
+			size := buffers.Size(pieces)
 			err = c.sendChunk(uint32(size), received, pieces)
 			sent += uint64(size)
 			clear(pieces)

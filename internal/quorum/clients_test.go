@@ -56,7 +56,7 @@ func TestNotesCanBeAppliedAgainOverALaterState(t *testing.T) {
 	var saved entry
 	saved.note(want.whole())
 	for from := range notes {
-		records, err := parseEntry(nil, saved.end())
+		records, err := parseEntry(nil, saved.end(), nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -73,7 +73,7 @@ func TestNotesCanBeAppliedAgainOverALaterState(t *testing.T) {
 func TestEntriesOfEarlierVersionsAreReadAndLaterOnesRefused(t *testing.T) {
 	for version, readable := range map[byte]bool{0: false, 1: true, entryVersion: true, entryVersion + 1: false} {
 		data := appendNumbers([]byte{version}, recordSettle, uint64(index.LaneOf(0, true).First()), 3)
-		if _, err := parseEntry(nil, data); (err == nil) != readable {
+		if _, err := parseEntry(nil, data, nil); (err == nil) != readable {
 			t.Errorf("version %d gives %v", version, err)
 		}
 	}

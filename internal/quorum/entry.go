@@ -27,8 +27,6 @@ const (
 	recordShare
 	recordNote
 	recordAuthor
-	// recordSkipped is never written. It stands for an enqueue that a follower passes over.
-	recordSkipped
 )
 
 // maxEnqueueHead is what the numbers of an enqueue record take at most.
@@ -143,47 +141,57 @@ type record struct {
 	ticket          queue.Ticket
 }
 
-func parseEntry(records []record, data []byte) ([]record, error) {
+// parseEntry appends an entry's records, but of its enqueues only those whose messages are wanted.
+func parseEntry(records []record, data []byte, wanted func(index.Seq) bool) ([]record, error) {
 	f := entryReader{rest: data}
 	if f.upTo(entryVersion) == 0 {
 		return records, errBadEntry
 	}
 	for f.more() {
-		records = append(records, record{})
-		rec := &records[len(records)-1]
-		rec.kind = uint8(f.upTo(recordAuthor))
-		switch rec.kind {
-		case recordShare:
-			rec.ticket = f.ticket()
-			continue
-		case recordAuthor:
-			rec.author = author{uint32(f.upTo(math.MaxUint32)), uint32(f.upTo(math.MaxUint32)), protowire.DecodeZigZag(f.number())}
-			continue
-		case recordNote:
-			rec.note = f.note()
-			continue
-		}
-		rec.seq = index.Seq(f.number())
-		switch rec.kind {
-		case recordMark:
-		case recordEnqueue:
-			rec.deadline, rec.until, rec.grouped = int64(f.upTo(math.MaxInt64)), int64(f.upTo(math.MaxInt64)), f.upTo(1) != 0
-			if !rec.message.Decode(f.bytes()) {
-				f.fail()
-			}
-		case recordSettle:
-			rec.count = f.number()
-		case recordReturn:
-			rec.count, rec.returns, rec.until = f.upTo(math.MaxUint32), uint16(f.upTo(math.MaxUint16)), int64(f.upTo(math.MaxInt64))
-		default:
-			f.fail()
-		}
-		if !rec.seq.Lane().Durable() {
-			f.fail()
+		if kind := uint8(f.upTo(recordAuthor)); kind == recordEnqueue {
+			records = f.enqueue(records, wanted)
+		} else {
+			records = append(records, f.record(kind))
 		}
 	}
 	if f.failed {
 		return records, errBadEntry
 	}
 	return records, nil
+}
+
+func (f *entryReader) enqueue(records []record, wanted func(index.Seq) bool) []record {
+	seq, deadline, until, grouped, encoded := f.seq(), f.time(), f.time(), f.upTo(1) != 0, f.bytes()
+	if f.failed || !wanted(seq) {
+		return records
+	}
+	records = append(records, record{})
+	rec := &records[len(records)-1]
+	rec.kind, rec.seq, rec.deadline, rec.until, rec.grouped = recordEnqueue, seq, deadline, until, grouped
+	if !rec.message.Decode(encoded) {
+		f.fail()
+	}
+	return records
+}
+
+// record reads one of any kind but an enqueue.
+func (f *entryReader) record(kind uint8) record {
+	rec := record{kind: kind}
+	switch kind {
+	case recordShare:
+		rec.ticket = f.ticket()
+	case recordAuthor:
+		rec.author = author{uint32(f.upTo(math.MaxUint32)), uint32(f.upTo(math.MaxUint32)), protowire.DecodeZigZag(f.number())}
+	case recordNote:
+		rec.note = f.note()
+	case recordMark:
+		rec.seq = f.seq()
+	case recordSettle:
+		rec.seq, rec.count = f.seq(), f.number()
+	case recordReturn:
+		rec.seq, rec.count, rec.returns, rec.until = f.seq(), f.upTo(math.MaxUint32), uint16(f.upTo(math.MaxUint16)), f.time()
+	default:
+		f.fail()
+	}
+	return rec
 }

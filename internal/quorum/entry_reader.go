@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
+	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/wire"
 )
@@ -35,6 +36,16 @@ func (f *entryReader) upTo(limit uint64) uint64 {
 	}
 	f.fail()
 	return 0
+}
+
+func (f *entryReader) time() int64 { return int64(f.upTo(math.MaxInt64)) }
+
+func (f *entryReader) seq() index.Seq {
+	seq := index.Seq(f.number())
+	if !seq.Lane().Durable() {
+		f.fail()
+	}
+	return seq
 }
 
 // bytes borrows a field that lies behind its length.

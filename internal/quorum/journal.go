@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/index"
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/queue"
 )
 
@@ -136,7 +137,7 @@ func (j *journal) beginFresh(w *queue.Work, share *queue.Share) {
 		encoded, _ := w.Batch.Encoded(i)
 		size += maxEnqueueHead + len(encoded)
 	}
-	j.open.data = slices.Grow(j.open.data, size)
+	j.open.data = buffers.Grow(j.open.data, size)
 	j.tokens = make([]uint64, 0, len(share.Messages))
 	if w.Batch.Numbered() {
 		j.dropResent(&w.Batch, share)
@@ -156,7 +157,7 @@ func (j *journal) Append(w *queue.Work, staged int32, a queue.Admission) index.S
 }
 
 func (j *journal) nextSeq(lane index.Lane) index.Seq {
-	i := slices.IndexFunc(j.next, func(seq index.Seq) bool { return seq.Lane() == lane })
+	i := laneIndex(j.next, lane)
 	if i < 0 {
 		i = len(j.next)
 		j.next = append(j.next, j.replica.messages.Stored.Index.Next(lane))

@@ -8,7 +8,16 @@ import (
 	"github.com/leveretmq/leveret/internal/consensus"
 )
 
-// settledRuns are messages that committed entries settle, in order.
+// foresight is what a follower knows of committed entries that it has yet to apply.
+// While consumers keep up, it saves the follower from storing nearly every message a second time.
+type foresight struct {
+	// settled has what the entries of the last two calls of LookAhead settle.
+	settled [2]settledRuns
+	// last has the last message that is enqueued in each lane.
+	last []index.Seq
+}
+
+// settledRuns are in order.
 type settledRuns []settledRun
 
 type settledRun struct {
@@ -18,23 +27,50 @@ type settledRun struct {
 
 var _ consensus.Lookahead = (*machine)(nil)
 
-// LookAhead implements consensus.Lookahead. While consumers keep up, it saves a follower from storing nearly every message a second time.
+// LookAhead implements consensus.Lookahead.
 func (m *machine) LookAhead(entries [][]byte) {
-	m.ahead = nil
+	var runs settledRuns
 	for _, data := range entries {
 		var err error
-		m.records, err = parseEntry(m.records[:0], data)
+		m.records, err = parseEntry(m.records[:0], data, m.ahead.noteEnqueued)
 		if err == nil { // or Apply will report it
-			m.ahead.note(m.records)
+			runs.note(m.records)
 		}
 		clear(m.records)
 	}
-	slices.SortFunc(m.ahead, func(a, b settledRun) int { return cmp.Compare(a.first, b.first) })
+	slices.SortFunc(runs, func(a, b settledRun) int { return cmp.Compare(a.first, b.first) })
+	m.ahead.settled = [2]settledRuns{runs, m.ahead.settled[0]}
 }
 
+func (f *foresight) noteEnqueued(seq index.Seq) (wanted bool) {
+	if i := laneIndex(f.last, seq.Lane()); i >= 0 {
+		f.last[i] = seq
+	} else {
+		f.last = append(f.last, seq)
+	}
+	return false
+}
+
+// needs reports whether a message must be stored. The last of a lane is stored even if it is settled:
+// that tells where the lane ends, and without it this replica would hand out the same numbers again as leader.
+func (f *foresight) needs(seq index.Seq) bool {
+	i := laneIndex(f.last, seq.Lane())
+	return i < 0 || seq >= f.last[i] || !f.settled[1].has(seq) && !f.settled[0].has(seq)
+}
+
+func laneIndex(seqs []index.Seq, lane index.Lane) int {
+	return slices.IndexFunc(seqs, func(seq index.Seq) bool { return seq.Lane() == lane })
+}
+
+// note joins runs that touch, so that a consumer which acknowledges in order leaves one to search.
 func (s *settledRuns) note(records []record) {
 	for i := range records {
-		if rec := &records[i]; rec.kind == recordSettle {
+		rec, last := &records[i], len(*s)-1
+		switch {
+		case rec.kind != recordSettle:
+		case last >= 0 && (*s)[last].first+index.Seq((*s)[last].count) == rec.seq:
+			(*s)[last].count += rec.count
+		default:
 			*s = append(*s, settledRun{rec.seq, rec.count})
 		}
 	}
@@ -43,19 +79,4 @@ func (s *settledRuns) note(records []record) {
 func (s settledRuns) has(seq index.Seq) bool {
 	i, found := slices.BinarySearchFunc(s, seq, func(run settledRun, seq index.Seq) int { return cmp.Compare(run.first, seq) })
 	return found || i > 0 && uint64(seq-s[i-1].first) < s[i-1].count
-}
-
-// skip marks the enqueues that need not be stored. The last of each lane is stored all the same:
-// that tells where the lane ends, and without it this replica would hand out the same numbers again as leader.
-func (s settledRuns) skip(records []record) {
-	var followed [256]bool // by priority
-	for i := len(records) - 1; i >= 0 && len(s) > 0; i-- {
-		if rec := &records[i]; rec.kind == recordEnqueue {
-			priority := rec.seq.Lane().Priority()
-			if followed[priority] && s.has(rec.seq) {
-				rec.kind = recordSkipped
-			}
-			followed[priority] = true
-		}
-	}
 }

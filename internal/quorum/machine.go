@@ -11,7 +11,7 @@ import (
 type machine struct {
 	*Replica
 	records []record
-	ahead   settledRuns
+	ahead   foresight
 
 	// The queue's lock guards these. unsaved says that clients differ from what is stored.
 	clients         clients
@@ -21,6 +21,7 @@ type machine struct {
 
 // Lead implements consensus.Machine.
 func (m *machine) Lead(term uint64) {
+	m.ahead = foresight{}
 	w := m.env.Workers.Borrow()
 	defer m.env.Workers.Return(w)
 	m.messages.Update(w, func() { m.lead(w, term) })
@@ -49,13 +50,10 @@ func (m *machine) load() error {
 // Apply implements consensus.Machine.
 func (m *machine) Apply(_ uint64, data []byte, own bool) (result, failure error) {
 	var err error
-	m.records, err = parseEntry(m.records[:0], data)
+	m.records, err = parseEntry(m.records[:0], data, m.ahead.needs)
 	defer clear(m.records)
 	if err != nil {
 		return nil, err
-	}
-	if !own {
-		m.ahead.skip(m.records)
 	}
 	w := m.env.Workers.Borrow()
 	defer m.env.Workers.Return(w)

@@ -153,6 +153,7 @@ func (s *snapshot) add(item *index.Item, deadline int64, had bool) (kept bool, e
 
 // Restore implements consensus.Machine.
 func (m *machine) Restore(from io.Reader) error {
+	m.ahead = foresight{} // the entries that it has seen may never be applied
 	in := bufio.NewReader(from)
 	var data bytes.Buffer
 	for {

@@ -83,14 +83,15 @@ func (c *client) unregister(b *binding) {
 	delete(c.bindings, b.id)
 }
 
-func (c *client) receive(kind frameKind, body []byte) error {
-	switch kind {
+func (c *client) receive(frame []byte) error {
+	body := frame[1:]
+	switch frameKind(frame[0]) {
 	case frameReply:
 		return c.receiveReply(body)
 	case framePublished:
 		return c.receivePublished(body)
 	case frameDeliver:
-		return c.receiveDeliveries(body)
+		return c.receiveDeliveries(frame)
 	case frameHandOver:
 		return c.receiveHandOver(body)
 	case frameLeader:
@@ -144,8 +145,8 @@ func (c *client) receivePublished(body []byte) error {
 }
 
 // receiveDeliveries hands a frame to its session, which comes before any delivery in it.
-func (c *client) receiveDeliveries(body []byte) error {
-	in := wire.NewReader(body)
+func (c *client) receiveDeliveries(frame []byte) error {
+	in := wire.NewReader(frame[1:])
 	var id uint64
 	for id == 0 && in.Next() {
 		if in.Field() == deliverSession {
@@ -156,7 +157,7 @@ func (c *client) receiveDeliveries(body []byte) error {
 	b := c.bindings[id]
 	c.mu.Unlock()
 	if b != nil {
-		b.session.relay.arrive(arrival{binding: b, deliveries: deliveries{Reader: in}})
+		b.session.relay.arrive(arrival{binding: b, frame: &sharedFrame{bytes: frame}, deliveries: deliveries{Reader: in}})
 	}
 	return in.Err()
 }

@@ -34,7 +34,7 @@ const (
 type Link interface {
 	// Send copies the parts into one frame. It never blocks.
 	Send(parts ...[]byte)
-	// Receive returns a frame that the caller then owns.
+	// Receive returns a frame that the caller then owns, and may give to buffers.Put.
 	Receive() ([]byte, error)
 	Close() error
 }
@@ -161,8 +161,8 @@ func (p *Peers) FetchReports(got func(*Report)) {
 	})
 }
 
-// receiveAll gives each frame to handle, until either fails or the node stops. It closes the link.
-func (p *Peers) receiveAll(node uint32, link Link, handle func(kind frameKind, body []byte) error) {
+// receiveAll gives each frame to handle, which owns it from then on, until either fails or the node stops. It closes the link.
+func (p *Peers) receiveAll(node uint32, link Link, handle func(frame []byte) error) {
 	hangUp := func() { _ = link.Close() } // nothing is left to do about an error
 	defer hangUp()
 	defer context.AfterFunc(p.tasks.Context(), hangUp)()
@@ -173,7 +173,7 @@ func (p *Peers) receiveAll(node uint32, link Link, handle func(kind frameKind, b
 		}
 		err = wire.ErrMalformed
 		if len(data) > 0 {
-			err = handle(frameKind(data[0]), data[1:])
+			err = handle(data)
 		}
 		if err != nil {
 			p.broker.Env().Log.Error("closing the link to a node", "node", p.cluster.NodeName(node), "error", err)

@@ -1,9 +1,10 @@
 package remote
 
 import (
-	"bytes"
 	"io"
 	"sync"
+
+	"github.com/leveretmq/leveret/internal/buffers"
 )
 
 // pipe is one end of a Link within the process.
@@ -23,7 +24,7 @@ func newPipe() (a, b *pipe) {
 }
 
 func (p *pipe) Send(parts ...[]byte) {
-	frame, to := bytes.Join(parts, nil), p.other
+	frame, to := buffers.Join(parts...), p.other
 	to.mu.Lock()
 	defer to.mu.Unlock()
 	if !to.closed {

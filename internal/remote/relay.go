@@ -40,6 +40,7 @@ type sessionKey struct {
 // arrival is a frame of deliveries, or else something to do in its turn among them.
 type arrival struct {
 	binding *binding
+	frame   *sharedFrame // which the deliveries borrow
 	deliveries
 	act func()
 }
@@ -83,7 +84,7 @@ func (r *relay) Deliver(w *broker.Worker, sink broker.Sink) (done bool) {
 	for len(r.current) > 0 {
 		if a := &r.current[0]; a.act != nil {
 			a.act()
-		} else if progress := a.binding.deliver(w, &a.deliveries, sink); progress == congested {
+		} else if progress := a.binding.deliver(w, a, sink); progress == congested {
 			return false
 		} else if progress == outOfCredit {
 			break

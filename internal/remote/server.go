@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/tasks"
 	"github.com/leveretmq/leveret/internal/wire"
@@ -85,8 +86,9 @@ func (s *server) lock() {
 	s.worker.ReadClock()
 }
 
-func (s *server) receive(kind frameKind, body []byte) error {
-	switch kind {
+func (s *server) receive(frame []byte) error {
+	body := frame[1:]
+	switch frameKind(frame[0]) {
 	case frameHello:
 		var h hello
 		err := wire.Decode(body, h.Fields)
@@ -95,6 +97,7 @@ func (s *server) receive(kind frameKind, body []byte) error {
 		s.from.Run = h.run
 		return err
 	case framePublish:
+		defer buffers.Put(frame)
 		return s.receivePublish(body)
 	case frameSettle:
 		s.lock()

@@ -2,7 +2,6 @@ package remote
 
 import (
 	"github.com/leveretmq/leveret/internal/broker"
-	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/queue"
 )
 
@@ -16,11 +15,12 @@ const (
 )
 
 // deliver gives a frame's messages to the sink. Those from a leader that has been replaced are dropped, and the new one delivers them.
-func (b *binding) deliver(w *broker.Worker, in *deliveries, sink broker.Sink) progress {
-	s := b.session
+func (b *binding) deliver(w *broker.Worker, a *arrival, sink broker.Sink) progress {
+	s, in := b.session, &a.deliveries
 	d := &s.relay.delivery
+	d.Source = a.frame
 	defer s.acknowledge()
-	defer func() { d.Message = message.Message{} }()
+	defer func() { *d = broker.Delivery{} }()
 	for full := sink.Congested(); len(in.Rest()) > 0; {
 		if full {
 			return congested
@@ -52,6 +52,7 @@ func (b *binding) deliver(w *broker.Worker, in *deliveries, sink broker.Sink) pr
 	if in.Err() != nil {
 		_ = b.link.Close() // which ends the binding
 	}
+	a.frame.release()
 	return finished
 }
 

@@ -7,9 +7,12 @@ import (
 
 	"github.com/dlclark/regexp2"
 
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/simdisk"
 	"github.com/leveretmq/leveret/segment"
 )
+
+func init() { buffers.Scramble = true }
 
 // prepareGlobals sets up, outside virtual time, the process-wide state that libraries create at
 // its first use. Otherwise it would belong to the first test that used it, and break the next.
