@@ -65,7 +65,7 @@ func (r *replica) call(work, finish func()) {
 		ran := false
 		g.gate.pass(func() { work(); ran = true })
 		if ran {
-			h.post(func() {
+			h.run(func() {
 				if r.group == g {
 					finish()
 					r.touch()

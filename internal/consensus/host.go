@@ -13,25 +13,34 @@ import (
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/leveretmq/leveret/internal/tasks"
 )
 
 // environment is all that a host takes from its surroundings, so that a simulation can replace it.
 type environment struct {
-	now    func() time.Duration // monotonic, and above zero
-	spawn  func(work func())    // for work that may wait for the disk
-	loop   func(work func())
+	now   func() time.Duration // monotonic, and above zero
+	spawn func(work func())    // for work that may wait for the disk
+	loop  func(work func())
+	// direct runs work that never waits on the caller's goroutine, which spares it a wake-up. A simulation may put it off.
+	direct func(work func())
 	after  func(delay time.Duration, work func())
 	random func() uint64
+	// end follows the last use.
+	end func()
 }
 
 func realEnvironment() environment {
+	pool := tasks.NewPool()
 	start := time.Now().Add(-time.Second)
 	return environment{
 		now:    func() time.Duration { return time.Since(start) },
-		spawn:  func(work func()) { go work() },
-		loop:   func(work func()) { go work() },
+		spawn:  pool.Go,
+		loop:   pool.Go,
+		direct: func(work func()) { work() },
 		after:  func(delay time.Duration, work func()) { time.AfterFunc(delay, work) },
 		random: rand.Uint64,
+		end:    pool.Close,
 	}
 }
 
@@ -102,19 +111,27 @@ func open(opts Options, w environment, s sizes) (*Host, error) {
 		groups: map[uint64]*Group{}, replicas: map[uint64]*replica{}, down: map[uint32]bool{}, outbox: map[uint32]*framer{},
 	}
 	h.close = sync.OnceValue(h.shutDown)
-	if err := h.recoverLog(); err != nil {
+	if err := h.begin(); err != nil {
+		w.end()
 		return nil, fmt.Errorf("replication log: %w", err)
 	}
-	if opts.Force {
+	return h, nil
+}
+
+func (h *Host) begin() error {
+	if err := h.recoverLog(); err != nil {
+		return err
+	}
+	if h.opts.Force {
 		h.each((*replica).force)
 	}
 	if b := h.batch; b != nil {
 		if err := errors.Join(h.wal.append([]*batch{b}), h.wal.log.Sync()); err != nil {
-			return nil, fmt.Errorf("replication log: %w", errors.Join(err, h.wal.log.Close()))
+			return errors.Join(err, h.wal.log.Close())
 		}
 	}
 	h.post(h.saveHistory) // the turn's end also finishes the batch
-	return h, nil
+	return nil
 }
 
 // Damaged reports whether Open set a damaged log aside.
@@ -145,6 +162,7 @@ func (h *Host) fail(err error) {
 func (h *Host) Close() error { return h.close() }
 
 func (h *Host) shutDown() error {
+	defer h.env.end()
 	h.mu.Lock()
 	h.enqueue(func() {
 		h.each(func(r *replica) {
@@ -171,13 +189,13 @@ func (h *Host) shutDown() error {
 	return cmp.Or(h.Err(), err)
 }
 
-// Receive takes a frame from another node's Transport.Send, and owns it from then on.
+// Receive takes a frame from another node's Transport.Send, and owns it from then on. It may call Send.
 func (h *Host) Receive(from uint32, frame []byte) error {
 	f, err := parseFrame(from, h.opts.Node, frame)
 	if err != nil {
 		return err
 	}
-	h.post(func() {
+	h.run(func() {
 		held := &loan{buffer: frame, holders: 1}
 		defer h.repay(held)
 		if !h.checkStamps(from, f.sender, f.receiver) {
@@ -220,72 +238,6 @@ func (h *Host) Prune(keep func(group uint64) bool) {
 			}
 		}
 	})
-}
-
-// post has the loop run work, and reports false if the host is closed.
-func (h *Host) post(work func()) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.enqueue(work)
-}
-
-// enqueue needs mu.
-func (h *Host) enqueue(work func()) bool {
-	if h.closed {
-		return false
-	}
-	h.inbox = append(h.inbox, work)
-	if !h.running {
-		h.running = true
-		h.spawnBy(h.env.loop, h.loop)
-	}
-	return true
-}
-
-func (h *Host) spawn(work func()) { h.spawnBy(h.env.spawn, work) }
-
-func (h *Host) spawnBy(begin func(func()), work func()) {
-	h.work.Add(1)
-	begin(func() {
-		defer h.work.Done()
-		work()
-	})
-}
-
-func (h *Host) after(delay time.Duration, work func()) {
-	h.env.after(delay, func() { h.post(work) })
-}
-
-func (h *Host) loop() {
-	for {
-		h.mu.Lock()
-		inbox := h.inbox
-		h.running = len(inbox) > 0
-		if !h.running {
-			h.mu.Unlock()
-			return
-		}
-		h.inbox = h.spare
-		h.mu.Unlock()
-		h.now = h.env.now()
-		for _, work := range inbox {
-			work()
-		}
-		clear(inbox)
-		h.spare = inbox[:0]
-		for i := 0; i < len(h.touched); i++ {
-			r := h.touched[i]
-			r.service()
-			r.touched, h.touched[i] = false, nil
-		}
-		h.touched = h.touched[:0]
-		for _, node := range h.addressed {
-			h.flush(node)
-		}
-		h.addressed = h.addressed[:0]
-		h.submitBatch()
-		h.recycle()
-	}
 }
 
 func sortedKeys[V any](m map[uint64]V) []uint64 { return slices.Sorted(maps.Keys(m)) }

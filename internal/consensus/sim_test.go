@@ -163,7 +163,10 @@ func (s *sim) boot(n *simNode) {
 		opts.Dir, opts.OnRollback = lyingDir{opts.Dir}, nil
 	}
 	var err error
-	l.host, err = open(opts, environment{now: func() time.Duration { return s.now + l.clockAhead }, spawn: l.spawnOnDisk, loop: l.spawn, after: l.after, random: s.rng.Uint64}, simSizes)
+	l.host, err = open(opts, environment{
+		now:   func() time.Duration { return s.now + l.clockAhead },
+		spawn: l.spawnOnDisk, loop: l.spawn, direct: l.spawn, after: l.after, random: s.rng.Uint64, end: func() {},
+	}, simSizes)
 	if err != nil {
 		s.failf("node %d cannot open its log: %v", n.id, err)
 		n.life = nil

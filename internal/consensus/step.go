@@ -1,6 +1,8 @@
 package consensus
 
 import (
+	"slices"
+
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 )
@@ -94,6 +96,7 @@ func (r *replica) ready() raft.Ready {
 
 func (r *replica) handle(rd raft.Ready) {
 	r.touch()
+	before := r.commit
 	r.store(rd)
 	if rd.SoftState != nil {
 		if r.leading != nil && r.leading.transferring { // the news of a higher term may come before the successor's request for a vote
@@ -122,9 +125,20 @@ func (r *replica) handle(rd raft.Ready) {
 			r.commitEntries(m.Entries)
 			r.deliver(m.Responses)
 		default:
-			r.send(m)
+			if !r.newsCanWait(m, before) {
+				r.send(m)
+			}
 		}
 	}
+}
+
+// newsCanWait reports whether a message only tells a follower that proposals above an index have just been committed.
+// Nobody waits for a follower to apply those, so the next entry or heartbeat can tell it, which halves the messages of a lone proposal.
+func (r *replica) newsCanWait(m *pb.Message, above uint64) bool {
+	if m.GetType() != pb.MsgApp || len(m.Entries) > 0 || r.commit == above {
+		return false
+	}
+	return !slices.ContainsFunc(r.between(above, r.commit), func(s *slot) bool { return s.kind != entryProposed })
 }
 
 func (r *replica) store(rd raft.Ready) {

@@ -165,7 +165,7 @@ func (b *batch) Synced(err error) {
 		b.host.fail(err)
 		return
 	}
-	b.host.post(func() { b.host.durable(b) })
+	b.host.run(func() { b.host.durable(b) })
 }
 
 // durable finishes the batches up to one that has been synced.
