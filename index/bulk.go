@@ -74,7 +74,7 @@ func (q *Queue) TakeRun(now int64, items []Item, most, budget, overhead int) (_ 
 	}
 	// The chunk's last ready message is left to Take too, which corrects its byte count.
 	entries := c.entries[slot : slot+min(most, c.ready.runFrom(slot), c.readyCount-1)]
-	first, segment, fresh := c.First+Seq(slot), c.Segment, uint64(now-c.createdAt) < freshFor
+	first, segment, fresh := c.First+Seq(slot), c.Segment, c.fresh(now)
 	count := 0
 	for ; count < len(entries) && spent < budget; count++ {
 		items = append(items, Item{})

@@ -135,8 +135,11 @@ func (c *chunk) describe(item *Item, slot int, entry *Entry, suspect Seq, now in
 	item.Seq, item.Segment, item.Offset, item.Size = seq, c.Segment, entry.Offset, entry.Size
 	item.Returns = returns
 	item.Redelivered = returns > 0 || seq < suspect
-	item.Fresh = uint64(now-c.createdAt) < freshFor
+	item.Fresh = c.fresh(now)
 }
+
+// fresh allows for a time just before the chunk's own, as of which a replicated queue dispatches.
+func (c *chunk) fresh(now int64) bool { return uint64(now-c.createdAt+freshFor) < 2*freshFor }
 
 func (c *chunk) item(slot int, entry *Entry, suspect Seq, now int64) (item Item) {
 	c.describe(&item, slot, entry, suspect, now)

@@ -4,39 +4,45 @@
 package buffers
 
 import (
-	"math/bits"
+	"slices"
 	"sync"
+	"weak"
 )
 
-// Smaller slices are cheap to allocate, and larger ones too costly to keep.
 const (
-	minBits, maxBits = 12, 23
-	minSize, maxSize = 1 << minBits, 1 << maxBits
+	// A slice of less than minSize is cheap to allocate.
+	minSize = 4 << 10
+	// These bound what is kept. A sync.Pool would keep the peak of each size, and the collector would then let the heap grow by as much again.
+	maxBytes, maxCount = 12 << 20, 256
 )
 
-// Each doubling of the size has two pools, so that at most a third of a slice is wasted.
-var pools [2*(maxBits-minBits) + 1]sync.Pool
+// shelf is the slices that are free, with the one that is likeliest to be in the processor's cache last.
+type shelf struct {
+	free  [][]byte
+	bytes int
+}
+
+var (
+	mu sync.Mutex
+	// current is weak, so that an idle process keeps nothing.
+	current weak.Pointer[shelf]
+)
 
 // Scramble makes Put overwrite every slice, so that a test notices a later use. It is set before any other call.
 var Scramble bool
 
-// classOf returns the pool for a size from minSize to maxSize, and the capacity of its slices.
-func classOf(size int) (pool *sync.Pool, capacity int) {
-	shift := bits.Len(uint(size-1)) - 2
-	steps := (size-1)>>shift + 1 // 3 or 4
-	return &pools[2*(shift+2-minBits)+steps-4], steps << shift
-}
-
 // Get returns an empty slice with room for size bytes, which are not zeroed.
 func Get(size int) []byte {
-	if size < minSize || size > maxSize {
+	if size < minSize || size > maxBytes {
 		return make([]byte, 0, size)
 	}
-	pool, capacity := classOf(size)
-	if b, ok := pool.Get().(*[]byte); ok {
-		return *b
+	mu.Lock()
+	b := currentShelf().take(size)
+	mu.Unlock()
+	if b == nil {
+		return make([]byte, 0, size+size/8) // so that it fits the next batch too
 	}
-	return make([]byte, 0, capacity)
+	return b
 }
 
 // Put takes back a slice, of which no part may be used again.
@@ -46,12 +52,46 @@ func Put(b []byte) {
 			b[i] = 0xDB
 		}
 	}
-	if cap(b) < minSize || cap(b) > maxSize {
+	if cap(b) < minSize || cap(b) > maxBytes {
 		return
 	}
-	if pool, capacity := classOf(cap(b)); capacity == cap(b) {
-		pool.Put(new(b[:0]))
+	mu.Lock()
+	defer mu.Unlock()
+	currentShelf().add(b[:0])
+}
+
+// currentShelf needs mu.
+func currentShelf() *shelf {
+	s := current.Value()
+	if s == nil {
+		s = new(shelf)
+		current = weak.Make(s)
 	}
+	return s
+}
+
+// take returns nil if no slice has the room without wasting over half of itself.
+func (s *shelf) take(size int) []byte {
+	for i, b := range slices.Backward(s.free) {
+		if size <= cap(b) && cap(b) <= 2*size {
+			s.remove(i)
+			return b
+		}
+	}
+	return nil
+}
+
+func (s *shelf) add(b []byte) {
+	s.free = append(s.free, b)
+	s.bytes += cap(b)
+	for s.bytes > maxBytes || len(s.free) > maxCount {
+		s.remove(0)
+	}
+}
+
+func (s *shelf) remove(i int) {
+	s.bytes -= cap(s.free[i])
+	s.free = slices.Delete(s.free, i, i+1)
 }
 
 // Grow returns b's bytes with room for so many more. If they have had to move, it has put b back.
@@ -65,8 +105,10 @@ func Grow(b []byte, more int) []byte {
 }
 
 // Join returns a copy of the parts in one slice.
-func Join(parts ...[]byte) []byte {
-	b := Get(Size(parts))
+func Join(parts ...[]byte) []byte { return Append(Get(Size(parts)), parts...) }
+
+// Append appends all the parts.
+func Append(b []byte, parts ...[]byte) []byte {
 	for _, part := range parts {
 		b = append(b, part...)
 	}

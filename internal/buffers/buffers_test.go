@@ -2,33 +2,39 @@ package buffers
 
 import (
 	"bytes"
-	"sync"
+	"runtime"
 	"testing"
 )
 
-func TestEachPoolHasOneCapacity(t *testing.T) {
-	capacities := map[*sync.Pool]int{}
-	for step := minSize; step <= maxSize; step += minSize / 2 {
-		for _, size := range []int{max(step-1, minSize), step, min(step+1, maxSize)} {
-			pool, capacity := classOf(size)
-			if known := capacities[pool]; capacity < size || 2*capacity > 3*size || known != 0 && known != capacity {
-				t.Fatalf("%d bytes get %d, from a pool of %d", size, capacity, known)
-			}
-			capacities[pool] = capacity
+func TestASliceIsLentAgainOnlyForASizeThatFits(t *testing.T) {
+	const room = 4 * minSize
+	for size, fits := range map[int]bool{room/2 - 1: false, room / 2: true, room: true, room + 1: false} {
+		var s shelf
+		s.add(make([]byte, 0, room))
+		if got := s.take(size); (got != nil) != fits || s.take(size) != nil {
+			t.Errorf("for %d bytes it lends %d, or lends twice", size, cap(got))
 		}
-	}
-	if len(capacities) != len(pools) {
-		t.Errorf("%d of %d pools are used", len(capacities), len(pools))
 	}
 }
 
-func TestGetHasRoomWhateverWasPut(t *testing.T) {
-	for _, size := range []int{0, minSize - 1, minSize, minSize + 1, maxSize, maxSize + 1} {
-		Put(make([]byte, max(size-1, 0)))
-		Put(make([]byte, size))
-		if b := Get(size); len(b) != 0 || cap(b) < size {
-			t.Errorf("Get(%d) has %d bytes and room for %d", size, len(b), cap(b))
+func TestTheOldestSlicesMakeWay(t *testing.T) {
+	for size, want := range map[int]int{minSize: maxCount, maxBytes / 4: 4} {
+		var s shelf
+		s.add(make([]byte, 0, size+1))
+		for range want {
+			s.add(make([]byte, 0, size))
 		}
+		if len(s.free) != want || s.bytes != want*size {
+			t.Errorf("of %d bytes each it keeps %d, with %d in all", size, len(s.free), s.bytes)
+		}
+	}
+}
+
+func TestAnIdleProcessKeepsNothing(t *testing.T) {
+	Put(Get(minSize))
+	runtime.GC()
+	if current.Value() != nil {
+		t.Error("the free slices have outlived a collection")
 	}
 }
 

@@ -10,10 +10,10 @@ import (
 const (
 	// A job ends after jobEntries or jobBytes, so that progress is reported and a loss of leadership is noticed.
 	jobEntries = 4096
-	jobBytes   = 4 << 20
+	jobBytes   = 3 << 20
 	retryPause = 100 * time.Millisecond
 	// lookAheadDelay is how long a follower gathers entries for a machine that looks ahead.
-	lookAheadDelay = 100 * time.Millisecond
+	lookAheadDelay = 50 * time.Millisecond
 )
 
 // applier hands a machine one job at a time, on a goroutine that lasts as long as the job.

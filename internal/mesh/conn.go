@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"crypto/tls"
 	"net"
-	"os"
 	"sync"
 )
 
@@ -33,8 +32,6 @@ func (c *conn) Close() error {
 type socket struct {
 	net.Conn
 	in *bufio.Reader
-	// nonBlocking makes a read fail with a timeout when nothing is buffered. A TLS connection stays usable after that.
-	nonBlocking bool
 
 	writing sync.Mutex // TLS also writes from its reader, to send an alert
 	out     *bufio.Writer
@@ -52,11 +49,8 @@ func bufferSocket(c net.Conn) *socket {
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	switch {
-	case s.in == nil:
+	if s.in == nil {
 		return s.Conn.Read(p)
-	case s.nonBlocking && s.in.Buffered() == 0:
-		return 0, os.ErrDeadlineExceeded
 	}
 	return s.in.Read(p)
 }

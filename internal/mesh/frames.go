@@ -13,9 +13,10 @@ const (
 	MaxFrame = 1<<30 + 1<<20
 	// A frame is preceded by its length in four bytes.
 	frameHead = 4
-	// maxIdleBuffer is the largest buffer that a link keeps after a burst. It also bounds what is
-	// allocated for a frame before the frame's bytes have arrived.
-	maxIdleBuffer = 4 << 20
+	// smallFrames is the buffer for frames that share a TLS record. A larger frame is read straight into a slice of its own.
+	smallFrames = 16 << 10
+	// maxUnread bounds what is allocated for a frame before its bytes have arrived.
+	maxUnread = 4 << 20
 )
 
 // frameReader cuts a stream into frames.
@@ -26,7 +27,7 @@ type frameReader struct {
 }
 
 func newFrameReader(source io.Reader) frameReader {
-	return frameReader{source: source, in: make([]byte, batchSize)}
+	return frameReader{source: source, in: make([]byte, smallFrames)}
 }
 
 func (r *frameReader) read() ([]byte, error) {
@@ -70,7 +71,7 @@ func (r *frameReader) fill() error {
 
 // readLarge grows the frame as its bytes arrive.
 func (r *frameReader) readLarge(size int) ([]byte, error) {
-	frame := append(buffers.Get(min(size, maxIdleBuffer)), r.in[r.next+frameHead:r.limit]...)
+	frame := append(buffers.Get(min(size, maxUnread)), r.in[r.next+frameHead:r.limit]...)
 	r.next, r.limit = 0, 0
 	for len(frame) < size {
 		if len(frame) == cap(frame) {

@@ -3,7 +3,6 @@ package mesh
 import (
 	"encoding/binary"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +15,7 @@ import (
 const linger = time.Second
 
 // Link carries frames over a connection, in order. Frames sent while a write is under way share the next.
-// One goroutine at a time may call Receive and Buffered.
+// One goroutine at a time may call Receive.
 type Link struct {
 	conn   net.Conn
 	socket *socket
@@ -26,7 +25,8 @@ type Link struct {
 	ended   chan struct{}
 	closed  atomic.Bool
 	mu      sync.Mutex
-	pending []byte
+	pending [][]byte // frames, each with its length
+	backlog int
 }
 
 // NewLink takes over a connection.
@@ -42,49 +42,49 @@ func (l *Link) Send(parts ...[]byte) {
 	if size > MaxFrame {
 		_ = l.Close() // later frames must not arrive without this one
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if l.closed.Load() {
 		return
 	}
-	if len(l.pending) == 0 {
-		l.wake.Notify()
-	}
-	l.pending = binary.BigEndian.AppendUint32(slices.Grow(l.pending, frameHead+size), uint32(size))
-	for _, part := range parts {
-		l.pending = append(l.pending, part...)
-	}
+	frame := buffers.Append(binary.BigEndian.AppendUint32(buffers.Get(frameHead+size), uint32(size)), parts...)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.pending = append(l.pending, frame)
+	l.backlog += len(frame)
+	l.wake.Notify()
 }
 
 // Backlog returns how many bytes wait behind the write that is under way.
 func (l *Link) Backlog() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.pending)
+	return l.backlog
 }
 
 func (l *Link) write() {
 	defer close(l.ended)
 	defer func() { _ = l.conn.Close() }()
-	var batch []byte
+	var frames [][]byte
 	for range l.wake {
 		l.mu.Lock()
-		batch, l.pending = l.pending, batch[:0]
+		frames, l.pending, l.backlog = l.pending, frames[:0], 0
 		last := l.closed.Load()
 		l.mu.Unlock()
-		if len(batch) > 0 {
-			if _, err := l.conn.Write(batch); err != nil || l.socket.flush() != nil {
-				l.closed.Store(true)
-				return
-			}
-		}
-		if last {
+		if l.writeAll(frames) != nil || last {
+			l.closed.Store(true)
 			return
 		}
-		if cap(batch) > maxIdleBuffer {
-			batch = nil
-		}
+		clear(frames)
 	}
+}
+
+func (l *Link) writeAll(frames [][]byte) error {
+	for _, frame := range frames {
+		if _, err := l.conn.Write(frame); err != nil {
+			return err
+		}
+		buffers.Put(frame)
+	}
+	return l.socket.flush()
 }
 
 // Close ends Receive at once. What was sent before still goes out, if it can within a second.
@@ -112,16 +112,4 @@ func (l *Link) Receive() ([]byte, error) {
 		_ = l.Close()
 	}
 	return frame, err
-}
-
-// Buffered reports whether Receive would return a frame without waiting. It makes no system call.
-func (l *Link) Buffered() bool {
-	l.socket.nonBlocking = true
-	defer func() { l.socket.nonBlocking = false }()
-	for {
-		size, whole := l.frames.peek()
-		if whole || l.socket.in == nil || frameHead+size > len(l.frames.in) || l.frames.fill() != nil {
-			return whole
-		}
-	}
 }

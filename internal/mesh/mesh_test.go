@@ -149,20 +149,16 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 	must(t, err)
 	link, source := NewLink(c), rand.NewChaCha8([32]byte{1})
 	var frames [][]byte
-	for _, size := range []int{0, 1, 1000, batchSize - frameHead, batchSize - frameHead + 1, 3, maxIdleBuffer + 1, 0, 70_000} {
+	for _, size := range []int{0, 1, 1000, smallFrames - frameHead, smallFrames - frameHead + 1, 3, batchSize, maxUnread + 1, 0, 70_000} {
 		frame := make([]byte, size)
 		_, _ = source.Read(frame)
 		frames = append(frames, frame)
 		link.Send(frame[:size/2], frame[size/2:])
 	}
 	for i, want := range frames {
-		link.Buffered() // looking must lose nothing
 		if got, err := link.Receive(); err != nil || !bytes.Equal(got, want) {
 			t.Fatalf("frame %d has %d bytes, want %d: %v", i, len(got), len(want), err)
 		}
-	}
-	if link.Buffered() {
-		t.Error("a frame is buffered after the last")
 	}
 	link.Drain()
 	if _, err := link.Receive(); err == nil {

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/leveretmq/leveret/index"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/wire"
@@ -20,8 +22,8 @@ func (f *entryReader) more() bool { return len(f.rest) > 0 }
 func (f *entryReader) fail() { f.rest, f.failed = nil, true }
 
 func (f *entryReader) number() uint64 {
-	n, size := binary.Uvarint(f.rest)
-	if size <= 0 {
+	n, size := protowire.ConsumeVarint(f.rest) // which is unrolled, and so quicker than binary.Uvarint
+	if size < 0 {
 		f.fail()
 		return 0
 	}

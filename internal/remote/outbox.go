@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/message"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/wire"
@@ -119,7 +120,7 @@ func (o *outbox) dropSettlements(from int) {
 }
 
 func (o *outbox) pack(batch *queue.Batch, l *load, atomic bool) *parcel {
-	p := &parcel{peers: l.peers(), settlements: l.settlements, atomic: atomic, moving: batch.Moving, booked: batch.Booked, body: parcelBodies.Get()}
+	p := &parcel{peers: l.peers(), settlements: l.settlements, atomic: atomic, moving: batch.Moving, booked: batch.Booked}
 	p.proxies, p.shares = p.first.proxy[:0], p.first.share[:0]
 	p.direct = l.to != nil && len(l.settlements) > 0
 	for i, s := range l.shares {
@@ -134,7 +135,7 @@ func (o *outbox) pack(batch *queue.Batch, l *load, atomic bool) *parcel {
 	if p.direct {
 		p.future = batch.Expect()
 	}
-	b := wire.AppendBool(p.body.B, publishAtomic, atomic)
+	b := wire.AppendBool(nil, publishAtomic, atomic)
 	b = wire.AppendBool(b, publishMoving, batch.Moving)
 	b = wire.AppendBool(b, publishAllOrNothing, batch.AllOrNothing)
 	b = wire.AppendBool(b, publishBooked, batch.Booked)
@@ -143,8 +144,8 @@ func (o *outbox) pack(batch *queue.Batch, l *load, atomic bool) *parcel {
 	if p.prepares {
 		b = wire.AppendBytes(b, publishPreparing, wire.Encode(nil, &batch.Preparing))
 	}
-	p.body.B = o.packMessages(b, batch, l.shares, p)
-	p.size = len(p.body.B)
+	p.body = o.packMessages(b, batch, l.shares, p)
+	p.size = len(p.body)
 	return p
 }
 
@@ -159,7 +160,7 @@ func (o *outbox) packMessages(b []byte, batch *queue.Batch, shares []outboundSha
 	if len(shares) > 1 {
 		slices.Sort(o.pairs)
 	}
-	b = slices.Grow(b, packedSize(batch, o.pairs))
+	b = buffers.Grow(b, packedSize(batch, o.pairs))
 	p.offers = make([]offer, len(o.pairs))
 	var before []offer
 	for start, end := 0, 0; start < len(o.pairs); start = end {

@@ -5,9 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/valyala/bytebufferpool"
-
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/queue"
 )
 
@@ -28,7 +27,7 @@ type parcel struct {
 	atomic, moving, booked, prepares bool
 
 	// body goes back to its pool with the last of its holders. The lock of routes guards both.
-	body    *bytebufferpool.ByteBuffer
+	body    []byte
 	holders int
 	size    int
 
@@ -52,8 +51,6 @@ type settlement struct {
 	outcome queue.Outcome
 }
 
-var parcelBodies bytebufferpool.Pool
-
 func (p *parcel) noteNumber(n queue.Number) {
 	if last := len(p.numbers) - 1; last >= 0 && p.numbers[last].Producer == n.Producer {
 		p.numbers[last] = n
@@ -65,7 +62,7 @@ func (p *parcel) noteNumber(n queue.Number) {
 func (p *parcel) release() {
 	p.holders--
 	if p.holders == 0 {
-		parcelBodies.Put(p.body)
+		buffers.Put(p.body)
 		p.body = nil
 	}
 }

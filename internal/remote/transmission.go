@@ -48,7 +48,7 @@ func (t *transmission) appendHead(b []byte) []byte {
 func (t *transmission) body() []byte {
 	p := t.parcel
 	if t.whole || len(p.proxies) == 1 {
-		return p.body.B
+		return p.body
 	}
 	s := t.shares[0]
 	b := wire.AppendBool(nil, publishMoving, p.moving)
@@ -60,7 +60,7 @@ func (t *transmission) body() []byte {
 			first = i
 		}
 		if o.queue == s.queue {
-			b = append(wire.AppendUint(b, publishPlace, uint64(first)), leadingMessage(p.body.B[o.at:])...)
+			b = append(wire.AppendUint(b, publishPlace, uint64(first)), leadingMessage(p.body[o.at:])...)
 		}
 	}
 	return b
