@@ -24,7 +24,7 @@ func (idleReplica) Have() []byte                                       { return 
 func (idleReplica) Snapshot([]byte, io.Writer) error                   { return nil }
 func (idleReplica) Restore(io.Reader) error                            { return nil }
 func (idleReplica) Sync() error                                        { return nil }
-func (idleReplica) Send(uint32, ...[]byte)                             {}
+func (idleReplica) Send(uint32, [][]byte, func())                      {}
 
 func (idleReplica) Stream(uint32) (io.ReadWriteCloser, error) {
 	return cannedStream{bytes.NewReader(raftStream(nil))}, nil // an empty snapshot

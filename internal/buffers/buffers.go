@@ -105,10 +105,8 @@ func Grow(b []byte, more int) []byte {
 }
 
 // Join returns a copy of the parts in one slice.
-func Join(parts ...[]byte) []byte { return Append(Get(Size(parts)), parts...) }
-
-// Append appends all the parts.
-func Append(b []byte, parts ...[]byte) []byte {
+func Join(parts ...[]byte) []byte {
+	b := Get(Size(parts))
 	for _, part := range parts {
 		b = append(b, part...)
 	}

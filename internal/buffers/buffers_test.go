@@ -51,3 +51,19 @@ func TestGrowKeepsTheBytes(t *testing.T) {
 		t.Error("the bytes have changed")
 	}
 }
+
+func TestOnlyTheLastHolderGivesASliceBack(t *testing.T) {
+	Scramble = true
+	defer func() { Scramble = false }()
+	b := []byte("kept")
+	s := Share(b)
+	release := s.Keep()
+	s.Release()
+	if string(b) != "kept" {
+		t.Error("it was given back while it had a holder")
+	}
+	release()
+	if string(b) == "kept" {
+		t.Error("it was never given back")
+	}
+}

@@ -27,12 +27,12 @@ type raftLinks struct {
 	dialling map[uint32]bool
 }
 
-func (r *raftLinks) Send(node uint32, parts ...[]byte) {
+func (r *raftLinks) Send(node uint32, parts [][]byte, sent func()) {
 	r.mu.Lock()
 	link := r.links[node]
 	r.mu.Unlock()
 	if link != nil && link.Backlog() < maxBacklog {
-		link.Send(parts...)
+		link.Send(parts, sent)
 	}
 }
 

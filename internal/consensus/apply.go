@@ -10,7 +10,7 @@ import (
 const (
 	// A job ends after jobEntries or jobBytes, so that progress is reported and a loss of leadership is noticed.
 	jobEntries = 4096
-	jobBytes   = 3 << 20
+	jobBytes   = 4 << 20
 	retryPause = 100 * time.Millisecond
 	// lookAheadDelay is how long a follower gathers entries for a machine that looks ahead.
 	lookAheadDelay = 50 * time.Millisecond
@@ -214,7 +214,7 @@ func (r *replica) finish(j *job) {
 		last := &j.entries[j.done-1]
 		for _, s := range r.between(r.applied, last.index) {
 			if s.at != 0 {
-				r.host.repay(s.loan)
+				s.buffer.Release()
 			}
 		}
 		r.setApplied(last.index)

@@ -87,8 +87,8 @@ type Lookahead interface {
 
 // Transport reaches other nodes.
 type Transport interface {
-	// Send never blocks. It copies the parts into one frame, and may lose that.
-	Send(node uint32, parts ...[]byte)
+	// Send never blocks. It borrows the parts of one frame until it calls sent. It may lose the frame, and then need not call.
+	Send(node uint32, parts [][]byte, sent func())
 	// Stream connects to the node's ServeStream.
 	Stream(node uint32) (io.ReadWriteCloser, error)
 }

@@ -14,6 +14,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/tasks"
 )
 
@@ -82,9 +83,9 @@ type Host struct {
 	touched   []*replica
 	down      map[uint32]bool
 	outbox    map[uint32]*framer
-	addressed []uint32      // the nodes with something in outbox
-	repaid    [][]byte      // the buffers that have lost their last holder in this turn
-	bulkUntil time.Duration // when the large frames that were sent should have arrived
+	addressed []uint32        // the nodes with something in outbox
+	receiving *buffers.Shared // the frame whose messages are being stepped
+	bulkUntil time.Duration   // when the large frames that were sent should have arrived
 
 	batch                   *batch
 	unsynced                []*batch
@@ -196,19 +197,28 @@ func (h *Host) Receive(from uint32, frame []byte) error {
 		return err
 	}
 	h.run(func() {
-		held := &loan{buffer: frame, holders: 1}
-		defer h.repay(held)
 		if !h.checkStamps(from, f.sender, f.receiver) {
 			return
 		}
+		h.receiving = buffers.Share(frame)
 		for _, m := range f.messages {
 			if r := h.replicas[m.group]; r != nil && r.node != nil && uint64(r.self) == m.GetTo() {
 				r.receive(m.Message)
-				r.lend(held, m.Entries...)
 			}
 		}
+		h.receiving.Release()
+		h.receiving = nil
 	})
 	return nil
+}
+
+// bufferOf holds the buffer of a proposed entry that is being stored, which is a leader's frame or else the proposal itself.
+func (h *Host) bufferOf(data []byte) *buffers.Shared {
+	if h.receiving == nil {
+		return buffers.Share(data)
+	}
+	h.receiving.Hold()
+	return h.receiving
 }
 
 // SetReachable says whether a node can be reached. One that has not been mentioned can.
@@ -249,13 +259,14 @@ func (h *Host) each(visit func(*replica)) {
 	}
 }
 
-func (h *Host) send(group uint64, m *pb.Message) {
+func (h *Host) send(group uint64, m *pb.Message, carried []*slot) {
 	node := ReplicaID(m.GetTo()).Node()
 	if node == h.opts.Node || (h.Err() != nil && m.GetType() != msgHello) {
 		return
 	}
 	f := h.address(node)
 	f.add(group, m)
+	f.hold(carried)
 	if f.len() >= frameSize {
 		h.flush(node)
 	}
@@ -281,8 +292,8 @@ func (h *Host) flush(node uint32) {
 		if f.len() > bulkFrame {
 			h.allowFor(f.len())
 		}
-		h.opts.Transport.Send(node, f.frame()...)
-		f.reset()
+		h.opts.Transport.Send(node, f.frame(), f.sent())
+		*f = framer{}
 	}
 }
 

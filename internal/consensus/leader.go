@@ -137,17 +137,11 @@ func (r *replica) appendQueued() {
 			return // a transfer is under way: they wait in case it fails
 		}
 		rd := r.ready()
-		entries = rd.Entries[len(rd.Entries)-len(entries):]
-		for i, e := range entries {
+		for i, e := range rd.Entries[len(rd.Entries)-len(entries):] {
 			e.Data, l.queue[i] = l.queue[i].data, proposal{}
 		}
 		l.queue = l.queue[len(entries):]
 		r.handle(rd)
-		for _, e := range entries {
-			if e.GetType() == entryProposed { // a submitter keeps its data, to send it again
-				r.lend(&loan{buffer: e.Data}, e)
-			}
-		}
 		r.advance()
 	}
 }

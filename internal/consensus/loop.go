@@ -91,7 +91,6 @@ func (h *Host) turn() (more bool) {
 	}
 	h.addressed = h.addressed[:0]
 	h.submitBatch()
-	h.recycle()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.running = len(h.inbox) > 0

@@ -31,8 +31,9 @@ type rigLink struct {
 	from uint32
 }
 
-func (l rigLink) Send(node uint32, parts ...[]byte) {
+func (l rigLink) Send(node uint32, parts [][]byte, sent func()) {
 	frame := bytes.Join(parts, nil)
+	sent()
 	l.sent.Add(1)
 	if h := l.hosts[node].Load(); h != nil {
 		if err := h.Receive(l.from, frame); err != nil {

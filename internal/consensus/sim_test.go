@@ -263,8 +263,17 @@ func (l *life) lookAround() {
 	}
 }
 
-func (l *life) Send(node uint32, parts ...[]byte) {
+// Send looks at the parts again a little later, as a link's writer would.
+func (l *life) Send(node uint32, parts [][]byte, sent func()) {
 	s, from, frame := l.sim, l.node.id, bytes.Join(parts, nil)
+	original := frame
+	s.after(time.Duration(s.frames%50)*ms, func() {
+		if !bytes.Equal(bytes.Join(parts, nil), original) {
+			s.failf("node %d changes a frame that it has lent", from)
+		}
+		sent()
+	})
+	frame = slices.Clone(frame)
 	if s.garble {
 		frame = s.garbled(from, node, frame)
 	}

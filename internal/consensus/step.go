@@ -158,6 +158,9 @@ func (r *replica) store(rd raft.Ready) {
 	}
 	for _, e := range rd.Entries {
 		s := &slot{index: e.GetIndex(), term: e.GetTerm(), kind: e.GetType(), size: len(e.Data), data: e.Data}
+		if s.kind == entryProposed {
+			s.buffer = r.host.bufferOf(s.data)
+		}
 		r.put(s)
 		r.saveEntry(kindEntry, s, commit)
 	}
@@ -215,7 +218,7 @@ func (r *replica) send(m *pb.Message) {
 			p.offered = r.host.now
 		}
 	}
-	r.host.send(r.id, m)
+	r.host.send(r.id, m, r.between(m.GetIndex(), m.GetIndex()+uint64(len(m.Entries))))
 }
 
 // reportedCommit is the commit index from which the leader learns that it may stop ticking.

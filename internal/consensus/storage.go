@@ -8,6 +8,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/segment"
 )
 
@@ -16,10 +17,12 @@ type slot struct {
 	index, term uint64
 	kind        pb.EntryType
 	size        int
-	total       int              // the sizes of the slots up to and with this one
-	data        []byte           // nil once it has been evicted, and must be read from the disk
-	loan        *loan            // of data, if that may be used again
-	at          segment.Position // zero until it is durable
+	total       int    // the sizes of the slots up to and with this one
+	data        []byte // nil once it has been evicted, and must be read from the disk
+	// buffer is what data lies in. The slot releases it once it is both durable and applied, for then neither Raft, the log's
+	// writer nor a job can reach it. A slot that ends in any other way keeps its hold, which leaves the buffer to the collector.
+	buffer *buffers.Shared
+	at     segment.Position // zero until it is durable
 }
 
 func (s *slot) forMachine() bool { return s.kind == entryProposed || s.kind == entrySubmitted }
@@ -27,7 +30,7 @@ func (s *slot) onDiskOnly() bool { return s.data == nil && s.size > 0 }
 
 func (s *slot) evict() {
 	if s.at != 0 && s.forMachine() {
-		s.data, s.loan = nil, nil
+		s.data, s.buffer = nil, nil
 	}
 }
 

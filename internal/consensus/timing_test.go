@@ -3,6 +3,7 @@ package consensus
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 )
@@ -177,4 +178,19 @@ func TestStaleWantUndoesNothing(t *testing.T) {
 		m.running.Want(Members{Voters: trio[1:], Version: 9}) // names the removed one
 	}
 	s.settle()
+}
+
+func TestALoneProposalTakesOneExchangeWithEachFollower(t *testing.T) {
+	s := calm(t, 1, 1)
+	m, l := s.groups[0].leader(), s.groups[0].load.(*ledger)
+	it, before := l.newItem(), s.frames
+	it.leaderTerm = m.leaderTerm
+	m.running.Propose(m.leaderTerm, slices.Clone(it.data))
+	s.run(tickPause / 2)
+	if !it.committed || s.frames-before != 4 {
+		t.Errorf("committed is %v after %d frames", it.committed, s.frames-before)
+	}
+	s.within(3*tickPause, "the followers apply it", func() bool {
+		return !slices.ContainsFunc(s.groups[0].running(), func(m *member) bool { return m.state.(*page).lines == 0 })
+	})
 }

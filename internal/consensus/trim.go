@@ -94,7 +94,7 @@ func (r *replica) moveRecords(cut uint32) {
 	}
 	r.forget(min(upTo, r.synced, r.committed))
 	for _, s := range r.toMove(cut) {
-		s.loan = nil // the writer may read its data after it has been applied
+		s.buffer = nil // the writer may read its data after it has been applied
 		r.saveEntry(kindMoved, s, 0)
 	}
 	r.saveState()

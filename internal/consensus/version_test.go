@@ -49,7 +49,7 @@ func TestWhatALaterVersionAddsToAFrameIsPassedOver(t *testing.T) {
 	if err != nil || len(messages) != 1 {
 		t.Fatalf("got %v, %v", messages, err)
 	}
-	f.reset()
+	f = framer{}
 	f.add(messages[0].group, messages[0].Message)
 	if again := bytes.Join(f.frame(), nil); !bytes.Equal(again, frame) {
 		t.Errorf("the message has changed to %v", messages[0])

@@ -7,6 +7,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/wire"
 )
 
@@ -33,6 +34,8 @@ const (
 	frameSize = 1 << 20
 	// smallEntry is the size below which copying data is cheaper than giving it a part of its own.
 	smallEntry = 256
+	// usualHeads is room for a message, the head of an entry and the stamps.
+	usualHeads = 160
 	// maxCounter keeps terms and indexes far from overflow.
 	maxCounter = 1 << 55
 )
@@ -81,18 +84,19 @@ type parsedFrame struct {
 	sender, receiver stamp
 }
 
-// framer gathers the messages for one node, so that entry data is copied once.
+// framer gathers the messages for one node, without copying the data of entries.
 type framer struct {
 	parts [][]byte
-	heads []byte // the bytes since the last part
-	size  int    // of parts
-	due   bool   // it is to be sent
+	heads []byte            // the bytes since the last part
+	held  []*buffers.Shared // what parts borrow
+	size  int               // of parts
+	due   bool              // it is to be sent
 }
 
 func (f *framer) len() int { return f.size + len(f.heads) }
 
 func (f *framer) add(group uint64, m *pb.Message) {
-	b, start := wire.Begin(f.heads, frameMessage)
+	b, start := wire.Begin(slices.Grow(f.heads, usualHeads), frameMessage)
 	b = wire.AppendUint(b, messageType, uint64(m.GetType()))
 	b = wire.AppendUint(b, messageGroup, group)
 	b = wire.AppendUint(b, messageFrom, m.GetFrom())
@@ -126,15 +130,24 @@ func (f *framer) addEntry(e *pb.Entry) {
 	f.heads = f.heads[len(f.heads):]
 }
 
-// frame returns parts that are valid until reset.
-func (f *framer) frame() [][]byte {
-	f.parts = append(f.parts, f.heads)
-	return f.parts
+// hold keeps the buffers of the slots that a message carries from being used again.
+func (f *framer) hold(slots []*slot) {
+	for _, s := range slots {
+		s.buffer.Hold()
+		f.held = append(f.held, s.buffer)
+	}
 }
 
-func (f *framer) reset() {
-	clear(f.parts)
-	f.parts, f.heads, f.size, f.due = f.parts[:0], f.heads[:0], 0, false
+func (f *framer) frame() [][]byte { return append(f.parts, f.heads) }
+
+// sent returns what undoes hold.
+func (f *framer) sent() func() {
+	held := f.held
+	return func() {
+		for _, buffer := range held {
+			buffer.Release()
+		}
+	}
 }
 
 // parseFrame returns messages in which only the data of proposed entries borrows frame. It drops those that only

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"bufio"
 	"encoding/binary"
 	"net"
 	"sync"
@@ -25,8 +26,14 @@ type Link struct {
 	ended   chan struct{}
 	closed  atomic.Bool
 	mu      sync.Mutex
-	pending [][]byte // frames, each with its length
+	pending []outgoing
 	backlog int
+}
+
+// outgoing is a frame that waits to be written.
+type outgoing struct {
+	parts [][]byte
+	sent  func()
 }
 
 // NewLink takes over a connection.
@@ -36,20 +43,20 @@ func NewLink(c net.Conn) *Link {
 	return l
 }
 
-// Send copies the parts into one frame. It never blocks, so the sender bounds what is in flight. On a link that has ended it does nothing.
-func (l *Link) Send(parts ...[]byte) {
+// Send borrows the parts of one frame until it calls sent, which it may never do if the link ends.
+// It never blocks, so the sender bounds what is in flight.
+func (l *Link) Send(parts [][]byte, sent func()) {
 	size := buffers.Size(parts)
 	if size > MaxFrame {
 		_ = l.Close() // later frames must not arrive without this one
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.closed.Load() {
 		return
 	}
-	frame := buffers.Append(binary.BigEndian.AppendUint32(buffers.Get(frameHead+size), uint32(size)), parts...)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.pending = append(l.pending, frame)
-	l.backlog += len(frame)
+	l.pending = append(l.pending, outgoing{parts, sent})
+	l.backlog += frameHead + size
 	l.wake.Notify()
 }
 
@@ -63,13 +70,14 @@ func (l *Link) Backlog() int {
 func (l *Link) write() {
 	defer close(l.ended)
 	defer func() { _ = l.conn.Close() }()
-	var frames [][]byte
+	records := bufio.NewWriterSize(l.conn, smallFrames) // or each small part would be a TLS record
+	var frames []outgoing
 	for range l.wake {
 		l.mu.Lock()
 		frames, l.pending, l.backlog = l.pending, frames[:0], 0
 		last := l.closed.Load()
 		l.mu.Unlock()
-		if l.writeAll(frames) != nil || last {
+		if l.writeAll(records, frames) != nil || last {
 			l.closed.Store(true)
 			return
 		}
@@ -77,12 +85,17 @@ func (l *Link) write() {
 	}
 }
 
-func (l *Link) writeAll(frames [][]byte) error {
+func (l *Link) writeAll(records *bufio.Writer, frames []outgoing) error {
 	for _, frame := range frames {
-		if _, err := l.conn.Write(frame); err != nil {
-			return err
+		// Flush repeats any error of these writes.
+		_, _ = records.Write(binary.BigEndian.AppendUint32(records.AvailableBuffer(), uint32(buffers.Size(frame.parts))))
+		for _, part := range frame.parts {
+			_, _ = records.Write(part)
 		}
-		buffers.Put(frame)
+		frame.sent()
+	}
+	if err := records.Flush(); err != nil {
+		return err
 	}
 	return l.socket.flush()
 }

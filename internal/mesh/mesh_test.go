@@ -58,7 +58,7 @@ func TestNeitherCookieNorTrafficIsReadable(t *testing.T) {
 	must(t, err)
 	link := NewLink(c)
 	defer link.Drain()
-	link.Send([]byte("the-payload"))
+	link.Send([][]byte{[]byte("the-payload")}, func() {})
 	if echo, err := link.Receive(); string(echo) != "the-payload" {
 		t.Fatalf("the echo is %q, %v", echo, err)
 	}
@@ -153,7 +153,7 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 		frame := make([]byte, size)
 		_, _ = source.Read(frame)
 		frames = append(frames, frame)
-		link.Send(frame[:size/2], frame[size/2:])
+		link.Send([][]byte{frame[:size/2], frame[size/2:]}, func() {})
 	}
 	for i, want := range frames {
 		if got, err := link.Receive(); err != nil || !bytes.Equal(got, want) {

@@ -124,7 +124,7 @@ func TestALaterVersionsFieldsAndServicesDoNoHarm(t *testing.T) {
 	if _, refused := errors.AsType[*Refusal](err); !refused || !strings.Contains(err.Error(), "has no service 261") {
 		t.Errorf("an unknown service gave %v", err)
 	}
-	link.Send([]byte("still here"))
+	link.Send([][]byte{[]byte("still here")}, func() {})
 	if echo, err := link.Receive(); string(echo) != "still here" {
 		t.Errorf("the other connection gave %q, %v", echo, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/wire"
 )
@@ -157,7 +158,7 @@ func (c *client) receiveDeliveries(frame []byte) error {
 	b := c.bindings[id]
 	c.mu.Unlock()
 	if b != nil {
-		b.session.relay.arrive(arrival{binding: b, frame: &sharedFrame{bytes: frame}, deliveries: deliveries{Reader: in}})
+		b.session.relay.arrive(arrival{binding: b, frame: buffers.Share(frame), deliveries: deliveries{Reader: in}})
 	}
 	return in.Err()
 }

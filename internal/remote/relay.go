@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/buffers"
 )
 
 // relay is a broker session's broker.Relay: all that it has of queues which it reaches over links.
@@ -40,7 +41,7 @@ type sessionKey struct {
 // arrival is a frame of deliveries, or else something to do in its turn among them.
 type arrival struct {
 	binding *binding
-	frame   *sharedFrame // which the deliveries borrow
+	frame   *buffers.Shared // which the deliveries borrow
 	deliveries
 	act func()
 }

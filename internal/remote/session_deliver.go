@@ -52,7 +52,7 @@ func (b *binding) deliver(w *broker.Worker, a *arrival, sink broker.Sink) progre
 	if in.Err() != nil {
 		_ = b.link.Close() // which ends the binding
 	}
-	a.frame.release()
+	a.frame.Release()
 	return finished
 }
 
