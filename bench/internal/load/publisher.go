@@ -13,9 +13,7 @@ import (
 )
 
 const (
-	// A publisher on schedule always parks between writes, or it would keep the
-	// thread from consumers. It wakes often enough to notice a stop.
-	minPause = 20 * time.Microsecond
+	// A publisher on schedule wakes often enough to notice a stop.
 	maxPause = 50 * time.Millisecond
 )
 
@@ -64,7 +62,7 @@ func (p *publisher) publish() error {
 	}
 	for p.sent < limit && !f.stopped.Load() {
 		if p.sent == allowed {
-			if err := timer.Sleep(min(max(p.schedule.At(p.sent)-clock(), minPause), maxPause)); err != nil {
+			if err := timer.Sleep(min(p.schedule.At(p.sent)-clock(), maxPause)); err != nil {
 				return err
 			}
 			allowed = p.schedule.Due(clock())

@@ -63,7 +63,7 @@ func TestTimerNeverWakesEarly(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer timer.Close()
-	for _, d := range []time.Duration{-1, 0, 50 * time.Microsecond, 2 * time.Millisecond} {
+	for _, d := range []time.Duration{-1, 0, 10 * time.Microsecond, 50 * time.Microsecond, 2 * time.Millisecond} {
 		began := time.Now()
 		if err := timer.Sleep(d); err != nil || time.Since(began) < d {
 			t.Errorf("Sleep(%v) = %v after %v", d, err, time.Since(began))
