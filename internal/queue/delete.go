@@ -36,7 +36,7 @@ func (q *Queue) BeginDeletion(when Condition) (ready int, err error) {
 		return 0, ErrNotServing
 	case q.deleted || q.deleting:
 		return 0, ErrDeleting
-	case mustSeal && ready+q.journal.Pending().Count > 0:
+	case mustSeal && (ready+q.journal.Pending().Count > 0 || q.reserved.shares.Load() > 0):
 		return 0, amqperr.Preconditionf("%s not empty", q)
 	case when.IfUnused && len(q.consumers) > 0, when.expiredAt != 0 && !isDue(q.expiresAt(), when.expiredAt):
 		return 0, amqperr.Preconditionf("%s in use", q)

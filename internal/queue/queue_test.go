@@ -129,6 +129,21 @@ func TestAMessageThatIsStillInTheJournalCountsAgainstIfEmpty(t *testing.T) {
 	}
 }
 
+func TestACommitAndAnIfEmptyDeletionExcludeEachOther(t *testing.T) {
+	r := newRig(t, policy.Plain, nil)
+	share, err := r.Book([]uint32{1})
+	r.must(err)
+	if _, err := r.BeginDeletion(Condition{IfEmpty: true}); err == nil {
+		t.Fatal("the queue is deleted under a commit that counts on it")
+	}
+	share.Unreserve()
+	_, err = r.BeginDeletion(Condition{IfEmpty: true})
+	r.must(err)
+	if share, _ := r.Book([]uint32{1}); share != nil {
+		t.Error("a commit is promised room in a queue that would refuse its message")
+	}
+}
+
 func TestAResetSparesAQueueWhoseDeletionHadBegun(t *testing.T) {
 	r := newRig(t, policy.Plain, nil)
 	_, err := r.BeginDeletion(Condition{IfEmpty: true})

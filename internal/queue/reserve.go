@@ -9,8 +9,8 @@ import (
 // A transaction must know that every queue will take its messages before it gives any of them one, and it may hold
 // only one queue's lock at a time. So it first reserves room in each. Other publishers count that room as used.
 
-// reservations is the room that transactions have reserved in a queue.
-type reservations struct{ count, bytes atomic.Int64 }
+// reservations is the room that transactions have reserved in a queue. While there are shares, the queue is not deleted for being empty.
+type reservations struct{ shares, count, bytes atomic.Int64 }
 
 func (r *reservations) addTo(t index.Totals) index.Totals {
 	t.Count += int(r.count.Load())
@@ -27,6 +27,7 @@ type reservation struct {
 // Unreserve gives back the room that Reserve has taken for the share, if any. It needs no lock.
 func (s *Share) Unreserve() {
 	if r := &s.reservation; r.in != nil {
+		r.in.shares.Add(-1)
 		r.in.count.Add(int64(-r.room.Count))
 		r.in.bytes.Add(-r.room.Bytes)
 		*r = reservation{}
@@ -39,21 +40,39 @@ func (q *Queue) Reserve(w *Work, share *Share) (refused *Staged) {
 	defer q.Unlock()
 	b := &w.Batch
 	// A subscription or a reply queue may go at any time, but a sender counts on a durable queue that it has named.
-	if (q.deleted || q.deleting) && b.AllOrNothing && share.Named && q.config.Durable && len(share.Messages) > 0 {
+	missed := (q.deleted || q.deleting) && b.AllOrNothing && share.Named && q.config.Durable
+	switch {
+	case len(share.Messages) == 0:
+		return nil
+	case missed || q.sealed:
 		return &b.Staged[share.Messages[0]]
-	}
-	if !q.rules.Rejects() || q.deleted || !q.serving {
+	case q.deleted || !q.serving:
 		return nil
 	}
+	var room index.Totals
+	if q.rules.Rejects() {
+		room, refused = q.roomFor(b, share)
+	}
+	if refused == nil {
+		q.reserved.shares.Add(1)
+		q.reserved.count.Add(int64(room.Count))
+		q.reserved.bytes.Add(room.Bytes)
+		share.reservation = reservation{&q.reserved, room}
+	}
+	return refused
+}
+
+// roomFor returns the room that a share needs, or else the first of its messages that does not fit.
+func (q *Queue) roomFor(b *Batch, share *Share) (room index.Totals, refused *Staged) {
 	ahead := q.incoming()
-	var credit, room index.Totals
+	var credit index.Totals
 	if ahead.Count == 0 && !q.Journaled() {
 		credit = q.idleCredit(len(share.Messages))
 	}
 	for _, i := range share.Messages {
 		m := &b.Staged[i]
 		if q.lacksRoom(index.Totals{Count: ahead.Count + room.Count, Bytes: ahead.Bytes + room.Bytes}, m) {
-			return m
+			return room, m
 		}
 		if credit.Count > 0 && credit.Bytes > 0 && m.Delay == 0 && !m.grouped {
 			credit.Count--
@@ -63,10 +82,7 @@ func (q *Queue) Reserve(w *Work, share *Share) (refused *Staged) {
 			room.Bytes += int64(m.size)
 		}
 	}
-	q.reserved.count.Add(int64(room.Count))
-	q.reserved.bytes.Add(room.Bytes)
-	share.reservation = reservation{&q.reserved, room}
-	return nil
+	return room, nil
 }
 
 // Book is Reserve for messages that are still on another node, of which only the sizes are known.
