@@ -16,6 +16,9 @@ const (
 	// A segment is cold once nothing has used it for coldAfter milliseconds, and no deadline in it is nearer than dueMargin.
 	coldAfter = 10_000
 	dueMargin = 60_000
+	// A segment with under one part in remnantShare left gets remnantGrace to empty, since packing gives up a file that could be reused.
+	// A busy replica leaves such a remnant in every fourth segment: the note of its clients, which it soon replaces.
+	remnantShare, remnantGrace = 4096, 2000
 	// retryAfter is the wait after a round that failed.
 	retryAfter = 10_000
 	// quietFactor spaces out scans while nothing changes.
@@ -39,6 +42,7 @@ type segmentUsage struct {
 	info             segment.Info
 	live, liveBefore int64 // estimated bytes, in this scan and the one before
 	busyAt, dueAt    int64 // when it was last found in use, and with a deadline near
+	foundAt          int64 // by the first scan
 	triedAt          int64 // its live bytes when it was last packed, or found not worth packing
 }
 
@@ -77,6 +81,7 @@ func (s *Store) compact(now int64) {
 		switch {
 		case !steady || (w.triedAt > 0 && w.live*2 > w.triedAt):
 		case w.dueAt == now && w.live*64 > w.info.Size: // expiry reads in no order, which would unpack a block for each message
+		case w.live*remnantShare < w.info.Size && now < w.foundAt+remnantGrace:
 		case w.live*2 < w.info.Size || w.info.Packed:
 			sparse = append(sparse, w)
 		case cold == nil && now >= w.busyAt+coldAfter:
@@ -122,7 +127,7 @@ func (s *Store) findCandidates(now int64) []*segmentUsage {
 				continue
 			}
 			key := segmentKey{i, info.ID}
-			w := cmp.Or(c.usages[key], &segmentUsage{key: key, busyAt: now})
+			w := cmp.Or(c.usages[key], &segmentUsage{key: key, foundAt: now, busyAt: now})
 			w.info = info
 			w.liveBefore = w.live
 			w.live = 0

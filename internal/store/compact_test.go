@@ -35,3 +35,20 @@ func TestSparseSegmentsAreNotPackedJustBeforeTheyExpire(t *testing.T) {
 		r.stop()
 	}
 }
+
+func TestARemnantIsGivenTimeToGoBeforeItsSegmentIsPacked(t *testing.T) {
+	disk := simdisk.New(simdisk.Options{})
+	opts := simOptions(disk)
+	opts.SegmentSize = 2 << 20
+	r := startWith(t, opts)
+	defer r.stop()
+	r.publish([]int{0}, 1, r.audit)
+	r.bodySize = opts.SegmentSize - 100<<10
+	r.publish([]int{1, 2}, 1) // which no queue keeps
+	for _, now := range []int64{1000, 2000, 1000 + remnantGrace, 2000 + remnantGrace} {
+		r.tick(now)
+		if packed := len(filesEnding(disk, ".pack")) > 0; packed != (now >= 1000+remnantGrace) {
+			t.Errorf("at %d, packed is %v", now, packed)
+		}
+	}
+}
