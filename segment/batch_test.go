@@ -39,7 +39,7 @@ func TestLentRecordsReadLikeCopiedOnes(t *testing.T) {
 	}
 }
 
-// A scratch log checks its records except while it is short and reuses its files.
+// A scratch log checks its records except for a moment, while it is short and reuses its files.
 func TestDamageToAScratchBacklogIsFound(t *testing.T) {
 	dir := t.TempDir()
 	l := openWith(t, segment.Options{Dir: segment.Dir(dir), SegmentSize: segmentSize, Scratch: true, Go: func(work func()) { work() }})
@@ -62,6 +62,16 @@ func TestDamageToAScratchBacklogIsFound(t *testing.T) {
 	}
 	if isChecked(flowing) {
 		t.Error("records are checked while their reader keeps up")
+	}
+
+	l.Release(flowing.Segment())
+	l.Release(l.add(0, size).Segment())
+	lasting := l.add(0, 1000)
+	must(t, errors.Join(l.Trim(), l.Trim()))
+	l.expect(lasting, 0)
+	next := l.add(1, 1000)
+	if !isChecked(lasting) || !isChecked(next) {
+		t.Error("damage to a record that has lasted, or that follows a lull, is not found")
 	}
 
 	backlog := l.addMany(10, size)

@@ -34,7 +34,8 @@ type segmentFile struct {
 	capacity  int64
 	badHeader bool
 	// bare says that the records of its batches have no checks, so that Scan takes them for damage. It is only for scratch.
-	bare bool
+	bare     bool
+	pageSums atomic.Pointer[[]uint32]
 	// readable is how many bytes of the file may be read through the map.
 	readable atomic.Uint32
 	// mapMu keeps the file from being replaced while it is being mapped, or mapped twice.

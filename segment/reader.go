@@ -65,6 +65,7 @@ func (r *Reader) read(at Position) (Record, error) {
 	kind, payload, ok := parseRecord(data, r.segment.key, at.Offset(), true)
 	if !ok && r.segment.bare {
 		kind, payload, ok = parseBare(data)
+		ok = ok && r.segment.pagesIntact(r.view.data, int(at.Offset()), HeaderSize+len(payload))
 	}
 	if !ok {
 		return Record{}, r.damage(at, "a record fails its checksum")

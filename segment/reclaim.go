@@ -20,6 +20,7 @@ type Info struct {
 	// Active segments are still being written. Held ones are retained or being read.
 	Active, Held bool
 	Damaged      bool
+	unchecked    bool
 }
 
 // Segments describes every segment, oldest first.
@@ -31,6 +32,7 @@ func (l *Log) Segments() []Info {
 		infos = append(infos, Info{
 			ID: s.id, Name: s.name, Size: s.size, Packed: s.packed,
 			Active: s.active || s.writers > 0, Held: s.holders > 0, Damaged: s.damaged,
+			unchecked: s.bare && !s.packed && s.pageSums.Load() == nil,
 		})
 	}
 	return infos
@@ -147,8 +149,9 @@ func (l *Log) destroy(s *segmentFile) error {
 }
 
 // Trim gives back the mappings, cached blocks and reusable files that have not
-// been used since the last call, and keeps a copy of each newly damaged file.
+// been used since the last call, and keeps a copy of each newly damaged file. It also gives checksums to bare segments that have lasted.
 func (l *Log) Trim() error {
+	err := l.sumBareSegments()
 	var idle, damaged []*segmentFile
 	l.filesMu.Lock()
 	for _, s := range l.sortedFiles() {
@@ -171,7 +174,6 @@ func (l *Log) Trim() error {
 	})
 	l.filesMu.Unlock()
 	l.blocks.trim()
-	var err error
 	for _, s := range idle {
 		err = errors.Join(err, l.destroy(s))
 	}

@@ -2,7 +2,6 @@ package segment
 
 import (
 	"encoding/binary"
-	"math"
 	"math/bits"
 
 	"github.com/cespare/xxhash/v2"
@@ -95,18 +94,6 @@ func appendRecord(dst []byte, key uint64, offset uint32, kind Kind, payload []by
 	hashRecords(dst[start:])
 	placeRecords(dst[start:], key, offset)
 	return dst
-}
-
-// parseBare reads a record that starts data and was written with no checks, which leaves zeros in their place.
-func parseBare(data []byte) (kind Kind, payload []byte, ok bool) {
-	if len(data) < HeaderSize {
-		return 0, nil, false
-	}
-	end, checks := HeaderSize+int(le.Uint32(data)), le.Uint64(data[4:])
-	if checks == 0 || checks > math.MaxUint8 || end > len(data) {
-		return 0, nil, false
-	}
-	return Kind(checks), data[HeaderSize:end:end], true
 }
 
 // parseRecord reads the record that starts data and belongs at offset. It

@@ -10,6 +10,8 @@ type writable struct {
 	*segmentFile
 	file File
 	data []byte
+
+	reused, heldAtTrim bool
 }
 
 // Whether a seal's segment has a successor, so that recovery can miss it.
@@ -29,6 +31,7 @@ func (l *Log) makeRoom(size int, urgent bool) error {
 		if err := l.roll(fileHeaderSize+size, urgent); err != nil {
 			return err
 		}
+		l.chooseBare()
 	}
 	if nearlyFull := int(l.end)+size > len(l.active.data)/4*3; nearlyFull != l.nearlyFull.Load() {
 		l.nearlyFull.Store(nearlyFull)
@@ -153,7 +156,7 @@ func (l *Log) newSegment(size int) (*writable, error) {
 			_ = s.view.unmap()
 			s.view = nil
 		}
-		s.bare = l.opts.Scratch && l.isShort()
+		w.reused = true
 		w.file = nopFile
 		if !l.opts.Scratch || s.view == nil {
 			w.file, err = l.opts.Dir.Open(s.name)
@@ -174,15 +177,6 @@ func (l *Log) newSegment(size int) (*writable, error) {
 		return nil, err
 	}
 	return w, nil
-}
-
-// isShort reports whether the log has few segments. A scratch log that is short and reuses its files has readers who keep up,
-// so its records are gone before they could reach a disk, and need no checks.
-func (l *Log) isShort() bool {
-	const shortLog = 4
-	l.filesMu.Lock()
-	defer l.filesMu.Unlock()
-	return len(l.files) <= shortLog
 }
 
 func (l *Log) createFile(name string, size int64) (File, error) {

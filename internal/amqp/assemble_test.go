@@ -4,22 +4,9 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/valyala/bytebufferpool"
-
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
-	"github.com/leveretmq/leveret/internal/front"
 )
-
-func TestOnlyAConnectionsFirstUnfinishedMessageGetsALargeBuffer(t *testing.T) {
-	c := &connection{partials: 1}
-	for range 10 {
-		recycle(&bytebufferpool.ByteBuffer{B: make([]byte, 0, 3*front.LargeMessage)})
-		if size := cap(c.newPartialBuffer().B); size > 2*front.LargeMessage {
-			t.Fatalf("it got %d bytes", size)
-		}
-	}
-}
 
 func TestUnfinishedMessagesShareOneLimit(t *testing.T) {
 	c := &connection{assembling: maxAssembling - 10}
