@@ -81,8 +81,8 @@ func (c *Conn) startReading(unread []byte) {
 	if err != nil {
 		c.abort(err)
 	}
-	c.unwrap(unread, nil)
+	c.passOnPlain(unread, nil)
 	if c.inputErr == nil {
-		c.decrypt(poller.buffer, nil) // the session may hold the rest of a record
+		c.passOn(poller.buffer, nil) // the session may hold the rest of a record
 	}
 }

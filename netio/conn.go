@@ -120,7 +120,7 @@ func (c *Conn) Stats() Stats {
 	}
 }
 
-// LastRead returns when bytes last arrived, or when reading began or began again.
+// LastRead returns when bytes for the handler last arrived, or when reading began or began again.
 func (c *Conn) LastRead() time.Time { return c.lastRead }
 
 // LastWrite returns when the socket last took bytes, or when it was opened.

@@ -23,6 +23,8 @@ const (
 	readBufferSize = 512 << 10
 	// For sharedFor after a loop has read another connection, a read is sized to take readShare, but is at least minReadSize.
 	sharedFor, readShare, minReadSize = 200 * time.Millisecond, 200 * time.Microsecond, 64 << 10
+	// heldFramedInput is how much a held connection with a Framing buffers before it is no longer read.
+	heldFramedInput = 256 << 10
 	// congestionMark is the pending output at which a connection is Congested.
 	congestionMark = 1 << 20
 	// timingStep is how much output is queued between looks at the clock.

@@ -44,24 +44,18 @@ func (p *idlePolicy) worked(began, ended instant) bool {
 		p.score = min(p.score+1, maxScore)
 	}
 	p.lastWork, p.busy = ended, true
+	if p.score >= awakeScore && ended >= p.nextCheck && p.mayPoll != nil {
+		p.allowed, p.nextCheck = p.mayPoll(), ended+backOff
+	}
 	return p.expectsWork(ended)
 }
 
 func (p *idlePolicy) expectsWork(now instant) bool {
-	if p.score < awakeScore {
-		return false
-	}
-	if p.pause > 0 {
-		return true
-	}
-	if now >= p.nextCheck {
-		p.allowed, p.nextCheck = p.mayPoll != nil && p.mayPoll(), now+backOff
-	}
-	return p.allowed && now-p.lastWork < pollWindow
+	return p.score >= awakeScore && (p.pause > 0 || p.allowed && now-p.lastWork < pollWindow)
 }
 
-// keepAwake comes once in each poll, and reports whether the next one should be kept from sleeping.
-func (p *idlePolicy) keepAwake() bool {
+// pass spends the moment between two polls, and reports whether the next one should be kept from sleeping.
+func (p *idlePolicy) pass() (stayAwake bool) {
 	now := sinceEpoch()
 	switch {
 	case !p.expectsWork(now):

@@ -66,8 +66,7 @@ func TestPollingStopsOnASharedCore(t *testing.T) {
 		if p.expectsWork(p.lastWork) != polls {
 			t.Errorf("with %v lost after each 100 µs, polling is not %v", lost, polls)
 		}
-		p.lastWork += backOff
-		if !p.expectsWork(p.lastWork) {
+		if !p.worked(p.lastWork+backOff, p.lastWork+backOff) {
 			t.Errorf("with %v lost, it never tries again", lost)
 		}
 	}

@@ -80,6 +80,9 @@ func (t *resumeTask) Run() {
 
 // deliver offers the carry and then data to the handler, and keeps what is left.
 func (c *Conn) deliver(data []byte) {
+	if len(data) > 0 {
+		c.lastRead = c.loop.now
+	}
 	if c.in.carry != nil {
 		data = c.deliverCarry(data)
 	}

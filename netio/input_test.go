@@ -269,3 +269,37 @@ func TestReadsShrinkOnlyWhileTheLoopIsShared(t *testing.T) {
 	flood.timeRead(minReadSize, 0)
 	want(readBufferSize)
 }
+
+// pinged is a Framing in which a read of "ping" is not for the handler, and is answered.
+type pinged struct{ *probe }
+
+func (f pinged) Unwrap(data []byte) ([]byte, error) {
+	if string(data) != "ping" {
+		return data, nil
+	}
+	f.send(data)
+	return nil, nil
+}
+
+func (pinged) Finish() {}
+
+func TestAHeldConnectionAnswersPingsWhichAreNotItsInput(t *testing.T) {
+	t.Parallel()
+	client, p := newRig(t, Options{}).connect(hooks{})
+	p.do(func() {
+		p.SetFraming(pinged{p})
+		p.Hold()
+	})
+	write(t, client, []byte("held"))
+	p.until("that has come", func() bool { return p.in.carry != nil })
+	var before time.Time
+	p.do(func() { before = p.LastRead() })
+	roundTrip(t, client)
+	p.do(func() {
+		if !p.LastRead().Equal(before) {
+			t.Error("a ping counts as a sign of life from the handler's peer")
+		}
+	})
+	write(t, client, noise(heldFramedInput))
+	p.until("it stops reading", p.unheard)
+}

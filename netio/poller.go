@@ -108,7 +108,8 @@ func (p *poller) onDoorbell() {
 		l.onDoorbell()
 		p.idle.worked(began, sinceEpoch())
 	}
-	if !p.idle.keepAwake() {
+	stayAwake := p.idle.pass()
+	if !stayAwake {
 		l.silenceIfIdle()
 	}
 }

@@ -31,7 +31,11 @@ func (c *Conn) takesInput() bool {
 	case c.closed:
 		return true
 	}
-	return !c.backlogged && (!c.paused() || c.in.carry == nil)
+	readAhead := 1
+	if c.framing != nil { // it has pings to answer
+		readAhead = heldFramedInput
+	}
+	return !c.backlogged && (!c.paused() || len(c.in.bytes()) < readAhead)
 }
 
 // read reads once, if there is reason to.
@@ -53,7 +57,7 @@ func (c *Conn) read() {
 		c.readable = n == len(room) || c.hungUp // a short read has emptied the socket
 		c.loop.reader = c
 		c.noteRead(n)
-		c.decrypt(buffer, room[:n])
+		c.passOn(buffer, room[:n])
 		if n >= minReadSize {
 			c.timeRead(n, time.Since(c.loop.now))
 		}
@@ -99,23 +103,22 @@ func (c *Conn) continueInput() {
 }
 
 func (c *Conn) noteRead(size int) {
-	c.lastRead = c.loop.now
 	c.recvBytes.Add(uint64(size))
 	c.recvCount.Add(1)
 }
 
-// decrypt passes on what was read, by way of buffer if there is TLS.
-func (c *Conn) decrypt(buffer, data []byte) {
+// passOn takes what was read through TLS and the framing to the handler. TLS decrypts into buffer.
+func (c *Conn) passOn(buffer, data []byte) {
 	var err error
 	if c.secure != nil && !c.closed {
 		data, err = c.secure.open(buffer, data)
 		c.settleLater() // the session may have answered
 	}
-	c.unwrap(data, err)
+	c.passOnPlain(data, err)
 }
 
-// unwrap passes on plain text, and then the error that has ended it, if any.
-func (c *Conn) unwrap(data []byte, err error) {
+// passOnPlain is passOn after TLS. err, if any, ends the input after data.
+func (c *Conn) passOnPlain(data []byte, err error) {
 	defer c.abortOnPanic()
 	if c.framing != nil && !c.closed {
 		var framingErr error

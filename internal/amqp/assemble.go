@@ -1,13 +1,10 @@
 package amqp
 
 import (
-	"slices"
-
-	"github.com/valyala/bytebufferpool"
-
 	"github.com/leveretmq/leveret/frame"
 	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/front"
 	"github.com/leveretmq/leveret/internal/message"
 )
@@ -15,39 +12,21 @@ import (
 // maxAssembling bounds the partly received messages of one connection, over all its channels.
 const maxAssembling = 513 << 20
 
-var bodies bytebufferpool.Pool
+// smallPartial is room for the names and properties of most messages.
+const smallPartial = 256
 
-// recycle keeps a buffer that is large enough for RabbitMQ's default limit on a message. Fresh memory costs several times the copy into it.
-func recycle(buf *bytebufferpool.ByteBuffer) {
-	const maxPooled = 20 << 20
-	if cap(buf.B) <= maxPooled {
-		bodies.Put(buf)
-	}
-}
-
-// newPartialBuffer gives a connection one large buffer at most. Otherwise a few bytes on each channel could pin many.
-func (c *connection) newPartialBuffer() *bytebufferpool.ByteBuffer {
-	buf := bodies.Get()
-	if c.partials > 0 && cap(buf.B) > 2*front.LargeMessage {
-		buf = new(bytebufferpool.ByteBuffer)
-	}
-	c.partials++
-	return buf
-}
-
-// takeBuffer ends a message's claim on its connection's limits, and returns its bytes.
-func (c *connection) takeBuffer(p *partial) *bytebufferpool.ByteBuffer {
+// takeBuffer ends a message's claim on its connection's limit, and returns its bytes.
+func (c *connection) takeBuffer(p *partial) []byte {
 	buf := p.buf
 	p.buf = nil
-	c.assembling -= len(buf.B)
-	c.partials--
+	c.assembling -= len(buf)
 	return buf
 }
 
 // partial is a message whose frames are still arriving. Its buffer grows with
 // the bytes that have come, never by the size that the client has announced.
 type partial struct {
-	buf                  *bytebufferpool.ByteBuffer // exchange, routing key, properties and body
+	buf                  []byte // exchange, routing key, properties and body; nil if the message is dropped
 	keyAt, headerAt      int
 	bodyAt               int
 	missing              uint64
@@ -55,17 +34,17 @@ type partial struct {
 }
 
 func (ch *channel) beginPartial(m *frame.BasicPublish) {
-	p := &partial{buf: ch.conn.newPartialBuffer(), mandatory: m.Mandatory, immediate: m.Immediate}
+	p := &partial{buf: buffers.Get(smallPartial), mandatory: m.Mandatory, immediate: m.Immediate}
 	p.keyAt, p.headerAt = len(m.Exchange), len(m.Exchange)+len(m.RoutingKey)
-	p.buf.B = append(append(p.buf.B, m.Exchange...), m.RoutingKey...)
-	ch.conn.assembling += len(p.buf.B)
+	p.buf = append(append(p.buf, m.Exchange...), m.RoutingKey...)
+	ch.conn.assembling += len(p.buf)
 	ch.partial, ch.expects = p, frame.TypeHeader
 }
 
 // dropPartial frees the bytes. The rest of the message's frames are still expected, and are dropped too.
 func (ch *channel) dropPartial() {
 	if p := ch.partial; p != nil && p.buf != nil {
-		recycle(ch.conn.takeBuffer(p))
+		buffers.Put(ch.conn.takeBuffer(p))
 	}
 }
 
@@ -123,15 +102,16 @@ func (ch *channel) keep(bytes []byte) error {
 	if c.assembling+len(bytes) > maxAssembling {
 		return amqperr.Errorf(frame.ResourceError, "unfinished messages exceed the limit of %d bytes for one connection", maxAssembling)
 	}
-	if b := p.buf.B; len(b)+len(bytes) > cap(b) { // in large steps, for each is a copy on the loop
-		p.buf.B = slices.Grow(b, len(bytes)+min(3*len(b), int(p.missing)))
+	if b := p.buf; len(b)+len(bytes) > cap(b) { // in large steps, for each is a copy on the loop
+		p.buf = buffers.Grow(b, len(bytes)+min(8*(len(b)+len(bytes)), int(p.missing)))
 	}
-	p.buf.B, c.assembling = append(p.buf.B, bytes...), c.assembling+len(bytes)
+	p.buf = append(p.buf, bytes...)
+	c.assembling += len(bytes)
 	return nil
 }
 
 func (ch *channel) publishPartial(p *partial) error {
-	c, b := ch.conn, p.buf.B
+	c, b := ch.conn, p.buf
 	m := &c.loop.publishing
 	if len(b) >= front.LargeMessage {
 		m = new(message.Publishing)
@@ -148,11 +128,11 @@ func (ch *channel) publishPartial(p *partial) error {
 }
 
 // publishLarge stores one message as a batch of its own, off the loop.
-func (ch *channel) publishLarge(m *message.Publishing, buf *bytebufferpool.ByteBuffer, mandatory bool) {
+func (ch *channel) publishLarge(m *message.Publishing, buf []byte, mandatory bool) {
 	var routed bool
 	var err error
 	m.Token, m.Mandatory = ch.confirms.NextToken(), mandatory
-	ch.conn.PublishOffLoop(buf.B, func(w *broker.Worker) broker.Receipt {
+	ch.conn.PublishOffLoop(buf, func(w *broker.Worker) broker.Receipt {
 		routed, err = ch.session.Publish(w, m)
 		return w.Commit()
 	}, func() {
@@ -161,6 +141,6 @@ func (ch *channel) publishLarge(m *message.Publishing, buf *bytebufferpool.ByteB
 		} else {
 			ch.published(m, mandatory && !routed)
 		}
-		recycle(buf)
+		buffers.Put(buf)
 	})
 }

@@ -23,8 +23,8 @@ type connection struct {
 
 	channels map[uint16]*channel
 	recent   *channel
-	// assembling counts the bytes of messages that have partly arrived, and partials those messages.
-	assembling, partials int
+	// assembling counts the bytes of messages that have partly arrived.
+	assembling int
 	// unconfirmed says that the batch has a message whose loss we could not report by a nack.
 	unconfirmed bool
 }

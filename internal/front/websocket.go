@@ -36,8 +36,11 @@ func (o WebSocket) Upgrade(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "pages from this site may not connect", http.StatusForbidden)
 		return
 	}
-	chosen := o.subprotocol(r)
-	upgrader := ws.HTTPUpgrader{Timeout: upgradeTimeout, Protocol: func(offered string) bool { return strings.EqualFold(offered, chosen) }}
+	answer := http.Header{}
+	if chosen := o.subprotocol(r); chosen != "" {
+		answer.Set("Sec-WebSocket-Protocol", chosen)
+	}
+	upgrader := ws.HTTPUpgrader{Timeout: upgradeTimeout, Header: answer}
 	socket, buffered, _, err := upgrader.Upgrade(r, w)
 	if err != nil { // it has answered
 		if socket != nil {
@@ -73,12 +76,14 @@ func (o WebSocket) admitsOrigin(r *http.Request) bool {
 	})
 }
 
+// subprotocol returns our choice as the client spelt it. It passes over offers that are malformed, as some pages put a token there.
 func (o WebSocket) subprotocol(r *http.Request) string {
-	offers := strings.ToLower(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ","))
-	offered := strings.Fields(strings.ReplaceAll(offers, ",", " "))
+	offers := strings.Split(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ","), ",")
 	for _, name := range o.Subprotocols {
-		if slices.Contains(offered, name) {
-			return name
+		for _, offer := range offers {
+			if trimmed := strings.TrimSpace(offer); strings.EqualFold(trimmed, name) {
+				return trimmed
+			}
 		}
 	}
 	return ""

@@ -18,8 +18,8 @@ type byteQueue interface {
 
 // webFrames is the netio.Framing of a WebSocket. To the front end, the client's messages are one stream, whether text or binary.
 type webFrames struct {
-	out    byteQueue
-	status ws.StatusCode // for the close frame
+	out     byteQueue
+	goodbye []byte // the payload of our close frame
 
 	header     ws.Header
 	inFrame    bool // header is that of a frame whose payload is being read
@@ -34,7 +34,7 @@ type webFrames struct {
 }
 
 func newWebFrames(out byteQueue) *webFrames {
-	return &webFrames{out: out, status: ws.StatusNormalClosure}
+	return &webFrames{out: out, goodbye: ws.NewCloseFrameBody(ws.StatusNormalClosure, "")}
 }
 
 // Unwrap implements netio.Framing. It moves the payloads to the start of data.
@@ -59,7 +59,7 @@ func (f *webFrames) Unwrap(data []byte) (payloads []byte, err error) {
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		f.status = ws.StatusProtocolError
+		f.goodbye = ws.NewCloseFrameBody(ws.StatusProtocolError, "")
 	}
 	return payloads, err
 }
@@ -103,13 +103,17 @@ func (f *webFrames) readControl(part []byte) error {
 	case ws.OpPing:
 		f.sendControl(ws.OpPong, payload)
 	case ws.OpClose:
+		if err := ws.CheckCloseFrameData(ws.ParseCloseFrameData(payload)); err != nil && len(payload) > 0 {
+			return err
+		}
+		f.goodbye = payload // a program may go by the code that comes back
 		return io.EOF
 	}
 	return nil
 }
 
 // Finish implements netio.Framing.
-func (f *webFrames) Finish() { f.sendControl(ws.OpClose, ws.NewCloseFrameBody(f.status, "")) }
+func (f *webFrames) Finish() { f.sendControl(ws.OpClose, f.goodbye) }
 
 func (f *webFrames) sendControl(op ws.OpCode, payload []byte) {
 	f.out.Commit(append(append(f.out.Buffer(), f.encodeHeader(op, len(payload))...), payload...))
@@ -117,7 +121,7 @@ func (f *webFrames) sendControl(op ws.OpCode, payload []byte) {
 
 // wrap puts a header before a message, which is what has been appended to the output's buffer, and then body and tail.
 func (f *webFrames) wrap(out, body []byte, tail string) []byte {
-	start := len(f.out.Buffer())
+	start := len(f.out.Buffer()) // which ends with the last commit
 	op := ws.OpBinary
 	if utf8.Valid(out[start:]) && utf8.Valid(body) { // a browser closes the connection over text that is not UTF-8
 		op = ws.OpText

@@ -44,8 +44,8 @@ func TestWebFramesMayBeSplitAnywhere(t *testing.T) {
 	stream := slices.Concat(
 		clientFrame(ws.OpText, false, "one"), clientFrame(ws.OpPing, true, "are you there"), clientFrame(ws.OpContinuation, false, ""),
 		clientFrame(ws.OpPong, true, ""), clientFrame(ws.OpContinuation, true, medium), clientFrame(ws.OpBinary, true, long),
-		clientFrame(ws.OpClose, true, ""), clientFrame(ws.OpText, true, "too late"))
-	wantAnswers := append(ws.MustCompileFrame(ws.NewPongFrame([]byte("are you there"))), closeFrame(ws.StatusNormalClosure)...)
+		clientFrame(ws.OpClose, true, string(ws.NewCloseFrameBody(4001, ""))), clientFrame(ws.OpText, true, "too late"))
+	wantAnswers := append(ws.MustCompileFrame(ws.NewPongFrame([]byte("are you there"))), closeFrame(4001)...)
 	for _, size := range []int{1, 2, 3, 5, 7, 11, 13, 14, 15, 17, 100, len(stream)} {
 		payloads, answers, err := unwrapInPieces(stream, size)
 		if string(payloads) != "one"+medium+long || !bytes.Equal(answers, wantAnswers) || !errors.Is(err, io.EOF) {
@@ -56,12 +56,14 @@ func TestWebFramesMayBeSplitAnywhere(t *testing.T) {
 
 func TestABadWebFrameEndsTheInput(t *testing.T) {
 	for name, bad := range map[string][]byte{
-		"unmasked":          ws.MustCompileFrame(ws.NewTextFrame([]byte("x"))),
-		"reserved code":     clientFrame(3, true, "x"),
-		"nothing to follow": clientFrame(ws.OpContinuation, true, "x"),
-		"long ping":         clientFrame(ws.OpPing, true, strings.Repeat("x", 126)),
-		"ping in parts":     clientFrame(ws.OpPing, false, "x"),
-		"negative length":   append([]byte{0x81, 0xff, 0x80}, make([]byte, 12)...),
+		"unmasked":            ws.MustCompileFrame(ws.NewTextFrame([]byte("x"))),
+		"reserved code":       clientFrame(3, true, "x"),
+		"nothing to follow":   clientFrame(ws.OpContinuation, true, "x"),
+		"long ping":           clientFrame(ws.OpPing, true, strings.Repeat("x", 126)),
+		"half a close code":   clientFrame(ws.OpClose, true, "x"),
+		"reserved close code": clientFrame(ws.OpClose, true, string(ws.NewCloseFrameBody(ws.StatusNoStatusRcvd, ""))),
+		"ping in parts":       clientFrame(ws.OpPing, false, "x"),
+		"negative length":     append([]byte{0x81, 0xff, 0x80}, make([]byte, 12)...),
 	} {
 		payloads, answers, err := unwrapInPieces(append(clientFrame(ws.OpText, true, "good"), bad...), 1000)
 		if string(payloads) != "good" || !bytes.Equal(answers, closeFrame(ws.StatusProtocolError)) || err == nil {

@@ -55,7 +55,7 @@ type target struct {
 	declared    bool
 }
 
-func (c *connection) aimAt(f *Frame) error {
+func (c *connection) setTarget(f *Frame) error {
 	t := &c.target
 	header, _ := f.Get("destination")
 	if len(header) > 0 && bytes.Equal(header, t.header) {
@@ -74,7 +74,7 @@ func (c *connection) aimAt(f *Frame) error {
 }
 
 func (c *connection) publish(session *broker.Session, f *Frame) error {
-	if err := c.aimAt(f); err != nil {
+	if err := c.setTarget(f); err != nil {
 		return err
 	}
 	d := c.target.destination

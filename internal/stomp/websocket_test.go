@@ -24,7 +24,7 @@ type webClient struct {
 func dialWeb(t *testing.T, b *leverettest.Broker, options websocket.DialOptions) (*webClient, int) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
-	options.Subprotocols = []string{"v10.stomp", "v12.stomp"}
+	options.Subprotocols = []string{"v10.stomp", "Bearer abc==", "v12.stomp"}
 	ws, response, err := websocket.Dial(ctx, b.HTTPURL+"/ws", &options)
 	if response == nil {
 		t.Fatal(err)
