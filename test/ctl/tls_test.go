@@ -11,11 +11,13 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/coder/websocket"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/leveretmq/leveret/test/internal/process"
@@ -211,4 +213,31 @@ func TestOnlyListedVersionsAndCiphers(t *testing.T) {
 	for version, want := range map[uint16]bool{tls.VersionTLS11: true, tls.VersionTLS12: false, tls.VersionTLS13: true} {
 		b.expect(want, tls.VersionName(version), only(version), guest)
 	}
+}
+
+func TestWebSocketOverTLS(t *testing.T) {
+	t.Parallel()
+	authority := issue("authority", nil)
+	_, sh := start(t, "--free-ports", "--tls-cert", writeFile(t, t.TempDir(), "server.pem", toPEM(issue("server", authority))))
+	roots := x509.NewCertPool()
+	roots.AddCert(authority.Leaf)
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	ws, _, err := websocket.Dial(t.Context(), "wss://127.0.0.1:"+portOf(sh, "https")+"/ws", &websocket.DialOptions{HTTPClient: client})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = ws.CloseNow() }()
+	ws.SetReadLimit(-1)
+
+	body := strings.Repeat("é", 1<<20)
+	frames := "CONNECT\n\n\x00SUBSCRIBE\ndestination:/queue/q\n\n\x00SEND\ndestination:/queue/q\n\n" + body + "\x00"
+	if err := ws.Write(t.Context(), websocket.MessageText, []byte(frames)); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"CONNECTED\n", "\n\n" + body + "\x00"} {
+		if _, got, err := ws.Read(t.Context()); err != nil || !strings.Contains(string(got), want) {
+			t.Fatalf("got %.100q and %v, want %.100q", got, err, want)
+		}
+	}
+	sh.prints("rabbitmqctl -s list_connections ssl", "true\n")
 }
