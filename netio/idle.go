@@ -13,10 +13,8 @@ const (
 	// A short gap scores one and a long gap loses missPenalty, so a loop stays awake while four gaps in five are short.
 	awakeScore, maxScore, missPenalty = 16, 32, 4
 	// A loop stops polling for backOff once other threads have had contentionLimit more than one part in toleratedShare of its core.
-	contentionLimit, toleratedShare = 4 * time.Millisecond, 128
+	contentionLimit, toleratedShare = 10 * time.Millisecond, 8
 	backOff                         = 2 * time.Second
-	// A loss within pollWindow delays no message by much, so it counts for less.
-	briefLossDiscount = 16
 )
 
 // idlePolicy decides what a loop does when it runs out of work. It sleeps, unless work has lately come at short gaps.
@@ -77,11 +75,8 @@ func (p *idlePolicy) pass() (stayAwake bool) {
 func (p *idlePolicy) yielded(began, ended instant) {
 	p.contention = max(p.contention-(began-p.lastYield)/toleratedShare, 0)
 	p.lastYield = began
-	switch lost := ended - began; {
-	case lost > pollWindow:
+	if lost := ended - began; lost > minGap {
 		p.contention += lost
-	case lost > minGap:
-		p.contention += lost / briefLossDiscount
 	}
 	if p.contention > contentionLimit {
 		p.allowed, p.nextCheck, p.contention = false, ended+backOff, 0

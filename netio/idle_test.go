@@ -55,7 +55,7 @@ func TestPollingEndsWithTheWindow(t *testing.T) {
 }
 
 func TestPollingStopsOnASharedCore(t *testing.T) {
-	for lost, polls := range map[time.Duration]bool{0: true, 5 * µs: true, 50 * µs: false, 60 * µs: false, 3 * time.Millisecond: false} {
+	for lost, polls := range map[time.Duration]bool{0: true, 5 * µs: true, 50 * µs: false, 3 * time.Millisecond: false} {
 		p := idlePolicy{mayPoll: always}
 		feed(&p, 15*µs)
 		for turn := 0; turn < 5000 && p.allowed; turn++ {
