@@ -20,7 +20,7 @@ import "time"
 
 const (
 	// readBufferSize is the most that one turn reads.
-	readBufferSize = 512 << 10
+	readBufferSize = 1 << 20
 	// For sharedFor after a loop has read another connection, a read is sized to take readShare, but is at least minReadSize.
 	sharedFor, readShare, minReadSize = 200 * time.Millisecond, 200 * time.Microsecond, 64 << 10
 	// heldFramedInput is how much a held connection with a Framing buffers before it is no longer read.
