@@ -43,7 +43,10 @@ func (w *Worker) book(booked *bookings) (*Refusal, error) {
 }
 
 func (w *Worker) bookOne(t *target, booked *bookings) (room bool, err error) {
-	if len(t.Messages) == 0 || !t.queue.rules().Rejects() {
+	// A booking also keeps a queue on which the sender counts from being deleted for being empty.
+	countedOn := w.Batch.AllOrNothing && t.Named && t.queue.Durable() && t.queue.SupportsIfEmpty()
+	mayRefuse := countedOn || t.queue.rules().Rejects()
+	if len(t.Messages) == 0 || !mayRefuse {
 		return true, nil
 	}
 	booker, remote := t.backend.(Booker)

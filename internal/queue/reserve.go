@@ -34,7 +34,7 @@ func (s *Share) Unreserve() {
 	}
 }
 
-// Reserve makes sure that there is room for a share. If there is not, it returns the first message that would be refused.
+// Reserve makes sure that the queue will take a share, and so holds off a deletion for being empty. If it will not, Reserve returns the first message that would be refused.
 func (q *Queue) Reserve(w *Work, share *Share) (refused *Staged) {
 	q.Lock()
 	defer q.Unlock()

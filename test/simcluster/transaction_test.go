@@ -3,6 +3,7 @@ package simcluster_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -52,6 +53,41 @@ func TestACommitIsRefusedIfOneOfItsQueuesHasBeenDeleted(t *testing.T) {
 			}
 		}
 		target.ExpectBodies(t, ch.Drain("stays"))
+	})
+}
+
+func TestAQueueIsNotDeletedForBeingEmptyUnderAnotherNodesCommit(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		declare(t, c.Nodes[1], "empty", nil)
+		declare(t, c.Nodes[2], "slow", amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+		queues, committed := []string{"empty", "slow"}, make(chan error, 1)
+		commitToBoth := func() {
+			s, w := openTransaction(t, c.Nodes[0])
+			for _, queue := range queues {
+				_, err := s.Publish(w, &message.Publishing{Message: message.Message{RoutingKey: []byte(queue), Properties: []byte{0, 0}, Body: []byte("m")}})
+				target.Must(t, err)
+			}
+			go func() { committed <- commit(t, s).Err }()
+		}
+		expectBoth := func() {
+			target.Must(t, <-committed)
+			for _, queue := range queues {
+				target.ExpectBodies(t, c.Nodes[0].Open().Drain(queue), "m")
+			}
+		}
+		commitToBoth() // which creates the transaction log
+		expectBoth()
+		c.Advance(time.Second)
+
+		deleter := c.Nodes[1].Open()
+		c.Nodes[2].Pause() // which keeps the commit waiting for room there
+		time.AfterFunc(300*time.Millisecond, c.Nodes[2].Resume)
+		commitToBoth()
+		c.Advance(50 * time.Millisecond)
+		if _, err := deleter.QueueDelete("empty", false, true, false); err == nil {
+			t.Fatal("the queue is deleted")
+		}
+		expectBoth()
 	})
 }
 
