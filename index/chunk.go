@@ -139,7 +139,10 @@ func (c *chunk) describe(item *Item, slot int, entry *Entry, suspect Seq, now in
 }
 
 // fresh allows for a time just before the chunk's own, as of which a replicated queue dispatches.
-func (c *chunk) fresh(now int64) bool { return uint64(now-c.createdAt+freshFor) < 2*freshFor }
+func (c *chunk) fresh(now int64) bool {
+	age := now - c.createdAt
+	return -freshFor <= age && age < freshFor
+}
 
 func (c *chunk) item(slot int, entry *Entry, suspect Seq, now int64) (item Item) {
 	c.describe(&item, slot, entry, suspect, now)

@@ -190,7 +190,8 @@ func (h *Host) shutDown() error {
 	return cmp.Or(h.Err(), err)
 }
 
-// Receive takes a frame from another node's Transport.Send, and owns it from then on. It may call Send.
+// Receive takes a frame from another node's Transport.Send, and owns it from then on: it may give it to buffers.Put.
+// It may run a whole turn of the Raft loop, and so call Send.
 func (h *Host) Receive(from uint32, frame []byte) error {
 	f, err := parseFrame(from, h.opts.Node, frame)
 	if err != nil {

@@ -74,7 +74,8 @@ func (l *Link) write() {
 	var frames []outgoing
 	for range l.wake {
 		l.mu.Lock()
-		frames, l.pending, l.backlog = l.pending, frames[:0], 0
+		frames, l.pending = l.pending, frames[:0]
+		l.backlog = 0
 		last := l.closed.Load()
 		l.mu.Unlock()
 		if l.writeAll(records, frames) != nil || last {

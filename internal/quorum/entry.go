@@ -161,7 +161,11 @@ func parseEntry(records []record, data []byte, wanted func(index.Seq) bool) ([]r
 }
 
 func (f *entryReader) enqueue(records []record, wanted func(index.Seq) bool) []record {
-	seq, deadline, until, grouped, encoded := f.seq(), f.time(), f.time(), f.upTo(1) != 0, f.bytes()
+	seq := f.seq()
+	deadline := f.time()
+	until := f.time()
+	grouped := f.upTo(1) != 0
+	encoded := f.bytes()
 	if f.failed || !wanted(seq) {
 		return records
 	}

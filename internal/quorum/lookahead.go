@@ -55,7 +55,11 @@ func (f *foresight) noteEnqueued(seq index.Seq) (wanted bool) {
 // that tells where the lane ends, and without it this replica would hand out the same numbers again as leader.
 func (f *foresight) needs(seq index.Seq) bool {
 	i := laneIndex(f.last, seq.Lane())
-	return i < 0 || seq >= f.last[i] || !f.settled[1].has(seq) && !f.settled[0].has(seq)
+	if i < 0 || seq >= f.last[i] {
+		return true
+	}
+	settled := f.settled[1].has(seq) || f.settled[0].has(seq)
+	return !settled
 }
 
 func laneIndex(seqs []index.Seq, lane index.Lane) int {

@@ -34,7 +34,8 @@ func (p *Pool) serve(task func()) {
 // next returns nil if the goroutine is to end.
 func (p *Pool) next() func() {
 	defer p.idle.Add(-1)
-	if p.idle.Add(1) > maxIdle {
+	idle := p.idle.Add(1)
+	if idle > maxIdle {
 		return nil
 	}
 	select {
