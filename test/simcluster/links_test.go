@@ -39,7 +39,9 @@ func TestAConsumerOfAnotherNodesQueueOutlastsTroubleOnItsLink(t *testing.T) {
 				ch.Fill("q", "next")
 				target.ExpectBodies(t, target.ReceiveN(t, deliveries, 1), "next")
 				target.Must(t, ch.Close())
-				target.ExpectBodies(t, home.Open().Drain("q"), "next")
+				atHome := home.Open()
+				requeued := atHome.Take("q", true) // the close does not wait for the queue's node
+				target.ExpectBodies(t, append(atHome.Drain("q"), requeued), "next")
 			})
 		})
 	}
