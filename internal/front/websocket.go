@@ -32,6 +32,11 @@ type WebSocket struct {
 
 // Upgrade turns a request into a connection. It refuses a page from another site, unless Origins has that.
 func (o WebSocket) Upgrade(w http.ResponseWriter, r *http.Request) {
+	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		w.Header().Set("Upgrade", "websocket")
+		http.Error(w, "this path takes only WebSocket connections", http.StatusUpgradeRequired)
+		return
+	}
 	if !o.admitsOrigin(r) {
 		http.Error(w, "pages from this site may not connect", http.StatusForbidden)
 		return
