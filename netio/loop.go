@@ -108,8 +108,11 @@ func (l *Loop) unlockAndRing(wanted bool) {
 func (l *Loop) hasWork() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.mailbox) > 0 || l.hasLeftovers()
+	return !l.idle()
 }
+
+// idle needs mu.
+func (l *Loop) idle() bool { return len(l.mailbox) == 0 && !l.hasLeftovers() }
 
 func (l *Loop) hasLeftovers() bool { return l.yielding || !l.postponed.empty() || !l.unread.empty() }
 
@@ -117,7 +120,7 @@ func (l *Loop) hasLeftovers() bool { return l.yielding || !l.postponed.empty() |
 func (l *Loop) silenceIfIdle() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.mailbox) > 0 || l.hasLeftovers() {
+	if !l.idle() {
 		return false
 	}
 	l.ringing = false

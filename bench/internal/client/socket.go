@@ -50,7 +50,8 @@ func (s *socket) addLayers(ctx context.Context, addr Address) error {
 	var top io.ReadWriter = conn
 	if addr.Protocol == WebSocket {
 		var err error
-		if top, err = upgrade(ctx, conn, addr); err != nil {
+		top, err = upgrade(ctx, conn, addr)
+		if err != nil {
 			return err
 		}
 	}
