@@ -99,8 +99,17 @@ type Adopter interface {
 
 // Booker is a Backend whose queue is served elsewhere, where a transaction over several sites can book room beforehand.
 type Booker interface {
-	// Book blocks, and reports whether there is room. That is kept for the share until it is sent, or until release is called.
-	Book(w *Worker, share *queue.Share) (room bool, release func(), err error)
+	// Booking returns one for a share, which has yet to be made.
+	Booking(w *Worker, share *queue.Share) Booking
+}
+
+// Booking is room for a transaction's share in a queue, which is meanwhile not deleted for being empty.
+type Booking interface {
+	// Make blocks, and reports whether there is room. A deleted queue has room if it drops late messages, unless it must exist.
+	// Any goroutine may call it.
+	Make(mustExist bool) (room bool, err error)
+	// Release gives the room back, unless the share has been sent.
+	Release()
 }
 
 // Site is a place that commits its part of a transaction whole or not at all. Nil is this node. Sites are only compared.

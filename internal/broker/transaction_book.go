@@ -1,11 +1,11 @@
 package broker
 
 import (
-	"errors"
+	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/leveretmq/leveret/internal/message"
-	"github.com/leveretmq/leveret/internal/queue"
 )
 
 // bookings give back the room that a transaction over several sites has booked.
@@ -18,7 +18,7 @@ func (all *bookings) release() {
 	*all = nil
 }
 
-// book blocks while it makes sure of room in every queue that may refuse a message. If one has none, it books nothing and returns the refusal.
+// book blocks while it makes sure that every queue will take its messages. If one will not, it books nothing and returns the refusal.
 func (w *Worker) book(booked *bookings) (*Refusal, error) {
 	if refusal, ok := w.reserve(); !ok {
 		return &refusal, nil
@@ -26,37 +26,40 @@ func (w *Worker) book(booked *bookings) (*Refusal, error) {
 	if w.Batch.Booked {
 		return nil, nil
 	}
-	remote := slices.DeleteFunc(slices.Clone(w.targets), func(t target) bool { return !t.backend.Remote() })
-	for _, t := range append(remote, w.targetsBeyondReferrals()...) {
-		room, err := w.bookOne(&t, booked)
-		if err != nil && !errors.Is(err, queue.ErrDeleting) {
-			return nil, err
+	targets := slices.DeleteFunc(slices.Clone(w.targets), func(t target) bool { return !t.backend.Remote() })
+	targets = append(targets, w.targetsBeyondReferrals()...)
+	targets = slices.DeleteFunc(targets, func(t target) bool { return !t.mayRefuse() })
+	rooms, failures := make([]bool, len(targets)), make([]error, len(targets))
+	var asking sync.WaitGroup
+	for i := range targets {
+		t := &targets[i]
+		booker, remote := t.backend.(Booker)
+		if !remote {
+			*booked = append(*booked, t.Unreserve)
+			rooms[i] = t.backend.Reserve(w, &t.Share) == nil
+			continue
 		}
-		if !room {
-			booked.release()
-			w.unreserve()
-			return &Refusal{Queue: t.queue}, nil
-		}
+		booking := booker.Booking(w, &t.Share)
+		*booked = append(*booked, booking.Release)
+		countedOn := w.Batch.CountsOn(&t.Share) && t.queue.Durable()
+		asking.Go(func() { rooms[i], failures[i] = booking.Make(countedOn) })
+	}
+	asking.Wait()
+	if err := cmp.Or(failures...); err != nil {
+		return nil, err
+	}
+	if full := slices.Index(rooms, false); full >= 0 {
+		booked.release()
+		w.unreserve()
+		return &Refusal{Queue: targets[full].queue}, nil
 	}
 	w.Batch.Booked = true
 	return nil, nil
 }
 
-func (w *Worker) bookOne(t *target, booked *bookings) (room bool, err error) {
-	// A booking also keeps a queue on which the sender counts from being deleted for being empty.
-	countedOn := w.Batch.AllOrNothing && t.Named && t.queue.Durable() && t.queue.SupportsIfEmpty()
-	mayRefuse := countedOn || t.queue.rules().Rejects()
-	if len(t.Messages) == 0 || !mayRefuse {
-		return true, nil
-	}
-	booker, remote := t.backend.(Booker)
-	if !remote {
-		*booked = append(*booked, t.Unreserve)
-		return t.backend.Reserve(w, &t.Share) == nil, nil
-	}
-	room, release, err := booker.Book(w, &t.Share)
-	*booked = append(*booked, release)
-	return room, err
+// mayRefuse reports whether the queue could turn its share away, because it is full or has been deleted for being empty.
+func (t *target) mayRefuse() bool {
+	return len(t.Messages) > 0 && (t.queue.SupportsIfEmpty() || t.queue.rules().Rejects())
 }
 
 // targetsBeyondReferrals returns the shares that deduplicating exchanges will pass on, if no message is a duplicate.

@@ -85,13 +85,16 @@ func (w *Worker) takeFaults() (wait func()) {
 func (w *Worker) sites() (map[Site]bool, error) {
 	sites := map[Site]bool{}
 	for i := range w.targets {
-		site, err := w.targets[i].queue.Backend().Site()
-		if errors.Is(err, queue.ErrDeleting) {
-			continue
-		} else if err != nil {
+		q := w.targets[i].queue
+		site, err := q.Backend().Site()
+		switch {
+		case err == nil:
+			sites[site] = true
+		case !errors.Is(err, queue.ErrDeleting):
 			return nil, err
+		case q.SupportsIfEmpty(): // it may refuse its messages, which only a booking shows beforehand
+			sites[q] = true
 		}
-		sites[site] = true
 	}
 	for i := range w.settlements {
 		site, lost := w.settlements[i].Holder.settler.Site()

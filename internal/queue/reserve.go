@@ -34,13 +34,16 @@ func (s *Share) Unreserve() {
 	}
 }
 
+// CountsOn reports whether a transaction fails without the share's queue, if that is durable.
+// A subscription or a reply queue may go at any time, but a sender counts on a queue that it has named.
+func (t *Terms) CountsOn(share *Share) bool { return t.AllOrNothing && share.Named }
+
 // Reserve makes sure that the queue will take a share, and so holds off a deletion for being empty. If it will not, Reserve returns the first message that would be refused.
 func (q *Queue) Reserve(w *Work, share *Share) (refused *Staged) {
 	q.Lock()
 	defer q.Unlock()
 	b := &w.Batch
-	// A subscription or a reply queue may go at any time, but a sender counts on a durable queue that it has named.
-	missed := (q.deleted || q.deleting) && b.AllOrNothing && share.Named && q.config.Durable
+	missed := (q.deleted || q.deleting) && b.CountsOn(share) && q.config.Durable
 	switch {
 	case len(share.Messages) == 0:
 		return nil

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"errors"
 	"math"
 
 	"github.com/leveretmq/leveret/internal/broker"
@@ -13,27 +14,44 @@ type booking struct{ transaction, queue uint64 }
 
 var _ broker.Booker = (*Proxy)(nil)
 
-// Book implements broker.Booker. A new leader knows of no booking and takes the messages all the same, so it can go over its limit by those.
-func (p *Proxy) Book(w *broker.Worker, share *queue.Share) (room bool, release func(), err error) {
+// Booking implements broker.Booker. A new leader knows of no booking and takes the messages all the same, so it can go over its limit by those.
+func (p *Proxy) Booking(w *broker.Worker, share *queue.Share) broker.Booking {
 	o := outboxOf(w)
 	if o.booking == 0 {
 		o.booking = p.peers.lastID.Add(1)
 	}
-	arguments, result := bookArguments{transaction: o.booking}, flag{}
+	b := &outboundBooking{proxy: p, outbox: o, arguments: bookArguments{transaction: o.booking}}
 	for _, i := range share.Messages {
-		arguments.sizes = append(arguments.sizes, uint64(w.Batch.Staged[i].Size()))
+		b.arguments.sizes = append(b.arguments.sizes, uint64(w.Batch.Staged[i].Size()))
 	}
-	var asked []*client
-	err = p.retry(runNow, func(to path) error {
-		asked = append(asked, to.client)
-		return repeatable(to.ask(request{op: opBook, queue: p.queue.ID()}, &arguments, &result))
+	return b
+}
+
+// outboundBooking is a broker.Booking, on the client's node.
+type outboundBooking struct {
+	proxy     *Proxy
+	outbox    *outbox
+	arguments bookArguments
+	asked     []*client
+}
+
+func (b *outboundBooking) Make(mustExist bool) (room bool, err error) {
+	var result flag
+	err = b.proxy.retry(runNow, func(to path) error {
+		b.asked = append(b.asked, to.client)
+		return repeatable(to.ask(request{op: opBook, queue: b.proxy.queue.ID()}, &b.arguments, &result))
 	})
-	return result.set, func() {
-		o.booking = 0
-		for _, c := range asked {
-			path{client: c}.tell(request{op: opUnbook, queue: p.queue.ID()}, &amount{int64(arguments.transaction)})
-		}
-	}, err
+	if errors.Is(err, queue.ErrDeleting) {
+		return !mustExist && b.proxy.askIfDiscarded(), nil
+	}
+	return result.set, err
+}
+
+func (b *outboundBooking) Release() {
+	b.outbox.booking = 0
+	for _, c := range b.asked {
+		path{client: c}.tell(request{op: opUnbook, queue: b.proxy.queue.ID()}, &amount{int64(b.arguments.transaction)})
+	}
 }
 
 func (c *call) book(a *bookArguments) (wire.Record, error) {

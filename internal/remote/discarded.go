@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/leveretmq/leveret/internal/broker"
+	"github.com/leveretmq/leveret/internal/wire"
 )
 
 // discardedLimit is how many deleted queues are remembered at least.
@@ -43,4 +44,27 @@ func (p *Peers) QueueRemoved(q *broker.Queue) {
 	if hosted != nil && !q.IsReply() && hosted.Base().Messages().DropsLateMessages() {
 		p.discarded.add(q.ID())
 	}
+}
+
+// isDiscarded reports whether the queue, which has been deleted, is known to drop late messages.
+func (p *Proxy) isDiscarded() bool {
+	return !p.queue.SupportsIfEmpty() || p.peers.discarded.has(p.queue.ID())
+}
+
+// askIfDiscarded is isDiscarded, but blocks for what the queue's node knows.
+func (p *Proxy) askIfDiscarded() bool {
+	to := p.peers.routes.find(p)
+	if p.isDiscarded() || to.client == nil {
+		return p.isDiscarded()
+	}
+	var result flag
+	if to.ask(request{op: opIsDiscarded, queue: p.queue.ID()}, nil, &result) == nil && result.set {
+		p.peers.discarded.add(p.queue.ID())
+	}
+	return p.isDiscarded()
+}
+
+func (c *call) isDiscarded() (wire.Record, error) {
+	c.server.peers.cluster.AwaitDefinitions(c.progress)
+	return &flag{c.server.peers.discarded.has(c.queue)}, nil
 }

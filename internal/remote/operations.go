@@ -39,6 +39,7 @@ const (
 	opDecide
 	opConclude
 	opIsCommitting
+	opIsDiscarded
 )
 
 // repeatable reports whether it does no harm to carry out a request twice.

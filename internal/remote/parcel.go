@@ -95,9 +95,8 @@ func (s *share) resolve(refused []queue.Refusal, cause error) {
 // drop follows the deletion of the share's queue. That takes the messages along, unless they are safe in another,
 // or it may have been deleted for being empty.
 func (s *share) drop() {
-	p, q := s.parcel, s.proxy().queue
-	maybeEmpty := q.SupportsIfEmpty() && !p.peers.discarded.has(q.ID())
-	if len(p.offers) > 0 && (p.moving || maybeEmpty) {
+	p := s.parcel
+	if len(p.offers) > 0 && (p.moving || !s.proxy().isDiscarded()) {
 		s.fail(broker.ErrUnreachable)
 	} else {
 		s.resolve(nil, nil)

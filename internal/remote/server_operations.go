@@ -61,6 +61,7 @@ var handlers = map[op]handler{
 	opDecide:             {needsQueue: true, overtakes: true, serve: with((*call).decide)},
 	opConclude:           {needsQueue: true, overtakes: true, serve: with((*call).conclude)},
 	opIsCommitting:       {serve: with((*call).isCommitting)},
+	opIsDiscarded:        {serve: (*call).isDiscarded},
 }
 
 // statusTries makes about half a second.

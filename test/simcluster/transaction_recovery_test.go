@@ -38,9 +38,14 @@ func interruptMove(t *testing.T, paused int, in, out []string) {
 		target.Must(t, ch.TxCommit())
 
 		beginMove(t, ch, "in", "out")
-		c.Nodes[paused].Pause()
+		c.Nodes[1].Pause() // the commit books its room, and then waits for its ack to be prepared
 		answer := make(chan error, 1)
 		go func() { answer <- ch.TxCommit() }()
+		c.Advance(20 * time.Millisecond)
+		if paused != 1 {
+			c.Nodes[paused].Pause()
+			c.Nodes[1].Resume()
+		}
 		c.Advance(50 * time.Millisecond)
 		c.Nodes[0].Kill()
 		c.Nodes[paused].Resume()

@@ -59,35 +59,78 @@ func TestACommitIsRefusedIfOneOfItsQueuesHasBeenDeleted(t *testing.T) {
 func TestAQueueIsNotDeletedForBeingEmptyUnderAnotherNodesCommit(t *testing.T) {
 	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
 		declare(t, c.Nodes[1], "empty", nil)
-		declare(t, c.Nodes[2], "slow", amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
-		queues, committed := []string{"empty", "slow"}, make(chan error, 1)
-		commitToBoth := func() {
+		declare(t, c.Nodes[2], "slow", nil)
+		ch := c.Nodes[0].Open()
+		queues := []string{"empty", "slow"}
+		for _, queue := range queues {
+			target.Must(t, ch.QueueBind(queue, queue, "amq.direct", false, nil))
+		}
+		committed := make(chan error, 1)
+		commitToBoth := func(exchange string, allOrNothing bool) {
 			s, w := openTransaction(t, c.Nodes[0])
 			for _, queue := range queues {
-				_, err := s.Publish(w, &message.Publishing{Message: message.Message{RoutingKey: []byte(queue), Properties: []byte{0, 0}, Body: []byte("m")}})
+				_, err := s.Publish(w, &message.Publishing{Message: message.Message{Exchange: []byte(exchange), RoutingKey: []byte(queue), Properties: []byte{0, 0}, Body: []byte("m")}})
 				target.Must(t, err)
 			}
-			go func() { committed <- commit(t, s).Err }()
+			ended, err := s.EndTransaction()
+			target.Must(t, err)
+			if allOrNothing {
+				ended = ended.AllOrNothing()
+			}
+			go func() { committed <- ended.Apply().Err }()
 		}
 		expectBoth := func() {
 			target.Must(t, <-committed)
 			for _, queue := range queues {
-				target.ExpectBodies(t, c.Nodes[0].Open().Drain(queue), "m")
+				target.ExpectBodies(t, ch.Drain(queue), "m")
+			}
+			c.Advance(time.Second)
+		}
+		commitToBoth("", true) // which creates the transaction log
+		expectBoth()
+
+		for _, exchange := range []string{"", "amq.direct"} {
+			for _, allOrNothing := range []bool{true, false} {
+				deleter := c.Nodes[1].Open()
+				c.Nodes[2].Pause() // which keeps the commit waiting for its booking there
+				time.AfterFunc(300*time.Millisecond, c.Nodes[2].Resume)
+				commitToBoth(exchange, allOrNothing)
+				c.Advance(50 * time.Millisecond)
+				if _, err := deleter.QueueDelete("empty", false, true, false); err == nil {
+					t.Fatalf("through %q, and with allOrNothing %v, the queue is deleted", exchange, allOrNothing)
+				}
+				expectBoth()
 			}
 		}
-		commitToBoth() // which creates the transaction log
-		expectBoth()
-		c.Advance(time.Second)
+	})
+}
 
-		deleter := c.Nodes[1].Open()
-		c.Nodes[2].Pause() // which keeps the commit waiting for room there
-		time.AfterFunc(300*time.Millisecond, c.Nodes[2].Resume)
-		commitToBoth()
-		c.Advance(50 * time.Millisecond)
-		if _, err := deleter.QueueDelete("empty", false, true, false); err == nil {
-			t.Fatal("the queue is deleted")
+func TestACommitKeepsItsAcksOnlyIfADeletedQueueWouldHaveDroppedItsMessages(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		declare(t, c.Nodes[2], "source", nil)
+		for home := range c.Nodes {
+			for _, ifEmpty := range []bool{true, false} {
+				declare(t, c.Nodes[home], "goes", nil)
+				ch := c.Nodes[0].Open()
+				ch.Fill("source", "m")
+				tx := c.Nodes[0].Open()
+				target.Must(t, tx.Tx())
+				taken, _, err := tx.Get("source", false)
+				target.Must(t, errors.Join(err, taken.Ack(false), tx.PublishWithContext(t.Context(), "", "goes", false, false, persistent("m"))))
+				_, err = tx.QueueDeclarePassive("goes", true, false, false, false, nil) // the publish has been routed by now
+				target.Must(t, err)
+				_, err = ch.QueueDelete("goes", false, ifEmpty, false)
+				target.Must(t, err)
+
+				if err := tx.TxCommit(); (err != nil) != ifEmpty {
+					t.Errorf("on node %d, with if-empty %v, the commit gives %v", home, ifEmpty, err)
+				}
+				c.Advance(time.Second)
+				if left := ch.Drain("source"); (len(left) == 1) != ifEmpty {
+					t.Errorf("on node %d, with if-empty %v, the source keeps %d messages", home, ifEmpty, len(left))
+				}
+			}
 		}
-		expectBoth()
 	})
 }
 
