@@ -104,6 +104,10 @@ func (q *Queue) SettleRun(items []Item) (count int) {
 	if !ok {
 		return 1
 	}
+	if len(items) == 1 || items[1].Seq != first+1 {
+		q.settle(c, slot, int64(items[0].Size))
+		return 1
+	}
 	var bytes int64
 	for most := min(len(items), c.live.runFrom(slot)); count+1 < most && items[count+1].Seq == first+Seq(count+1); count++ {
 		bytes += int64(items[count].Size)

@@ -38,6 +38,10 @@ type Queue struct {
 	levels []*level // by priority
 	heap   []uint8  // priorities that may have a ready message, highest first
 	recent *chunk   // the last that was looked up
+	newest struct { // where the last message was appended, unless that chunk is gone
+		lane  *lane
+		chunk *chunk
+	}
 
 	live, ready Totals
 	cached      int // entries in memory
@@ -76,17 +80,21 @@ func (q *Queue) HasReady() bool { return q.ready.Count > 0 }
 
 func (q *Queue) lane(id Lane) (*level, *lane) {
 	priority := id.Priority()
+	if int(priority) >= len(q.levels) || q.levels[priority] == nil {
+		q.addLevel(priority)
+	}
+	lv := q.levels[priority]
+	return lv, &lv.lanes[id&1]
+}
+
+func (q *Queue) addLevel(priority uint8) {
 	if missing := int(priority) + 1 - len(q.levels); missing > 0 {
 		q.levels = append(q.levels, make([]*level, missing)...)
 	}
-	lv := q.levels[priority]
-	if lv == nil {
-		lv = new(level)
-		lv.lanes[0].next = LaneOf(priority, false).First()
-		lv.lanes[1].next = LaneOf(priority, true).First()
-		q.levels[priority] = lv
-	}
-	return lv, &lv.lanes[id&1]
+	lv := new(level)
+	lv.lanes[0].next = LaneOf(priority, false).First()
+	lv.lanes[1].next = LaneOf(priority, true).First()
+	q.levels[priority] = lv
 }
 
 // Append adds a ready message that lies in a segment. Log must follow before anything is settled.
@@ -109,6 +117,7 @@ func (q *Queue) Append(id Lane, segment uint32, entry Entry, now int64) Seq {
 	c.lastAfter = entry.After
 	q.cached++
 	q.extend(lv, ln, c, stored)
+	q.newest.lane, q.newest.chunk = ln, c
 	return ln.next - 1
 }
 
@@ -235,6 +244,10 @@ func (ln *lane) search(seq Seq) int {
 	if len(ln.chunks) > 0 && ln.chunks[0].end() > seq {
 		return 0
 	}
+	return ln.bisect(seq)
+}
+
+func (ln *lane) bisect(seq Seq) int {
 	return sort.Search(len(ln.chunks), func(i int) bool { return ln.chunks[i].end() > seq })
 }
 
@@ -289,7 +302,7 @@ func (q *Queue) free(c *chunk) {
 		k.forget(c)
 	}
 	q.due.remove(c)
-	q.recent = nil
+	q.recent, q.newest.chunk = nil, nil
 	q.Storage.Release(c.First.Lane(), c.Segment)
 	*c = chunk{entries: c.entries[:0]}
 	chunks.Put(c)

@@ -19,7 +19,12 @@ func (q *Queue) Take(now int64, item *Item) Outcome {
 	if q.ready.Count == 0 {
 		return Empty
 	}
-	ln, c, slot := q.head()
+	ln, c, slot := q.newest.lane, q.newest.chunk, 0
+	if q.ready.Count == 1 && c != nil && c.ready.has(c.Count-1) { // as it is whenever a consumer waits
+		slot = c.Count - 1
+	} else {
+		ln, c, slot = q.head()
+	}
 	if !c.resident() {
 		return Cold
 	}

@@ -26,7 +26,15 @@ type node[D comparable] struct {
 	// Most nodes have one literal edge. Repeating it here spares Route the map.
 	sole     *node[D]
 	soleWord string
+	// initials spares it the map for most words that have no edge, such as ids. It may keep those of removed edges.
+	initials initials
 }
+
+// initials is a set of the first bytes of words, which may also hold others.
+type initials [2]uint64
+
+func (s *initials) add(first byte)      { s[first>>6&1] |= 1 << (first & 63) }
+func (s *initials) has(first byte) bool { return s[first>>6&1]&(1<<(first&63)) != 0 }
 
 func (t *topic[D]) Bind(dest D, key string, _ frame.Table) {
 	n := &t.root
@@ -81,6 +89,12 @@ func (n *node[D]) setChild(word string, child *node[D]) {
 		n.literals.remove(word)
 	default:
 		n.literals.put(word, child)
+		if word != "" {
+			n.initials.add(word[0])
+		}
+	}
+	if n.literals.m == nil {
+		n.initials = initials{}
 	}
 	n.sole, n.soleWord = nil, ""
 	if len(n.literals.m) == 1 {
@@ -121,7 +135,7 @@ func (n *node[D]) match(dst []D, key []byte, at int) []D {
 		} else {
 			var word []byte
 			word, next = wordAt(key, at)
-			if len(n.literals.m) > 1 {
+			if len(n.literals.m) > 1 && (len(word) == 0 || n.initials.has(word[0])) {
 				literal = n.literals.m[string(word)]
 			}
 		}

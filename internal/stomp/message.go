@@ -28,6 +28,9 @@ var textProperties = [...]struct {
 	{"app-id", frame.HasAppID, func(p *frame.Properties) *[]byte { return &p.AppID }},
 }
 
+// anyText has the flags of textProperties.
+const anyText = ^(frame.HasHeaders | frame.HasDeliveryMode | frame.HasPriority | frame.HasTimestamp)
+
 // isFraming reports whether a header is the protocol's own, so that no message may carry it.
 func isFraming(name []byte) bool {
 	switch string(name) {
@@ -100,7 +103,7 @@ func number(h Header, most uint64) (uint64, error) {
 // appendProperties writes a stored message's headers. Properties come first, so they win over headers of the same name.
 func appendProperties(out []byte, version Version, p *frame.Properties) []byte {
 	var digits [32]byte
-	for i := range textProperties {
+	for i := 0; i < len(textProperties) && p.Present&anyText != 0; i++ {
 		property := &textProperties[i]
 		if p.Present&property.flag == 0 {
 			continue
