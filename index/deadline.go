@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"math"
 	"slices"
+	"sync"
 )
 
 const never = math.MaxInt64
@@ -30,16 +31,22 @@ func (q *Queue) NextDue() int64 {
 	return due % never
 }
 
+// expired is an item, and what Expire sorts it by.
+type expired struct {
+	deadline int64
+	arrival  Seq
+	item     Item
+}
+
+var expiredLists = sync.Pool{New: func() any { return new([]expired) }}
+
 // Expire takes ready messages whose deadline has come, wherever they stand, and
 // appends them to items by deadline, and then by arrival within a priority. If NextDue is still in the past,
 // there are more.
 func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
-	type expired struct {
-		deadline int64
-		arrival  Seq
-		item     Item
-	}
-	var found []expired
+	list := expiredLists.Get().(*[]expired)
+	defer expiredLists.Put(list)
+	found := (*list)[:0]
 	var spare []Entry
 	var err error
 	for loads := 0; len(q.due) > 0 && q.due[0].nextDue <= now && len(found) < expireItems && loads < expireLoads; {
@@ -80,8 +87,12 @@ func (q *Queue) Expire(now int64, items []Item) ([]Item, error) {
 		}
 	}
 	slices.SortFunc(found, func(a, b expired) int {
-		return cmp.Or(cmp.Compare(a.deadline, b.deadline), cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.item.Seq, b.item.Seq))
+		if a.deadline != b.deadline {
+			return cmp.Compare(a.deadline, b.deadline)
+		}
+		return cmp.Or(cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.item.Seq, b.item.Seq))
 	})
+	*list = found
 	for _, e := range found {
 		items = append(items, e.item)
 	}

@@ -20,7 +20,9 @@ const (
 // deadLetters are the messages that have been taken, and are on their way out of a queue.
 // Those of a delayed exchange leave the same way, when their delay expires.
 type deadLetters struct {
-	dead     []deadLetter
+	dead []deadLetter
+	// borrowed, if not nil, is the list from letterLists in which dead began.
+	borrowed *[]deadLetter
 	refused  []deadLetter // by their targets
 	refusing []Target     // those that have done so since the last retry
 	retryAt  int64
@@ -43,6 +45,26 @@ type deadLetter struct {
 	// These are as in Letter.
 	producer uint64
 	value    int64
+}
+
+var letterLists = sync.Pool{New: func() any { return new([]deadLetter) }}
+
+// makeRoomForDead spares a mass expiry a new list for each slice.
+func (q *Queue) makeRoomForDead(count int) {
+	if count >= RoundSize && len(q.dead) == 0 && q.borrowed == nil {
+		q.borrowed = letterLists.Get().(*[]deadLetter)
+		*q.borrowed = slices.Grow((*q.borrowed)[:0], count)[:count]
+		q.dead = (*q.borrowed)[:0:count]
+	}
+}
+
+// returnDeadList does nothing while a letter or a round may be in the list.
+func (q *Queue) returnDeadList() {
+	if q.borrowed != nil && len(q.dead) == 0 && !q.sending {
+		clear(*q.borrowed)
+		letterLists.Put(q.borrowed)
+		q.dead, q.borrowed = nil, nil
+	}
 }
 
 // markDead notes that a taken message must leave. flushAndUnlock sees to the rest.
@@ -97,6 +119,7 @@ func (q *Queue) dropDead() {
 	if cap(q.dead) > 16 {
 		q.dead = nil
 	}
+	q.returnDeadList()
 }
 
 // mayBeExpiredJMS reports whether a letter must be read to see if it belongs in message.DeadLetterQueue.
@@ -170,6 +193,7 @@ func (q *Queue) takeRound(w *Work, first bool) (r round, finished bool) {
 	defer q.Unlock()
 	if len(q.dead) == 0 || q.env.Stopping() { // what is left stays in its queue, and dies again after the restart
 		q.sending = false
+		q.returnDeadList()
 		q.signalProgress()
 		return round{}, true
 	}

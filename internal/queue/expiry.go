@@ -96,6 +96,7 @@ func (q *Queue) expire(w *Work) (more bool) {
 	if err != nil {
 		q.suspendReads(err, w.Now)
 	}
+	q.makeRoomForDead(len(w.items))
 	for _, item := range w.items {
 		q.markDead(item, message.Expired)
 	}
