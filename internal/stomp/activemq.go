@@ -10,8 +10,8 @@ import (
 
 // delayOf returns a SEND's delay in milliseconds.
 func delayOf(f *Frame) (delay int64, err error) {
-	for _, h := range f.Headers {
-		switch {
+	for i := range f.Headers {
+		switch h := &f.Headers[i]; {
 		case string(h.Name) == front.DelayHeader:
 			delay, err = front.ParseDelay(bytes.TrimSpace(h.Value))
 		case front.IsRepeatHeader(h.Name):

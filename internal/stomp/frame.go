@@ -3,7 +3,6 @@ package stomp
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strconv"
 )
 
@@ -200,10 +199,20 @@ func (f *Frame) Decode(whole []byte, head int, version Version) (err error) {
 				return err
 			}
 		}
-		if !slices.ContainsFunc(f.Headers, func(h Header) bool { return bytes.Equal(h.Name, name) }) {
-			f.Headers = append(f.Headers, Header{name, value})
+		f.add(name, value)
+	}
+}
+
+// add keeps the first value of a name.
+func (f *Frame) add(name, value []byte) {
+	for i := range f.Headers {
+		if bytes.Equal(f.Headers[i].Name, name) {
+			return
 		}
 	}
+	f.Headers = append(f.Headers, Header{})
+	h := &f.Headers[len(f.Headers)-1] // filled in place, for a copy of it would stall on the stores just made
+	h.Name, h.Value = name, value
 }
 
 var (

@@ -42,9 +42,10 @@ func isFraming(name []byte) bool {
 
 // readProperties maps a SEND's headers. p borrows the frame, and builds its table in buffer.
 func readProperties(p *frame.Properties, f *Frame, buffer []byte) error {
-	*p = frame.Properties{Headers: buffer[:0]}
-	for _, h := range f.Headers {
-		if err := readProperty(p, h); err != nil {
+	*p = frame.Properties{}
+	p.Headers = buffer[:0]
+	for i := range f.Headers {
+		if err := readProperty(p, &f.Headers[i]); err != nil {
 			return err
 		}
 	}
@@ -54,7 +55,7 @@ func readProperties(p *frame.Properties, f *Frame, buffer []byte) error {
 	return nil
 }
 
-func readProperty(p *frame.Properties, h Header) (err error) {
+func readProperty(p *frame.Properties, h *Header) (err error) {
 	if isFraming(h.Name) {
 		if string(h.Name) == "message-id" {
 			return invalidHeader("'message-id' is not allowed on 'SEND'.\n")
@@ -78,11 +79,11 @@ func readProperty(p *frame.Properties, h Header) (err error) {
 		}
 	case "priority":
 		var priority uint64
-		priority, err = number(h, math.MaxUint8)
+		priority, err = number(*h, math.MaxUint8)
 		p.Present, p.Priority = p.Present|frame.HasPriority, uint8(priority)
 	case "timestamp":
 		p.Present |= frame.HasTimestamp
-		p.Timestamp, err = number(h, math.MaxInt64)
+		p.Timestamp, err = number(*h, math.MaxInt64)
 	default:
 		if len(h.Name) > math.MaxUint8 {
 			return invalidHeader("A header's name is longer than %d bytes\n", math.MaxUint8)

@@ -77,7 +77,7 @@ func (c *connection) publish(session *broker.Session, f *Frame) error {
 	if err := c.setTarget(f); err != nil {
 		return err
 	}
-	d := c.target.destination
+	d := &c.target.destination
 	if err := c.convert(d, f); err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (c *connection) publish(session *broker.Session, f *Frame) error {
 			return err
 		}
 	}
-	if err := c.ensureQueue(d, f); err != nil { // it is new to us, or has been deleted
+	if err := c.ensureQueue(*d, f); err != nil { // it is new to us, or has been deleted
 		return err
 	}
 	if err := c.convert(d, f); err != nil { // again, for others may have used the loop meanwhile
@@ -101,7 +101,7 @@ func (c *connection) publish(session *broker.Session, f *Frame) error {
 }
 
 // convert fills the loop's Publishing.
-func (c *connection) convert(d destination, f *Frame) error {
+func (c *connection) convert(d *destination, f *Frame) error {
 	l := c.loop
 	p := &l.publishing
 	if err := readProperties(&p.Decoded, f, l.headers); err != nil {

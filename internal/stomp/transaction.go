@@ -31,7 +31,10 @@ func (c *connection) newTransaction() *transaction {
 // transactionOf returns nil for a frame that names none.
 func (c *connection) transactionOf(f *Frame) (*transaction, error) {
 	id, named := f.Get("transaction")
-	if t := c.transactions[string(id)]; !named || t != nil {
+	if !named {
+		return nil, nil
+	}
+	if t := c.transactions[string(id)]; t != nil {
 		return t, nil
 	}
 	return nil, problemf("Bad transaction", "Invalid transaction identifier: %q\n", id)
