@@ -71,16 +71,31 @@ func (l *Log) sumBareSegments() error {
 }
 
 func (l *Log) endLingering() error {
+	lingering := l.lingeringSegment()
+	if lingering == nil {
+		return nil
+	}
+	l.prepareSpare() // or appenders would wait for the new file
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.active == nil || !l.active.bare || l.Err() != nil {
+	if l.active != lingering || l.Err() != nil {
+		return nil
+	}
+	return l.roll(fileHeaderSize+sealSize, false)
+}
+
+// lingeringSegment returns the active segment if it is bare, and has held records at this call and the last.
+func (l *Log) lingeringSegment() *writable {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.active == nil || !l.active.bare {
 		return nil
 	}
 	l.filesMu.Lock()
 	held := l.active.holders > 0
 	l.filesMu.Unlock()
 	if held && l.active.heldAtTrim {
-		return l.roll(fileHeaderSize+sealSize, false)
+		return l.active
 	}
 	l.active.heldAtTrim = held
 	return nil

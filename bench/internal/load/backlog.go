@@ -160,11 +160,7 @@ func runSparse(r *round, s Spec) (report.Sample, error) {
 }
 
 func runExpiry(r *round, s Spec) (report.Sample, error) {
-	dead, err := r.declareQueues("dead", 1, s.arguments())
-	if err != nil {
-		return nil, err
-	}
-	waiting, err := r.declareQueues("waiting", 1, deadLetteringTo(s, dead[0]))
+	waiting, dead, err := r.declareDeadLettering(s)
 	if err != nil {
 		return nil, err
 	}
@@ -173,10 +169,10 @@ func runExpiry(r *round, s Spec) (report.Sample, error) {
 	random, longest := rand.New(rand.NewPCG(1, 1)), s.TTL.Milliseconds()
 	for i := range cycle {
 		ms := longest - random.Int64N(longest-longest/10+1)
-		cycle[i] = route{key: waiting[0], ttl: time.Duration(ms) * time.Millisecond}
+		cycle[i] = route{key: waiting, ttl: time.Duration(ms) * time.Millisecond}
 	}
 	f, err := r.newFlow(s, plan{
-		cycles: [][]route{cycle}, sinks: []*sink{newSink(dead[0], 0, 1)},
+		cycles: [][]route{cycle}, sinks: []*sink{newSink(dead, 0, 1)},
 		streams: 1, limit: uint64(s.Count), grace: s.TTL, unordered: true,
 	})
 	if err != nil {

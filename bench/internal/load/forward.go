@@ -10,11 +10,20 @@ import (
 	"github.com/leveretmq/leveret/frame"
 )
 
-// deadLetteringTo returns a queue's arguments, with another queue for its dead letters.
-func deadLetteringTo(s Spec, dead string) frame.Table {
-	return s.arguments().
+// declareDeadLettering declares a queue, and another for its dead letters.
+func (r *round) declareDeadLettering(s Spec) (source, dead string, err error) {
+	targets, err := r.declareQueues("dead", 1, s.arguments())
+	if err != nil {
+		return "", "", err
+	}
+	arguments := s.arguments().
 		With("x-dead-letter-exchange", frame.String("")).
-		With("x-dead-letter-routing-key", frame.String(dead))
+		With("x-dead-letter-routing-key", frame.String(targets[0]))
+	sources, err := r.declareQueues("q", 1, arguments)
+	if err != nil {
+		return "", "", err
+	}
+	return sources[0], targets[0], nil
 }
 
 // forwarded plans for messages that are published to one queue and consumed from another.
@@ -25,17 +34,13 @@ func forwarded(s Spec, from, to string) plan {
 }
 
 func runDeadLetter(r *round, s Spec) (report.Sample, error) {
-	dead, err := r.declareQueues("dead", 1, s.arguments())
+	work, dead, err := r.declareDeadLettering(s)
 	if err != nil {
 		return nil, err
 	}
-	work, err := r.declareQueues("q", 1, deadLetteringTo(s, dead[0]))
-	if err != nil {
-		return nil, err
-	}
-	p := forwarded(s, work[0], dead[0])
+	p := forwarded(s, work, dead)
 	p.unordered = s.Consumers > 1 // since they race to reject
-	rejected := newSink(work[0], 0, p.streams)
+	rejected := newSink(work, 0, p.streams)
 	rejected.rejects = true
 	p.sinks = append(p.sinks, rejected)
 	return r.runPlan(s, p)
