@@ -61,7 +61,8 @@ type Conn struct {
 	shareUntil instant // when it will have had its share of this turn, or zero
 	overtime   bool    // it has used up that share
 	timedAt    int     // the pending output when the clock was last read
-	outputErr  error   // why no more output can go
+	window     peerWindow
+	outputErr  error // why no more output can go
 
 	unsettled, postponed, unread bool // is in the loop's list of that name
 

@@ -13,7 +13,12 @@ func readSocket(fd int, b []byte) (int, error) { return unix.Read(fd, b) }
 
 type socketWriter struct{}
 
-func (*socketWriter) write(fd int, slices [][]byte) (int, error) { return unix.Writev(fd, slices) }
+func (*socketWriter) write(fd int, slices [][]byte, _ bool) (int, error) {
+	return unix.Writev(fd, slices)
+}
+
+// hasWideWindow is true, because loopback's segments have only 16 KiB here.
+func hasWideWindow(int) bool { return true }
 
 // unacknowledged returns how much output the kernel still holds for the peer.
 func unacknowledged(fd int) (int, error) {

@@ -13,12 +13,16 @@ func readSocket(fd int, b []byte) (int, error) {
 	return callResult(n, errno)
 }
 
-// socketWriter is writev without the allocation that unix.Writev makes above eight slices.
+// socketWriter is sendmsg without the allocations that unix.SendmsgBuffers makes.
 type socketWriter struct{ vectors []unix.Iovec }
 
-func (w *socketWriter) write(fd int, slices [][]byte) (int, error) {
+func (w *socketWriter) write(fd int, slices [][]byte, endSegment bool) (int, error) {
+	flags := uintptr(unix.MSG_NOSIGNAL)
+	if endSegment {
+		flags |= unix.MSG_EOR
+	}
 	if b := slices[0]; len(slices) == 1 && len(b) <= congestionMark {
-		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), unix.MSG_NOSIGNAL, 0, 0)
+		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), flags, 0, 0)
 		return callResult(n, errno)
 	}
 	vectors := w.vectors[:0]
@@ -27,7 +31,9 @@ func (w *socketWriter) write(fd int, slices [][]byte) (int, error) {
 		vector.SetLen(len(b))
 		vectors = append(vectors, vector)
 	}
-	n, _, errno := unix.Syscall(unix.SYS_WRITEV, uintptr(fd), uintptr(unsafe.Pointer(&vectors[0])), uintptr(len(vectors)))
+	message := unix.Msghdr{Iov: &vectors[0]}
+	message.SetIovlen(len(vectors))
+	n, _, errno := unix.Syscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), flags)
 	clear(vectors)
 	w.vectors = vectors
 	return callResult(n, errno)
@@ -42,6 +48,12 @@ func callResult(n uintptr, errno unix.Errno) (int, error) {
 
 // unacknowledged returns how much output the kernel still holds for the peer.
 func unacknowledged(fd int) (int, error) { return unix.IoctlGetInt(fd, unix.SIOCOUTQ) }
+
+// hasWideWindow reports whether the peer's window takes several of the path's largest segments, or those are small anyway.
+func hasWideWindow(fd int) bool {
+	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	return err != nil || info.Pmtu <= maxNarrowSegment || info.Snd_wnd >= wideWindow*info.Pmtu
+}
 
 // endsInput reports whether an event tells of the end of the input, or of urgent data. A read stops short of either.
 func endsInput(event netpoll.IOEvent) bool { return event&(unix.EPOLLRDHUP|unix.EPOLLPRI) != 0 }

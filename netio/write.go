@@ -148,18 +148,32 @@ func (c *Conn) flush() {
 	}
 }
 
-// write makes one system call, and reports whether that took all of out.
+// write writes up to maxWriteBytes, and reports whether that was all of out.
 func (c *Conn) write(out *output) bool {
+	for left := maxWriteBytes; left > 0 && !out.empty(); {
+		size, whole := c.writeOnce(out)
+		if !whole || c.window.wide {
+			break
+		}
+		left -= size
+	}
+	return out.empty() && c.outputErr == nil
+}
+
+// writeOnce makes one write, and reports whether the socket took all that it was offered.
+func (c *Conn) writeOnce(out *output) (size int, whole bool) {
 	l := c.loop
-	slices, _ := out.gather(l.gathered, maxWriteBytes)
-	n, err := l.writer.write(c.fd, slices)
+	limit, endSegment := c.window.plan(c.fd, out.pending)
+	slices, offered := out.gather(l.gathered, limit)
+	n, err := l.writer.write(c.fd, slices, endSegment)
 	l.gathered = recycle(slices)
 
 	switch {
 	case err == nil:
 		c.noteWrite(n)
+		c.window.wrote(n, endSegment && n == offered)
 		out.advance(n, &l.outputBuffers, &l.endedLoans)
-		return out.empty()
+		return n, n == offered
 	case errors.Is(err, unix.EAGAIN):
 		c.blocked = true
 	case errors.Is(err, unix.EFAULT): // lent bytes are gone; the peer is still there, and would wait for ever
@@ -167,7 +181,7 @@ func (c *Conn) write(out *output) bool {
 	default:
 		c.failOutput(os.NewSyscallError("write", err))
 	}
-	return false
+	return 0, false
 }
 
 func (c *Conn) noteWrite(size int) {
