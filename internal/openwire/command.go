@@ -47,8 +47,8 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) {
 		}
 	case h.Type == codec.TypeShutdownInfo:
 		c.answer(h, nil)
-		c.Commit()
-		c.Close()
+		c.End()
+		c.SetDeadline(goodbyeTimeout)
 	case suspendable:
 		c.Suspendable(func() { c.perform(h, command) })
 	case c.Running():

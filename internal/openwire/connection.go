@@ -70,6 +70,9 @@ func (c *connection) maxFrame() int {
 
 func (c *connection) receiveFrames(data []byte) (used, need int) {
 	for c.Reading() {
+		if c.Ended() { // the client has said goodbye
+			return len(data), 1
+		}
 		rest := data[used:]
 		if len(rest) < codec.PrefixSize {
 			return used, codec.PrefixSize

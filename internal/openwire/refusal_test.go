@@ -196,3 +196,18 @@ func TestConnectionsAndConsumersCountTowardMaxChannels(t *testing.T) {
 	p.send(queue("q"), "x")
 	p.expect("x")
 }
+
+func TestAClientThatSaysGoodbyeMayCloseFirst(t *testing.T) {
+	s := startSite(t)
+	p := s.connect()
+	began := time.Now()
+	p.tell(codec.TypeShutdownInfo, new(codec.Empty))
+	p.tell(codec.TypeBytesMessage, p.message(queue("q"), "too late"))
+	p.expectEnd()
+	if waited := time.Since(began); waited < goodbyeTimeout/2 {
+		t.Errorf("the broker closed the socket after %v", waited)
+	}
+	if n := len(s.Queues("/")) + len(s.Connections("/")); n > 0 {
+		t.Errorf("there are %d queues and connections", n)
+	}
+}

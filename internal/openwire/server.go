@@ -32,6 +32,8 @@ const (
 	negotiationTimeout = 10 * time.Second
 	// loginTimeout is long because a client connects at once, and logs in only when the program first uses it.
 	loginTimeout = 10 * time.Minute
+	// goodbyeTimeout is how long a client has to close its socket after ShutdownInfo. If we close first, it logs a failure and may reconnect.
+	goodbyeTimeout = time.Second
 	// maxInactivity is the longest silence that we offer to bear.
 	maxInactivity = 30 * time.Second
 )
