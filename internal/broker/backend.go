@@ -105,12 +105,24 @@ type Booker interface {
 
 // Booking is room for a transaction's share in a queue, which is meanwhile not deleted for being empty.
 type Booking interface {
-	// Make blocks, and reports whether there is room. A deleted queue has room if it drops late messages, unless it must exist.
-	// Any goroutine may call it.
-	Make(mustExist bool) (room bool, err error)
+	// Make blocks. Any goroutine may call it.
+	Make() (Availability, error)
 	// Release gives the room back, unless the share has been sent.
 	Release()
 }
+
+// Availability is what a Booking has found.
+type Availability uint8
+
+const (
+	// HasRoom is for a queue that will take the share.
+	HasRoom Availability = iota
+	// NoRoom is for one that is full, or is about to be deleted for being empty.
+	NoRoom
+	// Discarded is for one that has been deleted with whatever it held, and Deleted for one that may have been deleted for being empty.
+	Discarded
+	Deleted
+)
 
 // Site is a place that commits its part of a transaction whole or not at all. Nil is this node. Sites are only compared.
 type Site any

@@ -29,32 +29,64 @@ func (w *Worker) book(booked *bookings) (*Refusal, error) {
 	targets := slices.DeleteFunc(slices.Clone(w.targets), func(t target) bool { return !t.backend.Remote() })
 	targets = append(targets, w.targetsBeyondReferrals()...)
 	targets = slices.DeleteFunc(targets, func(t target) bool { return !t.mayRefuse() })
-	rooms, failures := make([]bool, len(targets)), make([]error, len(targets))
+	rooms, err := w.bookAll(targets, booked)
+	if err != nil {
+		return nil, err
+	}
+	var refusal *Refusal
+	for i, room := range rooms {
+		t := &targets[i]
+		refuses := room == NoRoom || room != HasRoom && w.misses(t, room)
+		if room == Discarded || room == Deleted {
+			w.leaveOut(t.queue, refuses)
+		}
+		if refuses && refusal == nil {
+			refusal = &Refusal{Queue: t.queue}
+		}
+	}
+	if refusal != nil {
+		booked.release()
+		w.unreserve()
+	}
+	w.Batch.Booked = refusal == nil
+	return refusal, nil
+}
+
+// bookAll blocks while it asks all the queues at once.
+func (w *Worker) bookAll(targets []target, booked *bookings) ([]Availability, error) {
+	rooms, failures := make([]Availability, len(targets)), make([]error, len(targets))
 	var asking sync.WaitGroup
 	for i := range targets {
 		t := &targets[i]
-		booker, remote := t.backend.(Booker)
-		if !remote {
-			*booked = append(*booked, t.Unreserve)
-			rooms[i] = t.backend.Reserve(w, &t.Share) == nil
+		if booker, remote := t.backend.(Booker); remote {
+			booking := booker.Booking(w, &t.Share)
+			*booked = append(*booked, booking.Release)
+			asking.Go(func() { rooms[i], failures[i] = booking.Make() })
 			continue
 		}
-		booking := booker.Booking(w, &t.Share)
-		*booked = append(*booked, booking.Release)
-		countedOn := w.Batch.CountsOn(&t.Share) && t.queue.Durable()
-		asking.Go(func() { rooms[i], failures[i] = booking.Make(countedOn) })
+		*booked = append(*booked, t.Unreserve)
+		if t.backend.Reserve(w, &t.Share) != nil {
+			rooms[i] = NoRoom
+		}
 	}
 	asking.Wait()
-	if err := cmp.Or(failures...); err != nil {
-		return nil, err
+	return rooms, cmp.Or(failures...)
+}
+
+// misses reports whether a transaction fails for lack of a queue that is gone.
+func (w *Worker) misses(t *target, room Availability) bool {
+	countedOn := w.Batch.CountsOn(&t.Share) && t.queue.Durable()
+	return countedOn || room == Deleted && !t.queue.Temporary()
+}
+
+// leaveOut takes a deleted queue's share out of the batch. Sent on, it would fail as if a node had been lost.
+func (w *Worker) leaveOut(q *Queue, refused bool) {
+	if i, direct := w.targetOf[q]; direct {
+		w.targets[i].Messages = w.targets[i].Messages[:0]
 	}
-	if full := slices.Index(rooms, false); full >= 0 {
-		booked.release()
-		w.unreserve()
-		return &Refusal{Queue: targets[full].queue}, nil
+	if refused {
+		w.Batch.Receipt.Refused = append(w.Batch.Receipt.Refused, Refusal{Queue: q})
 	}
-	w.Batch.Booked = true
-	return nil, nil
 }
 
 // mayRefuse reports whether the queue could turn its share away, because it is full or has been deleted for being empty.

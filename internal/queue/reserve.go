@@ -49,7 +49,7 @@ func (q *Queue) Reserve(w *Work, share *Share) (refused *Staged) {
 		return nil
 	case missed || q.sealed:
 		return &b.Staged[share.Messages[0]]
-	case q.deleted || !q.serving:
+	case q.deleted || !q.knowsRoom():
 		return nil
 	}
 	var room index.Totals
@@ -64,6 +64,9 @@ func (q *Queue) Reserve(w *Work, share *Share) (refused *Staged) {
 	}
 	return refused
 }
+
+// knowsRoom needs the lock. A recovering queue knows only if it has no limit at which it refuses messages.
+func (q *Queue) knowsRoom() bool { return q.serving || q.recovering && !q.rules.Rejects() }
 
 // roomFor returns the room that a share needs, or else the first of its messages that does not fit.
 func (q *Queue) roomFor(b *Batch, share *Share) (room index.Totals, refused *Staged) {
@@ -91,7 +94,10 @@ func (q *Queue) roomFor(b *Batch, share *Share) (room index.Totals, refused *Sta
 // Book is Reserve for messages that are still on another node, of which only the sizes are known.
 // If there is room, it returns the Share whose Unreserve gives that back.
 func (q *Queue) Book(sizes []uint32) (booked *Share, err error) {
-	if !q.Serving() {
+	q.Lock()
+	knowsRoom := q.knowsRoom()
+	q.Unlock()
+	if !knowsRoom {
 		return nil, ErrNotServing
 	}
 	w, share := new(Work), new(Share)

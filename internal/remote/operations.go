@@ -40,6 +40,7 @@ const (
 	opConclude
 	opIsCommitting
 	opIsDiscarded
+	opHasBooked
 )
 
 // repeatable reports whether it does no harm to carry out a request twice.

@@ -96,7 +96,9 @@ func (s *share) resolve(refused []queue.Refusal, cause error) {
 // or it may have been deleted for being empty.
 func (s *share) drop() {
 	p := s.parcel
-	if len(p.offers) > 0 && (p.moving || !s.proxy().isDiscarded()) {
+	// A booking has kept it from being deleted for being empty.
+	discarded := s.proxy().isDiscarded() || p.booked && s.proxy().queue.Temporary()
+	if len(p.offers) > 0 && (p.moving || !discarded) {
 		s.fail(broker.ErrUnreachable)
 	} else {
 		s.resolve(nil, nil)

@@ -23,6 +23,8 @@ type Proxy struct {
 	home     atomic.Uint32
 	deleted  atomic.Bool
 	reported atomic.Pointer[Report]
+	// bookings counts those that this node's transactions have for the queue.
+	bookings atomic.Int64
 
 	mu        sync.Mutex
 	consumers []*consumer // oldest first

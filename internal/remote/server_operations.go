@@ -62,6 +62,7 @@ var handlers = map[op]handler{
 	opConclude:           {needsQueue: true, overtakes: true, serve: with((*call).conclude)},
 	opIsCommitting:       {serve: with((*call).isCommitting)},
 	opIsDiscarded:        {serve: (*call).isDiscarded},
+	opHasBooked:          {serve: (*call).hasBooked},
 }
 
 // statusTries makes about half a second.
@@ -254,6 +255,9 @@ func (c *call) purge() (wire.Record, error) {
 }
 
 func (c *call) delete(when *deleteArguments) (wire.Record, error) {
+	if when.IfEmpty && c.replica != nil && c.server.peers.isBooked(c.queue) {
+		return nil, amqperr.Preconditionf("%s not empty", c.hosted.Base().Messages())
+	}
 	ready, err := c.hosted.Delete(queue.Condition(*when))
 	return &amount{int64(ready)}, err
 }

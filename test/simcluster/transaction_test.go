@@ -9,6 +9,7 @@ import (
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/message"
+	"github.com/leveretmq/leveret/internal/remote"
 	"github.com/leveretmq/leveret/test/internal/simcluster"
 	"github.com/leveretmq/leveret/test/internal/target"
 )
@@ -122,7 +123,8 @@ func TestACommitKeepsItsAcksOnlyIfADeletedQueueWouldHaveDroppedItsMessages(t *te
 				_, err = ch.QueueDelete("goes", false, ifEmpty, false)
 				target.Must(t, err)
 
-				if err := tx.TxCommit(); (err != nil) != ifEmpty {
+				err = tx.TxCommit()
+				if refusal, _ := errors.AsType[*amqp.Error](err); (err != nil) != ifEmpty || ifEmpty && refusal.Code == amqp.InternalError {
 					t.Errorf("on node %d, with if-empty %v, the commit gives %v", home, ifEmpty, err)
 				}
 				c.Advance(time.Second)
@@ -131,6 +133,80 @@ func TestACommitKeepsItsAcksOnlyIfADeletedQueueWouldHaveDroppedItsMessages(t *te
 				}
 			}
 		}
+	})
+}
+
+const mirrorQ = `{"pattern":"^q$","apply-to":"all","definition":{"ha-mode":"all"}}`
+
+// beginSending opens a transaction that sends one message to each of some queues.
+func beginSending(t *testing.T, n *simcluster.Node, queues ...string) *target.Chan {
+	ch := n.Open()
+	target.Must(t, ch.Tx())
+	for _, queue := range queues {
+		target.Must(t, ch.Publish("", queue, false, false, persistent("m")))
+	}
+	_, err := ch.QueueDeclarePassive(queues[0], true, false, false, false, nil) // they have been routed by now
+	target.Must(t, err)
+	return ch
+}
+
+func TestABookingOutlastsAChangeOfLeader(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		n := c.Nodes[0]
+		n.SetPolicy("mirror", mirrorQ)
+		declare(t, c.Nodes[1], "q", nil)
+		declare(t, c.Nodes[2], "slow", nil)
+		c.Advance(3 * time.Second)
+		target.Must(t, beginSending(t, n, "q", "slow").TxCommit()) // which creates the transaction log
+		target.ExpectBodies(t, n.Open().Drain("q"), "m")
+
+		tx, deleter, committed := beginSending(t, n, "q", "slow"), c.Nodes[1].Open(), make(chan error, 1)
+		c.Nodes[2].Pause()
+		go func() { committed <- tx.TxCommit() }()
+		c.Advance(50 * time.Millisecond)
+		target.Must(t, n.Broker().Queue("/", "q").Backend().(*remote.Proxy).TransferLeadership(n.Broker().Cluster().Self()))
+		c.Advance(400 * time.Millisecond)
+		time.AfterFunc(400*time.Millisecond, c.Nodes[2].Resume)
+		if _, err := deleter.QueueDelete("q", false, true, false); err == nil {
+			t.Error("the queue is deleted")
+		}
+		target.Must(t, <-committed)
+		target.ExpectBodies(t, n.Open().Drain("q"), "m")
+		_, err := n.Open().QueueDelete("q", false, true, false)
+		target.Must(t, err)
+	})
+}
+
+func TestACommitDoesNotWaitForALeaderToRecover(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		n := c.Nodes[0]
+		n.SetPolicy("mirror", mirrorQ)
+		declare(t, c.Nodes[1], "q", nil)
+		declare(t, c.Nodes[2], "other", nil)
+		c.Nodes[1].Open().Subscribe("q", true, nil)
+		c.Advance(3 * time.Second)
+		target.Must(t, beginSending(t, n, "other", "q").TxCommit())
+		c.Nodes[1].Pause()
+		defer c.Nodes[1].Resume()
+		c.Advance(3 * time.Second)
+		began := time.Now()
+		target.Must(t, beginSending(t, n, "other", "q").TxCommit())
+		if took := time.Since(began); took > time.Second {
+			t.Errorf("the commit takes %v of simulated time", took)
+		}
+	})
+}
+
+func TestACommitLeavesOutASubscriberThatHasGoneWithItsNode(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		declare(t, c.Nodes[2], "stays", nil)
+		_, err := c.Nodes[1].Open().QueueDeclare("subscriber", false, true, true, false, nil)
+		target.Must(t, err)
+		tx := beginSending(t, c.Nodes[0], "stays", "subscriber")
+		c.Nodes[1].Stop()
+		c.Advance(2 * time.Second)
+		target.Must(t, tx.TxCommit())
+		target.ExpectBodies(t, c.Nodes[0].Open().Drain("stays"), "m")
 	})
 }
 
