@@ -353,7 +353,7 @@ func (f failure) err() error {
 	case f.kind == failedUnknownOutcome:
 		return queue.ErrUnknownOutcome
 	case f.kind == failedUnreachable:
-		return broker.ErrUnreachable
+		return &amqperr.Error{Code: f.code, Text: f.text, Cause: broker.ErrUnreachable}
 	case f.kind == failedTakenBack:
 		return broker.ErrTakenBack
 	case f.kind == failedCommitRefused:

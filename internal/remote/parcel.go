@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/queue"
@@ -92,6 +94,9 @@ func (s *share) resolve(refused []queue.Refusal, cause error) {
 	s.parcel.resolve(refused, cause)
 }
 
+// errDeletedUnderWay is handled as ErrUnreachable is, and gives the client the true reason.
+var errDeletedUnderWay = &amqperr.Error{Code: frame.ResourceError, Text: "the queue was deleted before the message reached it", Cause: broker.ErrUnreachable}
+
 // drop follows the deletion of the share's queue. That takes the messages along, unless they are safe in another,
 // or it may have been deleted for being empty.
 func (s *share) drop() {
@@ -99,7 +104,7 @@ func (s *share) drop() {
 	// A booking has kept it from being deleted for being empty.
 	discarded := s.proxy().isDiscarded() || p.booked && s.proxy().queue.Temporary()
 	if len(p.offers) > 0 && (p.moving || !discarded) {
-		s.fail(broker.ErrUnreachable)
+		s.fail(errDeletedUnderWay)
 	} else {
 		s.resolve(nil, nil)
 	}

@@ -28,7 +28,7 @@ type inbound struct {
 	// Of the present message's queues: how many it has, those that are here, and the ids of those that refuse it unseen.
 	offers  int
 	queues  []*broker.Queue
-	absent  []uint64
+	absent  []refusal // with no offer yet
 	refused []refusal
 }
 
@@ -214,15 +214,23 @@ func (in *inbound) address(ids []byte) bool {
 		case err == nil && !slices.Contains(in.queues, q):
 			in.queues = append(in.queues, q)
 		case err != nil && (in.moving || !peers.discarded.has(id)):
-			in.absent = append(in.absent, id)
+			in.absent = append(in.absent, refusal{queue: id, cause: failureOf(whyAbsent(err))})
 		}
 	}
 	return true
 }
 
+func whyAbsent(err error) error {
+	if errors.Is(err, queue.ErrDeleting) {
+		return errDeletedUnderWay
+	}
+	return broker.ErrUnreachable
+}
+
 func (in *inbound) stageMessage(p *message.Publishing, durable bool, number queue.Number) {
-	for _, id := range in.absent {
-		in.refused = append(in.refused, refusal{offer: p.Token, queue: id, cause: failureOf(broker.ErrUnreachable)})
+	for _, r := range in.absent {
+		r.offer = p.Token
+		in.refused = append(in.refused, r)
 	}
 	if len(in.queues) > 0 {
 		in.server.receiver.Stage(in.queues, p, durable, number)
@@ -238,7 +246,7 @@ func (in *inbound) settle(w *broker.Worker) error {
 	case !allHeld || err != nil:
 		return broker.ErrTakenBack
 	case len(in.refused) > 0:
-		return broker.ErrUnreachable
+		return in.refused[0].cause.err()
 	}
 	return nil
 }

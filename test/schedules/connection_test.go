@@ -52,9 +52,10 @@ type request struct {
 func (r *request) pending() bool   { return r.answered == never }
 func (r *request) succeeded() bool { return !r.pending() && r.refusal == "" }
 
-// metOutage reports whether the broker has refused it, and ended its session, because a node was out of reach.
+// metOutage reports whether the broker has refused it, and ended its session, because a node or its queue was out of reach.
 func (r *request) metOutage() bool {
-	return slices.ContainsFunc([]string{"out of reach", "a node was lost", "needs a majority"}, func(cause string) bool { return strings.Contains(r.refusal, cause) })
+	causes := []string{"out of reach", "a node was lost", "needs a majority", "deleted before the message reached it"}
+	return slices.ContainsFunc(causes, func(cause string) bool { return strings.Contains(r.refusal, cause) })
 }
 
 func (r *request) String() string {
