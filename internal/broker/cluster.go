@@ -11,6 +11,9 @@ import (
 // ErrUnreachable refuses a message for a queue that no node in reach serves.
 var ErrUnreachable = amqperr.Outagef(frame.ResourceError, "the node that serves the queue is out of reach")
 
+// ErrDeletedUnderWay refuses a message for another node's queue, which may have been deleted for being empty.
+var ErrDeletedUnderWay = amqperr.Outagef(frame.ResourceError, "the queue was deleted before the message reached it")
+
 // Cluster is what a broker needs of the cluster that its node belongs to. Package placement implements it.
 // Only Agree, AwaitHome, AwaitDefinitions, IsCommitting, RefreshStats and Leave may block.
 type Cluster interface {

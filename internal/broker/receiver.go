@@ -78,6 +78,19 @@ func (r Receiver) CommitTransaction(terms queue.Terms, settle func(*Worker) erro
 	return w.commitJournaled()
 }
 
+// CommitWithoutQueue is CommitTransaction after one of the queues has been deleted for being empty.
+func (r Receiver) CommitWithoutQueue(terms queue.Terms, settle func(*Worker) error) Receipt {
+	if terms.AllOrNothing {
+		r.Abort()
+		return Receipt{Err: rolledBack("one of its queues has been deleted")}
+	}
+	return r.CommitTransaction(terms, func(w *Worker) error {
+		err := settle(w)
+		w.undoSettlements(ErrPartialCommit)
+		return err
+	})
+}
+
 // errSiteSplit is for a node that was out of touch through a queue's whole hand-over, and still took it for a classic one.
 var errSiteSplit = amqperr.Outagef(frame.ResourceError, "the commit has had no effect, because one of its queues has just become replicated")
 

@@ -76,7 +76,7 @@ func (w *Worker) bookAll(targets []target, booked *bookings) ([]Availability, er
 // misses reports whether a transaction fails for lack of a queue that is gone.
 func (w *Worker) misses(t *target, room Availability) bool {
 	countedOn := w.Batch.CountsOn(&t.Share) && t.queue.Durable()
-	return countedOn || room == Deleted && !t.queue.Temporary()
+	return countedOn || room == Deleted
 }
 
 // leaveOut takes a deleted queue's share out of the batch. Sent on, it would fail as if a node had been lost.

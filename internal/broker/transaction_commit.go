@@ -17,10 +17,13 @@ var (
 )
 
 func refusedCommit(refusal Refusal) error {
-	why := "a message repeats one that another transaction has not committed yet"
-	if refusal.Queue != nil {
-		why = refusal.Queue.String() + " is full, or has been deleted"
+	if refusal.Queue == nil {
+		return rolledBack("a message repeats one that another transaction has not committed yet")
 	}
+	return rolledBack(refusal.Queue.String() + " is full, or has been deleted")
+}
+
+func rolledBack(why string) error {
 	return &amqperr.Error{Code: frame.ResourceError, Text: ErrCommitRefused.Error() + ": " + why, Cause: ErrCommitRefused}
 }
 

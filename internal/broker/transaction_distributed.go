@@ -108,7 +108,7 @@ func (w *Worker) sites() (map[Site]bool, error) {
 
 // commitThrough blocks while it takes a transaction from its second step to its end.
 func (w *Worker) commitThrough(log *Queue) Receipt {
-	b, settled := w.broker, w.sortSettlements()
+	b, settled, booked := w.broker, w.sortSettlements(), w.Batch.Booked
 	t := b.transactions.begin(b)
 	finished := false
 	defer func() { b.transactions.end(t, finished) }()
@@ -132,10 +132,13 @@ func (w *Worker) commitThrough(log *Queue) Receipt {
 	if finished {
 		b.store.Go(func() { _ = log.Backend().Conclude(t, true) }) // or else the log finds that nothing is left to do
 	}
-	if causeOf(stored) != nil { // a success would let the client's later messages overtake those that the log still has
-		return Receipt{Err: errInDoubt}
+	switch cause := causeOf(stored); {
+	case cause == nil:
+		return stored
+	case !booked && errors.Is(cause, ErrDeletedUnderWay):
+		return Receipt{Err: ErrPartialCommit}
 	}
-	return stored
+	return Receipt{Err: errInDoubt} // a success would let the client's later messages overtake those that the log still has
 }
 
 // numberReferrals gives each message for a deduplicating exchange a number of its own, since those reach their queues one by one.

@@ -53,15 +53,24 @@ func (p *Proxy) isDiscarded() bool {
 
 // askIfDiscarded is isDiscarded, but blocks for what the queue's node knows.
 func (p *Proxy) askIfDiscarded() bool {
-	to := p.peers.routes.find(p)
-	if p.isDiscarded() || to.client == nil {
-		return p.isDiscarded()
+	if p.isDiscarded() {
+		return true
 	}
 	var result flag
-	if to.ask(request{op: opIsDiscarded, queue: p.queue.ID()}, nil, &result) == nil && result.set {
+	to := p.peers.routes.find(p)
+	if to.client == nil || to.ask(request{op: opIsDiscarded, queue: p.queue.ID()}, nil, &result) != nil {
+		return p.goesWithItsNode()
+	}
+	if result.set {
 		p.peers.discarded.add(p.queue.ID())
 	}
-	return p.isDiscarded()
+	return result.set
+}
+
+// goesWithItsNode reports whether the loss of one node takes the queue's messages along in any case.
+func (p *Proxy) goesWithItsNode() bool {
+	def := p.queue.Definition()
+	return p.home.Load() != 0 && (def.Exclusive || def.AutoDelete && !def.Durable)
 }
 
 func (c *call) isDiscarded() (wire.Record, error) {

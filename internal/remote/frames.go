@@ -308,6 +308,7 @@ const (
 	failedCommitRefused
 	failedTakenBack
 	failedUnreachable
+	failedDeletedUnderWay
 )
 
 func (f *failure) Fields(c *wire.Codec) {
@@ -338,6 +339,8 @@ func failureOf(err error) failure {
 		f.kind = failedTakenBack
 	case errors.Is(err, broker.ErrUnreachable) && known.Code == frame.ResourceError:
 		f.kind = failedUnreachable
+	case errors.Is(err, broker.ErrDeletedUnderWay) && known.Code == frame.ResourceError:
+		f.kind = failedDeletedUnderWay
 	}
 	return f
 }
@@ -353,7 +356,9 @@ func (f failure) err() error {
 	case f.kind == failedUnknownOutcome:
 		return queue.ErrUnknownOutcome
 	case f.kind == failedUnreachable:
-		return &amqperr.Error{Code: f.code, Text: f.text, Cause: broker.ErrUnreachable}
+		return broker.ErrUnreachable
+	case f.kind == failedDeletedUnderWay:
+		return broker.ErrDeletedUnderWay
 	case f.kind == failedTakenBack:
 		return broker.ErrTakenBack
 	case f.kind == failedCommitRefused:

@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/leveretmq/leveret/frame"
-	"github.com/leveretmq/leveret/internal/amqperr"
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/buffers"
 	"github.com/leveretmq/leveret/internal/queue"
@@ -94,9 +92,6 @@ func (s *share) resolve(refused []queue.Refusal, cause error) {
 	s.parcel.resolve(refused, cause)
 }
 
-// errDeletedUnderWay is handled as ErrUnreachable is, and gives the client the true reason.
-var errDeletedUnderWay = &amqperr.Error{Code: frame.ResourceError, Text: "the queue was deleted before the message reached it", Cause: broker.ErrUnreachable}
-
 // drop follows the deletion of the share's queue. That takes the messages along, unless they are safe in another,
 // or it may have been deleted for being empty.
 func (s *share) drop() {
@@ -104,7 +99,7 @@ func (s *share) drop() {
 	// A booking has kept it from being deleted for being empty.
 	discarded := s.proxy().isDiscarded() || p.booked && s.proxy().queue.Temporary()
 	if len(p.offers) > 0 && (p.moving || !discarded) {
-		s.fail(errDeletedUnderWay)
+		s.fail(broker.ErrDeletedUnderWay)
 	} else {
 		s.resolve(nil, nil)
 	}

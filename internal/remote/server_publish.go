@@ -86,8 +86,19 @@ func (in *inbound) commit() queue.Receipt {
 	case verdict == queue.Repeated:
 		in.terms.Booked = true
 		return receiver.CommitTransaction(in.terms, func(*broker.Worker) error { return nil })
+	case in.missesDeletedQueues():
+		for i := range in.refused {
+			in.refused[i].cause = failure{} // as on a lone node, it is the queue that refuses
+		}
+		return receiver.CommitWithoutQueue(in.terms, in.settle)
 	}
 	return receiver.CommitTransaction(in.terms, in.settle)
+}
+
+// missesDeletedQueues reports whether an undecided transaction lacks classic queues, and only because they have been deleted.
+func (in *inbound) missesDeletedQueues() bool {
+	otherCause := func(r refusal) bool { return r.cause.kind != failedDeletedUnderWay }
+	return len(in.refused) > 0 && !slices.ContainsFunc(in.refused, otherCause) && len(in.tickets) == 0 && !in.terms.Booked
 }
 
 // replica returns what this node has of a ticket's queue, or nil.
@@ -222,7 +233,7 @@ func (in *inbound) address(ids []byte) bool {
 
 func whyAbsent(err error) error {
 	if errors.Is(err, queue.ErrDeleting) {
-		return errDeletedUnderWay
+		return broker.ErrDeletedUnderWay
 	}
 	return broker.ErrUnreachable
 }
@@ -246,7 +257,7 @@ func (in *inbound) settle(w *broker.Worker) error {
 	case !allHeld || err != nil:
 		return broker.ErrTakenBack
 	case len(in.refused) > 0:
-		return in.refused[0].cause.err()
+		return in.refused[0].cause.err() // nil if the queue itself refuses
 	}
 	return nil
 }
@@ -283,5 +294,5 @@ func (in *inbound) leads(t ticket) bool {
 }
 
 func lacksLeader(err error) bool {
-	return errors.Is(err, broker.ErrUnreachable) || errors.Is(err, queue.ErrUnknownOutcome)
+	return errors.Is(err, broker.ErrUnreachable) || errors.Is(err, broker.ErrDeletedUnderWay) || errors.Is(err, queue.ErrUnknownOutcome)
 }

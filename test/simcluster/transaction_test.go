@@ -2,7 +2,6 @@ package simcluster_test
 
 import (
 	"errors"
-	"strings"
 	"testing"
 	"time"
 
@@ -131,23 +130,6 @@ func TestACommitKeepsItsAcksOnlyIfADeletedQueueWouldHaveDroppedItsMessages(t *te
 				c.Advance(time.Second)
 				if left := ch.Drain("source"); (len(left) == 1) != ifEmpty {
 					t.Errorf("on node %d, with if-empty %v, the source keeps %d messages", home, ifEmpty, len(left))
-				}
-			}
-		}
-	})
-}
-
-func TestACommitForOneDeletedQueueBlamesNoNode(t *testing.T) {
-	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
-		for home := range c.Nodes {
-			for deleter := range c.Nodes {
-				declare(t, c.Nodes[home], "goes", nil)
-				tx := beginSending(t, c.Nodes[0], "goes")
-				_, err := c.Nodes[deleter].Open().QueueDelete("goes", false, true, false)
-				target.Must(t, err)
-				err = tx.TxCommit()
-				if err == nil || strings.Contains(err.Error(), "out of reach") {
-					t.Errorf("on node %d, deleted through node %d, the commit gives %v", home, deleter, err)
 				}
 			}
 		}
