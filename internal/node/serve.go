@@ -14,18 +14,16 @@ import (
 	"github.com/leveretmq/leveret/internal/resources"
 )
 
-// spareProcessors are Go's processors beyond one for each loop, even on one core. Without any, a busy loop would keep the syncer waiting.
-// If none is idle, the runtime takes the processor of each thread that is in a sync, which costs several thread switches.
-const spareProcessors = 3
-
 // Serve runs a node as the whole of this process, until SIGINT, SIGTERM or `ctl stop`.
 func Serve(settings *config.Config) error {
 	interrupt, stopWatching := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stopWatching()
 	hangUp := make(chan os.Signal, 1)
 	signal.Notify(hangUp, syscall.SIGHUP)
+	// One thread more than loops, even on one core, or a busy loop would keep the syncer waiting.
+	// More would make Go's sweeper spin while it waits for a thread that has no core.
 	settings.Loops = cmp.Or(settings.Loops, min(runtime.NumCPU(), runtime.GOMAXPROCS(0)))
-	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), settings.Loops+spareProcessors))
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), settings.Loops+1))
 
 	if os.Getenv(detachedVariable) != "" {
 		settings.Log.Console = false
