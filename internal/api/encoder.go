@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -162,6 +163,12 @@ func (e *encoder) raw(name, value string) {
 func (e *encoder) text(name, value string) {
 	if e.key(name) {
 		e.buf = tablejson.AppendString(e.buf, value)
+	}
+}
+
+func (e *encoder) base64(name string, value []byte) {
+	if e.key(name) {
+		e.buf = append(base64.StdEncoding.AppendEncode(append(e.buf, '"'), value), '"')
 	}
 }
 

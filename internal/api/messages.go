@@ -171,7 +171,7 @@ func writeMessage(e *encoder, m *broker.QueuedMessage, forceBase64 bool) {
 		e.text("payload", string(text))
 		e.text("payload_encoding", "string")
 	} else {
-		e.text("payload", base64.StdEncoding.EncodeToString(m.Body))
+		e.base64("payload", m.Body)
 		e.text("payload_encoding", "base64")
 	}
 }
