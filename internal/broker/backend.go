@@ -119,8 +119,9 @@ const (
 	HasRoom Availability = iota
 	// NoRoom is for one that is full, or is about to be deleted for being empty.
 	NoRoom
-	// Discarded is for one that has been deleted with whatever it held, and Deleted for one that may have been deleted for being empty.
+	// Discarded is for one that has been deleted with whatever it held.
 	Discarded
+	// Deleted is for one that may have been deleted for being empty.
 	Deleted
 )
 
