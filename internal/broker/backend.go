@@ -76,10 +76,19 @@ type Managing interface {
 // Deciding is the end of a transaction over several sites. Its methods block, and may be repeated.
 type Deciding interface {
 	// Decide is for a transaction log. It commits a transaction by its intent or, with none, aborts it, unless it has been decided before.
-	// It reports false for one that has been committed and concluded.
-	Decide(t queue.Transaction, intent []byte) (committed bool, err error)
+	Decide(t queue.Transaction, intent []byte, token Token) (Decision, error)
+	// Fence is for a transaction log. It reports whether that has an intent for a queue, and takes no more by the tokens given so far.
+	Fence(queue uint64) (awaited bool, err error)
 	// Conclude is queue.Queue.Conclude, and returns once that is durable.
 	Conclude(t queue.Transaction, committed bool) error
+}
+
+// Decision is a transaction log's answer.
+type Decision struct {
+	// Committed is false for a transaction that has been committed and concluded.
+	Committed bool
+	// Newer, if not zero, says that nothing was decided. The intent may come again with this token, once its bookings have been renewed.
+	Newer Token
 }
 
 // Hosted is a Backend that keeps its messages on this node, and so can serve the clients of other nodes.
@@ -99,14 +108,14 @@ type Adopter interface {
 
 // Booker is a Backend whose queue is served elsewhere, where a transaction over several sites can book room beforehand.
 type Booker interface {
-	// Booking returns one for a share, which has yet to be made.
+	// Booking returns one for a share, which has yet to be made. For an empty share it takes no room, and renews the worker's earlier one.
 	Booking(w *Worker, share *queue.Share) Booking
 }
 
 // Booking is room for a transaction's share in a queue, which is meanwhile not deleted for being empty.
 type Booking interface {
-	// Make blocks. Any goroutine may call it.
-	Make() (Availability, error)
+	// Make blocks. Any goroutine may call it. The token is the one that the intent will have.
+	Make(token Token) (Availability, error)
 	// Release gives the room back, unless the share has been sent.
 	Release()
 }

@@ -77,9 +77,7 @@ func (b refereeBackend) Enqueue(w *Worker, share *queue.Share) bool {
 
 func (b refereeBackend) copyShare(w *Worker, share *queue.Share) *referredBatch {
 	keys := b.Base().Messages()
-	keys.Lock()
-	epoch := keys.Epoch()
-	keys.Unlock()
+	epoch := keys.LoadEpoch()
 	batch := &referredBatch{
 		keys: b.Hosted, epoch: epoch, messages: make([]referredMessage, len(share.Messages)), future: w.Batch.Expect(),
 		terms: w.Batch.Terms, answer: &referralAnswer{ticket: share.Ticket, epoch: epoch, done: make(chan struct{})},

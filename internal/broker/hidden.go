@@ -44,7 +44,7 @@ func (v *VHost) addHiddenQueue(x *Exchange) {
 		x.delayQueue = v.newQueue(hiddenDefinition(x.def), policy.Plain, x)
 	case transactionLogType:
 		x.logQueue = v.newQueue(hiddenDefinition(x.def), policy.Plain, nil)
-		x.logQueue.logOf = x
+		x.logQueue.logOf, x.fences = x, new(fences)
 	default:
 		rules := *policy.Plain
 		rules.Deduplicate, rules.MaxLength = true, x.seen.size

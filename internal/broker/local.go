@@ -74,6 +74,12 @@ func (l *Local) Purge() (count int, mustSync bool, err error) {
 
 // Delete implements Backend.
 func (l *Local) Delete(when queue.Condition) (ready int, err error) {
+	if when.IfEmpty && l.queue.vhost.broker.Clustered() {
+		when, err = l.fence(when)
+		if err != nil {
+			return 0, err
+		}
+	}
 	ready, err = l.messages.BeginDeletion(when)
 	if err == nil {
 		err = l.messages.Barrier()

@@ -8,14 +8,20 @@ import (
 	"github.com/leveretmq/leveret/internal/message"
 )
 
-// bookings give back the room that a transaction over several sites has booked.
-type bookings []func()
+// bookings is the room that a transaction over several sites has booked.
+type bookings struct {
+	// token was given before they were made.
+	token Token
+	// guarded are the queues that they keep from being deleted for being empty.
+	guarded  []*Queue
+	releases []func()
+}
 
 func (all *bookings) release() {
-	for _, release := range *all {
+	for _, release := range all.releases {
 		release()
 	}
-	*all = nil
+	all.guarded, all.releases = nil, nil
 }
 
 // book blocks while it makes sure that every queue will take its messages. If one will not, it books nothing and returns the refusal.
@@ -26,8 +32,14 @@ func (w *Worker) book(booked *bookings) (*Refusal, error) {
 	if w.Batch.Booked {
 		return nil, nil
 	}
+	beyond := w.targetsBeyondReferrals()
+	for _, t := range slices.Concat(w.targets, beyond) {
+		if len(t.Messages) > 0 && t.queue.SupportsIfEmpty() && !t.queue.Hidden() && !t.queue.IsReply() {
+			booked.guarded = append(booked.guarded, t.queue)
+		}
+	}
 	targets := slices.DeleteFunc(slices.Clone(w.targets), func(t target) bool { return !t.backend.Remote() })
-	targets = append(targets, w.targetsBeyondReferrals()...)
+	targets = append(targets, beyond...)
 	targets = slices.DeleteFunc(targets, func(t target) bool { return !t.mayRefuse() })
 	rooms, err := w.bookAll(targets, booked)
 	if err != nil {
@@ -39,6 +51,7 @@ func (w *Worker) book(booked *bookings) (*Refusal, error) {
 		refuses := room == NoRoom || room != HasRoom && w.misses(t, room)
 		if room == Discarded || room == Deleted {
 			w.leaveOut(t.queue, refuses)
+			booked.guarded = slices.DeleteFunc(booked.guarded, func(q *Queue) bool { return q == t.queue })
 		}
 		if refuses && refusal == nil {
 			refusal = &Refusal{Queue: t.queue}
@@ -52,6 +65,20 @@ func (w *Worker) book(booked *bookings) (*Refusal, error) {
 	return refusal, nil
 }
 
+// renew blocks while it makes sure that no guarded queue has been deleted for being empty since the log gave a new token.
+// This node's own reservations cannot have been lost, unless their queue has become replicated.
+func (w *Worker) renew(booked *bookings, token Token) bool {
+	booked.token = token
+	var targets []target
+	for _, q := range booked.guarded {
+		if backend := q.Backend(); backend.Remote() {
+			targets = append(targets, target{queue: q, backend: backend})
+		}
+	}
+	rooms, err := w.bookAll(targets, booked)
+	return err == nil && !slices.Contains(rooms, NoRoom) && !slices.Contains(rooms, Deleted)
+}
+
 // bookAll blocks while it asks all the queues at once.
 func (w *Worker) bookAll(targets []target, booked *bookings) ([]Availability, error) {
 	rooms, failures := make([]Availability, len(targets)), make([]error, len(targets))
@@ -60,11 +87,11 @@ func (w *Worker) bookAll(targets []target, booked *bookings) ([]Availability, er
 		t := &targets[i]
 		if booker, remote := t.backend.(Booker); remote {
 			booking := booker.Booking(w, &t.Share)
-			*booked = append(*booked, booking.Release)
-			asking.Go(func() { rooms[i], failures[i] = booking.Make() })
+			booked.releases = append(booked.releases, booking.Release)
+			asking.Go(func() { rooms[i], failures[i] = booking.Make(booked.token) })
 			continue
 		}
-		*booked = append(*booked, t.Unreserve)
+		booked.releases = append(booked.releases, t.Unreserve)
 		if t.backend.Reserve(w, &t.Share) != nil {
 			rooms[i] = NoRoom
 		}

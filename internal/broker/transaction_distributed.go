@@ -18,7 +18,7 @@ import (
 //  3. The vhost's transaction log stores its intent. That commits it.
 //  4. It stores its messages and concludes its outcomes, and then the log forgets it.
 //
-// If its node is lost on the way, the queues and the log finish or undo it: see transaction_log.go.
+// If its node is lost on the way, the queues and the log finish or undo it: see transaction_log.go. If a booking is lost, see transaction_fence.go.
 
 // ErrTakenBack fails a transaction that settles a message which its consumer no longer holds.
 var ErrTakenBack = amqperr.Outagef(frame.PreconditionFailed, "the transaction settles a message that has gone back to its queue, because a node was lost")
@@ -44,7 +44,7 @@ func (w *Worker) commitDistributed() Receipt {
 		return w.fail(err)
 	}
 	defer w.takeFaults()()
-	var booked bookings
+	booked := bookings{token: Token(log.logOf.fences.known.Load())}
 	defer booked.release()
 	refusal, err := w.book(&booked)
 	if err == nil && refusal != nil && w.Batch.AllOrNothing {
@@ -58,7 +58,7 @@ func (w *Worker) commitDistributed() Receipt {
 		w.undoSettlements(ErrPartialCommit)
 		refused = append(refused, *refusal)
 	}
-	receipt := w.commitThrough(log)
+	receipt := w.commitThrough(log, &booked)
 	receipt.Refused = append(receipt.Refused, refused...)
 	return receipt
 }
@@ -107,13 +107,13 @@ func (w *Worker) sites() (map[Site]bool, error) {
 }
 
 // commitThrough blocks while it takes a transaction from its second step to its end.
-func (w *Worker) commitThrough(log *Queue) Receipt {
-	b, settled, booked := w.broker, w.sortSettlements(), w.Batch.Booked
+func (w *Worker) commitThrough(log *Queue, booked *bookings) Receipt {
+	b, settled, hasRoom := w.broker, w.sortSettlements(), w.Batch.Booked
 	t := b.transactions.begin(b)
 	finished := false
 	defer func() { b.transactions.end(t, finished) }()
 	w.numberReferrals(t)
-	intent, err := w.encodeIntent(settled)
+	intent, err := w.encodeIntent(settled, booked.guarded)
 	if err == nil {
 		err = w.prepare(t)
 	}
@@ -121,7 +121,7 @@ func (w *Worker) commitThrough(log *Queue) Receipt {
 		_ = concludeAll(settled, t, false) // a queue that does not hear of it asks the log
 		return w.fail(err)
 	}
-	if committed, err := log.Backend().Decide(t, intent); err != nil || !committed {
+	if !w.decide(log, t, intent, booked) {
 		return w.fail(errInDoubt)
 	}
 	concluded := make(chan error, 1)
@@ -135,10 +135,28 @@ func (w *Worker) commitThrough(log *Queue) Receipt {
 	switch cause := causeOf(stored); {
 	case cause == nil:
 		return stored
-	case !booked && errors.Is(cause, ErrDeletedUnderWay):
+	case !hasRoom && errors.Is(cause, ErrDeletedUnderWay):
 		return Receipt{Err: ErrPartialCommit}
 	}
 	return Receipt{Err: errInDoubt} // a success would let the client's later messages overtake those that the log still has
+}
+
+// maxRenewals is ample, since each takes a new leader of the log, or a booking that was lost.
+const maxRenewals = 8
+
+// decide blocks, and reports whether the transaction is known to be committed. If it is not, its queues ask the log.
+func (w *Worker) decide(log *Queue, t queue.Transaction, intent []byte, booked *bookings) bool {
+	for range maxRenewals {
+		decision, err := log.Backend().Decide(t, intent, booked.token)
+		if err != nil || decision.Newer == 0 {
+			return err == nil && decision.Committed
+		}
+		log.logOf.fences.known.Store(uint64(decision.Newer))
+		if !w.renew(booked, decision.Newer) {
+			return false
+		}
+	}
+	return false
 }
 
 // numberReferrals gives each message for a deduplicating exchange a number of its own, since those reach their queues one by one.

@@ -12,6 +12,8 @@ import (
 // maxIntent is below what one Raft entry can hold. A client's transaction stays under it, but not always what a referee makes of one.
 const maxIntent = MaxUncommitted * 7 / 4
 
+const guardedField = 5
+
 // intent is all that another node needs in order to finish a transaction. docs/raft-log-format.md has the layout.
 type intent struct {
 	// progress is that of the definitions by which it was routed.
@@ -20,6 +22,8 @@ type intent struct {
 	// settled are the queues that have prepared its outcomes.
 	settled  []uint64
 	messages []intendedMessage
+	// guarded are the queues that its bookings keep from being deleted for being empty.
+	guarded []uint64
 }
 
 type intendedMessage struct {
@@ -36,6 +40,7 @@ func (in *intent) Fields(c *wire.Codec) {
 	c.Bool(2, &in.booked)
 	wire.Packed(c, 3, &in.settled)
 	wire.Repeated(c, 4, &in.messages, (*intendedMessage).Fields)
+	wire.Packed(c, guardedField, &in.guarded)
 }
 
 func (m *intendedMessage) Fields(c *wire.Codec) {
@@ -50,12 +55,9 @@ func (m *intendedMessage) Fields(c *wire.Codec) {
 }
 
 // encodeIntent takes the batch before it has begun. The result is never empty.
-func (w *Worker) encodeIntent(settled []*Queue) ([]byte, error) {
+func (w *Worker) encodeIntent(settled, guarded []*Queue) ([]byte, error) {
 	batch := &w.Batch
-	in := intent{progress: max(w.broker.catalog.Progress(), 1), booked: batch.Booked}
-	for _, q := range settled {
-		in.settled = append(in.settled, q.ID())
-	}
+	in := intent{progress: max(w.broker.catalog.Progress(), 1), booked: batch.Booked, settled: queueIDs(settled), guarded: queueIDs(guarded)}
 	encoded := wire.Encode(slices.Grow([]byte(nil), batch.Size()), &in)
 	next := make([]int, len(w.targets)) // in each share
 	var queues, before []uint64
@@ -83,6 +85,19 @@ func (w *Worker) encodeIntent(settled []*Queue) ([]byte, error) {
 		}
 	}
 	return encoded, nil
+}
+
+func queueIDs(queues []*Queue) (ids []uint64) {
+	for _, q := range queues {
+		ids = append(ids, q.ID())
+	}
+	return ids
+}
+
+// decodeGuarded passes over an intent's messages.
+func decodeGuarded(encoded []byte) (guarded []uint64, err error) {
+	err = wire.Decode(encoded, func(c *wire.Codec) { wire.Packed(c, guardedField, &guarded) })
+	return guarded, err
 }
 
 // decodeIntent returns one that borrows the bytes, and in which every message lists its queues.

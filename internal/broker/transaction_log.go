@@ -58,10 +58,33 @@ func (v *VHost) planTransactionLog(c *change) error {
 	return err
 }
 
+func (l *Local) isLogReplica() bool {
+	replica := l.queue.Hosted()
+	return l.queue.logOf != nil && replica != nil && replica.Base() == l
+}
+
 // Decide implements Backend.
-func (l *Local) Decide(t queue.Transaction, intent []byte) (committed bool, err error) {
+func (l *Local) Decide(t queue.Transaction, intent []byte, token Token) (Decision, error) {
+	if !l.isLogReplica() {
+		return Decision{}, queue.ErrNotServing
+	}
+	guarded, err := decodeGuarded(intent)
+	if err != nil {
+		return Decision{}, err
+	}
+	fences, a := l.queue.logOf.fences, &admission{guarded}
+	if newer := fences.admit(l, a, token); newer != 0 {
+		return Decision{Newer: newer}, nil
+	}
+	defer fences.stored(a)
+	committed, err := l.storeIntent(t, intent)
+	return Decision{Committed: committed}, err
+}
+
+// storeIntent blocks, and reports whether the log's first message for the transaction is an intent.
+func (l *Local) storeIntent(t queue.Transaction, intent []byte) (committed bool, err error) {
 	b, replica := l.queue.vhost.broker, l.queue.Hosted()
-	if l.queue.logOf == nil || replica == nil || replica.Base() != l {
+	if replica == nil {
 		return false, queue.ErrNotServing
 	}
 	_, epoch := l.messages.PreparedFor(t)
@@ -118,11 +141,11 @@ func (q *Queue) askLog(t queue.Transaction) error {
 	if err != nil {
 		return err
 	}
-	committed, err := log.Backend().Decide(t, nil)
+	decision, err := log.Backend().Decide(t, nil, 0)
 	if err != nil {
 		return err
 	}
-	return q.conclude(t, committed)
+	return q.conclude(t, decision.Committed)
 }
 
 // rollForward is the log's work on a transaction whose node has not finished it.

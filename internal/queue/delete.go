@@ -20,6 +20,38 @@ type Condition struct {
 	IfUnused, IfEmpty bool
 	// expiredAt, if not zero, asks that x-expires has run out by then.
 	expiredAt int64
+	// watched, if not nil, asks that the queue has had no reservation and no other leader since then.
+	watched *watch
+}
+
+type watch struct {
+	epoch        uint64
+	reservations uint64
+}
+
+// Watch checks a condition, and returns one that also fails if a transaction reserves room in the meantime.
+func (q *Queue) Watch(when Condition) (Condition, error) {
+	q.Lock()
+	defer q.Unlock()
+	err := q.checkDeletion(when)
+	when.watched = &watch{q.epoch, q.reserved.made}
+	return when, err
+}
+
+// checkDeletion needs the lock.
+func (q *Queue) checkDeletion(when Condition) error {
+	reserved := q.reserved.shares.Load() > 0 || when.watched != nil && when.watched.reservations != q.reserved.made
+	switch {
+	case !q.serving, when.watched != nil && when.watched.epoch != q.epoch:
+		return ErrNotServing
+	case q.deleted || q.deleting:
+		return ErrDeleting
+	case when.IfEmpty && !q.sealed && (q.messages.Ready().Count+q.journal.Pending().Count > 0 || reserved):
+		return amqperr.Preconditionf("%s not empty", q)
+	case when.IfUnused && len(q.consumers) > 0, when.expiredAt != 0 && !isDue(q.expiresAt(), when.expiredAt):
+		return amqperr.Preconditionf("%s in use", q)
+	}
+	return nil
 }
 
 // BeginDeletion checks a condition. If that holds, the queue takes no more consumers, and Destroy should follow.
@@ -29,20 +61,12 @@ type Condition struct {
 func (q *Queue) BeginDeletion(when Condition) (ready int, err error) {
 	q.Lock()
 	defer q.Unlock()
-	ready = q.messages.Ready().Count
-	mustSeal := when.IfEmpty && !q.sealed
-	switch {
-	case !q.serving:
-		return 0, ErrNotServing
-	case q.deleted || q.deleting:
-		return 0, ErrDeleting
-	case mustSeal && (ready+q.journal.Pending().Count > 0 || q.reserved.shares.Load() > 0):
-		return 0, amqperr.Preconditionf("%s not empty", q)
-	case when.IfUnused && len(q.consumers) > 0, when.expiredAt != 0 && !isDue(q.expiresAt(), when.expiredAt):
-		return 0, amqperr.Preconditionf("%s in use", q)
+	if err := q.checkDeletion(when); err != nil {
+		return 0, err
 	}
+	ready = q.messages.Ready().Count
 	q.deleting = true
-	if mustSeal {
+	if when.IfEmpty && !q.sealed {
 		q.sealed = true
 		q.journal.Seal()
 	}

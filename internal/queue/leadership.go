@@ -8,6 +8,13 @@ import "github.com/leveretmq/leveret/index"
 // Epoch needs the lock. It counts the calls of Reset.
 func (q *Queue) Epoch() uint64 { return q.epoch }
 
+// LoadEpoch is Epoch for a caller that does not hold the lock.
+func (q *Queue) LoadEpoch() uint64 {
+	q.Lock()
+	defer q.Unlock()
+	return q.epoch
+}
+
 // Reset needs the lock. It takes back every message that is out, and says whether the queue leads from now on.
 // Its consumers end as moved, and their outcomes for the messages that they still hold are ignored.
 func (q *Queue) Reset(w *Work, leading bool) {

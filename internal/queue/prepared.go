@@ -3,6 +3,7 @@ package queue
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/leveretmq/leveret/index"
@@ -164,6 +165,16 @@ func (q *Queue) PreparedFor(t Transaction) (parts []Prepared, epoch uint64) {
 	q.Lock()
 	defer q.Unlock()
 	return slices.Clip(q.prepared.of(t)), q.epoch
+}
+
+// PreparedTransactions returns those for which the queue keeps something, in no order.
+func (q *Queue) PreparedTransactions() []Transaction {
+	q.Lock()
+	defer q.Unlock()
+	if q.prepared == nil {
+		return nil
+	}
+	return slices.Collect(maps.Keys(q.prepared.parts))
 }
 
 // ReadPrepared blocks. It returns a copy of the body of the one message that the queue keeps for a transaction.

@@ -10,7 +10,20 @@ import (
 // only one queue's lock at a time. So it first reserves room in each. Other publishers count that room as used.
 
 // reservations is the room that transactions have reserved in a queue. While there are shares, the queue is not deleted for being empty.
-type reservations struct{ shares, count, bytes atomic.Int64 }
+type reservations struct {
+	shares, count, bytes atomic.Int64
+	// made counts all that there have been. It needs the queue's lock.
+	made uint64
+}
+
+// add needs the queue's lock.
+func (r *reservations) add(room index.Totals) reservation {
+	r.made++
+	r.shares.Add(1)
+	r.count.Add(int64(room.Count))
+	r.bytes.Add(room.Bytes)
+	return reservation{r, room}
+}
 
 func (r *reservations) addTo(t index.Totals) index.Totals {
 	t.Count += int(r.count.Load())
@@ -57,10 +70,7 @@ func (q *Queue) Reserve(w *Work, share *Share) (refused *Staged) {
 		room, refused = q.roomFor(b, share)
 	}
 	if refused == nil {
-		q.reserved.shares.Add(1)
-		q.reserved.count.Add(int64(room.Count))
-		q.reserved.bytes.Add(room.Bytes)
-		share.reservation = reservation{&q.reserved, room}
+		share.reservation = q.reserved.add(room)
 	}
 	return refused
 }
@@ -109,6 +119,19 @@ func (q *Queue) Book(sizes []uint32) (booked *Share, err error) {
 		return nil, nil
 	}
 	return share, nil
+}
+
+// Hold is Book for no room, and so only holds off a deletion for being empty. It returns nil if that has begun.
+func (q *Queue) Hold() (held *Share, err error) {
+	q.Lock()
+	defer q.Unlock()
+	switch {
+	case q.sealed:
+		return nil, nil
+	case !q.serving && !q.recovering:
+		return nil, ErrNotServing
+	}
+	return &Share{reservation: q.reserved.add(index.Totals{})}, nil
 }
 
 // idleCredit returns how much would go straight to waiting consumers, and so needs no room.

@@ -3,7 +3,6 @@ package remote
 import (
 	"errors"
 	"math"
-	"sync/atomic"
 
 	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/queue"
@@ -21,7 +20,6 @@ func (p *Proxy) Booking(w *broker.Worker, share *queue.Share) broker.Booking {
 	if o.booking == 0 {
 		o.booking = p.peers.lastID.Add(1)
 	}
-	p.bookings.Add(1)
 	b := &outboundBooking{proxy: p, outbox: o, arguments: bookArguments{transaction: o.booking}}
 	for _, i := range share.Messages {
 		b.arguments.sizes = append(b.arguments.sizes, uint64(w.Batch.Staged[i].Size()))
@@ -37,10 +35,13 @@ type outboundBooking struct {
 	asked     []*client
 }
 
-func (b *outboundBooking) Make() (broker.Availability, error) {
+func (b *outboundBooking) Make(token broker.Token) (broker.Availability, error) {
 	var room flag
 	err := b.proxy.retry(runNow, func(to path) error {
 		b.asked = append(b.asked, to.client)
+		if err := b.proxy.confirmLeader(to, token); err != nil {
+			return repeatable(err)
+		}
 		return repeatable(to.ask(request{op: opBook, queue: b.proxy.queue.ID()}, &b.arguments, &room))
 	})
 	deleted := errors.Is(err, queue.ErrDeleting)
@@ -55,9 +56,29 @@ func (b *outboundBooking) Make() (broker.Availability, error) {
 	return broker.NoRoom, err
 }
 
+// confirmLeader blocks. A booking with a leader that has been replaced would not hold off a deletion by the new one.
+// Once for each token is enough, since any later leader's deletion then fences that token off.
+func (p *Proxy) confirmLeader(to path, token broker.Token) error {
+	if to.term == 0 || !p.queue.SupportsIfEmpty() || p.confirmedFor.Load() == uint64(token) {
+		return nil
+	}
+	err := p.peers.routes.untilSilent(to).ask(request{op: opConfirmLeadership, queue: p.queue.ID()}, nil, nil)
+	if err == nil {
+		p.confirmedFor.Store(uint64(token))
+	}
+	return err
+}
+
+func (c *call) confirmLeadership() (wire.Record, error) {
+	messages := c.hosted.Base().Messages()
+	if !messages.ConfirmLeadership(messages.LoadEpoch()) || !c.inTerm() {
+		return nil, queue.ErrNotServing
+	}
+	return nil, nil
+}
+
 func (b *outboundBooking) Release() {
 	b.outbox.booking = 0
-	b.proxy.bookings.Add(-1)
 	for _, c := range b.asked {
 		path{client: c}.tell(request{op: opUnbook, queue: b.proxy.queue.ID()}, &amount{int64(b.arguments.transaction)})
 	}
@@ -65,16 +86,25 @@ func (b *outboundBooking) Release() {
 
 func (c *call) book(a *bookArguments) (wire.Record, error) {
 	key := booking{a.transaction, c.queue}
-	c.server.unbook(key)
-	sizes := make([]uint32, len(a.sizes))
-	for i, size := range a.sizes {
-		sizes[i] = uint32(min(size, math.MaxUint32))
-	}
-	share, err := c.hosted.Base().Messages().Book(sizes)
+	share, err := c.reserve(key, a.sizes)
 	if share != nil {
-		c.server.bookings[key] = share
+		c.server.bookings[key] = append(c.server.bookings[key], share)
 	}
 	return &flag{share != nil}, err
+}
+
+// reserve with no sizes renews a booking, which keeps the room that it still has.
+func (c *call) reserve(key booking, sent []uint64) (*queue.Share, error) {
+	messages := c.hosted.Base().Messages()
+	if len(sent) == 0 {
+		return messages.Hold()
+	}
+	c.server.unbook(key)
+	sizes := make([]uint32, len(sent))
+	for i, size := range sent {
+		sizes[i] = uint32(min(size, math.MaxUint32))
+	}
+	return messages.Book(sizes)
 }
 
 func (c *call) unbook(transaction *amount) (wire.Record, error) {
@@ -82,35 +112,10 @@ func (c *call) unbook(transaction *amount) (wire.Record, error) {
 	return nil, nil
 }
 
-// isBooked blocks, and reports whether any node in reach has a booking for a queue, which it may have made with an earlier leader.
-func (p *Peers) isBooked(id uint64) bool {
-	q := p.cluster.Queue(id)
-	if q == nil || p.broker.HiddenQueue(q.VHost(), broker.TransactionLog) == nil { // only a commit through the log books
-		return false
-	}
-	var booked atomic.Bool
-	p.poll(func(to path) {
-		var result flag
-		if to.ask(request{op: opHasBooked, queue: id}, nil, &result) == nil && result.set {
-			booked.Store(true)
-		}
-	})
-	return booked.Load()
-}
-
-func (c *call) hasBooked() (wire.Record, error) {
-	q := c.server.peers.cluster.Queue(c.queue)
-	if q == nil {
-		return &flag{}, nil
-	}
-	proxy, remote := q.Backend().(*Proxy)
-	return &flag{remote && proxy.bookings.Load() > 0}, nil
-}
-
 // unbook is for the goroutine that reads the link.
 func (s *server) unbook(key booking) {
-	if share := s.bookings[key]; share != nil {
+	for _, share := range s.bookings[key] {
 		share.Unreserve()
-		delete(s.bookings, key)
 	}
+	delete(s.bookings, key)
 }

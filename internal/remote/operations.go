@@ -40,13 +40,14 @@ const (
 	opConclude
 	opIsCommitting
 	opIsDiscarded
-	opHasBooked
+	opFence
+	opConfirmLeadership
 )
 
 // repeatable reports whether it does no harm to carry out a request twice.
 // Two purges before one answer are as good as the second alone, although they may count too few messages.
 func (o op) repeatable() bool {
-	return o == opStatus || o == opPurge || o == opBrowse || o == opMessage || o == opTransferLeadership || o == opDecide || o == opConclude
+	return o == opStatus || o == opPurge || o == opBrowse || o == opMessage || o == opTransferLeadership || o == opDecide || o == opConclude || o == opFence
 }
 
 // request is the body of frameRequest.

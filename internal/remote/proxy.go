@@ -23,8 +23,8 @@ type Proxy struct {
 	home     atomic.Uint32
 	deleted  atomic.Bool
 	reported atomic.Pointer[Report]
-	// bookings counts those that this node's transactions have for the queue.
-	bookings atomic.Int64
+	// confirmedFor is the broker.Token after which the queue's leader has last been confirmed.
+	confirmedFor atomic.Uint64
 
 	mu        sync.Mutex
 	consumers []*consumer // oldest first

@@ -17,7 +17,7 @@ type server struct {
 	// These are for the goroutine that reads the link. It changes from under Peers.mu.
 	from     queue.Origin
 	receiver broker.Receiver
-	bookings map[booking]*queue.Share
+	bookings map[booking][]*queue.Share
 
 	mu       sync.Mutex // guards the sessions, their worker and out, and comes before a vhost's
 	sessions map[uint64]*proxySession
@@ -40,7 +40,7 @@ func (p *Peers) Serve(from uint32, link Link) {
 func (p *Peers) serve(from uint32, link Link) {
 	s := &server{
 		peers: p, link: link, from: queue.Origin{Node: from}, receiver: p.broker.NewReceiver(), worker: p.broker.NewWorker(),
-		sessions: map[uint64]*proxySession{}, present: map[presence]int{}, bookings: map[booking]*queue.Share{}, woken: tasks.NewSignal(),
+		sessions: map[uint64]*proxySession{}, present: map[presence]int{}, bookings: map[booking][]*queue.Share{}, woken: tasks.NewSignal(),
 	}
 	ended := make(chan struct{})
 	p.tasks.Go(func() { s.deliverUntil(ended) })

@@ -62,7 +62,8 @@ var handlers = map[op]handler{
 	opConclude:           {needsQueue: true, overtakes: true, serve: with((*call).conclude)},
 	opIsCommitting:       {serve: with((*call).isCommitting)},
 	opIsDiscarded:        {serve: (*call).isDiscarded},
-	opHasBooked:          {serve: (*call).hasBooked},
+	opFence:              {needsQueue: true, overtakes: true, serve: with((*call).fence)},
+	opConfirmLeadership:  {needsQueue: true, overtakes: true, serve: (*call).confirmLeadership},
 }
 
 // statusTries makes about half a second.
@@ -255,8 +256,8 @@ func (c *call) purge() (wire.Record, error) {
 }
 
 func (c *call) delete(when *deleteArguments) (wire.Record, error) {
-	if when.IfEmpty && c.replica != nil && c.server.peers.isBooked(c.queue) {
-		return nil, amqperr.Preconditionf("%s not empty", c.hosted.Base().Messages())
+	if when.IfEmpty && !c.server.peers.cluster.AwaitDefinitions(c.progress) { // it must know of the transaction log, if there is one
+		return nil, queue.ErrNotServing
 	}
 	ready, err := c.hosted.Delete(queue.Condition(*when))
 	return &amount{int64(ready)}, err

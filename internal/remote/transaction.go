@@ -3,6 +3,7 @@ package remote
 import (
 	"time"
 
+	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/internal/wire"
 )
@@ -13,18 +14,38 @@ type transactionArguments struct {
 	queue.Transaction
 	committed bool
 	intent    []byte
+	token     broker.Token
 }
 
 func (a *transactionArguments) Fields(c *wire.Codec) {
 	a.Transaction.Fields(c)
 	c.Bool(4, &a.committed)
 	c.Bytes(5, &a.intent)
+	wire.Number(c, 6, &a.token)
 }
 
+type decisionResult broker.Decision
+
+func (r *decisionResult) Fields(c *wire.Codec) {
+	c.Bool(1, &r.Committed)
+	wire.Number(c, 2, &r.Newer)
+}
+
+type fenceArguments struct{ queue uint64 }
+
+func (a *fenceArguments) Fields(c *wire.Codec) { wire.Number(c, 1, &a.queue) }
+
 // Decide implements broker.Backend.
-func (p *Proxy) Decide(t queue.Transaction, intent []byte) (committed bool, err error) {
+func (p *Proxy) Decide(t queue.Transaction, intent []byte, token broker.Token) (broker.Decision, error) {
+	var result decisionResult
+	err := p.ask(opDecide, &transactionArguments{Transaction: t, intent: intent, token: token}, &result)
+	return broker.Decision(result), err
+}
+
+// Fence implements broker.Backend.
+func (p *Proxy) Fence(queue uint64) (awaited bool, err error) {
 	var result flag
-	err = p.ask(opDecide, &transactionArguments{Transaction: t, intent: intent}, &result)
+	err = p.ask(opFence, &fenceArguments{queue}, &result)
 	return result.set, err
 }
 
@@ -51,8 +72,13 @@ func (p *Peers) IsCommitting(t queue.Transaction) bool {
 }
 
 func (c *call) decide(a *transactionArguments) (wire.Record, error) {
-	committed, err := c.hosted.Decide(a.Transaction, a.intent)
-	return &flag{committed}, err
+	decision, err := c.hosted.Decide(a.Transaction, a.intent, a.token)
+	return (*decisionResult)(&decision), err
+}
+
+func (c *call) fence(a *fenceArguments) (wire.Record, error) {
+	awaited, err := c.hosted.Fence(a.queue)
+	return &flag{awaited}, err
 }
 
 func (c *call) conclude(a *transactionArguments) (wire.Record, error) {

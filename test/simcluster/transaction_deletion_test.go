@@ -23,7 +23,7 @@ func beginMoving(t *testing.T, n *simcluster.Node) *target.Chan {
 	return tx
 }
 
-func isPartial(err error) bool {
+func isPreconditionFailure(err error) bool {
 	refusal, ok := errors.AsType[*amqp.Error](err)
 	return ok && refusal.Code == amqp.PreconditionFailed
 }
@@ -51,7 +51,7 @@ func TestACommitAfterADeletionForBeingEmptyEndsAlikeOnAnyNodes(t *testing.T) {
 					if err := commit(t, whole).Err; !errors.Is(err, broker.ErrCommitRefused) {
 						t.Errorf("with auto-delete %v, a JMS commit gives %v", autoDelete, err)
 					}
-					if err := tx.TxCommit(); !isPartial(err) {
+					if err := tx.TxCommit(); !isPreconditionFailure(err) {
 						t.Fatalf("with auto-delete %v, an AMQP commit gives %v", autoDelete, err)
 					}
 					c.Advance(time.Second)
@@ -81,7 +81,7 @@ func TestACommitThatRacesADeletionBlamesNoNode(t *testing.T) {
 				go func() { _, _ = deleter.QueueDelete("goes", false, true, false) }() // either may win
 				c.Advance(lead)
 				err := tx.TxCommit()
-				if err != nil && !isPartial(err) {
+				if err != nil && !isPreconditionFailure(err) {
 					t.Fatalf("with replicated %v and a lead of %v, the commit gives %v", replicated, lead, err)
 				}
 				c.Advance(time.Second)

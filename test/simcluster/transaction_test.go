@@ -150,7 +150,7 @@ func beginSending(t *testing.T, n *simcluster.Node, queues ...string) *target.Ch
 	return ch
 }
 
-func TestABookingOutlastsAChangeOfLeader(t *testing.T) {
+func TestACommitIsUndoneIfANewLeaderDeletesItsQueueForBeingEmpty(t *testing.T) {
 	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
 		n := c.Nodes[0]
 		n.SetPolicy("mirror", mirrorQ)
@@ -159,6 +159,7 @@ func TestABookingOutlastsAChangeOfLeader(t *testing.T) {
 		c.Advance(3 * time.Second)
 		target.Must(t, beginSending(t, n, "q", "slow").TxCommit()) // which creates the transaction log
 		target.ExpectBodies(t, n.Open().Drain("q"), "m")
+		target.ExpectBodies(t, n.Open().Drain("slow"), "m")
 
 		tx, deleter, committed := beginSending(t, n, "q", "slow"), c.Nodes[1].Open(), make(chan error, 1)
 		c.Nodes[2].Pause()
@@ -167,13 +168,13 @@ func TestABookingOutlastsAChangeOfLeader(t *testing.T) {
 		target.Must(t, n.Broker().Queue("/", "q").Backend().(*remote.Proxy).TransferLeadership(n.Broker().Cluster().Self()))
 		c.Advance(400 * time.Millisecond)
 		time.AfterFunc(400*time.Millisecond, c.Nodes[2].Resume)
-		if _, err := deleter.QueueDelete("q", false, true, false); err == nil {
-			t.Error("the queue is deleted")
-		}
-		target.Must(t, <-committed)
-		target.ExpectBodies(t, n.Open().Drain("q"), "m")
-		_, err := n.Open().QueueDelete("q", false, true, false)
+		_, err := deleter.QueueDelete("q", false, true, false)
 		target.Must(t, err)
+		if <-committed == nil {
+			t.Error("the commit succeeds")
+		}
+		c.Advance(time.Second)
+		target.ExpectBodies(t, n.Open().Drain("slow"))
 	})
 }
 
