@@ -77,7 +77,8 @@ type Managing interface {
 type Deciding interface {
 	// Decide is for a transaction log. It commits a transaction by its intent or, with none, aborts it, unless it has been decided before.
 	Decide(t queue.Transaction, intent []byte, token Token) (Decision, error)
-	// Fence is for a transaction log. It reports whether that has an intent for a queue, and takes no more by the tokens given so far.
+	// Fence is for a transaction log. From now on, an intent for the queue needs a new token.
+	// It reports whether the log has one already, and still has it after fencePatience.
 	Fence(queue uint64) (awaited bool, err error)
 	// Conclude is queue.Queue.Conclude, and returns once that is durable.
 	Conclude(t queue.Transaction, committed bool) error
@@ -87,7 +88,7 @@ type Deciding interface {
 type Decision struct {
 	// Committed is false for a transaction that has been committed and concluded.
 	Committed bool
-	// Newer, if not zero, says that nothing was decided. The intent may come again with this token, once its bookings have been renewed.
+	// Newer, if not zero, says that this request has decided nothing. The intent may come again with this token, once its bookings have been renewed.
 	Newer Token
 }
 

@@ -15,7 +15,7 @@ var ErrUnreachable = amqperr.Outagef(frame.ResourceError, "the node that serves 
 var ErrDeletedUnderWay = amqperr.Outagef(frame.ResourceError, "the queue was deleted before the message reached it")
 
 // Cluster is what a broker needs of the cluster that its node belongs to. Package placement implements it.
-// Only Agree, AwaitHome, AwaitDefinitions, IsCommitting, RefreshStats and Leave may block.
+// Only Agree, AwaitHome, AwaitDefinitions, CatchUp, IsCommitting, RefreshStats and Leave may block.
 type Cluster interface {
 	Absences
 
@@ -48,6 +48,8 @@ type Cluster interface {
 	Queue(id uint64) *Queue
 	// AwaitDefinitions waits for a while, and reports whether this node's definitions have come as far as another's catalog.Progress.
 	AwaitDefinitions(progress uint64) bool
+	// CatchUp waits until this node has every change to the definitions that has been decided. It needs a majority.
+	CatchUp() error
 	// IsCommitting reports whether a transaction's node may still be at work on it.
 	IsCommitting(t queue.Transaction) bool
 	// RefreshStats asks other nodes about the queues that they serve.

@@ -55,6 +55,8 @@ type referredMessage struct {
 	refusals []Refusal
 	// resent says that it has been routed before as the original, so it is no duplicate although its key is taken.
 	resent bool
+	// shared says that it has been routed to several queues, so some may have taken it.
+	shared bool
 }
 
 func newReferee(x *Exchange) *referee {
@@ -148,8 +150,10 @@ func (r *referee) route(w *Worker, m *referredMessage, only []Refusal) {
 	if !route.routed && m.Ticket != 0 {
 		m.returned = noRoute(m.Ticket)
 	}
+	toAll := only == nil || !m.shared
+	m.shared = m.shared || len(route.queues) > 1
 	route.keep(func(q *Queue) bool {
-		owed := only == nil || slices.ContainsFunc(only, func(refusal Refusal) bool { return refusal.Queue == nil || refusal.Queue.Name() == q.Name() })
+		owed := toAll || slices.ContainsFunc(only, func(refusal Refusal) bool { return refusal.Queue == nil || refusal.Queue.Name() == q.Name() })
 		return owed && !m.resent && !slices.Contains(m.Reached, q.ID()) && !m.Deaths.Cycles(q.Name())
 	})
 	if len(route.queues) > 0 {

@@ -36,7 +36,7 @@ type Exchange struct {
 	delayQueue *Queue                                   // where a delayed exchange keeps messages
 	keyQueue   *Queue                                   // where a cluster keeps the keys of a deduplicating exchange
 	logQueue   *Queue                                   // the transaction log
-	fences     *fences                                  // of that
+	fences     *fences                                  // of the transaction log
 	seen       *keyCache                                // of a deduplicating exchange
 	// intercept, if set, sees each message first, and reports whether that is the end of its routing here.
 	intercept func(r *routing, p *message.Publishing, now int64) bool

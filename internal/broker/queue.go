@@ -69,9 +69,6 @@ func (q *Queue) Policy() *policy.Applied { return q.policy.Load() }
 // Durable reports whether the queue is to outlast its node. That of an exchange lasts as long as the exchange.
 func (q *Queue) Durable() bool { return q.def.Durable || q.Hidden() }
 
-// Temporary reports whether the queue goes with its clients, whatever it holds.
-func (q *Queue) Temporary() bool { return q.def.Exclusive || q.def.AutoDelete }
-
 // Definition returns the queue's, as it is now.
 func (q *Queue) Definition() catalog.Queue {
 	def := q.def

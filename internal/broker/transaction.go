@@ -58,10 +58,14 @@ func (s *Session) publishInTransaction(w *Worker, p *message.Publishing) (routed
 	}
 	w.route.leave() // or a waiting writer would come between its read lock and the next
 	defer t.worker.route.leave()
-	before := t.worker.Batch.Size()
+	before, staged := t.worker.Batch.Size(), len(t.worker.Batch.Staged)
 	t.worker.Now = w.Now
 	w.broker.timers.NoteActivity()
 	routed, err = s.publish(t.worker, p)
+	if keys := t.worker.lastReferee(staged); keys != nil {
+		t.worker.route.leave()
+		t.worker.foreseeReferral(keys)
+	}
 	size = max(size, t.worker.Batch.Size()-before+t.worker.route.summary.Encoded*binary.MaxVarintLen64) // other nodes are sent each queue's id
 	t.bytes += size
 	c.uncommitted.Add(int64(size))

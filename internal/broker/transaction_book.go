@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-
-	"github.com/leveretmq/leveret/internal/message"
 )
 
 // bookings is the room that a transaction over several sites has booked.
@@ -48,6 +46,9 @@ func (w *Worker) book(booked *bookings) (*Refusal, error) {
 	var refusal *Refusal
 	for i, room := range rooms {
 		t := &targets[i]
+		if room == NoRoom && t.queue.isUnlisted() { // it may never see its messages, and so cannot refuse them later
+			room = Deleted
+		}
 		refuses := room == NoRoom || room != HasRoom && w.misses(t, room)
 		if room == Discarded || room == Deleted {
 			w.leaveOut(t.queue, refuses)
@@ -119,45 +120,4 @@ func (w *Worker) leaveOut(q *Queue, refused bool) {
 // mayRefuse reports whether the queue could turn its share away, because it is full or has been deleted for being empty.
 func (t *target) mayRefuse() bool {
 	return len(t.Messages) > 0 && (t.queue.SupportsIfEmpty() || t.queue.rules().Rejects())
-}
-
-// targetsBeyondReferrals returns the shares that deduplicating exchanges will pass on, if no message is a duplicate.
-func (w *Worker) targetsBeyondReferrals() (all []target) {
-	places := map[*Queue]int{}
-	for _, t := range w.targets {
-		for i := 0; i < len(t.Messages) && t.queue.referee != nil; i++ {
-			referred, _ := w.Batch.Message(t.Messages[i])
-			for _, q := range t.queue.referee.queuesBeyond(referred, w.Now) {
-				if _, known := places[q]; !known {
-					places[q] = len(all)
-					all = append(all, target{queue: q, backend: q.Backend()})
-				}
-				share := &all[places[q]].Share
-				share.Messages = append(share.Messages, t.Messages[i])
-			}
-		}
-	}
-	return all
-}
-
-// queuesBeyond follows a referred message through this and any further deduplicating exchanges.
-func (r *referee) queuesBeyond(referred message.Message, now int64) (queues []*Queue) {
-	p := message.Publishing{Message: referred}
-	_ = p.Reopen() // it has been routed before
-	var route routing
-	route.enter(r.exchange.keyQueue.vhost)
-	defer route.leave()
-	for v := (verdict{Referral: p.TakeReferral(), exchange: r.exchange}); ; {
-		route.verdict = &v
-		route.find(v.exchange, &p, now)
-		for _, q := range route.queues {
-			if q.referee == nil && !slices.Contains(v.Reached, q.ID()) {
-				queues = append(queues, q)
-			}
-		}
-		if route.referTo == nil {
-			return queues
-		}
-		v = verdict{Referral: route.referral, exchange: route.referTo.referee.exchange}
-	}
 }

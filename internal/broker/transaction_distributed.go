@@ -96,6 +96,9 @@ func (w *Worker) sites() (map[Site]bool, error) {
 			sites[q] = true
 		}
 	}
+	for _, t := range w.deletedBeyondReferrals() {
+		sites[t.queue] = true
+	}
 	for i := range w.settlements {
 		site, lost := w.settlements[i].Holder.settler.Site()
 		if lost {
@@ -170,7 +173,7 @@ func (w *Worker) numberReferrals(t queue.Transaction) {
 	}
 }
 
-var errInDoubt = amqperr.Outagef(frame.InternalError, "a node was lost during the commit, which takes effect whole or not at all")
+var errInDoubt = amqperr.Outagef(frame.InternalError, "a node or a queue was lost during the commit, which takes effect whole or not at all")
 
 // sortSettlements brings together those of one queue and outcome, and returns the queues.
 func (w *Worker) sortSettlements() (queues []*Queue) {

@@ -144,6 +144,9 @@ func (l *Local) awaitIntent(t queue.Transaction, id uint64, deadline time.Time) 
 func (l *Local) fence(when queue.Condition) (queue.Condition, error) {
 	q := l.queue
 	when, err := l.messages.Watch(when)
+	if err == nil && q.vhost.findExchange(transactionExchange) == nil { // this node may only have missed its creation
+		err = q.vhost.broker.Cluster().CatchUp()
+	}
 	if err != nil || q.vhost.findExchange(transactionExchange) == nil { // only a commit through the log books
 		return when, err
 	}

@@ -23,6 +23,7 @@ type Worker struct {
 	route    routing
 	targets  []target
 	targetOf map[*Queue]int
+	foreseen foreseen
 	// current are the targets of route.queues. Their shares do not list the staged messages from unshared on, until share.
 	current  []int
 	unshared int
@@ -198,7 +199,7 @@ func (w *Worker) forgetStaged() {
 		*t = target{Share: queue.Share{Messages: t.Messages[:0]}}
 	}
 	w.targets, w.sequences, w.numbered = w.targets[:0], w.sequences[:0], w.numbered[:0]
-	w.unshared, w.route.changed = 0, true
+	w.unshared, w.route.changed, w.foreseen = 0, true, nil
 	if cap(w.Batch.Staged) > 64<<10 {
 		w.targets, w.sequences, w.numbered = nil, nil, nil
 	}

@@ -25,15 +25,23 @@ var (
 // Agree implements broker.Cluster.
 func (n *Node) Agree(attempt broker.Attempt) error {
 	if n.hasMajority() {
-		ctx, cancel := context.WithTimeout(n.tasks.Context(), remote.Patience)
-		defer cancel()
-		_ = n.options.Definitions.Barrier(ctx) // a minority may still use what it knows
+		_ = n.CatchUp() // a minority may still use what it knows
 	}
 	changed, err := n.submit(attempt)
 	if changed { // so that a message published on another node next is routed by the change
 		n.peers.SpreadDefinitions()
 	}
 	return err
+}
+
+// CatchUp implements broker.Cluster.
+func (n *Node) CatchUp() error {
+	ctx, cancel := context.WithTimeout(n.tasks.Context(), remote.Patience)
+	defer cancel()
+	if !n.joined.Load() || n.options.Definitions.Barrier(ctx) != nil {
+		return errNoMajority
+	}
+	return nil
 }
 
 // AgreeEventually implements broker.Cluster.

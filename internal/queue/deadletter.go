@@ -40,6 +40,8 @@ type deadLetters struct {
 type deadLetter struct {
 	item   index.Item
 	reason message.Reason
+	// shared says that it has been routed to several targets, so some may have taken it.
+	shared bool
 	// only, if not nil, are the targets that have yet to take it.
 	only []Target
 	// These are as in Letter.
@@ -260,7 +262,9 @@ func (q *Queue) routeLetters(w *Work, r *round, refusing []Target) (again []bool
 	again = make([]bool, len(r.letters))
 	hasDeadLetterQueue := sync.OnceValue(q.ensureDeadLetterQueue)
 	var p message.Publishing
+	var targets int // of the present letter
 	keep := func(target Target) bool {
+		targets++
 		if !r.letters[p.Token].isOwedTo(target) || p.Deaths.Cycles(target.Name()) {
 			return false
 		}
@@ -291,7 +295,9 @@ func (q *Queue) routeLetters(w *Work, r *round, refusing []Target) (again []bool
 			again[i] = true
 		default:
 			first, remoteBefore := len(w.Batch.Staged), len(remote)
+			targets = 0
 			routed := w.Router.Route(q.config.Owner, exchange, &p, keep)
+			r.letters[i].shared = letter.shared || targets > 1
 			// Any other letter is settled in the same log as its copies, and at once, so no replica will route it again.
 			if q.Journaled() || len(remote) > remoteBefore || r.rules.AtLeastOnce {
 				w.Batch.SetNumbers(first, letter.number(r.floor))

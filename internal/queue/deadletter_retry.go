@@ -37,8 +37,9 @@ func noteRefusals(refusals []Refusal, r *policy.Rules, letters []deadLetter, aga
 }
 
 // isOwedTo takes a queue that has been deleted and declared again for the same target.
+// A letter that no target can have taken goes wherever it is routed now, such as to an alternate exchange.
 func (letter deadLetter) isOwedTo(target Target) bool {
-	return letter.only == nil || slices.ContainsFunc(letter.only, func(t Target) bool { return t.Name() == target.Name() })
+	return !letter.shared || letter.only == nil || slices.ContainsFunc(letter.only, func(t Target) bool { return t.Name() == target.Name() })
 }
 
 // stillRefused reports whether a retry would only read and write the message for nothing.

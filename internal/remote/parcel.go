@@ -97,7 +97,7 @@ func (s *share) resolve(refused []queue.Refusal, cause error) {
 func (s *share) drop() {
 	p := s.parcel
 	// A booking has kept it from being deleted for being empty.
-	discarded := s.proxy().isDiscarded() || p.booked && s.proxy().queue.Temporary()
+	discarded := s.proxy().isDiscarded() || p.booked
 	if len(p.offers) > 0 && (p.moving || !discarded) {
 		s.fail(broker.ErrDeletedUnderWay)
 	} else {

@@ -221,4 +221,5 @@ func (r *routes) forget(q *broker.Queue) {
 		known.dissolve()
 		delete(r.byQueue, q.ID())
 	}
+	r.notify()
 }

@@ -256,9 +256,6 @@ func (c *call) purge() (wire.Record, error) {
 }
 
 func (c *call) delete(when *deleteArguments) (wire.Record, error) {
-	if when.IfEmpty && !c.server.peers.cluster.AwaitDefinitions(c.progress) { // it must know of the transaction log, if there is one
-		return nil, queue.ErrNotServing
-	}
 	ready, err := c.hosted.Delete(queue.Condition(*when))
 	return &amount{int64(ready)}, err
 }

@@ -224,11 +224,16 @@ func (in *inbound) address(ids []byte) bool {
 		switch {
 		case err == nil && !slices.Contains(in.queues, q):
 			in.queues = append(in.queues, q)
-		case err != nil && (in.moving || !peers.discarded.has(id)):
+		case err != nil && (in.moving || !in.isDiscarded(id, err)):
 			in.absent = append(in.absent, refusal{queue: id, cause: failureOf(whyAbsent(err))})
 		}
 	}
 	return true
+}
+
+// isDiscarded reports whether a missing queue takes the messages along. A booking has kept it from being deleted for being empty.
+func (in *inbound) isDiscarded(id uint64, absence error) bool {
+	return in.server.peers.discarded.has(id) || in.terms.Booked && errors.Is(absence, queue.ErrDeleting)
 }
 
 func whyAbsent(err error) error {

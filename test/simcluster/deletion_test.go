@@ -1,12 +1,14 @@
 package simcluster_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/leveretmq/leveret/internal/queue"
 	"github.com/leveretmq/leveret/test/internal/simcluster"
 	"github.com/leveretmq/leveret/test/internal/target"
 )
@@ -148,12 +150,11 @@ func TestASealedQueueIsDeletedAfterARestart(t *testing.T) {
 				c.Nodes[0].SetPolicy("ha", mirror(1))
 				c.Advance(10 * time.Second)
 				only := c.AwaitLeader("q", c.Nodes...)
-				ch := only.Open()
 				c.Partition(only)
 				c.Advance(10 * time.Second)
-				if <-deleteLater(ch, true) == nil {
-					t.Fatal("a minority deleted the queue")
-				}
+				messages := only.Broker().Queue("/", "q").Hosted().Base().Messages()
+				_, err := messages.BeginDeletion(queue.Condition{IfEmpty: true}) // as if the cut had come just after the deletion's checks
+				target.Must(t, errors.Join(err, messages.Barrier()))
 				end(only)
 				c.Heal()
 				awaitGone(t, only.Start())
@@ -181,4 +182,47 @@ func TestAMessageThatWaitsForALeaderIsRefusedWhenItsQueueIsDeleted(t *testing.T)
 			t.Error("it was confirmed, though this node cannot know why the queue went")
 		}
 	})
+}
+
+func TestAnEmptyMirroredQueueIsDeletedAtOnceFromAnyNode(t *testing.T) {
+	t.Parallel()
+	simcluster.Run(t, func(t *testing.T) {
+		c := simcluster.Start(t, 3, simcluster.Options{MaxDelay: 3 * time.Millisecond})
+		c.Nodes[0].SetPolicy("ha", mirrorAll)
+		channels := []*target.Chan{c.Nodes[0].Open(), c.Nodes[1].Open(), c.Nodes[2].Open()}
+		for i := range 270 {
+			declare(t, c.Nodes[i%3], "q", nil)
+			c.Advance([]time.Duration{0, 30 * time.Millisecond, time.Second}[i/9%3])
+			began := time.Now()
+			err := <-deleteLater(channels[i/3%3], true)
+			if took := time.Since(began); err != nil || took > time.Second {
+				t.Fatalf("deletion %d gives %v after %v of simulated time", i, err, took)
+			}
+		}
+	})
+}
+
+func TestADelayedMessageThatMissesItsOnlyQueueGoesToTheAlternateExchange(t *testing.T) {
+	for _, through := range []string{"direct", deduplicating} {
+		t.Run(through, func(t *testing.T) {
+			withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+				ch := c.Nodes[0].Open()
+				declare(t, c.Nodes[1], "q", amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+				declare(t, c.Nodes[2], "spare", nil)
+				declareExchange(t, ch, "others", "fanout", nil, "spare")
+				declareExchange(t, ch, "next", through, amqp.Table{"alternate-exchange": "others", "x-cache-size": 10}, "q")
+				declareDelayed(t, ch)
+				target.Must(t, ch.ExchangeBind("next", "q", "later", false, nil))
+				c.Advance(2 * time.Second)
+				ch.Fill("q", "first")
+				m := keyed("delayed")
+				m.Headers["x-delay"] = 10
+				ch.Send("later", "q", m)
+				c.Advance(time.Second)
+				target.Must(t, <-deleteLater(ch, false))
+				c.Advance(3 * time.Second)
+				target.ExpectBodies(t, ch.Drain("spare"), "delayed")
+			})
+		})
+	}
 }

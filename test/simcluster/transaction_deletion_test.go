@@ -95,3 +95,54 @@ func TestACommitThatRacesADeletionBlamesNoNode(t *testing.T) {
 		}
 	})
 }
+
+func TestACommitMissesADeletedQueueBehindADeduplicatingExchange(t *testing.T) {
+	withThree(t, func(t *testing.T, c *simcluster.Cluster) {
+		n, ch := c.Nodes[0], c.Nodes[0].Open()
+		declare(t, n, "source", nil)
+		declareDeduplicating(t, ch, "once", nil)
+		for round := range 8 {
+			home, ifEmpty, acks := c.Nodes[round%2], round&2 != 0, round&4 != 0
+			declare(t, home, "goes", nil)
+			ch.Bind("goes", "", "once", nil)
+			c.Advance(2 * time.Second)
+			tx := n.Open()
+			target.Must(t, tx.Tx())
+			if acks {
+				ch.Fill("source", "m")
+				beginMove(t, tx, "source")
+			}
+			target.Must(t, tx.Publish("once", "", false, false, keyed(fmt.Sprint(round))))
+			tx.Inspect("source") // it has been routed by now
+			_, err := ch.QueueDelete("goes", false, ifEmpty, false)
+			target.Must(t, err)
+
+			if err := tx.TxCommit(); ifEmpty && !isPreconditionFailure(err) || !ifEmpty && err != nil {
+				t.Errorf("on %v, with if-empty %v and acks %v, the commit gives %v", home, ifEmpty, acks, err)
+			}
+			c.Advance(time.Second)
+			if left := ch.Drain("source"); (len(left) == 1) != (ifEmpty && acks) {
+				t.Errorf("on %v, with if-empty %v, the source keeps %d messages", home, ifEmpty, len(left))
+			}
+		}
+	})
+}
+
+func TestACommitThatRacesAPlainDeletionOfAMirroredQueueIsNotLeftInDoubt(t *testing.T) {
+	t.Parallel()
+	simcluster.Run(t, func(t *testing.T) {
+		c := simcluster.Start(t, 3, simcluster.Options{MaxDelay: time.Millisecond})
+		c.Nodes[0].SetPolicy("mirror", mirrorQ)
+		declare(t, c.Nodes[2], "stays", nil)
+		for lead := time.Duration(0); lead < 8*time.Millisecond; lead += 100 * time.Microsecond {
+			declare(t, c.Nodes[1], "q", nil)
+			c.Advance(time.Second)
+			tx, committed := beginSending(t, c.Nodes[0], "q", "stays"), make(chan error, 1)
+			deleted := deleteLater(c.Nodes[1].Open(), false)
+			time.AfterFunc(lead, func() { committed <- tx.TxCommit() })
+			if err := errors.Join(<-deleted, <-committed); err != nil && !isPreconditionFailure(err) {
+				t.Fatalf("with a lead of %v: %v", lead, err)
+			}
+		}
+	})
+}

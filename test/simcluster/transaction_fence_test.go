@@ -107,3 +107,41 @@ func TestACommitIsNotHinderedByTheDeletionOfAnotherQueue(t *testing.T) {
 		target.Must(t, deleteIfEmpty(m.destination, "out"))
 	})
 }
+
+func TestANodeThatHasMissedTheCreationOfTheLogDeletesNothingForBeingEmpty(t *testing.T) {
+	t.Parallel()
+	simcluster.Run(t, func(t *testing.T) {
+		c := simcluster.Start(t, 5, simcluster.Options{})
+		client, source, destination := c.Nodes[3], c.Nodes[1], c.Nodes[2]
+		declare(t, source, "in", nil)
+		declare(t, destination, "out", nil)
+		declare(t, client, "a", nil)
+		declare(t, source, "b", nil)
+		client.Open().Send("", "in", persistent("moved"))
+		c.Advance(2 * time.Second)
+		destination.HangDisk("raft")
+		target.Must(t, beginSending(t, client, "a", "b").TxCommit()) // which creates the log
+
+		ch := client.Open()
+		target.Must(t, ch.Tx())
+		beginMove(t, ch, "in", "out")
+		source.Pause()
+		go func() { _ = ch.TxCommit() }() // which is decided, whatever its answer
+		c.Advance(20 * time.Millisecond)
+		destination.Pause()
+		source.Resume()
+		c.Advance(50 * time.Millisecond)
+		destination.LosePower()
+		c.Advance(5 * time.Second)
+
+		c.Partition(destination)
+		destination.ReleaseDisk()
+		if deleteIfEmpty(destination.Start(), "out") == nil {
+			t.Error("a minority deleted the queue")
+		}
+		c.Heal()
+		c.Advance(25 * time.Second)
+		target.ExpectBodies(t, client.Open().Drain("in"))
+		target.ExpectBodies(t, client.Open().Drain("out"), "moved")
+	})
+}
