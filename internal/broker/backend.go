@@ -86,8 +86,8 @@ type Deciding interface {
 
 // Decision is a transaction log's answer.
 type Decision struct {
-	// Committed is false for a transaction that has been committed and concluded.
-	Committed bool
+	// Neither is set for a transaction that has been concluded, and so forgotten.
+	Committed, Aborted bool
 	// Newer, if not zero, says that this request has decided nothing. The intent may come again with this token, once its bookings have been renewed.
 	Newer Token
 }

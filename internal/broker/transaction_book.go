@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+
+	"github.com/leveretmq/leveret/frame"
+	"github.com/leveretmq/leveret/internal/amqperr"
 )
 
 // bookings is the room that a transaction over several sites has booked.
@@ -66,9 +69,11 @@ func (w *Worker) book(booked *bookings) (*Refusal, error) {
 	return refusal, nil
 }
 
+var errBookingLapsed = amqperr.Outagef(frame.PreconditionFailed, "the commit has had no effect, because one of its queues has been deleted")
+
 // renew blocks while it makes sure that no guarded queue has been deleted for being empty since the log gave a new token.
 // This node's own reservations cannot have been lost, unless their queue has become replicated.
-func (w *Worker) renew(booked *bookings, token Token) bool {
+func (w *Worker) renew(booked *bookings, token Token) error {
 	booked.token = token
 	var targets []target
 	for _, q := range booked.guarded {
@@ -77,7 +82,10 @@ func (w *Worker) renew(booked *bookings, token Token) bool {
 		}
 	}
 	rooms, err := w.bookAll(targets, booked)
-	return err == nil && !slices.Contains(rooms, NoRoom) && !slices.Contains(rooms, Deleted)
+	if err == nil && (slices.Contains(rooms, NoRoom) || slices.Contains(rooms, Deleted)) {
+		return errBookingLapsed
+	}
+	return err
 }
 
 // bookAll blocks while it asks all the queues at once.

@@ -120,12 +120,14 @@ func (w *Worker) commitThrough(log *Queue, booked *bookings) Receipt {
 	if err == nil {
 		err = w.prepare(t)
 	}
-	if err != nil {
-		_ = concludeAll(settled, t, false) // a queue that does not hear of it asks the log
-		return w.fail(err)
+	if err == nil {
+		err = w.decide(log, t, intent, booked)
 	}
-	if !w.decide(log, t, intent, booked) {
-		return w.fail(errInDoubt)
+	if err != nil {
+		if !errors.Is(err, errInDoubt) {
+			_ = concludeAll(settled, t, false) // a queue that does not hear of it asks the log
+		}
+		return w.fail(err)
 	}
 	concluded := make(chan error, 1)
 	go func() { concluded <- concludeAll(settled, t, true) }()
@@ -147,19 +149,28 @@ func (w *Worker) commitThrough(log *Queue, booked *bookings) Receipt {
 // maxRenewals is ample, since each takes a new leader of the log, or a booking that was lost.
 const maxRenewals = 8
 
-// decide blocks, and reports whether the transaction is known to be committed. If it is not, its queues ask the log.
-func (w *Worker) decide(log *Queue, t queue.Transaction, intent []byte, booked *bookings) bool {
+// decide blocks, and returns nil if the transaction is committed. With any error but errInDoubt it is aborted.
+func (w *Worker) decide(log *Queue, t queue.Transaction, intent []byte, booked *bookings) error {
+	var lapsed error
 	for range maxRenewals {
 		decision, err := log.Backend().Decide(t, intent, booked.token)
-		if err != nil || decision.Newer == 0 {
-			return err == nil && decision.Committed
+		switch {
+		case err != nil:
+			return errInDoubt
+		case decision.Committed:
+			return nil
+		case decision.Aborted && lapsed != nil:
+			return lapsed
+		case decision.Newer == 0:
+			return errInDoubt
 		}
 		log.logOf.fences.known.Store(uint64(decision.Newer))
-		if !w.renew(booked, decision.Newer) {
-			return false
+		lapsed = w.renew(booked, decision.Newer)
+		if lapsed != nil { // only the log can abort it, for an earlier leader may have stored the intent
+			intent = nil
 		}
 	}
-	return false
+	return errInDoubt
 }
 
 // numberReferrals gives each message for a deduplicating exchange a number of its own, since those reach their queues one by one.
@@ -173,7 +184,7 @@ func (w *Worker) numberReferrals(t queue.Transaction) {
 	}
 }
 
-var errInDoubt = amqperr.Outagef(frame.InternalError, "a node or a queue was lost during the commit, which takes effect whole or not at all")
+var errInDoubt = amqperr.Outagef(frame.InternalError, "a node was lost during the commit, which takes effect whole or not at all")
 
 // sortSettlements brings together those of one queue and outcome, and returns the queues.
 func (w *Worker) sortSettlements() (queues []*Queue) {

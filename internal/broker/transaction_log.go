@@ -77,15 +77,14 @@ func (l *Local) Decide(t queue.Transaction, intent []byte, token Token) (Decisio
 		return Decision{Newer: newer}, nil
 	}
 	defer fences.stored(a)
-	committed, err := l.storeIntent(t, intent)
-	return Decision{Committed: committed}, err
+	return l.storeIntent(t, intent)
 }
 
-// storeIntent blocks, and reports whether the log's first message for the transaction is an intent.
-func (l *Local) storeIntent(t queue.Transaction, intent []byte) (committed bool, err error) {
+// storeIntent blocks, and returns what the log's first message for the transaction says.
+func (l *Local) storeIntent(t queue.Transaction, intent []byte) (decision Decision, err error) {
 	b, replica := l.queue.vhost.broker, l.queue.Hosted()
 	if replica == nil {
-		return false, queue.ErrNotServing
+		return decision, queue.ErrNotServing
 	}
 	_, epoch := l.messages.PreparedFor(t)
 	w := b.borrowWorker()
@@ -98,14 +97,14 @@ func (l *Local) storeIntent(t queue.Transaction, intent []byte) (committed bool,
 	err = causeOf(w.Commit().Await())
 	parts, now := l.messages.PreparedFor(t)
 	if err != nil || now != epoch {
-		return false, queue.ErrNotServing
+		return decision, queue.ErrNotServing
 	}
 	for _, p := range parts {
 		for item := range p.Items {
-			committed = item.Size > 0
+			decision = Decision{Committed: item.Size > 0, Aborted: item.Size == 0}
 		}
 	}
-	return committed, nil
+	return decision, nil
 }
 
 // Resolve implements queue.Owner. It leaves a transaction to its node for as long as that is at work on it.

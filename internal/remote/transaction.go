@@ -29,6 +29,7 @@ type decisionResult broker.Decision
 func (r *decisionResult) Fields(c *wire.Codec) {
 	c.Bool(1, &r.Committed)
 	wire.Number(c, 2, &r.Newer)
+	c.Bool(3, &r.Aborted)
 }
 
 type fenceArguments struct{ queue uint64 }

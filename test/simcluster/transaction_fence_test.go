@@ -85,8 +85,8 @@ func TestACommitThatHasLostItsBookingIsUndoneIfTheQueueHasGone(t *testing.T) {
 					m.observer.Start()
 				}
 				m.client.Resume()
-				if target.Receive(t, m.answer) == nil {
-					t.Error("the commit succeeds")
+				if err := target.Receive(t, m.answer); !isPreconditionFailure(err) {
+					t.Errorf("the commit gives %v", err)
 				}
 				m.Advance(2 * time.Second)
 				target.ExpectBodies(t, m.observer.Open().Drain("in"), "moved")

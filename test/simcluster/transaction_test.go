@@ -170,8 +170,8 @@ func TestACommitIsUndoneIfANewLeaderDeletesItsQueueForBeingEmpty(t *testing.T) {
 		time.AfterFunc(400*time.Millisecond, c.Nodes[2].Resume)
 		_, err := deleter.QueueDelete("q", false, true, false)
 		target.Must(t, err)
-		if <-committed == nil {
-			t.Error("the commit succeeds")
+		if err := <-committed; !isPreconditionFailure(err) {
+			t.Errorf("the commit gives %v", err)
 		}
 		c.Advance(time.Second)
 		target.ExpectBodies(t, n.Open().Drain("slow"))
