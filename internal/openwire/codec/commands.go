@@ -80,7 +80,7 @@ type ConsumerInfo struct {
 func (m *ConsumerInfo) walk(c *Codec) {
 	c.id(&m.Consumer, TypeConsumerID)
 	c.bool(&m.Browser)
-	c.layout(&m.Destination)
+	c.destination(&m.Destination)
 	c.int32(&m.Prefetch)
 	c.skip(4 + 1) // pending limit, asynchronous dispatch
 	c.text(&m.Selector)
@@ -106,7 +106,7 @@ type ProducerInfo struct {
 
 func (m *ProducerInfo) walk(c *Codec) {
 	c.id(&m.Producer, TypeProducerID)
-	c.layout(&m.Destination)
+	c.destination(&m.Destination)
 	c.skipIDs(TypeBrokerID)
 	c.skip(1) // asynchronous dispatch
 	c.int32(&m.Window)
@@ -128,7 +128,7 @@ type TransactionInfo struct {
 
 func (m *TransactionInfo) walk(c *Codec) {
 	c.id(&m.Connection, TypeConnectionID)
-	c.layout(&m.Transaction)
+	c.transaction(&m.Transaction)
 	c.uint8(&m.Step)
 }
 
@@ -141,7 +141,7 @@ type DestinationInfo struct {
 
 func (m *DestinationInfo) walk(c *Codec) {
 	c.id(&m.Connection, TypeConnectionID)
-	c.layout(&m.Destination)
+	c.destination(&m.Destination)
 	c.bool(&m.Remove)
 	c.skip(8) // a timeout
 	c.skipIDs(TypeBrokerID)
@@ -172,14 +172,10 @@ type RemoveInfo struct {
 
 func (m *RemoveInfo) walk(c *Codec) {
 	if c.writing {
-		c.out = m.Object.writeObject(c.out, m.Type)
+		c.out = m.Object.writeObject(c.Cache.unkept(c.out), m.Type)
 	} else {
-		m.Type, _ = c.in.object()
-		if m.Type != 0 {
-			c.in = m.Object.read(c.in, m.Type)
-		} else {
-			c.in = nil
-		}
+		m.Type, c.in = c.Cache.readAnyID(c.in, &m.Object)
+		c.in = c.in.provided(m.Type != 0)
 	}
 	c.int64(&m.LastDelivered)
 }
@@ -191,8 +187,8 @@ type ConnectionError struct {
 }
 
 func (m *ConnectionError) walk(c *Codec) {
-	c.layout(&m.Exception)
-	c.id(&m.Connection, TypeConnectionID)
+	c.exception(&m.Exception)
+	c.uncached(func() { c.id(&m.Connection, TypeConnectionID) })
 }
 
 // ConsumerControl changes a consumer's prefetch or, from the broker, closes it.
@@ -204,9 +200,9 @@ type ConsumerControl struct {
 }
 
 func (m *ConsumerControl) walk(c *Codec) {
-	c.layout(&m.Destination)
+	c.uncached(func() { c.destination(&m.Destination) })
 	c.bool(&m.Close)
-	c.id(&m.Consumer, TypeConsumerID)
+	c.uncached(func() { c.id(&m.Consumer, TypeConsumerID) })
 	c.int32(&m.Prefetch)
 	c.skip(3) // flush, start, stop
 }
@@ -218,7 +214,7 @@ type ProducerAck struct {
 }
 
 func (m *ProducerAck) walk(c *Codec) {
-	c.id(&m.Producer, TypeProducerID)
+	c.uncached(func() { c.id(&m.Producer, TypeProducerID) })
 	c.int32(&m.Size)
 }
 
@@ -232,7 +228,7 @@ type MessagePull struct {
 
 func (m *MessagePull) walk(c *Codec) {
 	c.id(&m.Consumer, TypeConsumerID)
-	c.layout(&m.Destination)
+	c.destination(&m.Destination)
 	c.int64(&m.Timeout)
 	c.skipText() // a correlation id
 	var unused MessageID
@@ -252,7 +248,7 @@ type ExceptionResponse struct {
 
 func (m *ExceptionResponse) walk(c *Codec) {
 	c.int32(&m.Command)
-	c.layout(&m.Exception)
+	c.exception(&m.Exception)
 }
 
 // New returns an empty command of a type, or nil if this package has no layout for it.
@@ -286,6 +282,7 @@ var commands = map[Type]func() Command{
 	TypeMessagePull:            func() Command { return new(MessagePull) },
 	TypeMessageDispatch:        func() Command { return new(MessageDispatch) },
 	TypeMessageAck:             func() Command { return new(MessageAck) },
+	TypeBlobMessage:            func() Command { return new(BlobMessage) },
 	TypeResponse:               func() Command { return new(Response) },
 	TypeExceptionResponse:      func() Command { return new(ExceptionResponse) },
 }
