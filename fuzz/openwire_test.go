@@ -65,36 +65,6 @@ func FuzzOpenWireCommand(f *testing.F) {
 	})
 }
 
-// FuzzOpenWireCache checks that what a stream of frames decodes to comes through another cache unchanged.
-func FuzzOpenWireCache(f *testing.F) {
-	newCodec := func() *codec.Codec { return &codec.Codec{Cache: codec.NewCache(codec.CacheSize)} }
-	var script []byte
-	client := newCodec()
-	for _, frame := range openWireScript() {
-		h, fields, _ := codec.Split(frame)
-		command := codec.New(h.Type)
-		if err := new(codec.Codec).Decode(fields, command); err != nil {
-			f.Fatal(err)
-		}
-		script = client.Append(script, h, command)
-	}
-	f.Add(script)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		first, sender, receiver, plain := newCodec(), newCodec(), newCodec(), new(codec.Codec)
-		for ; len(data) >= codec.PrefixSize && codec.FrameSize(data) <= len(data); data = data[codec.FrameSize(data):] {
-			h, fields, err := codec.Split(data[:codec.FrameSize(data)])
-			command, again := codec.New(h.Type), codec.New(h.Type)
-			if err != nil || command == nil || first.Decode(fields, command) != nil {
-				return
-			}
-			err = receiver.Decode(sender.AppendFields(nil, command), again)
-			if err != nil || !bytes.Equal(plain.AppendFields(nil, again), plain.AppendFields(nil, command)) {
-				t.Fatalf("%+v came back as %+v, %v", command, again, err)
-			}
-		}
-	})
-}
-
 // FuzzOpenWireValues checks primitive maps and modified UTF-8.
 func FuzzOpenWireValues(f *testing.F) {
 	f.Add([]byte("é\x00🐇\xed\xa0\xbd"))

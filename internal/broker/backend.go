@@ -86,7 +86,7 @@ type Deciding interface {
 
 // Decision is a transaction log's answer.
 type Decision struct {
-	// Neither is set for a transaction that has been concluded, and so forgotten.
+	// Neither is set with Newer, or for a transaction that has been concluded, and so forgotten.
 	Committed, Aborted bool
 	// Newer, if not zero, says that this request has decided nothing. The intent may come again with this token, once its bookings have been renewed.
 	Newer Token

@@ -69,7 +69,8 @@ func (w *Worker) book(booked *bookings) (*Refusal, error) {
 	return refusal, nil
 }
 
-var errBookingLapsed = amqperr.Outagef(frame.PreconditionFailed, "the commit has had no effect, because one of its queues has been deleted")
+// ErrBookingLapsed fails a transaction whose settled messages have then gone back to their queues.
+var ErrBookingLapsed = amqperr.Outagef(frame.PreconditionFailed, "the commit has had no effect, because one of its queues has been deleted")
 
 // renew blocks while it makes sure that no guarded queue has been deleted for being empty since the log gave a new token.
 // This node's own reservations cannot have been lost, unless their queue has become replicated.
@@ -83,7 +84,7 @@ func (w *Worker) renew(booked *bookings, token Token) error {
 	}
 	rooms, err := w.bookAll(targets, booked)
 	if err == nil && (slices.Contains(rooms, NoRoom) || slices.Contains(rooms, Deleted)) {
-		return errBookingLapsed
+		return ErrBookingLapsed
 	}
 	return err
 }

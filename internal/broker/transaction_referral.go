@@ -13,7 +13,7 @@ import (
 // foreseen has the queues that lay beyond a transaction's referrals when they were published, each with its first message.
 type foreseen map[*Queue]int32
 
-// lastReferee returns the key queue for which the last message is staged, if that is a referral and not among the first so many.
+// lastReferee returns the key queue for which the last message is staged, if that is a referral and comes after the first staged ones.
 func (w *Worker) lastReferee(staged int) *Queue {
 	if len(w.Batch.Staged) == staged || len(w.current) != 1 {
 		return nil

@@ -23,17 +23,14 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) {
 	}
 	command := codec.New(h.Type)
 	if command == nil {
-		c.reject(h, unsupportedCommand(h.Type))
-		if c.codec.Cache != nil && c.Running() { // the command may have changed what the slots mean
-			c.abandon(unsupportedCommand(h.Type))
-		}
+		c.reject(h, jmsException.errorf("OpenWire commands of type %d are not supported by this broker", h.Type))
 		return
 	}
 	suspendable := c.Running() && c.Broker.Clustered() && asksOtherNodes(command)
 	if suspendable {
 		fields = bytes.Clone(fields)
 	}
-	if err := c.codec.Decode(fields, command); err != nil {
+	if err := c.loop.codec.Decode(fields, command); err != nil {
 		c.abandon(fmt.Errorf("a command of type %d: %w", h.Type, err))
 		return
 	}
@@ -42,10 +39,6 @@ func (c *connection) receiveCommand(h codec.Header, fields []byte) {
 	switch {
 	case isFormat == c.negotiated:
 		c.abandon(errors.New("WireFormatInfo must come first, and once"))
-	case !c.Running() && c.codec.Cache.ReceivedBytes() > loginFrameSize:
-		c.abandon(fmt.Errorf("the client has not logged in, and has sent more than %d bytes for the object cache", loginFrameSize))
-	case h.Type == codec.TypeBlobMessage:
-		c.reject(h, unsupportedCommand(h.Type))
 	case isFormat:
 		c.negotiate(format)
 	case h.Type == codec.TypeKeepAliveInfo:
@@ -147,8 +140,4 @@ func (c *connection) remove(m *codec.RemoveInfo) error {
 		}
 	}
 	return nil
-}
-
-func unsupportedCommand(t codec.Type) error {
-	return jmsException.errorf("OpenWire commands of type %d are not supported by this broker", t)
 }

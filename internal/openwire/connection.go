@@ -19,7 +19,6 @@ type connection struct {
 	server  *Server
 	loop    *loopState
 	replies front.Replies[reply]
-	codec   codec.Codec
 
 	negotiated bool // the client's WireFormatInfo has come
 	opened     time.Time
@@ -50,7 +49,7 @@ type reply struct {
 }
 
 func (c *connection) send(t codec.Type, command codec.Command) {
-	c.Net.Commit(c.codec.Append(c.Net.Buffer(), codec.Header{Type: t}, command))
+	c.Net.Commit(c.loop.codec.Append(c.Net.Buffer(), codec.Header{Type: t}, command))
 }
 
 // Parse implements front.Protocol.
@@ -104,7 +103,7 @@ func (c *connection) receiveFrame(frame []byte) (used bool) {
 		}
 		err = c.receiveMessage(h, fields)
 	case c.Running() && h.Type == codec.TypeMessageAck:
-		err = c.codec.Decode(fields, &c.loop.ack)
+		err = c.loop.codec.Decode(fields, &c.loop.ack)
 		if err == nil {
 			c.answer(h, c.acknowledge(&c.loop.ack))
 		}

@@ -63,7 +63,7 @@ func exceptionOf(err error) codec.Exception {
 		case frame.ResourceError:
 			kind = resourceAllocation
 		}
-		if e.Cause == broker.ErrCommitRefused { //nolint:errorlint // a commit that took effect in part has it deeper down
+		if e.Cause == broker.ErrCommitRefused || err == broker.ErrBookingLapsed { //nolint:errorlint // a commit that took effect in part has it deeper down
 			kind = rolledBack
 		}
 	}

@@ -14,8 +14,6 @@ import (
 
 const (
 	noDelayOption      = "TcpNoDelayEnabled"
-	cacheOption        = "CacheEnabled"
-	cacheSizeOption    = "CacheSize"
 	inactivityOption   = "MaxInactivityDuration"
 	initialDelayOption = "MaxInactivityDurationInitalDelay" // as the client spells it
 	// minInactivity keeps a client from making us do little but wake up.
@@ -47,22 +45,11 @@ func (c *connection) negotiate(m *codec.WireFormatInfo) {
 		Send: c.inactivity * 2 / 3, Expect: c.inactivity, Timeout: c.inactivity * 3 / 2,
 		From: c.opened.Add(time.Duration(min(max(delay, 0), negotiationTimeout.Milliseconds()))*time.Millisecond + c.inactivity),
 	})
-	c.codec.Cache = agreedCache(m.Options)
 	c.send(codec.TypeBrokerInfo, &codec.BrokerInfo{
 		Broker: codec.ID{Connection: []byte(c.server.id)}, Name: codec.ToModified([]byte(c.server.opts.Name)),
 	})
 	c.negotiated = true
 	c.SetDeadline(loginTimeout)
-}
-
-// agreedCache returns nil unless the client too offers the object cache.
-func agreedCache(options codec.Map) *codec.Cache {
-	if enabled, _ := options.Get(cacheOption); enabled.Tag != codec.TagBool || enabled.Data[0] == 0 {
-		return nil
-	}
-	value, _ := options.Get(cacheSizeOption)
-	size, _ := value.Int()
-	return codec.NewCache(int(size))
 }
 
 // login answers once the user has been admitted or refused. The command's bytes are gone by then.

@@ -117,7 +117,6 @@ type peer struct {
 	id       []byte
 	commands int32
 	sequence int64
-	cache    *codec.Cache
 	// unread came while it waited for something else.
 	unread []codec.Command
 }
@@ -132,17 +131,11 @@ func (s *site) dial(options codec.Map) *peer {
 	s.t.Cleanup(func() { _ = socket.Close() })
 	p := &peer{t: s.t, socket: socket, id: []byte("ID:test-" + strconv.FormatInt(peers.Add(1), 10))}
 	p.tell(codec.TypeWireFormatInfo, &codec.WireFormatInfo{Version: codec.Version, Options: options})
-	p.cache = agreedCache(options)
 	next[*codec.BrokerInfo](p)
 	return p
 }
 
-// withCache is what a Java client offers by default.
-var withCache = codec.Map(nil).With([]byte(cacheOption), codec.Bool(true)).With([]byte(cacheSizeOption), codec.Integer(1024))
-
-func (p *peer) codec() *codec.Codec { return &codec.Codec{Cache: p.cache} }
-
-func (s *site) connect() *peer { return s.dial(withCache).login(codec.ConnectionInfo{}) }
+func (s *site) connect() *peer { return s.dial(nil).login(codec.ConnectionInfo{}) }
 
 func (p *peer) login(info codec.ConnectionInfo) *peer {
 	p.t.Helper()
@@ -157,7 +150,7 @@ func (p *peer) object(n int64) codec.ID { return codec.ID{Connection: p.id, Sess
 func (p *peer) write(t codec.Type, command codec.Command, respond bool) {
 	p.t.Helper()
 	p.commands++
-	_, err := p.socket.Write(p.codec().Append(nil, codec.Header{Type: t, ID: p.commands, ResponseRequired: respond}, command))
+	_, err := p.socket.Write(new(codec.Codec).Append(nil, codec.Header{Type: t, ID: p.commands, ResponseRequired: respond}, command))
 	must(p.t, err)
 }
 
@@ -207,7 +200,7 @@ func (p *peer) read() (codec.Command, error) {
 	h, fields, err := codec.Split(frame)
 	must(p.t, err)
 	command := codec.New(h.Type)
-	return command, p.codec().Decode(fields, command)
+	return command, new(codec.Codec).Decode(fields, command)
 }
 
 // next returns the next command of a type.

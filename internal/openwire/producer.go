@@ -80,7 +80,7 @@ type sending struct {
 func (c *connection) receiveMessage(h codec.Header, fields []byte) error {
 	s := &c.loop.sender
 	m := &s.message
-	if err := c.codec.Decode(fields, m); err != nil {
+	if err := c.loop.codec.Decode(fields, m); err != nil {
 		return err
 	}
 	if s.worker.MustCommit() {
@@ -196,8 +196,7 @@ func (c *connection) publishOffLoop(fields []byte, out sending) {
 // publishAlone stores the copies for a composite destination as one batch, unless a queue vanishes meanwhile.
 func (c *connection) publishAlone(w *broker.Worker, fields []byte, out *sending) (receipt broker.Receipt, err error) {
 	s := &sender{worker: w, now: time.Now().UnixMilli()}
-	again := codec.Codec{Cache: c.codec.Cache} // the loop reads no other frame meanwhile
-	if err := again.Decode(fields, &s.message); err != nil {
+	if err := new(codec.Codec).Decode(fields, &s.message); err != nil {
 		return receipt, err
 	}
 	whole := s.message

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leveretmq/leveret/internal/broker"
 	"github.com/leveretmq/leveret/internal/catalog"
 	"github.com/leveretmq/leveret/internal/openwire/codec"
 )
@@ -212,37 +213,8 @@ func TestAClientThatSaysGoodbyeMayCloseFirst(t *testing.T) {
 	}
 }
 
-func TestARefusedBlobMessageStillFillsTheCache(t *testing.T) {
-	p := startSite(t).connect()
-	p.refused(jmsException, codec.TypeBlobMessage, &codec.BlobMessage{Message: *p.message(queue("q"), "")})
-	p.send(queue("q"), "x")
-	p.consume(queue("q"), 1)
-	p.expect("x")
-}
-
-func TestAnUnknownCommandEndsOnlyAConnectionWithACache(t *testing.T) {
-	const unknown = 200
-	s := startSite(t)
-	plain, caching := s.dial(nil).login(codec.ConnectionInfo{}), s.connect()
-	plain.refused(jmsException, unknown, new(codec.Empty))
-	plain.send(queue("q"), "x")
-	caching.refused(jmsException, unknown, new(codec.Empty))
-	caching.expectEnd()
-}
-
-func TestTheCacheIsSmallBeforeLogin(t *testing.T) {
-	p := startSite(t).dial(withCache)
-	for slot := range byte(2) {
-		id := codec.ID{Connection: make([]byte, loginFrameSize*2/3)}
-		frame := p.codec().Append(nil, codec.Header{Type: codec.TypeRemoveInfo}, &codec.RemoveInfo{Type: codec.TypeConnectionID, Object: id})
-		_, fields, err := codec.Split(frame)
-		must(t, err)
-		fields[1], fields[2] = 0, slot
-		_, err = p.socket.Write(frame)
-		must(t, err)
+func TestACommitWhoseBookingHasLapsedIsReportedAsRolledBack(t *testing.T) {
+	if got := exceptionOf(broker.ErrBookingLapsed).Class; string(got) != string(rolledBack) {
+		t.Errorf("it is a %s", got)
 	}
-	if e := next[*codec.ConnectionError](p).Exception; !bytes.Contains(e.Message, []byte("object cache")) {
-		t.Errorf("the client is told %s", e.Message)
-	}
-	p.expectEnd()
 }

@@ -69,6 +69,7 @@ type Server struct {
 // loopState is the working memory that all connections of one loop share.
 type loopState struct {
 	sender
+	codec    codec.Codec
 	ack      codec.MessageAck
 	response codec.Response
 	outbound outbound
@@ -95,12 +96,11 @@ func NewServer(opts Options) *Server {
 }
 
 // wireFormat encodes our WireFormatInfo. An option is on only if both sides offer it,
-// so leaving out tight encoding and stack traces declines them.
+// so leaving out tight encoding, the cache and stack traces declines them.
+// The cache is unsafe: a send that fails in the client takes a slot unknown to us, and so can send the next message to the wrong queue.
 func (s *Server) wireFormat() []byte {
 	offer := codec.Map(nil).
 		With([]byte(noDelayOption), codec.Bool(true)).
-		With([]byte(cacheOption), codec.Bool(true)).
-		With([]byte(cacheSizeOption), codec.Integer(codec.CacheSize)).
 		With([]byte(inactivityOption), codec.Long(maxInactivity.Milliseconds())).
 		With([]byte(initialDelayOption), codec.Long(negotiationTimeout.Milliseconds())).
 		With([]byte("MaxFrameSize"), codec.Long(int64(s.maxFrameSize())))

@@ -27,23 +27,23 @@ type MessageAck struct {
 
 func (m *MessageAck) walk(c *Codec) { c.layout(m) }
 
-func (m *MessageAck) read(r reader, k *Cache) reader {
-	r = k.readDestination(r, &m.Destination)
-	r = k.readTransaction(r, &m.Transaction)
-	r = k.readID(r, &m.Consumer, TypeConsumerID)
+func (m *MessageAck) read(r reader) reader {
+	r = m.Destination.read(r)
+	r = m.Transaction.read(r)
+	r = m.Consumer.read(r, TypeConsumerID)
 	kind, r := r.uint8()
 	m.Type = AckType(kind)
-	r = m.First.read(r, k)
-	r = m.Last.read(r, k)
+	r = m.First.read(r)
+	r = m.Last.read(r)
 	m.Count, r = r.int32()
 	return m.PoisonCause.read(r)
 }
 
-func (m *MessageAck) write(w writer, k *Cache) writer {
-	w = k.writeDestination(w, &m.Destination)
-	w = k.writeTransaction(w, &m.Transaction)
-	w = k.writeID(w, &m.Consumer, TypeConsumerID).uint8(uint8(m.Type))
-	w = m.First.write(w, k)
-	w = m.Last.write(w, k).int32(m.Count)
+func (m *MessageAck) write(w writer) writer {
+	w = m.Destination.write(w)
+	w = m.Transaction.write(w)
+	w = m.Consumer.write(w, TypeConsumerID).uint8(uint8(m.Type))
+	w = m.First.write(w)
+	w = m.Last.write(w).int32(m.Count)
 	return m.PoisonCause.write(w)
 }

@@ -1,10 +1,10 @@
 // Package codec reads and writes OpenWire version 12 in its loose encoding,
-// with or without the object cache, and without stack traces. It does no I/O.
+// without the object cache or stack traces. It does no I/O.
 //
 // Invariants:
 //   - A layout is written once, as a walk that either reads or writes. Those that come
 //     with every message have a read and a write instead, which keep their place in registers.
-//   - Decoding allocates only what a Cache must keep: strings and bytes borrow the input or the Cache, and nil is Java's null.
+//   - Decoding allocates nothing: strings and bytes borrow the input, and nil is Java's null.
 //   - No object may hold another of its own type, so nesting is bounded by the layouts.
 package codec
 
@@ -36,9 +36,6 @@ type Command interface{ walk(c *Codec) }
 
 // Codec is the state of one walk. The zero value is ready, and can be used again.
 type Codec struct {
-	// Cache, unless it is nil, must see every frame of its connection in order.
-	Cache *Cache
-
 	in      reader
 	out     writer
 	writing bool
@@ -113,56 +110,24 @@ func (c *Codec) bytes(v *[]byte) { field(c, v, reader.bytes, writer.bytes) }
 
 // layout is what has a read and a write of its own.
 type layout interface {
-	read(reader, *Cache) reader
-	write(writer, *Cache) writer
+	read(reader) reader
+	write(writer) writer
 }
 
 func (c *Codec) layout(v layout) {
 	if c.writing {
-		c.out = v.write(c.out, c.Cache)
+		c.out = v.write(c.out)
 	} else {
-		c.in = v.read(c.in, c.Cache)
+		c.in = v.read(c.in)
 	}
 }
 
 func (c *Codec) id(id *ID, t Type) {
 	if c.writing {
-		c.out = c.Cache.writeID(c.out, id, t)
+		c.out = id.write(c.out, t)
 	} else {
-		c.in = c.Cache.readID(c.in, id, t)
+		c.in = id.read(c.in, t)
 	}
-}
-
-func (c *Codec) destination(d *Destination) {
-	if c.writing {
-		c.out = c.Cache.writeDestination(c.out, d)
-	} else {
-		c.in = c.Cache.readDestination(c.in, d)
-	}
-}
-
-func (c *Codec) transaction(id *TransactionID) {
-	if c.writing {
-		c.out = c.Cache.writeTransaction(c.out, id)
-	} else {
-		c.in = c.Cache.readTransaction(c.in, id)
-	}
-}
-
-func (c *Codec) exception(e *Exception) {
-	if c.writing {
-		c.out = e.write(c.out)
-	} else {
-		c.in = e.read(c.in)
-	}
-}
-
-// uncached walks the few ids and destinations that never go through the cache.
-func (c *Codec) uncached(walk func()) {
-	cache := c.Cache
-	c.Cache = nil
-	walk()
-	c.Cache = cache
 }
 
 // The skip methods walk fields that mean nothing here: they write a zero or a null, and forget what they read.

@@ -80,7 +80,7 @@ type ConsumerInfo struct {
 func (m *ConsumerInfo) walk(c *Codec) {
 	c.id(&m.Consumer, TypeConsumerID)
 	c.bool(&m.Browser)
-	c.destination(&m.Destination)
+	c.layout(&m.Destination)
 	c.int32(&m.Prefetch)
 	c.skip(4 + 1) // pending limit, asynchronous dispatch
 	c.text(&m.Selector)
@@ -106,7 +106,7 @@ type ProducerInfo struct {
 
 func (m *ProducerInfo) walk(c *Codec) {
 	c.id(&m.Producer, TypeProducerID)
-	c.destination(&m.Destination)
+	c.layout(&m.Destination)
 	c.skipIDs(TypeBrokerID)
 	c.skip(1) // asynchronous dispatch
 	c.int32(&m.Window)
@@ -128,7 +128,7 @@ type TransactionInfo struct {
 
 func (m *TransactionInfo) walk(c *Codec) {
 	c.id(&m.Connection, TypeConnectionID)
-	c.transaction(&m.Transaction)
+	c.layout(&m.Transaction)
 	c.uint8(&m.Step)
 }
 
@@ -141,7 +141,7 @@ type DestinationInfo struct {
 
 func (m *DestinationInfo) walk(c *Codec) {
 	c.id(&m.Connection, TypeConnectionID)
-	c.destination(&m.Destination)
+	c.layout(&m.Destination)
 	c.bool(&m.Remove)
 	c.skip(8) // a timeout
 	c.skipIDs(TypeBrokerID)
@@ -172,10 +172,14 @@ type RemoveInfo struct {
 
 func (m *RemoveInfo) walk(c *Codec) {
 	if c.writing {
-		c.out = m.Object.writeObject(c.Cache.unkept(c.out), m.Type)
+		c.out = m.Object.writeObject(c.out, m.Type)
 	} else {
-		m.Type, c.in = c.Cache.readAnyID(c.in, &m.Object)
-		c.in = c.in.provided(m.Type != 0)
+		m.Type, _ = c.in.object()
+		if m.Type != 0 {
+			c.in = m.Object.read(c.in, m.Type)
+		} else {
+			c.in = nil
+		}
 	}
 	c.int64(&m.LastDelivered)
 }
@@ -187,8 +191,8 @@ type ConnectionError struct {
 }
 
 func (m *ConnectionError) walk(c *Codec) {
-	c.exception(&m.Exception)
-	c.uncached(func() { c.id(&m.Connection, TypeConnectionID) })
+	c.layout(&m.Exception)
+	c.id(&m.Connection, TypeConnectionID)
 }
 
 // ConsumerControl changes a consumer's prefetch or, from the broker, closes it.
@@ -200,9 +204,9 @@ type ConsumerControl struct {
 }
 
 func (m *ConsumerControl) walk(c *Codec) {
-	c.uncached(func() { c.destination(&m.Destination) })
+	c.layout(&m.Destination)
 	c.bool(&m.Close)
-	c.uncached(func() { c.id(&m.Consumer, TypeConsumerID) })
+	c.id(&m.Consumer, TypeConsumerID)
 	c.int32(&m.Prefetch)
 	c.skip(3) // flush, start, stop
 }
@@ -214,7 +218,7 @@ type ProducerAck struct {
 }
 
 func (m *ProducerAck) walk(c *Codec) {
-	c.uncached(func() { c.id(&m.Producer, TypeProducerID) })
+	c.id(&m.Producer, TypeProducerID)
 	c.int32(&m.Size)
 }
 
@@ -228,7 +232,7 @@ type MessagePull struct {
 
 func (m *MessagePull) walk(c *Codec) {
 	c.id(&m.Consumer, TypeConsumerID)
-	c.destination(&m.Destination)
+	c.layout(&m.Destination)
 	c.int64(&m.Timeout)
 	c.skipText() // a correlation id
 	var unused MessageID
@@ -248,7 +252,7 @@ type ExceptionResponse struct {
 
 func (m *ExceptionResponse) walk(c *Codec) {
 	c.int32(&m.Command)
-	c.exception(&m.Exception)
+	c.layout(&m.Exception)
 }
 
 // New returns an empty command of a type, or nil if this package has no layout for it.
@@ -282,7 +286,6 @@ var commands = map[Type]func() Command{
 	TypeMessagePull:            func() Command { return new(MessagePull) },
 	TypeMessageDispatch:        func() Command { return new(MessageDispatch) },
 	TypeMessageAck:             func() Command { return new(MessageAck) },
-	TypeBlobMessage:            func() Command { return new(BlobMessage) },
 	TypeResponse:               func() Command { return new(Response) },
 	TypeExceptionResponse:      func() Command { return new(ExceptionResponse) },
 }

@@ -29,13 +29,13 @@ type Message struct {
 
 func (m *Message) walk(c *Codec) { c.layout(m) }
 
-func (m *Message) read(r reader, k *Cache) reader {
-	r = k.readID(r, &m.Producer, TypeProducerID)
-	r = k.readDestination(r, &m.Destination)
-	r = k.readTransaction(r, &m.Transaction)
-	r = k.readDestination(r, &m.OriginalDestination)
-	r = m.ID.read(r, k)
-	r = k.readTransaction(r, new(TransactionID)) // the one in which it was first sent
+func (m *Message) read(r reader) reader {
+	r = m.Producer.read(r, TypeProducerID)
+	r = m.Destination.read(r)
+	r = m.Transaction.read(r)
+	r = m.OriginalDestination.read(r)
+	r = m.ID.read(r)
+	r = new(TransactionID).read(r) // the one in which it was first sent
 	m.Group, r = r.text()
 	m.GroupSequence, r = r.int32()
 	m.CorrelationID, r = r.text()
@@ -48,8 +48,8 @@ func (m *Message) read(r reader, k *Cache) reader {
 	m.Content, r = r.bytes()
 	m.Sized = false
 	m.Properties, r = r.bytes()
-	r = m.Advisory.readNested(r, k)
-	r = k.readID(r, new(ID), TypeConsumerID) // the one for which it is meant
+	r = m.Advisory.readNested(r)
+	r = new(ID).read(r, TypeConsumerID) // the one for which it is meant
 	m.Compressed, r = r.bool()
 	m.Redeliveries, r = r.int32()
 	_, r = r.skipIDs(TypeBrokerID).skip(8).text()   // its path, its arrival, and a user id that nothing has checked
@@ -61,12 +61,12 @@ func (m *Message) read(r reader, k *Cache) reader {
 // unusedSize is that of the fields between Redeliveries and FirstOfGroup, when all are zero or null.
 const unusedSize = 1 + 8 + 1 + 2 + 1 + 8 + 8
 
-func (m *Message) write(w writer, k *Cache) writer {
-	w = k.writeID(w, &m.Producer, TypeProducerID)
-	w = k.writeDestination(w, &m.Destination)
-	w = k.writeTransaction(w, &m.Transaction)
-	w = k.writeDestination(w, &m.OriginalDestination)
-	w = k.writeNull(m.ID.write(w, k))
+func (m *Message) write(w writer) writer {
+	w = m.Producer.write(w, TypeProducerID)
+	w = m.Destination.write(w)
+	w = m.Transaction.write(w)
+	w = m.OriginalDestination.write(w)
+	w = m.ID.write(w).null()
 	w = w.text(m.Group).int32(m.GroupSequence).text(m.CorrelationID).bool(m.Persistent).int64(m.Expiration).uint8(m.Priority)
 	w = m.ReplyTo.write(w).int64(m.Timestamp).text(m.JMSType)
 	if m.Sized {
@@ -74,25 +74,25 @@ func (m *Message) write(w writer, k *Cache) writer {
 	} else {
 		w = w.bytes(m.Content)
 	}
-	w = k.writeNull(m.Advisory.writeNested(w.bytes(m.Properties), k))
+	w = m.Advisory.writeNested(w.bytes(m.Properties)).null()
 	return w.bool(m.Compressed).int32(m.Redeliveries).zeros(unusedSize).bool(m.FirstOfGroup)
 }
 
-func (m *DestinationInfo) readNested(r reader, k *Cache) reader {
+func (m *DestinationInfo) readNested(r reader) reader {
 	if r.null() {
 		*m = DestinationInfo{}
 		return r[1:]
 	}
-	c := Codec{Cache: k, in: r.objectOf(TypeDestinationInfo).skip(nestedHeaderSize)}
+	c := Codec{in: r.objectOf(TypeDestinationInfo).skip(nestedHeaderSize)}
 	m.walk(&c)
 	return c.in
 }
 
-func (m *DestinationInfo) writeNested(w writer, k *Cache) writer {
+func (m *DestinationInfo) writeNested(w writer) writer {
 	if m.Destination.Type == 0 {
 		return w.null()
 	}
-	c := Codec{Cache: k, out: w.object(TypeDestinationInfo).zeros(nestedHeaderSize), writing: true}
+	c := Codec{out: w.object(TypeDestinationInfo).zeros(nestedHeaderSize), writing: true}
 	m.walk(&c)
 	return c.out
 }
@@ -102,16 +102,6 @@ const nestedHeaderSize = 5
 
 // WindowSize returns how much of its producer's window the client counts for the message.
 func (m *Message) WindowSize() int { return 1024 + len(m.Content) + len(m.Properties) }
-
-// BlobMessage is not supported. It is read only because it may put objects in the Cache.
-type BlobMessage struct{ Message Message }
-
-func (m *BlobMessage) walk(c *Codec) {
-	c.layout(&m.Message)
-	c.skipText() // where its body is
-	c.skipText() // its MIME type
-	c.skip(1)    // the broker is to delete it
-}
 
 // MessageDispatch delivers a message. Without one, it ends a browse or a pull.
 type MessageDispatch struct {
@@ -125,15 +115,15 @@ type MessageDispatch struct {
 
 func (m *MessageDispatch) walk(c *Codec) { c.layout(m) }
 
-func (m *MessageDispatch) read(r reader, k *Cache) reader {
-	r = k.readID(r, &m.Consumer, TypeConsumerID)
-	r = k.readDestination(r, &m.Destination)
+func (m *MessageDispatch) read(r reader) reader {
+	r = m.Consumer.read(r, TypeConsumerID)
+	r = m.Destination.read(r)
 	if r.null() {
 		m.Type, r = 0, r[1:]
 	} else {
 		m.Type, r = r.object()
 		if m.Type.IsMessage() {
-			r = m.Message.read(r.skip(nestedHeaderSize), k)
+			r = m.Message.read(r.skip(nestedHeaderSize))
 		} else {
 			return nil
 		}
@@ -142,13 +132,13 @@ func (m *MessageDispatch) read(r reader, k *Cache) reader {
 	return r
 }
 
-func (m *MessageDispatch) write(w writer, k *Cache) writer {
-	w = k.writeID(w, &m.Consumer, TypeConsumerID)
-	w = k.writeDestination(w, &m.Destination)
+func (m *MessageDispatch) write(w writer) writer {
+	w = m.Consumer.write(w, TypeConsumerID)
+	w = m.Destination.write(w)
 	if m.Type == 0 {
 		w = w.null()
 	} else {
-		w = m.Message.write(w.object(m.Type).zeros(nestedHeaderSize), k)
+		w = m.Message.write(w.object(m.Type).zeros(nestedHeaderSize))
 	}
 	return w.int32(m.Redeliveries)
 }

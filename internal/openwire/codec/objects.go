@@ -28,6 +28,13 @@ func (id *ID) read(r reader, t Type) reader {
 	return r
 }
 
+func (id *ID) write(w writer, t Type) writer {
+	if id.Connection == nil {
+		return w.null()
+	}
+	return id.writeObject(w, t)
+}
+
 func (id *ID) writeObject(w writer, t Type) writer {
 	w = w.object(t).text(id.Connection)
 	switch t {
@@ -59,7 +66,7 @@ func (d *Destination) read(r reader) reader {
 		return r[1:]
 	}
 	d.Type, r = r.object()
-	if !d.Type.isDestination() {
+	if d.Type < TypeQueue || d.Type > TypeTempTopic {
 		return nil
 	}
 	d.Name, r = r.text()
@@ -82,23 +89,23 @@ type MessageID struct {
 	BrokerSequence int64
 }
 
-func (id *MessageID) read(r reader, k *Cache) reader {
+func (id *MessageID) read(r reader) reader {
 	if r.null() {
 		*id = MessageID{}
 		return r[1:]
 	}
 	id.Text, r = r.objectOf(TypeMessageID).text()
-	id.Sequence, r = k.readID(r, &id.Producer, TypeProducerID).int64()
+	id.Sequence, r = id.Producer.read(r, TypeProducerID).int64()
 	id.BrokerSequence, r = r.int64()
 	return r
 }
 
-func (id *MessageID) write(w writer, k *Cache) writer {
+func (id *MessageID) write(w writer) writer {
 	if id.Producer.Connection == nil {
 		return w.null()
 	}
 	w = w.object(TypeMessageID).text(id.Text)
-	return k.writeID(w, &id.Producer, TypeProducerID).int64(id.Sequence).int64(id.BrokerSequence)
+	return id.Producer.writeObject(w, TypeProducerID).int64(id.Sequence).int64(id.BrokerSequence)
 }
 
 // TransactionID names a transaction. It is null if Type is zero. Of an XA id only the type is kept.
@@ -108,7 +115,7 @@ type TransactionID struct {
 	Connection ID
 }
 
-func (id *TransactionID) read(r reader, k *Cache) reader {
+func (id *TransactionID) read(r reader) reader {
 	if r.null() {
 		*id = TransactionID{}
 		return r[1:]
@@ -117,7 +124,7 @@ func (id *TransactionID) read(r reader, k *Cache) reader {
 	switch id.Type {
 	case TypeLocalTransactionID:
 		id.Value, r = r.int64()
-		return k.readID(r, &id.Connection, TypeConnectionID)
+		return id.Connection.read(r, TypeConnectionID)
 	case TypeXATransactionID:
 		_, r = r.skip(4).bytes() // the format and the global id
 		_, r = r.bytes()         // the branch
@@ -126,10 +133,10 @@ func (id *TransactionID) read(r reader, k *Cache) reader {
 	return nil
 }
 
-func (id *TransactionID) write(w writer, k *Cache) writer {
+func (id *TransactionID) write(w writer) writer {
 	switch id.Type {
 	case TypeLocalTransactionID:
-		return k.writeID(w.object(id.Type).int64(id.Value), &id.Connection, TypeConnectionID)
+		return id.Connection.write(w.object(id.Type).int64(id.Value), TypeConnectionID)
 	case TypeXATransactionID:
 		return w.object(id.Type).zeros(4).null().null()
 	}

@@ -42,9 +42,6 @@ type Value struct {
 // Long returns a 64-bit integer.
 func Long(n int64) Value { return Value{TagLong, be.AppendUint64(nil, uint64(n))} }
 
-// Integer returns an int.
-func Integer(n int32) Value { return Value{TagInt, writer(nil).int32(n)} }
-
 // Bool returns a boolean.
 func Bool(b bool) Value { return Value{TagBool, writer(nil).bool(b)} }
 

@@ -7,14 +7,6 @@ type reader []byte
 // complete reports whether the input has been read exactly.
 func (r reader) complete() bool { return r != nil && len(r) == 0 }
 
-// provided fails unless a condition holds.
-func (r reader) provided(ok bool) reader {
-	if !ok {
-		return nil
-	}
-	return r
-}
-
 func (r reader) take(n int) ([]byte, reader) {
 	if uint(n) > uint(len(r)) {
 		return nil, nil

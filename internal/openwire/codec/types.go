@@ -31,7 +31,6 @@ const (
 	TypeObjectMessage          Type = 26
 	TypeStreamMessage          Type = 27
 	TypeTextMessage            Type = 28
-	TypeBlobMessage            Type = 29
 	TypeResponse               Type = 30
 	TypeExceptionResponse      Type = 31
 	TypeQueue                  Type = 100
@@ -50,7 +49,3 @@ const (
 
 // IsMessage reports whether the type is that of a JMS message.
 func (t Type) IsMessage() bool { return TypeMessage <= t && t <= TypeTextMessage }
-
-func (t Type) isDestination() bool { return TypeQueue <= t && t <= TypeTempTopic }
-
-func (t Type) isID() bool { return TypeConnectionID <= t && t <= TypeBrokerID }

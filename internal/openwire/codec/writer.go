@@ -15,8 +15,6 @@ func (w writer) bool(v bool) writer {
 	return append(w, b)
 }
 
-func (w writer) uint16(v int) writer { return be.AppendUint16(w, uint16(v)) }
-
 func (w writer) int32(v int32) writer { return be.AppendUint32(w, uint32(v)) }
 
 func (w writer) int64(v int64) writer { return be.AppendUint64(w, uint64(v)) }
