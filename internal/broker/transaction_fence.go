@@ -91,7 +91,7 @@ func (f *fences) raise(log *Local, id uint64) (storing bool, epoch uint64) {
 
 // Fence implements Backend.
 func (l *Local) Fence(id uint64) (awaited bool, err error) {
-	if !l.isLogReplica() {
+	if l.logReplica() == nil {
 		return false, queue.ErrNotServing
 	}
 	storing, epoch := l.queue.logOf.fences.raise(l, id)

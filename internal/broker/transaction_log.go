@@ -58,14 +58,19 @@ func (v *VHost) planTransactionLog(c *change) error {
 	return err
 }
 
-func (l *Local) isLogReplica() bool {
+// logReplica returns nil unless this is the base of a transaction log's present replica.
+func (l *Local) logReplica() Hosted {
 	replica := l.queue.Hosted()
-	return l.queue.logOf != nil && replica != nil && replica.Base() == l
+	if l.queue.logOf == nil || replica == nil || replica.Base() != l {
+		return nil
+	}
+	return replica
 }
 
 // Decide implements Backend.
 func (l *Local) Decide(t queue.Transaction, intent []byte, token Token) (Decision, error) {
-	if !l.isLogReplica() {
+	replica := l.logReplica()
+	if replica == nil {
 		return Decision{}, queue.ErrNotServing
 	}
 	guarded, err := decodeGuarded(intent)
@@ -77,15 +82,12 @@ func (l *Local) Decide(t queue.Transaction, intent []byte, token Token) (Decisio
 		return Decision{Newer: newer}, nil
 	}
 	defer fences.stored(a)
-	return l.storeIntent(t, intent)
+	return l.storeIntent(replica, t, intent)
 }
 
 // storeIntent blocks, and returns what the log's first message for the transaction says.
-func (l *Local) storeIntent(t queue.Transaction, intent []byte) (decision Decision, err error) {
-	b, replica := l.queue.vhost.broker, l.queue.Hosted()
-	if replica == nil {
-		return decision, queue.ErrNotServing
-	}
+func (l *Local) storeIntent(replica Hosted, t queue.Transaction, intent []byte) (decision Decision, err error) {
+	b := l.queue.vhost.broker
 	_, epoch := l.messages.PreparedFor(t)
 	w := b.borrowWorker()
 	defer b.returnWorker(w)
